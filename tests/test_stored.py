@@ -6,6 +6,7 @@ The other stored files are opened by the tests of conformance, of saving and of 
 import json
 import shutil
 import tomllib
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import oplearn
 from oplearn import Surrogate
 from oplearn.data.dataset import cells_of
+from oplearn.training.state import CHECKPOINT
 
 STORED = Path(__file__).with_name("stored")
 
@@ -55,3 +57,34 @@ def test_a_study_goes_on(tmp_path):
     data = oplearn.load(STORED / "finished-run-v1" / "data.h5")
     best = tomllib.loads((folder / "recipe.toml").read_text())
     assert oplearn.tune(data, network="mlp", minutes=1e-4, out=folder) == best
+
+
+def seeded_blocks():
+    """Over a million values, which the first release hashed in three blocks."""
+    a = np.random.RandomState(0).randint(-64, 64, (300, 2048)) / 64
+    return oplearn.Dataset({"a": a}, {"u": a.cumsum(1)})
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.filterwarnings("ignore::oplearn.OplearnWarning")  # such tiny networks learn little
+@pytest.mark.parametrize("kind", ["blocks", "trajectories", "meshes"])
+def test_a_stopped_run_resumes(kind, tmp_path):
+    folder = shutil.copytree(STORED / f"run-{kind}-v1", tmp_path / "run")
+    data = seeded_blocks() if kind == "blocks" else oplearn.load(STORED / f"{kind}-v1.h5")
+    header = CHECKPOINT.read(folder / "checkpoint.safetensors")[0]
+    settings, earlier = header["settings"], header["log"]
+    options = {"epochs": settings["epochs"], "recipe": settings["recipe"], "quiet": True}
+    with pytest.raises(oplearn.OplearnError, match="the data differ"):
+        oplearn.fit(data[::-1], out=folder, resume=True, **options)
+    log = oplearn.fit(data, out=folder, resume=True, **options).record["training"]
+    assert log["steps"] > earlier["steps"]
+    assert log["history"][: len(earlier["history"])] == earlier["history"]
+
+
+def test_a_model_of_descending_and_uneven_coordinates_keeps_the_order_of_its_arrays():
+    data = np.load(STORED / "descending-v1.npz")
+    model = Surrogate.load(STORED / "descending-v1.safetensors")
+    with warnings.catch_warnings(action="ignore"):
+        loaded = oplearn.load(STORED / "descending-v1.npz")
+    for given in (loaded, {"a": data["a"]}):
+        assert_allclose(model.predict(given)["u"], data["u"], rtol=1e-4)
