@@ -12,7 +12,7 @@ from statistics import median
 
 import torch
 
-from oplearn.data.files import to_json, write_text
+from oplearn.base.files import to_json, write_text
 
 RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parents[1] / "docs"

@@ -19,7 +19,7 @@ from benchmarks import (
     trust,
 )
 from benchmarks.common import DOCS, figure, markdown, recorded
-from oplearn.data.files import write_text
+from oplearn.base.files import write_text
 from oplearn.report.benchmark_table import PHYSICAL, UNIT_RANGE, table
 
 

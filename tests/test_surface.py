@@ -14,8 +14,8 @@ import typer
 
 import oplearn
 from oplearn.cli import app
+from oplearn.fitting.recipe import resolve
 from oplearn.operators.networks import NETWORKS
-from oplearn.workflows.recipe import resolve
 
 RECORDED = Path(__file__).with_name("surface.txt")
 # Users get these from the library, and never make one.

@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from oplearn.analysis.export import export
     from oplearn.analysis.inversion import Inversion, invert
     from oplearn.analysis.rollout import rollout
+    from oplearn.base.errors import OplearnError, OplearnWarning
     from oplearn.data.dataset import Dataset
-    from oplearn.data.errors import OplearnError, OplearnWarning
     from oplearn.data.grid import Grid
     from oplearn.data.metrics import Evaluation
     from oplearn.data.points import Points
     from oplearn.io.load import load
-    from oplearn.io.save import save
+    from oplearn.io.writers.save import save
     from oplearn.surrogate.surrogate import Surrogate
     from oplearn.workflows.fit import fit
     from oplearn.workflows.tune import tune
@@ -44,8 +44,8 @@ _HOMES = {
     "Evaluation": "data.metrics",
     "Grid": "data.grid",
     "Inversion": "analysis.inversion",
-    "OplearnError": "data.errors",
-    "OplearnWarning": "data.errors",
+    "OplearnError": "base.errors",
+    "OplearnWarning": "base.errors",
     "Points": "data.points",
     "Surrogate": "surrogate.surrogate",
     "calibrate": "analysis.calibration",
@@ -54,7 +54,7 @@ _HOMES = {
     "invert": "analysis.inversion",
     "load": "io.load",
     "rollout": "analysis.rollout",
-    "save": "io.save",
+    "save": "io.writers.save",
     "tune": "workflows.tune",
 }
 _PACKAGES = ("foundations", "nn", "problems")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import oplearn
-from oplearn.io.save import save
+from oplearn.io.writers.save import save
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 

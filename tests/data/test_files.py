@@ -1,7 +1,7 @@
 import pytest
 
 from oplearn import OplearnError
-from oplearn.data.files import atomic_write, locked, to_json, write_text
+from oplearn.base.files import atomic_write, locked, to_json, write_text
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):

@@ -10,8 +10,8 @@ from oplearn import Dataset, Grid, OplearnError, OplearnWarning
 from oplearn.data.schema import Schema
 from oplearn.io.load import load
 from oplearn.io.load_for import load_for
-from oplearn.io.save import save
 from oplearn.io.survey import survey
+from oplearn.io.writers.save import save
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 

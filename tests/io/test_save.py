@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from oplearn import Dataset, Grid, OplearnError
 from oplearn.io.load import load
-from oplearn.io.save import check_target, save, save_blocks
+from oplearn.io.writers.save import check_target, save, save_blocks
 
 
 def example():

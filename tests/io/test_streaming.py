@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from oplearn.io import tiles
+from oplearn.io.formats import tiles
 from oplearn.io.load import load
-from oplearn.io.save import save
 from oplearn.io.stored import Stored, concatenate, held
+from oplearn.io.writers.save import save
 
 SAMPLE = (64, 64)
 SAMPLE_BYTES = 64 * 64 * 8
@@ -33,7 +33,7 @@ def write_source(write, kind, k):
 @pytest.mark.parametrize("kind", [".npy", "fortran.npy", ".h5", "chunked.h5", ".v73.mat", "folder"])
 def test_memory_does_not_grow_with_the_samples(write, monkeypatch, kind):
     monkeypatch.setattr(tiles, "TILE_BYTES", 8 * SAMPLE_BYTES)
-    monkeypatch.setattr("oplearn.io.save.BLOCK_VALUES", 4 * 64 * 64)
+    monkeypatch.setattr("oplearn.io.writers.save.BLOCK_VALUES", 4 * 64 * 64)
     peaks = []
     for count in (20, 80):
         k = np.arange(count * 64.0 * 64).reshape(count, *SAMPLE)

@@ -191,7 +191,7 @@ def test_the_configured_back_end_gets_only_the_costly_problems(streams):
 
 
 def test_slow_generation_reports_progress(monkeypatch, capsys):
-    monkeypatch.setattr("oplearn.data.progress.LOG_SECONDS", 0)
+    monkeypatch.setattr("oplearn.base.progress.LOG_SECONDS", 0)
     quick("burgers").generate(2, workers=1)
     assert "2 of 2 samples" in capsys.readouterr().err
 

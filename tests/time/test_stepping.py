@@ -13,8 +13,8 @@ from PIL import Image
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, OplearnWarning, rollout
-from oplearn.workflows.batches import Batches
-from oplearn.workflows.stepping import Stepping
+from oplearn.fitting.batches import Batches
+from oplearn.fitting.stepping import Stepping
 
 RING = Grid(boundary="periodic")
 
@@ -132,7 +132,7 @@ def test_a_blow_up_is_told_with_its_step():
 
 @pytest.mark.parametrize("resident", [2**24, 0])
 def test_an_epoch_holds_each_window_once(monkeypatch, resident):
-    monkeypatch.setitem(oplearn.workflows.batches.RESIDENT_VALUES, "cpu", resident)
+    monkeypatch.setitem(oplearn.fitting.batches.RESIDENT_VALUES, "cpu", resident)
     u = (10 * np.arange(6)[:, None] + np.arange(5))[..., None] * np.ones(8)
     engine = fit_linear({"u": u})._engine
     data = Dataset.trajectories({"u": u}, domain=RING)

@@ -12,15 +12,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from oplearn.io.save import save
+from oplearn.io.writers.save import save
 
 GRADIENTS = """
 import sys, torch, oplearn
 from safetensors.torch import save_file
 from oplearn.training.gradient import Execution, Gradient
 from oplearn.training.ranks import ALONE, join
-from oplearn.workflows.batches import Batches
-from oplearn.workflows.objective import Objective
+from oplearn.fitting.batches import Batches
+from oplearn.fitting.objective import Objective
 
 ranks, data, found = join(), oplearn.load("data.h5"), {}
 for size, micro in [(4, 0), (5, 0), (5, 2), (1, 0)]:

@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from oplearn import OplearnError, Surrogate
+from oplearn.fitting.batches import Batches
+from oplearn.fitting.objective import Objective
 from oplearn.training.gradient import Execution, Gradient
 from oplearn.training.ranks import ALONE
 from oplearn.training.soap import Soap
-from oplearn.workflows.batches import Batches
-from oplearn.workflows.objective import Objective
 
 ITERATIVE = ["fno", "deeponet", "cno", "mlp"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -7,7 +7,7 @@ import pytest
 
 import oplearn
 from oplearn import Dataset, OplearnError, OplearnWarning, Surrogate
-from oplearn.surrogate.scaling import fit_scalings
+from oplearn.operators.scaling import fit_scalings
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,10 @@ import torch
 import oplearn
 from oplearn import Dataset, Grid, OplearnError
 from oplearn.data.schema import Schema
+from oplearn.fitting import batches
+from oplearn.fitting.recipe import resolve, tuned_recipes
 from oplearn.operators.fno import FNOOperator
-from oplearn.operators.operator import Means
-from oplearn.workflows import batches
-from oplearn.workflows.recipe import resolve, tuned_recipes
+from oplearn.operators.operator import Resources
 
 
 def test_the_test_samples_choose_nothing(toy, quick_fit):
@@ -67,7 +67,7 @@ def test_the_basis_follows_the_boundary_and_the_modes_fit_the_grid(
 def test_the_default_size_follows_the_data_and_the_budget(toy):
     def weights(samples, minutes):
         schema = Schema.of(toy(1, (64, 64)))
-        arguments = FNOOperator.default_arguments(schema, Means(samples, 60 * minutes))
+        arguments = FNOOperator.default_arguments(schema, Resources(samples, 60 * minutes))
         return sum(p.numel() for p in FNOOperator(schema, arguments).parameters())
 
     assert weights(20, 3) < weights(2000, 3) < weights(2000, 60)

@@ -14,7 +14,7 @@ import scipy.io
 from oplearn import Dataset
 from oplearn.cli.show_source import show_source
 from oplearn.io.load import load
-from oplearn.io.save import save
+from oplearn.io.writers.save import save
 from oplearn.workflows.inspection import inspect_source
 
 

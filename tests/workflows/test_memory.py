@@ -8,8 +8,9 @@ import pytest
 # The bounds are lowered so that small files are already past them.
 FIT = """
 import sys, tracemalloc, oplearn
-from oplearn.surrogate import summary
-from oplearn.workflows import baselines, batches, run
+from oplearn.trust import summary
+from oplearn.fitting import baselines, batches
+from oplearn.workflows import run
 batches.RESIDENT_VALUES["cpu"] = 2**16
 baselines.REGRESSION = run.VALIDATING = summary.SUMMARISED = (8, 2**16)
 oplearn.fit

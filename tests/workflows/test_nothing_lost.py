@@ -11,11 +11,11 @@ from safetensors.torch import load_file
 
 import oplearn
 from oplearn import OplearnError, OplearnWarning, Surrogate
-from oplearn.data.files import locked
-from oplearn.io.save import save
+from oplearn.base.files import locked
+from oplearn.fitting.batches import Batches
+from oplearn.io.writers.save import save
 from oplearn.training.state import CHECKPOINT
 from oplearn.workflows import run
-from oplearn.workflows.batches import Batches
 from oplearn.workflows.sources import cached_split
 
 pytestmark = pytest.mark.usefixtures("undrawn")

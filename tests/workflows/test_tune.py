@@ -7,8 +7,8 @@ import pytest
 import oplearn
 from oplearn import OplearnError
 from oplearn.data.schema import Schema
+from oplearn.fitting.recipe import resolve
 from oplearn.operators.networks import NETWORKS
-from oplearn.workflows.recipe import resolve
 from oplearn.workflows.tune import _space
 
 

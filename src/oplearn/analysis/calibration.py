@@ -9,16 +9,16 @@ from numbers import Real
 import numpy as np
 
 from oplearn.analysis.widths import constant_widths, learn_widths
+from oplearn.base.errors import OplearnError, warn
 from oplearn.data.dataset import Dataset, blocks, spread
-from oplearn.data.errors import OplearnError, warn
 from oplearn.data.metrics import node_weights
 from oplearn.data.screening import screen
-from oplearn.surrogate.band import Array, Band
-from oplearn.surrogate.conform import conform
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import describe_strange, strange_samples
-from oplearn.surrogate.summary import checksums
+from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_of
+from oplearn.trust.band import Array, Band
+from oplearn.trust.summary import checksums
 
 SHAPING = (128, 2**22)  # the most samples and values that the width is learned from
 FEWEST_TO_SHAPE = 4
@@ -44,7 +44,7 @@ def calibrate(
     """
     engine = engine_of(model)
     samples_needed(coverage)
-    data = screen(conform(unseen, engine.schema, outputs=True), skip_bad=skip_bad).data
+    data = screen(match_to_model(unseen, engine.schema, outputs=True), skip_bad=skip_bad).data
     engine.check(data, strange=False)
     for doubt in _doubts(engine, data):
         warn(doubt)

@@ -13,16 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, optional
+from oplearn.base.files import PathLike, atomic_write, check_writable
 from oplearn.data.dataset import Packed
-from oplearn.data.errors import OplearnError, optional
 from oplearn.data.field import DROPPED, PACKED_ORDER, Field
-from oplearn.data.files import PathLike, atomic_write, check_writable
 from oplearn.data.metrics import relative_errors
 from oplearn.data.points import WEIGHTS
-from oplearn.nn.sizes import check_counts
 from oplearn.surrogate.engine import CPU, Engine
-from oplearn.surrogate.modes import Modes
 from oplearn.surrogate.surrogate import Surrogate, engine_of
+from oplearn.trust.modes import Modes
 
 TOLERANCE = 1e-4
 MAX_STEPS = 32

@@ -11,16 +11,16 @@ from scipy import optimize, stats
 from torch import Tensor
 
 from oplearn.analysis.readings import Readings
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.dataset import packed
-from oplearn.data.errors import OplearnError, listing, lookup, warn
-from oplearn.nn.precision import products
-from oplearn.nn.sizes import check_counts
-from oplearn.surrogate.conform import conform
+from oplearn.nn.precision import matmul_precision
+from oplearn.operators.scaling import encode
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import strange_samples
-from oplearn.surrogate.modes import Modes
-from oplearn.surrogate.scaling import encode
+from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_of
+from oplearn.trust.modes import Modes
 
 Fields = dict[str, NDArray[np.float64]]
 Misfits = Callable[[Tensor], Tensor]
@@ -82,7 +82,7 @@ def invert(
 
     def misfits(z: Tensor) -> Tensor:
         """Of each row of scores: independent and standard normal, if it is the truth."""
-        with products(engine.device):
+        with matmul_precision(engine.device):
             outputs = engine.operator(unknown.inputs(z), engine.schema.output_shapes)
         return observed.whitened({name: values.cpu() for name, values in outputs.items()})
 
@@ -161,7 +161,7 @@ class _Unknown:
         given = {
             k: v if np.ndim(v) == 0 else np.asarray(v)[None] for k, v in (usual | known).items()
         }
-        self.data = conform(given, schema, outputs=False)
+        self.data = match_to_model(given, schema, outputs=False)
         engine.check(self.data, strange=False)
         strange = strange_samples(self.data, schema, engine.scalings, engine.summary)
         for name, reason in (pair for pair in strange if pair[0] in known):

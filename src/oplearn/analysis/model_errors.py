@@ -8,11 +8,11 @@ from torch import Tensor
 from oplearn.data.dataset import Dataset, packed, spread
 from oplearn.data.field import Field
 from oplearn.data.schema import shapes_of
-from oplearn.nn.precision import products
+from oplearn.nn.precision import matmul_precision
 from oplearn.operators.operator import Fields
+from oplearn.operators.scaling import encode
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.modes import Modes
-from oplearn.surrogate.scaling import encode
+from oplearn.trust.modes import Modes
 
 MEASURED = (64, 2**20)  # samples and values
 
@@ -34,7 +34,7 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
         found = []
         for parts in zip(*(values.split(size) for values in inputs.values()), strict=True):
             batch = {k: part.to(engine.device) for k, part in zip(inputs, parts, strict=True)}
-            with products(engine.device):
+            with matmul_precision(engine.device):
                 found.append(engine.operator(batch, shapes_of(truth)))
         return {name: torch.cat([some[name] for some in found]).cpu() for name in truth}
 

@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from oplearn.data.errors import OplearnError, listing, lookup, warn
+from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.values import as_values, check_named
 from oplearn.operators.interpolation import at_points
-from oplearn.surrogate.conform import unit_points
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.modes import Modes
+from oplearn.surrogate.match import unit_points
+from oplearn.trust.modes import Modes
 
 MAX_READINGS = 4096
 _SHRINKAGE = 3  # samples' worth of doubt about the errors' correlations

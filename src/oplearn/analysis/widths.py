@@ -8,8 +8,8 @@ from oplearn.data.dataset import Dataset, Packed, packed
 from oplearn.data.field import Field
 from oplearn.data.metrics import node_weights
 from oplearn.data.schema import shapes_of
-from oplearn.surrogate.band import Array, Width, blurred, clues, terms
 from oplearn.surrogate.engine import Engine
+from oplearn.trust.band import Array, Width, blurred, clues, terms
 
 # A whole field is held by the width at its worst node, so there the large errors count most.
 POWERS = {False: 6, True: 2}  # by whether the band is pointwise

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import oplearn
+from oplearn.base.errors import OplearnError, OplearnWarning
 from oplearn.cli.benchmark import benchmark
 from oplearn.cli.export import export
 from oplearn.cli.fit import fit, tune
@@ -16,7 +17,6 @@ from oplearn.cli.inspect import inspect
 from oplearn.cli.invert import invert
 from oplearn.cli.lesson import lesson
 from oplearn.cli.use import calibrate, evaluate, predict, rollout
-from oplearn.data.errors import OplearnError, OplearnWarning
 
 app = typer.Typer(
     help="Learn a fast surrogate of a PDE from its simulations, and see how far to trust it.",

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from oplearn.base.errors import OplearnError
 from oplearn.cli import options
 from oplearn.cli.reading import Texts, reading
-from oplearn.data.errors import OplearnError
 
 Validation = Annotated[
     Texts, Option(metavar="SOURCE", help="Samples that choose the best weights. Default: a tenth.")
@@ -59,9 +59,9 @@ def fit(
     """Train a surrogate, and write the model, its metrics, a picture and a report."""
     with options.telling_of_interruption():
         from oplearn.cli.show_model import show_scores
+        from oplearn.fitting.recipe import read_recipe
         from oplearn.training.ranks import join
         from oplearn.workflows.fit import Job
-        from oplearn.workflows.recipe import read_recipe
         from oplearn.workflows.run_folder import RunFolder, default_folder
 
         if overwrite and out is None:
@@ -117,8 +117,8 @@ def tune(
     Settings that you give stay fixed. Repeat the command to go on after a stop, or to add a worker.
     """
     with options.telling_of_interruption():
+        from oplearn.fitting.recipe import read_recipe
         from oplearn.workflows.fit import Job
-        from oplearn.workflows.recipe import read_recipe
         from oplearn.workflows.tune import Search
 
         job = Job(

@@ -26,7 +26,7 @@ def generate(
 ) -> None:
     """Solve a built-in problem for random inputs, and write the samples."""
     from oplearn import problems
-    from oplearn.io.save import check_target, save, written_to
+    from oplearn.io.writers.save import check_target, save, written_to
 
     equation = problems.get(problem, **options.settings(constant))
     check_target(out)

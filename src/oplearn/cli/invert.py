@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from oplearn.base.errors import OplearnError
 from oplearn.cli import options
-from oplearn.data.errors import OplearnError
 
 
 def invert(

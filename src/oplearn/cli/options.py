@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 
 Sources = Annotated[
     list[str], Argument(metavar="SOURCE...", help="A problem's name, or files, folders and globs.")

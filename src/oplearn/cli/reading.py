@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from oplearn.base.errors import OplearnError
 from oplearn.cli import options
-from oplearn.data.errors import OplearnError
 
 Text = str | None
 Texts = list[str] | None

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import typer
 
+from oplearn.base.files import to_json
 from oplearn.cli.printing import heading, section, table
-from oplearn.data.files import to_json
 from oplearn.data.metrics import Evaluation
 from oplearn.data.schema import Schema
 from oplearn.report.verdict import Record, error_table, number, step_table, verdict

@@ -1,7 +1,7 @@
 """Print what `oplearn inspect` found in a source."""
 
+from oplearn.base.errors import listing
 from oplearn.cli.printing import heading, section, table
-from oplearn.data.errors import listing
 from oplearn.workflows.inspection import FieldSummary, SourceSummary
 
 LISTED_SAMPLES = 5

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from oplearn.base.errors import OplearnError
 from oplearn.cli import options
 from oplearn.cli.reading import selection
-from oplearn.data.errors import OplearnError
 
 Strict = Annotated[bool, Option("--strict", help="Refuse inputs unlike those of training.")]
 
@@ -23,7 +23,7 @@ def predict(
     device: options.Device = None,
 ) -> None:
     """Write a model's predictions beside their inputs, with the error bars if it has them."""
-    from oplearn.io.save import written_to
+    from oplearn.io.writers.save import written_to
     from oplearn.surrogate.surrogate import Surrogate
     from oplearn.workflows.predict import predict_to_file
 
@@ -95,7 +95,7 @@ def calibrate(
 ) -> None:
     """Give a model error bars, from samples that it has never seen."""
     from oplearn.analysis import calibration
-    from oplearn.data.files import check_writable
+    from oplearn.base.files import check_writable
     from oplearn.surrogate.surrogate import Surrogate, engine_of
     from oplearn.workflows.sources import open_for
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError, listing
+from oplearn.base.errors import OplearnError, listing
 
 Cells = dict[str, NDArray[np.int64]]  # the points of each cell, by the type's name in meshio
 

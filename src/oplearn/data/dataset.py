@@ -2,24 +2,25 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.data.cells import Cells
 from oplearn.data.describe import Axes, Domain, by_name, describe_fields, labels_by_name
-from oplearn.data.errors import OplearnError, listing, warn
 from oplearn.data.field import Field
 from oplearn.data.grid import frame_axis
 from oplearn.data.lazy import LazyArray
 from oplearn.data.points import POINTS, WEIGHTS, Points, attach
+from oplearn.data.provenance import Provenance
 from oplearn.data.ragged import Ragged
 from oplearn.data.symmetry import symmetry_group
 from oplearn.data.values import Values, as_values, check_named, count_samples
 
 Packed = dict[str, NDArray[np.float64]]
-Locator = Callable[[str, int], str]
 
 # Whatever walks over a whole data set holds this many values at a time.
 BLOCK_VALUES = 2**19
@@ -63,7 +64,7 @@ class Dataset:
             values, labels = _on_grids(given, axes)
         fields = describe_fields({k: v.shape for k, v in values.items()}, labels, domain, units)
         self._hold(values, fields, outputs, symmetries)
-        self._labelled, self._cells = set(labels), cells
+        self._labelled, self._provenance = set(labels), Provenance(cells=cells)
 
     @classmethod
     def trajectories(
@@ -107,6 +108,12 @@ class Dataset:
         data._labelled = {*labels, *timed} if labels else set()
         return data
 
+    @property
+    def names(self) -> list[str]:
+        """The run that each sample came from: its file's name, or else its number."""
+        known = self._provenance.names
+        return [str(row) if known is None else known[row] for row in self._rows.tolist()]
+
     def __len__(self) -> int:
         return len(self._rows)
 
@@ -144,14 +151,13 @@ class Dataset:
         self.outputs = {name: values[name] for name in outputs}
         self.fields = {name: fields[name] for name in self.inputs | self.outputs}
         self._rows = np.arange(count_samples(values))
-        self._locator: Locator = lambda name, row: f"sample {row}"
-        self._labelled, self._cells = set(fields), None
+        self._labelled, self._provenance = set(fields), Provenance()
         self.symmetries = (symmetries,) if isinstance(symmetries, str) else tuple(symmetries)
         if self.symmetries:
             symmetry_group(self.symmetries, self.fields)
 
 
-def restated(
+def from_fields(
     values: Mapping[str, Values],
     fields: Mapping[str, Field],
     inputs: Collection[str],
@@ -163,7 +169,7 @@ def restated(
     data = Dataset.__new__(Dataset)
     data._hold(values, fields, [name for name in values if name not in inputs], symmetries)
     if origin is not None:
-        data._rows, data._locator, data._cells = origin._rows, origin._locator, origin._cells
+        data._rows, data._provenance = origin._rows, origin._provenance
     return data
 
 
@@ -181,7 +187,7 @@ def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
         known = {k: f.on_array(k, values[k].shape) for k, f in data.fields.items() if k in values}
         shapes = {name: array.shape for name, array in values.items() if name not in known}
         fields = data.fields | known | describe_fields(shapes, {}, None, None)
-    return restated(_joined(inputs=data.inputs, outputs=values), fields, data.inputs, data)
+    return from_fields(_joined(inputs=data.inputs, outputs=values), fields, data.inputs, data)
 
 
 def in_memory(data: Dataset) -> Dataset:
@@ -194,20 +200,26 @@ def is_labelled(data: Dataset, name: str) -> bool:
     return name in data._labelled
 
 
-def set_locator(data: Dataset, locator: Locator) -> Dataset:
-    """Teach `data` where each field of each sample is stored, such as "sample 3 of runs.h5"."""
-    data._locator = locator
+def set_provenance(data: Dataset, **known: Any) -> Dataset:
+    """Give a data set that has just been made these attributes of `Provenance`."""
+    data._provenance = replace(data._provenance, **known)
     return data
+
+
+def is_predicted(data: Dataset) -> bool:
+    """Whether the outputs came from a model, and not from a solver."""
+    return data._provenance.predicted
 
 
 def locate(data: Dataset, name: str, row: int) -> str:
     """Where a field of a sample came from, counted as in the source however `data` was indexed."""
-    return data._locator(name, int(data._rows[row]))
+    return data._provenance.locate(name, int(data._rows[row]))
 
 
 def cells_of(data: Dataset, row: int) -> Cells:
     """A sample's cells; none on a grid or a mere cloud of points."""
-    return data._cells[data._rows[row]] if data._cells else {}
+    cells = data._provenance.cells
+    return cells[data._rows[row]] if cells else {}
 
 
 def packed(data: Dataset, rows: slice | NDArray[np.intp] = slice(None)) -> Packed:

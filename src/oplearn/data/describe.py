@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from itertools import product
 from typing import TypeVar
 
-from oplearn.data.errors import OplearnError, listing, lookup
+from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.data.field import COMPONENTS, DROPPED, Field, read_layout
 from oplearn.data.grid import AXIS_NAMES, POINT_AXIS, Axis, Grid, grid_of, name_axes
 

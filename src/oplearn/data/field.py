@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.grid import AXIS_NAMES, FRAMES, MAX_AXES, POINT_AXIS, Axis, Grid, grid_of
 from oplearn.data.ragged import Ragged
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError, unknown
+from oplearn.base.errors import OplearnError, unknown
 
 AXIS_NAMES = ("x", "y", "z", "t")
 MAX_AXES = 3

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.cells import Cells, read_cells, to_points
-from oplearn.data.errors import OplearnError
 from oplearn.data.lazy import LazyArray
 from oplearn.data.ragged import Ragged
 from oplearn.data.values import Values, as_values

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset
 from oplearn.data.describe import Shapes
-from oplearn.data.errors import OplearnError
 from oplearn.data.field import Field
 
 Array = TypeVar("Array", bound=Any)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, blocks, locate
-from oplearn.data.errors import OplearnError
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError, lookup
+from oplearn.base.errors import OplearnError, lookup
 from oplearn.data.field import Field
 from oplearn.data.grid import Axis, cells
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError, listing
+from oplearn.base.errors import OplearnError, listing
 from oplearn.data.lazy import LazyArray
 from oplearn.data.ragged import Ragged
 

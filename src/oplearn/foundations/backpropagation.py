@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.foundations import checks
 from oplearn.foundations.activations import ACTIVATIONS, cross_entropy, sigmoid
 from oplearn.foundations.arrays import flatten, unflatten

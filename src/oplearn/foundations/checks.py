@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oplearn.data.errors import OplearnError, unknown
+from oplearn.base.errors import OplearnError, unknown
 
 Array = NDArray[Any]
 

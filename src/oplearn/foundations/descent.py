@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oplearn.data.errors import OplearnError, warn
+from oplearn.base.errors import OplearnError, warn
 from oplearn.foundations import checks
 from oplearn.foundations.checks import Array
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.foundations import checks
 from oplearn.foundations.activations import class_shares
 from oplearn.foundations.arrays import mean_and_scale

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oplearn.data.errors import warn
+from oplearn.base.errors import warn
 from oplearn.foundations import checks
 from oplearn.foundations.checks import Array
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from oplearn.data.dataset import Locator
-from oplearn.data.errors import OplearnError, warn
+from oplearn.base.errors import OplearnError, warn
 from oplearn.data.field import COMPONENTS, DROPPED, Field, read_layout
 from oplearn.data.grid import AXIS_NAMES, Axis, Grid, grid_of
+from oplearn.data.provenance import Locator
 from oplearn.data.values import Values
 from oplearn.io.reading import Geometry, Labelled, Reading
 from oplearn.io.stride import strided_index

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.field import read_layout
 from oplearn.data.grid import MAX_AXES, Axis, cells
 from oplearn.io.reading import Geometry, Labelled, Reading

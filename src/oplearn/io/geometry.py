@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset
-from oplearn.data.errors import OplearnError
 from oplearn.data.grid import AXIS_NAMES, Axis, Grid, cells, grid_of, positions
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oplearn.data.dataset import Dataset, restated, set_locator
+from oplearn.base.errors import OplearnError, warn
+from oplearn.data.dataset import Dataset, from_fields, set_provenance
 from oplearn.data.describe import Axes, Domain, describe_fields, labels_by_name
-from oplearn.data.errors import OplearnError, warn
 from oplearn.data.field import Field
 from oplearn.data.grid import Grid, frame_axis
 from oplearn.data.points import WEIGHTS
@@ -21,10 +21,10 @@ from oplearn.io.assemble import (
     warn_of,
 )
 from oplearn.io.frames import split_frames, stated_time_step
-from oplearn.io.gather import gather
 from oplearn.io.points import admit_points, load_points
 from oplearn.io.reading import Labelled
-from oplearn.io.sources import Source
+from oplearn.io.runs.gather import gather
+from oplearn.io.runs.sources import Source
 from oplearn.io.stride import check_stride, strided_field
 from oplearn.io.task import Names, as_names, choose_states, choose_task
 
@@ -107,8 +107,8 @@ def load(
         warn(f"A stride of {stride} shifts or shortens the domain, so its symmetries are not used.")
         symmetries = ()
     values = {name: values_of(entry, rows, whole[name], stride) for name, entry in entries.items()}
-    return set_locator(
-        restated(values, fields, inputs, symmetries=symmetries), locator(reading, rows)
+    return set_provenance(
+        from_fields(values, fields, inputs, symmetries=symmetries), locate=locator(reading, rows)
     )
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.data.dataset import Dataset, restated, set_locator
-from oplearn.data.errors import warn
+from oplearn.base.errors import warn
+from oplearn.data.dataset import Dataset, from_fields, set_provenance
 from oplearn.data.field import Field
 from oplearn.data.grid import Axis, frame_axis, grid_of
 from oplearn.data.points import POINTS
@@ -24,10 +24,10 @@ from oplearn.io.assemble import (
     without_dropped,
 )
 from oplearn.io.frames import split_frames, stated_time_step
-from oplearn.io.gather import gather
 from oplearn.io.points import admit_points, load_points, looks_like_points
 from oplearn.io.reading import Labelled
-from oplearn.io.sources import Source
+from oplearn.io.runs.gather import gather
+from oplearn.io.runs.sources import Source
 from oplearn.io.stride import check_stride, strided_field
 from oplearn.io.task import choose_task
 
@@ -74,7 +74,7 @@ def load_for(
         with about(reading):
             whole, fields[name] = _as_expected(name, entry, known, stride)
         values[name] = values_of(entry, rows, whole, stride)
-    return set_locator(restated(values, fields, inputs), locator(reading, rows))
+    return set_provenance(from_fields(values, fields, inputs), locate=locator(reading, rows))
 
 
 def _as_expected(name: str, entry: Labelled, known: Field, stride: int) -> tuple[Field, Field]:

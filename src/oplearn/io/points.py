@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from oplearn.data.dataset import Dataset, set_locator
+from oplearn.data.dataset import Dataset, set_provenance
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
 from oplearn.io.assemble import Samples, about, choose_rows, locator
 from oplearn.io.reading import Labelled, Reading
@@ -76,7 +76,9 @@ def load_points(
             units={name: reading.fields[name].unit for name in used} | dict(units),
         )
     origins = dict.fromkeys(own, reading.origins[first or reading.points])
-    return set_locator(data, locator(replace(reading, origins=reading.origins | origins), rows))
+    return set_provenance(
+        data, locate=locator(replace(reading, origins=reading.origins | origins), rows)
+    )
 
 
 def looks_like_points(reading: Reading) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.data.grid import Axis
-from oplearn.io.origin import Origin
+from oplearn.io.runs.origin import Origin
 from oplearn.io.stored import Stored
 
 # What a file says of one axis: where its nodes lie, a warning that says why no `Axis` can

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.field import Field
 from oplearn.data.grid import Axis, cells, grid_of
 from oplearn.io.stored import Box

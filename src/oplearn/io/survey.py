@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from oplearn.data.dataset import Locator
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.field import Field
 from oplearn.data.grid import FRAMES, Axis
+from oplearn.data.provenance import Locator
 from oplearn.data.ragged import Ragged
 from oplearn.data.values import Values
 from oplearn.io.assemble import (
@@ -22,10 +22,10 @@ from oplearn.io.assemble import (
     values_of,
 )
 from oplearn.io.frames import split_frames
-from oplearn.io.gather import gather
 from oplearn.io.points import admit_points, looks_like_points, samples_of
 from oplearn.io.reading import Labelled, Reading
-from oplearn.io.sources import Source
+from oplearn.io.runs.gather import gather
+from oplearn.io.runs.sources import Source
 from oplearn.io.stride import check_stride, strided_field
 from oplearn.io.task import Task, left_aside, suggest_task
 

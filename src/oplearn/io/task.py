@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from oplearn.data.errors import OplearnError, listing, unknown, warn
+from oplearn.base.errors import OplearnError, listing, unknown, warn
 from oplearn.io.reading import Reading
-from oplearn.io.sources import natural_order
+from oplearn.io.runs.sources import natural_order
 
 Names = str | Sequence[str] | None
 Task = tuple[list[str], list[str]]

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from oplearn.data.errors import OplearnError, unknown
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, unknown
 from oplearn.data.grid import NODES, cells, positions, quadrature
-from oplearn.nn.sizes import check_counts
 
 KINDS = ("fourier", "sine", "cosine")
 

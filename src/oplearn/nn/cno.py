@@ -9,9 +9,10 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError
 from oplearn.nn.basis import along
-from oplearn.nn.sizes import check_counts, check_grid_input, per_axis
+from oplearn.nn.sizes import check_grid_input, per_axis
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _SMALLEST = 4  # nodes along an axis, below which a level is not halved further

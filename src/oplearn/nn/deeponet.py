@@ -4,9 +4,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError
 from oplearn.nn.mlp import ACTIVATIONS, MLP
-from oplearn.nn.sizes import check_counts
 
 
 class DeepONet(nn.Module):

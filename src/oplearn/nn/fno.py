@@ -7,11 +7,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from oplearn.data.errors import OplearnError, unknown
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, unknown
 from oplearn.nn.basis import Basis, capacity
 from oplearn.nn.compiled.stack import run
 from oplearn.nn.layer import Layer
-from oplearn.nn.sizes import check_counts, check_grid_input, per_axis
+from oplearn.nn.sizes import check_grid_input, per_axis
 from oplearn.nn.spectral import SpectralConvolution
 from oplearn.nn.stencil import Stencil
 

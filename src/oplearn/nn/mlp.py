@@ -4,8 +4,8 @@ from itertools import pairwise
 
 from torch import nn
 
-from oplearn.data.errors import lookup
-from oplearn.nn.sizes import check_counts
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import lookup
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "gelu": nn.GELU,

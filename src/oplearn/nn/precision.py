@@ -7,7 +7,7 @@ import torch
 
 
 @contextmanager
-def products(device: torch.device, *, tf32: bool = False) -> Iterator[None]:
+def matmul_precision(device: torch.device, *, tf32: bool = False) -> Iterator[None]:
     """PyTorch's own default is TF32 for convolutions, and float32 for matrix products."""
     if device.type != "cuda":
         yield

@@ -7,8 +7,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from oplearn.base.checks import check_counts
 from oplearn.nn.fno import FNO
-from oplearn.nn.sizes import check_counts, check_grid_input
+from oplearn.nn.sizes import check_grid_input
 
 Channels = Float[Tensor, "batch _ *grid"]
 

@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from oplearn.data.errors import OplearnError
-from oplearn.data.files import PathLike, atomic_write, to_json
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import PathLike, atomic_write, to_json
 
 _KEY = "oplearn"
 

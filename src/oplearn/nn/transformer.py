@@ -4,9 +4,9 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError
 from oplearn.nn.mlp import MLP
-from oplearn.nn.sizes import check_counts
 
 _EMPTY = 1e-4  # of the domain: a token with a smaller share of it fades out
 

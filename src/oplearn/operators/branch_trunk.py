@@ -6,16 +6,16 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from oplearn.base.checks import check_counts
 from oplearn.data.describe import Shapes
 from oplearn.data.grid import Axis
 from oplearn.data.regression import principal_components
 from oplearn.data.schema import Schema
 from oplearn.nn.deeponet import DeepONet
 from oplearn.nn.mlp import MLP
-from oplearn.nn.sizes import check_counts
 from oplearn.operators.flat import FlatOperator, readings, size_of, split_outputs, targets
 from oplearn.operators.grid import node_positions, position_features
-from oplearn.operators.operator import Fields, Means, Places, Space
+from oplearn.operators.operator import Fields, Places, Resources, Space
 
 _POINTS_AT_ONCE = 2**16
 
@@ -47,7 +47,7 @@ class DeepONetOperator(FlatOperator):
             self.network = DeepONet(sensors, max(features, 1), channels, **sizes)
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         sizes = {"width": 96, "depth": 3, "terms": 96, "activation": "gelu"}
         return sizes | {"frequencies": 4, "pod": False}
 

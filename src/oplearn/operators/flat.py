@@ -6,14 +6,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from oplearn.base.checks import check_counts
 from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
 from oplearn.data.regression import principal_components, ridge
 from oplearn.data.schema import Schema
 from oplearn.nn.mlp import MLP
-from oplearn.nn.sizes import check_counts
 from oplearn.operators.interpolation import regrid
-from oplearn.operators.operator import Fields, Means, Operator, Space
+from oplearn.operators.operator import Fields, Operator, Resources, Space
 
 _SQUARED_LENGTH = 16
 
@@ -52,8 +52,8 @@ def split_outputs(schema: Schema, vector: Tensor, shapes: Shapes) -> Fields:
 
 class FlatOperator(Operator):
     @classmethod
-    def default_training(cls, schema: Schema, means: Means) -> dict[str, Any]:
-        return {"batch_size": min(64, max(4, means.samples // 4)), "derivative_weight": 0.0}
+    def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
+        return {"batch_size": min(64, max(4, resources.samples // 4)), "derivative_weight": 0.0}
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         return split_outputs(self.schema, self.network(readings(self.schema, inputs)), shapes)
@@ -69,7 +69,7 @@ class MLPOperator(FlatOperator):
         self.network = MLP(size_of(schema.inputs), size_of(schema.outputs), **arguments)
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         width = 64 if size_of(schema.fields) < 256 else 128
         return {"width": width, "depth": 3, "activation": "gelu"}
 
@@ -90,8 +90,8 @@ class LinearOperator(FlatOperator):
         self.network = _LowRank(size_of(schema.inputs), arguments["rank"], size_of(schema.outputs))
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
-        return {"rank": min(means.samples - 1, size_of(schema.inputs), 1024)}
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
+        return {"rank": min(resources.samples - 1, size_of(schema.inputs), 1024)}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:

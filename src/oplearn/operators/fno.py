@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 
 from torch import nn
 
+from oplearn.base.checks import check_counts
 from oplearn.data.grid import Axis, cells
 from oplearn.data.schema import Schema
 from oplearn.nn.basis import KINDS, capacity
 from oplearn.nn.fno import FNO
-from oplearn.nn.sizes import check_counts, per_axis
+from oplearn.nn.sizes import per_axis
 from oplearn.operators.grid import GridOperator
-from oplearn.operators.operator import Means, Space
+from oplearn.operators.operator import Resources, Space
 
 _BASES = {"dirichlet": "sine", "neumann": "cosine", "periodic": "fourier", "free": "fourier"}
 _WAVES = {1: 24, 2: 12, 3: 6}  # along each axis, by the number of axes
@@ -53,15 +54,15 @@ class FNOOperator(GridOperator):
         self.network = type(self).module(self.in_channels, self.out_channels, **sizes)
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         axes, shape = cls.grid_of(schema)
         bases = [_basis(axis, count) for axis, count in zip(axes, shape, strict=True)]
         waves, width, depth, diagonal = _sizes(
-            shape, axes[0].periodic, means, len(schema.symmetries)
+            shape, axes[0].periodic, resources, len(schema.symmetries)
         )
         # A sine or cosine mode is half a wave.
         modes = [n if kind == "fourier" else 2 * n for n, kind in zip(waves, bases, strict=True)]
-        return super().default_arguments(schema, means) | {
+        return super().default_arguments(schema, resources) | {
             "modes": modes,
             "width": width,
             "depth": depth,
@@ -83,9 +84,9 @@ class FNOOperator(GridOperator):
         return {**sizes, "depth": [1, 2, 3, 4, 6, 8], "diagonal": [False, True]}  # type: ignore[dict-item]
 
     @classmethod
-    def default_training(cls, schema: Schema, means: Means) -> dict[str, Any]:
-        scarce = cls.default_arguments(schema, means)["diagonal"]
-        size = _batch_size(cls.grid_of(schema)[1], means)
+    def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
+        scarce = cls.default_arguments(schema, resources)["diagonal"]
+        size = _batch_size(cls.grid_of(schema)[1], resources)
         return {"batch_size": size, "learning_rate": 0.016, "weight_decay": 0.1 * scarce}
 
 
@@ -94,11 +95,13 @@ def _basis(axis: Axis, count: int) -> str:
 
 
 def _sizes(
-    shape: tuple[int, ...], periodic: bool, means: Means, mirrors: int
+    shape: tuple[int, ...], periodic: bool, resources: Resources, mirrors: int
 ) -> tuple[list[int], int, int, bool]:
     """The waves along each axis, the width, the depth, and whether R is diagonal."""
-    steps = (means.seconds or 180) * _NODES_A_SECOND / (_batch_size(shape, means) * prod(shape))
-    values = means.samples * prod(shape) * 2 ** min(mirrors, 3)
+    steps = (
+        (resources.seconds or 180) * _NODES_A_SECOND / (_batch_size(shape, resources) * prod(shape))
+    )
+    values = resources.samples * prod(shape) * 2 ** min(mirrors, 3)
     share = 0.5 if periodic and len(shape) == 1 else 0.4  # on a small ring, every mode is cheap
     most = [min(_WAVES[len(shape)], max(2, round(share * count))) for count in shape]
     fewer = [max(2, 2 * count // 3) for count in most]
@@ -111,9 +114,9 @@ def _sizes(
     return most, 32 if steps > _FEW_STEPS else 16, 4, True
 
 
-def _batch_size(shape: tuple[int, ...], means: Means) -> int:
+def _batch_size(shape: tuple[int, ...], resources: Resources) -> int:
     """Many small steps learn faster than a few large ones, until the calls outweigh the work."""
     nodes = prod(shape)
     if nodes >= 2**14:
         return max(1, 2**15 // nodes)
-    return max(4, min(max(16, 2**11 // nodes), round(2**13 / nodes), means.samples // 16))
+    return max(4, min(max(16, 2**11 // nodes), round(2**13 / nodes), resources.samples // 16))

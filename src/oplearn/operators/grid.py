@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from oplearn.base.errors import OplearnError, listing
 from oplearn.data.describe import Shapes
-from oplearn.data.errors import OplearnError, listing
 from oplearn.data.field import PACKED_ORDER, Field
 from oplearn.data.grid import MAX_AXES, Axis, cells, positions
 from oplearn.data.schema import Schema, shapes_of
 from oplearn.operators.interpolation import regrid
-from oplearn.operators.operator import Fields, Means, Operator
+from oplearn.operators.operator import Fields, Operator, Resources
 from oplearn.operators.symmetries import Group
 
 
@@ -73,7 +73,7 @@ class GridOperator(Operator):
         return axes, shape
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         return {"coordinates": True, "average": True}
 
     @property

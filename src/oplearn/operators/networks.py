@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.schema import Schema
 from oplearn.operators.branch_trunk import DeepONetOperator
 from oplearn.operators.cno import CNOOperator

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Shapes
-from oplearn.data.errors import OplearnError
 from oplearn.data.schema import Schema
 from oplearn.operators.interpolation import at_points
 
@@ -19,7 +19,7 @@ Space = dict[str, list[Any] | tuple[float, float]]  # by setting: its choices, o
 
 
 @dataclass(frozen=True)
-class Means:
+class Resources:
     """What a network's default size has to suit: the training samples, and the time if set."""
 
     samples: int
@@ -58,12 +58,12 @@ class Operator(nn.Module):
         self.schema, self.arguments = schema, arguments
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         """A value for every argument."""
         raise NotImplementedError
 
     @classmethod
-    def default_training(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         """The training settings in which this network differs from the usual."""
         return {}
 

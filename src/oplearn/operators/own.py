@@ -6,10 +6,10 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.schema import Schema
 from oplearn.operators.grid import GridOperator
-from oplearn.operators.operator import Means, Space
+from oplearn.operators.operator import Resources, Space
 
 
 class OwnOperator(GridOperator):
@@ -45,13 +45,13 @@ class OwnOperator(GridOperator):
         return result
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
-        return super().default_arguments(schema, means) | {"coordinates": False}
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
+        return super().default_arguments(schema, resources) | {"coordinates": False}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:
         return {}
 
     @classmethod
-    def default_training(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         return {"learning_rate": 3e-3}

@@ -8,7 +8,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.schema import Schema
 from oplearn.nn.rno import RNO
 from oplearn.operators.fno import FNOOperator
-from oplearn.operators.operator import Fields, Means, Space
+from oplearn.operators.operator import Fields, Resources, Space
 
 
 class RNOOperator(FNOOperator):
@@ -19,12 +19,12 @@ class RNOOperator(FNOOperator):
     recurrent = True
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
-        return super().default_arguments(schema, means) | {"depth": 2, "memory": 8}
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
+        return super().default_arguments(schema, resources) | {"depth": 2, "memory": 8}
 
     @classmethod
-    def default_training(cls, schema: Schema, means: Means) -> dict[str, Any]:
-        usual = super().default_training(schema, means)  # but each sample takes several passes
+    def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
+        usual = super().default_training(schema, resources)  # but each sample takes several passes
         return usual | {"batch_size": max(1, min(16, usual["batch_size"] // 2))}
 
     @classmethod

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Shapes
-from oplearn.data.errors import OplearnError
 from oplearn.data.schema import Schema
 from oplearn.data.symmetry import Symmetry, symmetry_group
 

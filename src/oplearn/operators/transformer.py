@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from oplearn.base.checks import check_counts
 from oplearn.data.describe import Shapes
 from oplearn.data.grid import Axis, grid_weights
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
-from oplearn.nn.sizes import check_counts
 from oplearn.nn.transformer import Transformer
 from oplearn.operators.grid import GridOperator, node_positions
-from oplearn.operators.operator import Fields, Means, Space
+from oplearn.operators.operator import Fields, Resources, Space
 
 _NODES_A_SECOND = 5e4  # roughly, in training on a laptop
 _MANY_SAMPLES = 30_000  # passes, from which a wider network repays its cost
@@ -41,15 +41,17 @@ class TransformerOperator(GridOperator):
         self.network = Transformer(channels, self.out_channels, **sizes)
 
     @classmethod
-    def default_arguments(cls, schema: Schema, means: Means) -> dict[str, Any]:
+    def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         sizes = {"width": 32, "depth": 4, "tokens": 32, "heads": 2, "frequencies": 2}
-        if (means.seconds or 0) * _NODES_A_SECOND > _MANY_SAMPLES * prod(cls.grid_of(schema)[1]):
+        if (resources.seconds or 0) * _NODES_A_SECOND > _MANY_SAMPLES * prod(
+            cls.grid_of(schema)[1]
+        ):
             sizes |= {"width": 48, "tokens": 64, "heads": 4}
         return {"coordinates": not schema.scattered, "average": False} | sizes
 
     @classmethod
-    def default_training(cls, schema: Schema, means: Means) -> dict[str, Any]:
-        size = max(1, min(8, 2**11 // prod(cls.grid_of(schema)[1]), means.samples // 4))
+    def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
+        size = max(1, min(8, 2**11 // prod(cls.grid_of(schema)[1]), resources.samples // 4))
         return {"batch_size": size, "learning_rate": 6e-3}
 
     @classmethod

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from oplearn.data.errors import lookup
+from oplearn.base.errors import lookup
 from oplearn.problems.allen_cahn import AllenCahn
 from oplearn.problems.antiderivative import Antiderivative
 from oplearn.problems.burgers import Burgers, BurgersTrajectories

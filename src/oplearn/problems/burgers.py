@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.grid import Grid
 from oplearn.problems.checks import constant, count
 from oplearn.problems.evolution import Evolution

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.data.errors import OplearnError, listing, warn
+from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.data.values import as_values
 from oplearn.problems.series import Array
 

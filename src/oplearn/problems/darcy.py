@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.grid import Grid
 from oplearn.problems.checks import constant, finite
 from oplearn.problems.elliptic import solve_elliptic

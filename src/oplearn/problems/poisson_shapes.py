@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import Delaunay, KDTree
 
+from oplearn.base.errors import OplearnError, optional
 from oplearn.data.dataset import Dataset, cells_of
-from oplearn.data.errors import OplearnError, optional
 from oplearn.data.points import POINTS, Points
 from oplearn.problems.checks import constant, finite
 from oplearn.problems.problem import Problem

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.random import Generator, SeedSequence
 from numpy.typing import ArrayLike, NDArray
 
+from oplearn.base.errors import OplearnError, lookup
+from oplearn.base.progress import progress
 from oplearn.data.dataset import Dataset
-from oplearn.data.errors import OplearnError, lookup
 from oplearn.data.grid import Grid
-from oplearn.data.progress import progress
 from oplearn.problems.checks import MIN_NODES, read_input, whole
 from oplearn.problems.parallel import parallel_map
 from oplearn.problems.series import Array

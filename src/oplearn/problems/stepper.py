@@ -11,7 +11,7 @@ from math import ceil, factorial
 
 import numpy as np
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.problems.series import Array
 
 MAX_STEPS = 10**6

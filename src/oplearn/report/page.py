@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from oplearn.data.files import to_toml
+from oplearn.base.files import to_toml
 from oplearn.report.animation import rollout_animation
 from oplearn.report.drawing import MAX_ROWS, png
 from oplearn.report.findings import Findings

@@ -2,7 +2,7 @@
 
 import torch
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:

@@ -1,4 +1,4 @@
-"""The inside of a surrogate. It works on packed fields that `conform` has passed."""
+"""The inside of a surrogate. It works on packed fields that `match` has passed."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, warn
 from oplearn.data.dataset import Dataset, Packed, blocks
 from oplearn.data.describe import Shapes
-from oplearn.data.errors import OplearnError, warn
 from oplearn.data.metrics import Evaluation, node_weights, score
 from oplearn.data.schema import Schema, shapes_of
-from oplearn.nn.precision import products
-from oplearn.nn.sizes import check_counts
+from oplearn.nn.precision import matmul_precision
 from oplearn.operators.operator import Operator, Places
-from oplearn.surrogate.band import Band
+from oplearn.operators.scaling import Scaling, encode
 from oplearn.surrogate.inputs import check_inputs, describe_strange, strange_samples
-from oplearn.surrogate.scaling import Scaling, encode
-from oplearn.surrogate.summary import Summary
+from oplearn.trust.band import Band
+from oplearn.trust.summary import Summary
 
 CPU = torch.device("cpu")
 
@@ -64,7 +64,7 @@ class Engine:
     ) -> dict[str, Tensor]:
         """Packed float64 inputs to packed float64 outputs, differentiably. `quick` is one pass."""
         scaled = {k: self.scalings[k].encode(values).to(self.device) for k, values in given.items()}
-        with products(self.device):
+        with matmul_precision(self.device):
             if places:
                 outputs = self.operator.predict_at(scaled, shapes, places)
             else:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from oplearn.base.errors import OplearnError, listing
 from oplearn.data.dataset import Dataset, blocks, locate
-from oplearn.data.errors import OplearnError, listing
 from oplearn.data.points import WEIGHTS
 from oplearn.data.schema import Schema
-from oplearn.surrogate.scaling import Scaling, encode
-from oplearn.surrogate.summary import Summary
+from oplearn.operators.scaling import Scaling, encode
+from oplearn.trust.summary import Summary
 
 _NAMED = 5  # samples in a message
 

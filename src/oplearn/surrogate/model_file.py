@@ -9,18 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from oplearn.data.errors import OplearnError
-from oplearn.data.files import PathLike
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import PathLike
 from oplearn.data.schema import Schema
 from oplearn.nn.store import TensorFormat
 from oplearn.operators.networks import NETWORKS, outline
 from oplearn.operators.operator import Operator
 from oplearn.operators.own import OwnOperator
+from oplearn.operators.scaling import Scaling
 from oplearn.operators.stepper import StateScale, Stepper, step_schema
-from oplearn.surrogate.band import Band
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.scaling import Scaling
-from oplearn.surrogate.summary import Summary
+from oplearn.trust.band import Band
+from oplearn.trust.summary import Summary
 
 MODEL = TensorFormat("model", 1)
 FILE_NAME = "model.safetensors"  # in a run's folder

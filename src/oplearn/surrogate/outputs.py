@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from oplearn.base.errors import OplearnError, warn
 from oplearn.data.dataset import Dataset, Packed, blocks, locate
-from oplearn.data.errors import OplearnError, warn
 from oplearn.data.field import Field
 from oplearn.data.points import POINTS
 from oplearn.data.ragged import Ragged

@@ -4,12 +4,12 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
-from oplearn.data.dataset import Dataset, restated
-from oplearn.data.errors import OplearnError, listing, warn
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.data.dataset import Dataset, from_fields
 from oplearn.data.lazy import LazyArray
-from oplearn.nn.sizes import check_counts
-from oplearn.surrogate.conform import conform
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.match import match_to_model
 
 MAX_VALUES = 2**31  # in the result of one rollout
 
@@ -22,7 +22,7 @@ def start_of(inputs: Any, engine: Engine, steps: int, given: int | None = None) 
             "This model does not step in time. Train one on Dataset.trajectories (--trajectories)."
         )
     check_counts(steps=steps, given=1 if given is None else given)
-    data = conform(inputs, schema, outputs=False)
+    data = match_to_model(inputs, schema, outputs=False)
     counts = {name: data.fields[name].frames for name in schema.outputs}
     if len(set(counts.values())) > 1:
         frames = listing(f"{name!r} has {count}" for name, count in counts.items())
@@ -63,4 +63,4 @@ def first_frames(data: Dataset, states: int, forcing: int) -> Dataset:
             lazy = isinstance(whole, LazyArray)
             values[name] = whole.map(itemgetter(index)) if lazy else whole[index]  # type: ignore[union-attr]
             fields[name] = replace(field, shape=(*field.frame.shape, count))
-    return restated(values, fields, data.inputs, data)
+    return from_fields(values, fields, data.inputs, data)

@@ -8,14 +8,14 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from torch import nn
 
+from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.base.files import PathLike
 from oplearn.data.dataset import Dataset
-from oplearn.data.errors import OplearnError, listing, warn
-from oplearn.data.files import PathLike
 from oplearn.data.metrics import Evaluation, blow_ups
 from oplearn.data.screening import screen
-from oplearn.surrogate.conform import conform, unit_points
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.match import match_to_model, unit_points
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
 from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, joined, predictions
 from oplearn.surrogate.starts import start_of
@@ -79,7 +79,7 @@ class Surrogate:
         """
         engine = self._engine
         refuse_stepper(engine)
-        data = conform(inputs, engine.schema, outputs=False)
+        data = match_to_model(inputs, engine.schema, outputs=False)
         places = {} if at is None else unit_points(at, engine.schema.outputs)
         engine.check(data, strict=strict)
         return joined(predictions(engine, data, places=places, batch_size=batch_size), len(data))
@@ -101,7 +101,7 @@ class Surrogate:
         if engine.schema.history:
             data = start_of(inputs, engine, steps)
         else:
-            data = conform(inputs, engine.schema, outputs=False)
+            data = match_to_model(inputs, engine.schema, outputs=False)
         engine.check(data, strict=strict)
         batches = predictions(engine, data, steps=steps, batch_size=batch_size, bounds=True)
         found = joined(batches, len(data))
@@ -118,7 +118,7 @@ class Surrogate:
             skip_bad: Leave out and count the samples with NaN or infinity, instead of refusing.
         """
         engine = self._engine
-        screened = screen(conform(data, engine.schema, outputs=True), skip_bad=skip_bad)
+        screened = screen(match_to_model(data, engine.schema, outputs=True), skip_bad=skip_bad)
         engine.check(screened.data, strange=False)
         found = engine.score(screened.data, batch_size)
         for message in blow_ups(found):

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from oplearn.data.errors import OplearnError, unknown
-from oplearn.nn.precision import products
-from oplearn.nn.sizes import check_counts
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, unknown
+from oplearn.nn.precision import matmul_precision
 from oplearn.training.ranks import Ranks
 
 Batch = dict[str, Tensor]
@@ -90,7 +90,10 @@ class Gradient:
         for start in range(0, count, size):
             part = {name: values[start : start + size] for name, values in share.batch.items()}
             later = self._parallel if start + size < count else None
-            with later.no_sync() if later else nullcontext(), products(self._device, tf32=tf32):
+            with (
+                later.no_sync() if later else nullcontext(),
+                matmul_precision(self._device, tf32=tf32),
+            ):
                 with torch.autocast(self._device.type, torch.bfloat16) if halved else nullcontext():
                     loss = weight * self._objective(self._forward, part).sum()
                 loss.backward()

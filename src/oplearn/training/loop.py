@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from oplearn.data.progress import Update
+from oplearn.base.progress import Update
 from oplearn.training.budget import Budget, schedule
 from oplearn.training.gradient import Execution, Gradient, Objective, Share
 from oplearn.training.ranks import ALONE, Ranks

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 
 
 @dataclass(frozen=True)

@@ -14,19 +14,19 @@ from typing import Any
 import numpy as np
 
 from oplearn import problems
+from oplearn.base.errors import OplearnError, listing, unknown
+from oplearn.base.files import atomic_write, check_writable, to_json, write_text
+from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset, in_memory, packed
-from oplearn.data.errors import OplearnError, listing, unknown
-from oplearn.data.files import atomic_write, check_writable, to_json, write_text
 from oplearn.data.metrics import relative_errors
-from oplearn.data.progress import notify
 from oplearn.data.schema import shapes_of
+from oplearn.fitting.recipe import tuned_recipes
 from oplearn.operators.networks import NETWORKS
+from oplearn.operators.scaling import ranges
 from oplearn.report.benchmark_table import markdown
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.scaling import ranges
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.workflows.fit import Job
-from oplearn.workflows.recipe import tuned_recipes
 from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_source
 

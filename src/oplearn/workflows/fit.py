@@ -7,21 +7,21 @@ from typing import Any
 from torch import nn
 
 from oplearn.analysis.calibration import samples_needed
+from oplearn.base.checks import check_amounts, check_counts
+from oplearn.base.errors import OplearnError, lookup
+from oplearn.base.files import PathLike
 from oplearn.data.dataset import Dataset
-from oplearn.data.errors import OplearnError, lookup
-from oplearn.data.files import PathLike
 from oplearn.data.schema import Schema
-from oplearn.io.sources import Source
-from oplearn.nn.sizes import check_amounts, check_counts
+from oplearn.fitting.recipe import RecipeLike, read_recipe, resolve
+from oplearn.fitting.splits import Splits, split
+from oplearn.io.runs.sources import Source
 from oplearn.operators.networks import NETWORKS
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.surrogate import Surrogate
 from oplearn.training.ranks import join
-from oplearn.workflows.recipe import RecipeLike, read_recipe, resolve
 from oplearn.workflows.run import Run
 from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_for, open_source, problem_named
-from oplearn.workflows.splits import Splits, split
 
 DEFAULT_MINUTES = 3.0
 

@@ -7,12 +7,12 @@ from math import prod
 import numpy as np
 
 from oplearn import problems
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import BLOCK_VALUES
-from oplearn.data.errors import OplearnError
 from oplearn.data.field import COMPONENTS
 from oplearn.io.assemble import Samples, labels_text, without_dropped
-from oplearn.io.sample_axis import SHORT
-from oplearn.io.sources import Source, as_paths
+from oplearn.io.runs.sample_axis import SHORT
+from oplearn.io.runs.sources import Source, as_paths
 from oplearn.io.survey import Survey, survey
 from oplearn.io.task import Task
 from oplearn.workflows.sources import files_of, problem_named

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from oplearn.analysis.inversion import Inversion, invert
-from oplearn.data.dataset import restated
-from oplearn.data.errors import OplearnError, lookup
+from oplearn.base.errors import OplearnError, lookup
+from oplearn.data.dataset import from_fields
 from oplearn.data.schema import Schema
-from oplearn.io.save import check_target, save
-from oplearn.io.sensors import read_sensors
+from oplearn.io.tables.sensors import read_sensors
+from oplearn.io.writers.save import check_target, save
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.workflows.predict import protect
 from oplearn.workflows.sources import open_for
@@ -46,7 +46,7 @@ def invert_to_file(
     for name, estimate in found.estimate.items():
         for key, array in [(name, estimate), (SPREAD.format(name), found.spread[name])]:
             results[key], fields[key] = np.asarray(array)[None], schema.inputs[name]
-    save(restated(results, fields, results), out)
+    save(from_fields(results, fields, results), out)
     return found
 
 

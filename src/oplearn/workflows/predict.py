@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.data.dataset import Dataset, Packed, blocks, restated
-from oplearn.data.errors import OplearnError, warn
-from oplearn.data.files import PathLike
+from oplearn.base.errors import OplearnError, warn
+from oplearn.base.files import PathLike
+from oplearn.data.dataset import Dataset, Packed, blocks, from_fields
 from oplearn.data.metrics import Evaluation
-from oplearn.io.save import check_target, save_blocks
-from oplearn.io.sources import Source, find_files
-from oplearn.io.vtu import vtu_paths
-from oplearn.surrogate.conform import conform
+from oplearn.io.runs.sources import Source, find_files
+from oplearn.io.writers.save import check_target, save_blocks
+from oplearn.io.writers.vtu import vtu_paths
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import output_fields, predictions
 from oplearn.surrogate.starts import first_frames, start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of, refuse_stepper
@@ -29,7 +29,7 @@ def predict_to_file(
     engine = engine_of(model)
     refuse_stepper(engine)
     check_target(out)
-    data = conform(
+    data = match_to_model(
         open_for(source, engine.schema, outputs=False, **reading), engine.schema, outputs=False
     )
     protect(source, out, len(data))
@@ -59,14 +59,14 @@ def rollout_to_file(
     banded = bool(engine.band) and steps == engine.band_steps
     # A forcing is left out, since it has other frames than the new ones.
     steady = {name: v for name, v in data.inputs.items() if not data.fields[name].frames}
-    beside = restated(steady | data.outputs, data.fields, data.inputs, data)
+    beside = from_fields(steady | data.outputs, data.fields, data.inputs, data)
     _write(engine, data, beside, steps, out, bounds=banded)
 
     frames = min(field.frames for field in whole.fields.values() if field.frames)
     if frames <= given:
         return len(data), None
     known = min(frames, given + steps)
-    truth = first_frames(conform(whole, engine.schema, outputs=False), known, known)
+    truth = first_frames(match_to_model(whole, engine.schema, outputs=False), known, known)
     sound = np.concatenate([_finite_rows(block) for block in blocks(truth)])
     if not sound.all():
         warn(f"Samples that are not scored, since they hold NaN or infinity: {(~sound).sum()}.")
@@ -96,7 +96,7 @@ def _write(
         done = 0
         for outputs in predictions(engine, data, steps=steps, bounds=bounds):
             some = beside[done : done + len(next(iter(outputs.values())))]
-            yield restated(some.inputs | outputs, fields, some.inputs, some)
+            yield from_fields(some.inputs | outputs, fields, some.inputs, some)
             done += len(some)
 
     save_blocks(batches(), len(data), out)

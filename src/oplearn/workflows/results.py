@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from oplearn.base.files import atomic_write, to_json, write_text
 from oplearn.data.dataset import Dataset, cells_of, locate, spread
 from oplearn.data.field import Field
-from oplearn.data.files import atomic_write, to_json, write_text
 from oplearn.data.metrics import Evaluation, overall
 from oplearn.data.schema import Schema
 from oplearn.data.spectrum import power_by_wavenumber

@@ -10,28 +10,28 @@ import torch
 
 from oplearn.analysis.calibration import calibrated
 from oplearn.analysis.model_errors import model_errors
+from oplearn.base.errors import OplearnError, warn
+from oplearn.base.progress import notify, progress
 from oplearn.data.dataset import in_memory, spread
-from oplearn.data.errors import OplearnError, warn
 from oplearn.data.metrics import Evaluation, blow_ups, overall
-from oplearn.data.progress import notify, progress
 from oplearn.data.schema import Schema
 from oplearn.data.symmetry import negated
-from oplearn.surrogate.conform import conform
+from oplearn.fitting.baselines import score_baselines
+from oplearn.fitting.batches import Batches, scaled
+from oplearn.fitting.objective import Objective
+from oplearn.fitting.recipe import Recipe
+from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT, Splits
+from oplearn.operators.scaling import fit_scalings, ranges
 from oplearn.surrogate.engine import CPU, Engine
+from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import write_model
-from oplearn.surrogate.scaling import fit_scalings, ranges
-from oplearn.surrogate.summary import Summary
 from oplearn.training.budget import Budget
 from oplearn.training.loop import train
 from oplearn.training.ranks import ALONE, Ranks
 from oplearn.training.state import Checkpoint, Log
-from oplearn.workflows.baselines import score_baselines
-from oplearn.workflows.batches import Batches, scaled
-from oplearn.workflows.objective import Objective
-from oplearn.workflows.recipe import Recipe
+from oplearn.trust.summary import Summary
 from oplearn.workflows.results import write_results
 from oplearn.workflows.run_folder import RunFolder
-from oplearn.workflows.splits import FEWEST_TO_HOLD_OUT, Splits
 
 # Bounds on work that is repeated or held in memory, as (samples, values).
 CLOSED_FORM = (4096, 2**26)
@@ -154,7 +154,7 @@ class Run:
         }
         engine = Engine(operator, scalings, record, self.device)
         for held in list(splits.parts.values())[1:]:
-            engine.check(conform(held, engine.schema, outputs=True), strange=False)
+            engine.check(match_to_model(held, engine.schema, outputs=True), strange=False)
         return engine
 
     def _announce(self, engine: Engine) -> None:

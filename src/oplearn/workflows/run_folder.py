@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from oplearn.data.errors import OplearnError
-from oplearn.data.files import PathLike, check_writable, locked, remove_drafts
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import PathLike, check_writable, locked, remove_drafts
 from oplearn.surrogate.model_file import FILE_NAME, MODEL
 from oplearn.training.state import CHECKPOINT
 

@@ -12,15 +12,15 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from oplearn import problems
+from oplearn.base.errors import OplearnError, OplearnWarning, listing
+from oplearn.base.files import locked
 from oplearn.data.dataset import Dataset
-from oplearn.data.errors import OplearnError, OplearnWarning, listing
-from oplearn.data.files import locked
 from oplearn.data.schema import Schema
 from oplearn.io.geometry import changed_domains
 from oplearn.io.load import load
 from oplearn.io.load_for import load_for
-from oplearn.io.save import save
-from oplearn.io.sources import Source
+from oplearn.io.runs.sources import Source
+from oplearn.io.writers.save import save
 
 
 def problem_named(source: object) -> str | None:

@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from oplearn.data.errors import OplearnError, optional
-from oplearn.data.files import check_writable, locked, to_toml, write_text
+from oplearn.base.errors import OplearnError, optional
+from oplearn.base.files import check_writable, locked, to_toml, write_text
 from oplearn.operators.operator import Space
 
 VERSION = 1

@@ -7,20 +7,20 @@ from typing import Any
 
 from torch import nn
 
+from oplearn.base.checks import check_amounts, check_counts
+from oplearn.base.errors import OplearnError, optional
+from oplearn.base.files import PathLike
+from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset
-from oplearn.data.errors import OplearnError, optional
-from oplearn.data.files import PathLike
-from oplearn.data.progress import notify
 from oplearn.data.schema import Schema
-from oplearn.io.sources import Source
-from oplearn.nn.sizes import check_amounts, check_counts
+from oplearn.fitting.recipe import Recipe, RecipeLike, read_recipe, resolve
+from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT
+from oplearn.io.runs.sources import Source
 from oplearn.operators.operator import Space
 from oplearn.surrogate.device import choose_device
 from oplearn.workflows.fit import Job
-from oplearn.workflows.recipe import Recipe, RecipeLike, read_recipe, resolve
 from oplearn.workflows.run import Run
 from oplearn.workflows.sources import problem_named
-from oplearn.workflows.splits import FEWEST_TO_HOLD_OUT
 from oplearn.workflows.study import Study
 
 DEFAULT_MINUTES = 10.0

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
-from oplearn.data.errors import lookup
-from oplearn.data.files import PathLike, check_writable
+from oplearn.base.errors import lookup
+from oplearn.base.files import PathLike, check_writable
 
 LESSONS = {
     "regression": "Fit a line in closed form and by gradient descent",

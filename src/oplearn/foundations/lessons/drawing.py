@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from oplearn.data.files import atomic_write
+from oplearn.base.files import atomic_write
 from oplearn.foundations.checks import Array
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

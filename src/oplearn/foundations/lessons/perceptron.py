@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from matplotlib.axes import Axes
 
-from oplearn.data.errors import OplearnWarning
+from oplearn.base.errors import OplearnWarning
 from oplearn.foundations import Perceptron
 from oplearn.foundations.arrays import with_ones
 from oplearn.foundations.checks import Array

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from oplearn.data.errors import OplearnError
-from oplearn.io.file import Contents, File
+from oplearn.base.errors import OplearnError
+from oplearn.io.formats.file import Contents, File
 from oplearn.io.formats.hdf5 import read_hdf5
 from oplearn.io.formats.matlab import read_mat
 from oplearn.io.formats.meshes import MESH_FORMATS, read_mesh

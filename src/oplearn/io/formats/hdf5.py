@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError
-from oplearn.io.file import Contents, File
+from oplearn.base.errors import OplearnError
+from oplearn.io.formats.file import Contents, File
+from oplearn.io.formats.tiles import tiled
 from oplearn.io.stored import Box, Stored
-from oplearn.io.tiles import tiled
 
 # The attribute under which the names of an array's dimensions are listed, where it has them.
 DIMENSIONS = "DIMENSION_LIST"

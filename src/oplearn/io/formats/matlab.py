@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError
-from oplearn.io.file import COMPLEX, Contents, File
+from oplearn.base.errors import OplearnError
+from oplearn.io.formats.file import COMPLEX, Contents, File
 from oplearn.io.formats.hdf5 import read_hdf5
 from oplearn.io.stored import Box, Stored
 

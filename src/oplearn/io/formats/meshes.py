@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from oplearn.base.errors import OplearnError, optional
 from oplearn.data.cells import read_cells, to_points
-from oplearn.data.errors import OplearnError, optional
 from oplearn.data.points import CELLS, POINTS
-from oplearn.io.file import Contents, File
+from oplearn.io.formats.file import Contents, File
 from oplearn.io.stored import held
 
 # meshio's module for each suffix. Its general reader prints, and ends the process, on an error.

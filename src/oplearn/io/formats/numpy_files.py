@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError
-from oplearn.io.file import BARE, Contents, File
+from oplearn.base.errors import OplearnError
+from oplearn.io.formats.file import BARE, Contents, File
+from oplearn.io.formats.tiles import tiled
 from oplearn.io.stored import Box, Shape, Stored, box_shape
-from oplearn.io.tiles import tiled
 
 PICKLED = (
     "is a pickled object array, and reading a pickle can run code. If you trust the file, open it "

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError
-from oplearn.io.file import BARE, Contents, File
+from oplearn.base.errors import OplearnError
+from oplearn.io.formats.file import BARE, Contents, File
 
 
 def read_pt(file: File) -> Contents:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from oplearn.io.file import Contents
 from oplearn.io.formats import read_contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.deepxde import read_deepxde
 from oplearn.io.layouts.groups import read_groups
 from oplearn.io.layouts.li import read_li

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from oplearn.io.file import Contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.plain import find_coordinates, read_plain
 from oplearn.io.reading import Reading
-from oplearn.io.series import add_sample_axis, join
-from oplearn.io.sources import natural_order
+from oplearn.io.runs.series import add_sample_axis, join
+from oplearn.io.runs.sources import natural_order
 
 NUMBERED = re.compile(r"\D*\d+")
 CNO_SAMPLE = re.compile(r"[Ss]ample_\d+")

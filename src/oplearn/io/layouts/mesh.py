@@ -1,7 +1,7 @@
 """A mesh file is one sample, on its own points."""
 
 from oplearn.data.points import POINTS
-from oplearn.io.file import Contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.formats.meshes import MESH_FORMATS
 from oplearn.io.reading import Labelled, Reading
 

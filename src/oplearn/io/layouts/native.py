@@ -8,12 +8,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import atomic_write
 from oplearn.data.dataset import Dataset, cells_of
-from oplearn.data.errors import OplearnError
 from oplearn.data.field import Field
-from oplearn.data.files import atomic_write
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
-from oplearn.io.file import Contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.stored import held
 

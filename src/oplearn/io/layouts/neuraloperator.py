@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from oplearn.data.grid import Axis
-from oplearn.io.file import Contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.plain import read_plain
 from oplearn.io.reading import UNIT_PERIOD, Labelled, Reading
 

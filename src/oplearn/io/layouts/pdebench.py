@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from oplearn.io.file import Contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.groups import split_groups, stack_groups
 from oplearn.io.layouts.plain import read_plain
 from oplearn.io.reading import Geometry, Labelled, Reading, axis_through

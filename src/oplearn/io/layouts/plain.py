@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from oplearn.data.grid import Axis
-from oplearn.io.file import Contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.formats.hdf5 import DIMENSIONS
 from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
 from oplearn.io.stored import Stored, held

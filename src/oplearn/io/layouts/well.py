@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.io.file import Contents
+from oplearn.io.formats.file import Contents
 from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
 from oplearn.io.stored import Box, Stored, full_box
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from oplearn.data.dataset import Dataset, blocks, packed
+from oplearn.fitting.stepping import Stepping
 from oplearn.operators.operator import Fields
+from oplearn.operators.scaling import Scaling, encode
 from oplearn.operators.symmetries import Group
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.scaling import Scaling, encode
 from oplearn.training.gradient import Share
 from oplearn.training.ranks import ALONE, Ranks
-from oplearn.workflows.stepping import Stepping
 
 # A data set of at most so many values is kept on the device. A larger one is read as needed.
 RESIDENT_VALUES = {"cpu": 2**24, "other": 2**29}

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.data.grid import Axis
 from oplearn.data.points import CELLS
-from oplearn.io.origin import Origin
 from oplearn.io.reading import Geometry, Labelled, Reading
+from oplearn.io.runs.origin import Origin
 from oplearn.io.stored import concatenate, held
 
 # What the samples of a field share. An empty text says nothing.

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oplearn.base.errors import OplearnError, lookup, unknown
 from oplearn.data.dataset import Dataset, Packed, blocks
-from oplearn.data.errors import OplearnError, lookup, unknown
 from oplearn.data.points import POINTS, WEIGHTS
 
 KINDS = ("affine", "log")

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from pathlib import PurePath, PureWindowsPath
 
-from oplearn.data.errors import OplearnError
-from oplearn.io.origin import Origin
+from oplearn.base.errors import OplearnError
 from oplearn.io.reading import Labelled, Reading
+from oplearn.io.runs.origin import Origin
 from oplearn.io.stored import held
-from oplearn.io.table import Table, parse_number
+from oplearn.io.tables.table import Table, parse_number
 
 # The titles of columns that name or number the runs. pandas leaves its index without one.
 KEY = re.compile(

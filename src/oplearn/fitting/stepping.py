@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from oplearn.base.checks import check_amounts, check_counts
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, packed, spread
-from oplearn.data.errors import OplearnError
 from oplearn.data.grid import grid_weights
 from oplearn.data.schema import Schema
-from oplearn.nn.sizes import check_amounts, check_counts
 
 RECURRENT_FRAMES = 4  # given, and again unrolled
 DRIFT = 1e-3  # of how much a state changes in a trajectory. A mean that moves less is conserved.

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from oplearn.data.field import Field
-from oplearn.surrogate.modes import MANY, Modes
-from oplearn.surrogate.prior import Prior
-from oplearn.surrogate.scaling import Scaling
+from oplearn.operators.scaling import Scaling
+from oplearn.trust.modes import MANY, Modes
+from oplearn.trust.prior import Prior
 
 Measures = dict[str, Tensor]  # each (samples, how many of that kind)
 

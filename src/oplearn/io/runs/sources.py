@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from oplearn.data.errors import OplearnError, listing
-from oplearn.data.files import PathLike
+from oplearn.base.errors import OplearnError, listing
+from oplearn.base.files import PathLike
 from oplearn.io.formats import FORMATS
 
 Source = PathLike | Sequence[PathLike]

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 
 PathLike = str | os.PathLike[str]
 

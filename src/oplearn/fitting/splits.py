@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from oplearn.analysis.calibration import samples_needed
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import to_json
 from oplearn.data.dataset import Dataset, locate
-from oplearn.data.errors import OplearnError
-from oplearn.data.files import to_json
 from oplearn.data.points import WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Screened, screen
-from oplearn.surrogate.conform import conform
+from oplearn.surrogate.match import match_to_model
 
 HELD_OUT = 0.1
 FEWEST_TO_HOLD_OUT = 5
@@ -89,7 +89,7 @@ def split(
     given = {k: v for k, v in {"validation": validation, "test": test}.items() if v is not None}
     for part, samples in given.items():
         try:
-            screened = screen(conform(samples, schema, outputs=True), skip_bad=skip_bad)
+            screened = screen(match_to_model(samples, schema, outputs=True), skip_bad=skip_bad)
         except OplearnError as error:
             raise OplearnError(f"In the {part} samples: {error}") from error
         held[part], skipped = screened.data, skipped + screened.skipped

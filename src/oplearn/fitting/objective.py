@@ -9,8 +9,8 @@ from torch import Tensor
 from oplearn.data.points import WEIGHTS
 from oplearn.data.schema import shapes_of
 from oplearn.operators.operator import Fields
+from oplearn.operators.scaling import Scaling
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.scaling import Scaling
 from oplearn.training.losses import norms, of_differences
 
 SMALLEST = 0.05  # of a typical sample's size. A smaller one must not take over the gradient.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.io.stored import Shape, Stored, held
 
 # Deflate shrinks data by 1032 times at best, so a larger claim is not backed by the file.

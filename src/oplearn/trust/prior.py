@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from oplearn.surrogate.modes import Modes
+from oplearn.trust.modes import Modes
 
 COMPONENTS = 64
 FAINTEST = 0.003  # of the first component's deviation

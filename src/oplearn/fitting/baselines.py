@@ -9,14 +9,14 @@ from oplearn.data.describe import Shapes
 from oplearn.data.metrics import Predictor, persistence, score
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
+from oplearn.fitting.batches import scaled
+from oplearn.fitting.recipe import Recipe, Training
+from oplearn.fitting.stepping import Stepping
 from oplearn.operators.flat import LinearOperator
 from oplearn.operators.interpolation import regrid
-from oplearn.operators.operator import Means
+from oplearn.operators.operator import Resources
 from oplearn.operators.stepper import step_schema
 from oplearn.surrogate.engine import Engine
-from oplearn.workflows.batches import scaled
-from oplearn.workflows.recipe import Recipe, Training
-from oplearn.workflows.stepping import Stepping
 
 # Bounds on the training samples that a baseline uses, as (samples, values).
 REGRESSION = (1024, 2**24)
@@ -63,7 +63,7 @@ def _linear(training: Dataset, like: Engine) -> Engine:
     """Of trajectories, it is a linear step."""
     some, schema = spread(training, *REGRESSION), like.schema
     count = min(REGRESSION[0], len(some) * max(1, schema.frames - schema.history))
-    arguments = LinearOperator.default_arguments(step_schema(schema, False), Means(count))
+    arguments = LinearOperator.default_arguments(step_schema(schema, False), Resources(count))
     stepping = Stepping(schema.history, 1) if schema.history else None
     recipe = Recipe(LinearOperator, arguments, Training(), stepping, None)
     return Engine(recipe.create(schema, lambda: scaled(some, like.scalings)), like.scalings)

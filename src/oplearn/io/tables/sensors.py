@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError, listing
+from oplearn.base.errors import OplearnError, listing
 from oplearn.data.field import Field
-from oplearn.io.table import Table, read_table
+from oplearn.io.tables.table import Table, read_table
 
 NOISE = "noise"
 

@@ -6,9 +6,9 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
+from oplearn.base.errors import OplearnError, optional
+from oplearn.base.files import atomic_write
 from oplearn.data.dataset import Dataset, cells_of, packed
-from oplearn.data.errors import OplearnError, optional
-from oplearn.data.files import atomic_write
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
 

@@ -15,10 +15,9 @@ from oplearn.data.field import Field
 from oplearn.data.points import WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.operators.operator import Fields
+from oplearn.operators.scaling import Scaling, encode
 from oplearn.operators.symmetries import Group
-from oplearn.surrogate.prior import Prior
-from oplearn.surrogate.scaling import Scaling, encode
-from oplearn.surrogate.strangeness import (
+from oplearn.trust.novelty import (
     REASONS,
     Measures,
     limits,
@@ -26,6 +25,7 @@ from oplearn.surrogate.strangeness import (
     measure_against,
     short_of_zero,
 )
+from oplearn.trust.prior import Prior
 
 SUMMARISED = (1024, 2**26)  # samples and values
 _FOLDS = 4

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.dataset import Dataset, is_labelled, restated
-from oplearn.data.errors import OplearnError, listing, unknown, warn
+from oplearn.base.errors import OplearnError, listing, unknown, warn
+from oplearn.data.dataset import Dataset, from_fields, is_labelled
 from oplearn.data.field import Field
 from oplearn.data.grid import Grid, cells, name_axes
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
@@ -19,7 +19,7 @@ from oplearn.data.values import Values, as_values, count_samples
 _ASPECT_TOLERANCE = 1.1
 
 
-def conform(given: Mapping[str, Any] | Dataset, schema: Schema, *, outputs: bool) -> Dataset:
+def match_to_model(given: Mapping[str, Any] | Dataset, schema: Schema, *, outputs: bool) -> Dataset:
     """The model's inputs, and perhaps its outputs, out of `given`, on any numbers of nodes."""
     if not isinstance(given, Mapping | Dataset):
         example = ", ".join(f"{name!r}: …" for name in schema.given)
@@ -51,7 +51,7 @@ def conform(given: Mapping[str, Any] | Dataset, schema: Schema, *, outputs: bool
         if origin is not None:
             _compare_statements(name, origin.fields[name], field)
         _compare_shapes(name, fields[name].frame, field.frame)
-    data = restated(values, fields, schema.inputs, origin)
+    data = from_fields(values, fields, schema.inputs, origin)
     if outputs and schema.history:
         frames = {name: field.frames for name, field in fields.items() if field.frames}
         if len(set(frames.values())) > 1 or min(frames.values()) <= schema.history:
@@ -77,7 +77,7 @@ def _on_points(
                 "Every field has a leading sample axis."
             )
         _compare_statements(name, field, usual)
-    return restated({name: values[name] for name in known}, given.fields, schema.inputs, origin)
+    return from_fields({name: values[name] for name in known}, given.fields, schema.inputs, origin)
 
 
 def _placed(named: Mapping[str, Any], known: Mapping[str, Field]) -> Dataset:

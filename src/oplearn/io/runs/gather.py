@@ -6,17 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Axes
-from oplearn.data.errors import OplearnError
-from oplearn.io.file import BARE
+from oplearn.io.formats.file import BARE
 from oplearn.io.layouts import read_file
-from oplearn.io.origin import Origin
 from oplearn.io.reading import Labelled, Reading
-from oplearn.io.rows import match_rows, runs_named_by
-from oplearn.io.sample_axis import both_readings, is_stacked, second_thoughts
-from oplearn.io.series import add_sample_axis, join
-from oplearn.io.sources import TABLE, Source, bare_names, find_files, source_name, without_numbers
-from oplearn.io.table import read_table
+from oplearn.io.runs.origin import Origin
+from oplearn.io.runs.sample_axis import both_readings, is_stacked, second_thoughts
+from oplearn.io.runs.series import add_sample_axis, join
+from oplearn.io.runs.sources import (
+    TABLE,
+    Source,
+    bare_names,
+    find_files,
+    source_name,
+    without_numbers,
+)
+from oplearn.io.tables.rows import match_rows, runs_named_by
+from oplearn.io.tables.table import read_table
 
 
 def gather(

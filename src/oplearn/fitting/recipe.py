@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from oplearn.base.checks import check_amounts, check_counts
+from oplearn.base.errors import OplearnError, lookup
+from oplearn.base.files import PathLike
 from oplearn.data.dataset import Dataset
-from oplearn.data.errors import OplearnError, lookup
-from oplearn.data.files import PathLike
 from oplearn.data.schema import Schema
-from oplearn.nn.sizes import check_amounts, check_counts
+from oplearn.fitting.stepping import Stepping
 from oplearn.operators.networks import NETWORKS, default_network, outline
-from oplearn.operators.operator import Fields, Means, Operator
+from oplearn.operators.operator import Fields, Operator, Resources
 from oplearn.operators.own import OwnOperator
 from oplearn.operators.stepper import Stepper, step_schema
 from oplearn.training.gradient import Execution
-from oplearn.workflows.stepping import Stepping
 
 RecipeLike = Mapping[str, Any] | PathLike
 
@@ -111,7 +111,7 @@ def resolve(
     module = network if isinstance(network, nn.Module) else None
     kind = _kind(network, given.pop("network", None), step_schema(schema, False))
     tuned = tuned_recipes(problem).get(kind.name, {})
-    means = Means(len(data), minutes and 60 * minutes)
+    resources = Resources(len(data), minutes and 60 * minutes)
     stepping, of_time = None, {entry.name for entry in fields(Stepping)}
     if schema.history:
         asked = {key: value for key, value in (tuned | given).items() if key in of_time}
@@ -119,13 +119,13 @@ def resolve(
         schema = step_schema(Schema.of(data, stepping.history), kind.recurrent)
         passes = stepping.unroll + kind.recurrent * (stepping.history - 1)
         steps = len(data) * (Schema.of(data).frames - stepping.history)
-        means = Means(steps, means.seconds and means.seconds / passes)
+        resources = Resources(steps, resources.seconds and resources.seconds / passes)
     elif misplaced := of_time & given.keys():
         raise OplearnError(f"The setting {min(misplaced)} needs trajectories (--trajectories).")
 
-    arguments = kind.default_arguments(schema, means)
+    arguments = kind.default_arguments(schema, resources)
     training = {entry.name: getattr(Training(), entry.name) for entry in fields(Training)}
-    training |= kind.default_training(schema, means)
+    training |= kind.default_training(schema, resources)
     settings = training | tuned
     settings["batch_size"] = max(settings["batch_size"], ranks)  # so that none is idle
     known = arguments | training | (vars(stepping) if stepping else {})

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import PathLike, atomic_write, check_writable
 from oplearn.data.dataset import BLOCK_VALUES, Dataset, with_outputs
-from oplearn.data.errors import OplearnError
-from oplearn.data.files import PathLike, atomic_write, check_writable
 from oplearn.io.layouts.native import write_h5
-from oplearn.io.vtu import vtu_paths, write_vtu
+from oplearn.io.writers.vtu import vtu_paths, write_vtu
 
 
 def save(data: Dataset, path: PathLike, *, outputs: Mapping[str, Any] | None = None) -> None:

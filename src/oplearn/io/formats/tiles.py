@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError
+from oplearn.base.errors import OplearnError
 from oplearn.io.stored import Box, Shape, Stored, box_shape
 
 TILE_BYTES = 2**23

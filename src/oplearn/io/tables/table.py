@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.errors import OplearnError, listing
-from oplearn.io.file import File
+from oplearn.base.errors import OplearnError, listing
+from oplearn.io.formats.file import File
 
 SEPARATORS = "\t;,"
 MISSING = ("", "nan", "na", "n/a", "#n/a", "null")

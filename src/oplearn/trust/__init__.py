@@ -1,0 +1,1 @@
+"""Priors, out-of-distribution checks and prediction intervals, on scaled batches."""
