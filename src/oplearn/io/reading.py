@@ -33,6 +33,7 @@ class Labelled:
         per_file: Whether it is a constant, repeated for each sample of its file.
         aside: Why it is not data, though it can be asked for by name: "a coordinate vector".
         caution: A warning for whoever uses it.
+        times: The time of each frame along t: one array for all samples, or one for each.
     """
 
     values: Stored
@@ -46,6 +47,7 @@ class Labelled:
     first: str = ""
     parts: tuple[Stored, ...] = ()
     uneven: str = ""
+    times: tuple[NDArray[np.float64], ...] = ()
 
     @classmethod
     def ragged(cls, parts: tuple[Stored, ...], unit: str, uneven: str = "") -> Self:
@@ -85,6 +87,10 @@ class Reading:
         doubt: A refusal that only `axes=` can settle.
         points: The field that holds the coordinates, if the others lie on those points.
         trajectories: Whether the file says that it is for stepping in time.
+        curvilinear: For each axis of a curvilinear grid, the field that holds that coordinate.
+        notes: What the user is told about how the source was read.
+        run_names: The name of each sample's run, if the source has names.
+        predicted: Whether oplearn wrote the file as a prediction, so that it is no truth.
     """
 
     place: str
@@ -100,6 +106,10 @@ class Reading:
     doubt: str = ""
     points: str = ""
     trajectories: bool = False
+    curvilinear: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    run_names: list[str] | None = None
+    predicted: bool = False
 
     @property
     def names(self) -> set[str]:
