@@ -50,13 +50,14 @@ class Training(Execution):
 
 @dataclass(frozen=True)
 class Recipe:
-    """A recipe with nothing left open."""
+    """A recipe with nothing left open. Without a `revision`, the network has its newest."""
 
     kind: type[Operator]
     arguments: dict[str, Any]
     training: Training
     stepping: Stepping | None
     module: nn.Module | None
+    revision: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         training = (
@@ -65,13 +66,23 @@ class Recipe:
         stepping = vars(self.stepping) if self.stepping else {}
         return {"network": self.kind.name} | self.arguments | stepping | training
 
+    def resumed(self, settings: Mapping[str, Any]) -> "Recipe":
+        """This recipe at the revision that a checkpoint's settings name. The first named none."""
+        revision = settings.get("revision", 1)
+        if revision > self.kind.revision:
+            raise OplearnError(
+                f"The stopped run's network, {self.kind.name!r} of revision {revision}, needs a "
+                "newer oplearn."
+            )
+        return replace(self, revision=revision)
+
     def create(self, schema: Schema, some: Callable[[], Fields]) -> Operator:
         """A new operator. `some()` gives a bounded set of scaled training samples."""
 
         def inner(schema: Schema, some: Callable[[], Fields]) -> Operator:
             if self.module is None:
-                return self.kind.create(schema, self.arguments, some)
-            return OwnOperator(schema, self.arguments, copy.deepcopy(self.module))
+                return self.kind.create(schema, self.arguments, some, self.revision)
+            return OwnOperator(schema, self.arguments, copy.deepcopy(self.module), self.revision)
 
         if self.stepping is None:
             return inner(schema, some)

@@ -31,8 +31,10 @@ class DeepONetOperator(FlatOperator):
 
     name = "deeponet"
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         sizes = {k: v for k, v in arguments.items() if k not in ("frequencies", "pod")}
         check_counts(0, frequencies=arguments["frequencies"])
         self.axes = {axis.name: axis for f in schema.outputs.values() for axis in f.axes}
@@ -57,8 +59,14 @@ class DeepONetOperator(FlatOperator):
         return {**sizes, "frequencies": [0, 4, 8, 16], "pod": [False, True]}
 
     @classmethod
-    def create(cls, schema: Schema, arguments: dict[str, Any], some: Callable[[], Fields]) -> Self:
-        operator = cls(schema, arguments)
+    def create(
+        cls,
+        schema: Schema,
+        arguments: dict[str, Any],
+        some: Callable[[], Fields],
+        revision: int | None = None,
+    ) -> Self:
+        operator = cls(schema, arguments, revision)
         if isinstance(operator.network, _PODNet):
             operator.network.take_basis(targets(schema, some()))
         return operator

@@ -14,8 +14,10 @@ class CNOOperator(GridOperator):
 
     name = "cno"
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         periodic = [axis.periodic for axis in self.axes]
         sizes = self.network_arguments
         self.network = CNO(

@@ -64,8 +64,10 @@ class MLPOperator(FlatOperator):
 
     name = "mlp"
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         self.network = MLP(size_of(schema.inputs), size_of(schema.outputs), **arguments)
 
     @classmethod
@@ -84,8 +86,10 @@ class LinearOperator(FlatOperator):
     name = "linear"
     iterative = False
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         check_counts(0, rank=arguments["rank"])
         self.network = _LowRank(size_of(schema.inputs), arguments["rank"], size_of(schema.outputs))
 
@@ -98,13 +102,19 @@ class LinearOperator(FlatOperator):
         return {"rank": sorted({-(-arguments["rank"] // 2**halvings) for halvings in range(6)})}
 
     @classmethod
-    def create(cls, schema: Schema, arguments: dict[str, Any], some: Callable[[], Fields]) -> Self:
+    def create(
+        cls,
+        schema: Schema,
+        arguments: dict[str, Any],
+        some: Callable[[], Fields],
+        revision: int | None = None,
+    ) -> Self:
         fields = some()
         components = principal_components(readings(schema, fields).numpy(), arguments["rank"])
         mean, weights = ridge(components, targets(schema, fields).numpy())
         found = {"centre": components.mean, "directions": components.directions}
         found |= {"W": weights, "b": mean}
-        operator = cls(schema, {"rank": len(weights)})
+        operator = cls(schema, {"rank": len(weights)}, revision)
         tensors = {name: torch.from_numpy(values).float() for name, values in found.items()}
         operator.network.load_state_dict(tensors, assign=True)
         return operator

@@ -32,8 +32,10 @@ class FNOOperator(GridOperator):
     refines = True
     module: ClassVar[Callable[..., nn.Module]] = FNO
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         sizes, modes = self.network_arguments, []
         wanted, bases, paddings = (
             per_axis(key, sizes[key], len(self.axes)) for key in ("modes", "basis", "padding")

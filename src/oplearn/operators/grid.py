@@ -54,8 +54,10 @@ class GridOperator(Operator):
 
     refines: ClassVar[bool] = False  # whether the network means the same on a finer grid
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         self.axes, self.shape = self.grid_of(schema)
         self.in_channels = sum(field.components for field in schema.inputs.values())
         self.in_channels += arguments["coordinates"] * sum(1 + a.periodic for a in self.axes)

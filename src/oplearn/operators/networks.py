@@ -42,14 +42,16 @@ def default_network(schema: Schema) -> str:
     return "deeponet" if any(field.axes for field in schema.outputs.values()) else "mlp"
 
 
-def outline(kind: type[Operator], schema: Schema, arguments: dict[str, Any]) -> Operator:
+def outline(
+    kind: type[Operator], schema: Schema, arguments: dict[str, Any], revision: int | None = None
+) -> Operator:
     """The operator without memory for its weights, so that absurd sizes are refused at no cost."""
     try:
         for key in ("depth", "blocks"):
             if arguments.get(key, 0) > MAX_LAYERS:
                 raise OplearnError(f"{key} is {arguments[key]}, and the limit is {MAX_LAYERS}.")
         with torch.device("meta"):
-            operator = kind(schema, arguments)
+            operator = kind(schema, arguments, revision)
     except (RuntimeError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise OplearnError(f"Cannot build {kind.name!r} from {arguments}: {cause}") from error

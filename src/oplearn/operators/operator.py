@@ -32,6 +32,7 @@ class Operator(nn.Module):
     Attributes:
         name: Its key in the table of networks and in model files.
         revision: Rises whenever the same arguments and weights would predict something else.
+            The class has the newest, and an operator the one that it was built at.
         iterative: False if `create` finds the weights in closed form.
         recurrent: Whether `step` carries a memory from one frame to the next.
         takes_points: Whether its fields may lie on scattered points.
@@ -40,7 +41,7 @@ class Operator(nn.Module):
     """
 
     name: ClassVar[str]
-    revision: ClassVar[int] = 1
+    revision: int = 1
     iterative: ClassVar[bool] = True
     recurrent: ClassVar[bool] = False
     takes_points: ClassVar[bool] = False
@@ -48,7 +49,9 @@ class Operator(nn.Module):
 
     network: nn.Module
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
         super().__init__()
         if schema.scattered and not self.takes_points:
             raise OplearnError(
@@ -56,6 +59,7 @@ class Operator(nn.Module):
                 "points. Use 'transformer'."
             )
         self.schema, self.arguments = schema, arguments
+        self.revision = revision or type(self).revision
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
@@ -73,9 +77,15 @@ class Operator(nn.Module):
         raise NotImplementedError
 
     @classmethod
-    def create(cls, schema: Schema, arguments: dict[str, Any], some: Callable[[], Fields]) -> Self:
+    def create(
+        cls,
+        schema: Schema,
+        arguments: dict[str, Any],
+        some: Callable[[], Fields],
+        revision: int | None = None,
+    ) -> Self:
         """A new one, ready for training. `some()` gives a bounded set of training samples."""
-        return cls(schema, arguments)
+        return cls(schema, arguments, revision)
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         """One pass of the network: the outputs, on grids of these `shapes`."""

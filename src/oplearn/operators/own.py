@@ -18,8 +18,14 @@ class OwnOperator(GridOperator):
     name = "module"
     may_skip_weights = True
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any], network: nn.Module) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self,
+        schema: Schema,
+        arguments: dict[str, Any],
+        network: nn.Module,
+        revision: int | None = None,
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         for name, entry in network.state_dict(keep_vars=True).items():
             if not isinstance(entry, torch.Tensor) or entry.is_complex() or is_lazy(entry):
                 raise OplearnError(

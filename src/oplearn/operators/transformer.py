@@ -32,8 +32,10 @@ class TransformerOperator(GridOperator):
     refines = True
     takes_points = True
 
-    def __init__(self, schema: Schema, arguments: dict[str, Any]) -> None:
-        super().__init__(schema, arguments)
+    def __init__(
+        self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
+    ) -> None:
+        super().__init__(schema, arguments, revision)
         sizes = self.network_arguments
         check_counts(0, frequencies=(frequencies := sizes.pop("frequencies")))
         dimensions = schema.inputs[POINTS].components if schema.scattered else len(self.axes)

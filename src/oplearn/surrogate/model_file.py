@@ -96,13 +96,13 @@ def _operator(
     if kind is not OwnOperator:
         if own is not None:
             raise OplearnError(f"It holds the built-in network {name!r}, so leave out network=.")
-        return outline(kind, schema, arguments)
+        return outline(kind, schema, arguments, revision)
     if not isinstance(own, nn.Module):
         raise OplearnError(
             "It was trained with your own module, and a file never names code to import. Build "
             "that module again, and call Surrogate.load(path, network=module)."
         )
-    return OwnOperator(schema, arguments, own)
+    return OwnOperator(schema, arguments, own, revision)
 
 
 def _check_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:

@@ -28,7 +28,7 @@ from oplearn.surrogate.model_file import write_model
 from oplearn.training.budget import Budget
 from oplearn.training.loop import train
 from oplearn.training.ranks import ALONE, Ranks
-from oplearn.training.state import Checkpoint, Log
+from oplearn.training.state import CHECKPOINT, Checkpoint, Log
 from oplearn.trust.summary import Summary
 from oplearn.workflows.results import write_results
 from oplearn.workflows.run_folder import RunFolder
@@ -66,8 +66,11 @@ class Run:
     def train(self, folder: RunFolder | None, *, fresh: bool = False) -> Engine:
         """With `fresh`, an earlier run in `folder` is removed, once nothing can be refused."""
         splits, lead = self.splits, self.ranks.from_leader
+        recipe = self.recipe
+        if folder and not fresh and lead(folder.checkpoint.exists):
+            recipe = recipe.resumed(lead(lambda: CHECKPOINT.read(folder.checkpoint)[0]["settings"]))
         with self._seeded():
-            engine = self._untrained()
+            engine = self._untrained(recipe)
             self._announce(engine)
             summary = Summary.learn(splits.training, engine.schema, engine.scalings)
             engine, scored = replace(engine, summary=summary), splits.parts[splits.headline]
@@ -111,7 +114,7 @@ class Run:
     def trial(self, watch: Callable[[float], None]) -> float:
         """Only train, and return the best validation score. `watch` sees each, and may raise."""
         with self._seeded():
-            engine = self._untrained()
+            engine = self._untrained(self.recipe)
             log = self._optimise(engine, None, watch)
         if log.ending == "interrupted":
             raise KeyboardInterrupt
@@ -126,8 +129,8 @@ class Run:
             torch.manual_seed(self.seed % 2**63)
             yield
 
-    def _untrained(self) -> Engine:
-        splits, recipe = self.splits, self.recipe
+    def _untrained(self, recipe: Recipe) -> Engine:
+        splits = self.splits
         schema, kinds = Schema.of(splits.training), {}
         if held := splits.parts.get("validation"):  # a logarithm has to suit its inputs too
             lowest = ranges(held)[0]
@@ -192,6 +195,7 @@ class Run:
         budget = (
             Budget(steps=epochs * batches.per_epoch) if epochs else Budget(seconds=60 * minutes)
         )
+        stored = self.settings | {"revision": engine.operator.revision}
         with progress("Training", show=not self.quiet) as update:
             return train(
                 engine.operator,
@@ -203,7 +207,7 @@ class Run:
                 weight_decay=settings.weight_decay,
                 execution=settings,
                 ranks=self.ranks,
-                checkpoint=Checkpoint(folder.checkpoint, self.settings) if folder else None,
+                checkpoint=Checkpoint(folder.checkpoint, stored) if folder else None,
                 update=update,
             )
 
