@@ -63,11 +63,11 @@ def test_tensors_and_masked_arrays_are_taken_for_what_they_mean():
 def test_a_lazy_field_reads_only_the_samples_that_are_used():
     values, asked = np.arange(50.0).reshape(10, 5), []
 
-    def read(rows):
-        asked.extend(rows)
-        return values[rows]
+    def read(box):
+        asked.extend(range(10)[box[0]])
+        return values[box]
 
-    data = Dataset({"a": LazyArray(read, values.shape, float)})[2:8][::2]
+    data = Dataset({"a": LazyArray(values.shape, values.dtype, read)})[2:8][::2]
     assert not asked
     assert np.array_equal(data.inputs["a"][1:], values[[4, 6]])
     assert asked == [4, 6]
