@@ -80,7 +80,7 @@ def test_refusals(discs, tmp_path, monkeypatch):
     broken.write_bytes(broken.read_bytes()[:700])
     with pytest.raises(OplearnError, match="run2.vtu: it is cut short"):
         oplearn.load(tmp_path / "runs", outputs="u")
-    monkeypatch.setitem(sys.modules, "meshio.vtu", None)
+    monkeypatch.setitem(sys.modules, "pyvista", None)
     with pytest.raises(OplearnError, match=r"pip install 'oplearn\[mesh\]'"):
         oplearn.load(tmp_path / "runs", outputs="u")
 

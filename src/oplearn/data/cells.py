@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, listing
 
-Cells = dict[str, NDArray[np.int64]]  # the points of each cell, by the type's name in meshio
+Cells = dict[str, NDArray[np.int64]]  # the points of each cell, by type: "triangle", "tetra10", ...
 
 # Each type's number of corners, which VTK lists first, and its division into simplices.
 _TYPES = {
@@ -94,4 +94,4 @@ def _checked(kind: str, given: Any, points: int) -> NDArray[np.int64]:
             f"Cells number their points from 0 to {points - 1}, but these run from {rows.min():g} "
             f"to {rows.max():g}. If they count from 1, as in MATLAB, subtract 1."
         )
-    return rows.astype(np.int64)
+    return rows.astype(np.int64, copy=False)

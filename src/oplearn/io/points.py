@@ -18,6 +18,8 @@ USUAL_NAMES = (POINTS, "vertices", "coordinates", "coords", "nodes", "xyz", "xy"
 
 def admit_points(reading: Reading, points: str) -> Reading:
     """The reading with its ragged fields accepted, and those of the mesh itself set aside."""
+    if reading.meshes and points not in reading.fields:  # it chose between nodes and cells
+        points = reading.points
     fields = {name: replace(entry, uneven="") for name, entry in reading.fields.items()}
     for name in fields:
         if name in (points, WEIGHTS, CELLS) or name.startswith(f"{CELLS}/"):

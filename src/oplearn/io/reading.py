@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.data.grid import Axis
+from oplearn.io.mesh import Mesh
 from oplearn.io.runs.origin import Origin
 from oplearn.io.stored import Stored
 
@@ -91,6 +92,8 @@ class Reading:
         notes: What the user is told about how the source was read.
         run_names: The name of each sample's run, if the source has names.
         predicted: Whether oplearn wrote the file as a prediction, so that it is no truth.
+        meshes: The mesh of each sample, if it came from a mesh file. Equal ones are one object.
+        on_cells: Whether the fields lie on the cells of those meshes, and not on their nodes.
     """
 
     place: str
@@ -110,6 +113,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     run_names: list[str] | None = None
     predicted: bool = False
+    meshes: list[Mesh] = field(default_factory=list)
+    on_cells: bool = False
 
     @property
     def names(self) -> set[str]:

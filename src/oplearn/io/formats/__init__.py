@@ -1,4 +1,7 @@
-"""File formats: from bytes to named, unread arrays. A new format is one line in `FORMATS`."""
+"""File formats: from bytes to named, unread arrays. A new format is one line in `FORMATS`.
+
+Meshes are more than named arrays, and have their own table in `vtk_files`.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +10,6 @@ from oplearn.base.errors import OplearnError
 from oplearn.io.formats.file import Contents, File
 from oplearn.io.formats.hdf5 import read_hdf5
 from oplearn.io.formats.matlab import read_mat
-from oplearn.io.formats.meshes import MESH_FORMATS, read_mesh
 from oplearn.io.formats.numpy_files import read_npy, read_npz
 from oplearn.io.formats.torch_files import read_pt
 
@@ -20,12 +22,12 @@ FORMATS: dict[str, Callable[[File], Contents]] = {
     ".npz": read_npz,
     ".pt": read_pt,
     ".pth": read_pt,
-} | dict.fromkeys(MESH_FORMATS, read_mesh)
+}
 
 
 def read_contents(path: Path) -> Contents:
     file = File(path)
-    if file.size == 0:
+    if file.size == 0 and not path.is_dir():
         raise OplearnError(f"Cannot read {file}: it is empty.")
     with file.reading():
         return FORMATS[path.suffix.lower()](file)

@@ -1,5 +1,7 @@
 """What one file holds, whatever its format, and the guards on reading it."""
 
+import errno
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -41,9 +43,13 @@ class File:
         return self._stamp[0]
 
     @contextmanager
-    def reading(self) -> Iterator[Path]:
-        """Yield the path, and turn any failure into a refusal that names the file."""
-        with self._explained():
+    def reading(self, *, decoding: bool = True) -> Iterator[Path]:
+        """Yield the path, and turn any failure into a refusal that names the file.
+
+        Args:
+            decoding: Whether bytes are decoded within, so that a failure points to damage.
+        """
+        with self._explained(decoding):
             if self._current_stamp() != self._stamp:
                 raise OplearnError(f"{self} has changed since it was loaded. Load it again.")
             yield self.path
@@ -53,21 +59,25 @@ class File:
         return status.st_size, status.st_mtime_ns
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, decoding: bool = True) -> Iterator[None]:
         try:
             yield
         except OplearnError:
             raise
         except MemoryError as error:
             raise OplearnError(f"Cannot read {self}: it does not fit in memory.") from error
-        except (FileNotFoundError, PermissionError) as error:
-            raise OplearnError(f"Cannot read {self}: {error.strerror}.") from error
         except Exception as error:  # parsers meet damage with every kind of exception
             cause = str(error).partition("\n")[0] or type(error).__name__
-            raise OplearnError(
-                f"Cannot read {self}: it is cut short, damaged, or not a {self.path.suffix} file "
-                f"({cause})."
-            ) from error
+            code = error.errno if isinstance(error, OSError) else None
+            if code in errno.errorcode and code != errno.EINVAL:  # which a bad offset gives
+                reason = os.strerror(code or 0)
+            elif isinstance(error, NotImplementedError | ImportError):
+                reason = f"it uses a feature that is not supported ({cause})"
+            elif not decoding:
+                reason = f"it opens, but its contents are not arranged as expected ({cause})"
+            else:
+                reason = f"it is cut short, damaged, or not a {self.path.suffix} file ({cause})"
+            raise OplearnError(f"Cannot read {self}: {reason}.") from error
 
 
 @dataclass

@@ -1,51 +1,226 @@
-"""Meshes with fields, through meshio. Values on cells are averaged to the points."""
+"""From the blocks and pieces that VTK reads to one mesh with arrays on its nodes and cells."""
 
-from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
-from oplearn.data.cells import read_cells, to_points
-from oplearn.data.points import CELLS, POINTS
-from oplearn.io.formats.file import Contents, File
-from oplearn.io.stored import held
+from oplearn.io.mesh import (
+    ROUNDING,
+    Mesh,
+    cell_centres,
+    cell_dimensions,
+    connectivity,
+    shared_mesh,
+    unstructured,
+)
 
-# meshio's module for each suffix. Its general reader prints, and ends the process, on an error.
-MESH_FORMATS = {".vtu": "vtu", ".vtk": "vtk", ".xdmf": "xdmf", ".msh": "gmsh", ".ply": "ply"}
+Arrays = dict[str, NDArray[Any]]
+
+GHOSTS = "vtkGhostType"
+# The flags in that array. Older files have vtkGhostLevels, which is zero for a piece's own cells.
+HIDDEN_NODE, HIDDEN_CELL, DUPLICATE_CELL = 2, 32, 1
+ON_BOUNDARY = "its values lie on the boundary's cells. Write it as point data"
+# What VTK's readers and writers add, beside the arrays whose names start with "vtk".
+BOOKKEEPING = {"ElementBlockIds", "QA_Records", "Info_Records", "ispatch", "issurface"}
 
 
-def read_mesh(file: File) -> Contents:
-    module = optional(f"meshio.{MESH_FORMATS[file.path.suffix.lower()]}", "mesh")
-    mesh, contents = module.read(str(file.path)), Contents(file)
-    blocks = defaultdict(list)
-    for index, block in enumerate(mesh.cells):
-        if block.type != "vertex":
-            blocks[block.type].append(index)
+@dataclass
+class Frame:
+    """One time of one run.
 
-    def by_type(arrays: list[Any]) -> dict[str, Any]:
-        return {kind: np.concatenate([arrays[i] for i in some]) for kind, some in blocks.items()}
+    Attributes:
+        on_nodes, on_cells: The fields: one value or one row for each node or cell.
+        constants: The arrays that belong to the whole mesh, which VTK calls field data.
+        left_out: Why each other array is no field.
+    """
 
-    try:
-        if any(kind.startswith("polyhedron") for kind in blocks):
-            raise OplearnError("It has polyhedral cells. Divide them into tetrahedra first.")
-        cells = read_cells(by_type([block.data for block in mesh.cells]), mesh.points)
-    except OplearnError as error:
-        raise OplearnError(f"Cannot read {file}. {error}") from error
-    arrays = {name: np.squeeze(values) for name, values in mesh.field_data.items()}
-    for name, values in mesh.cell_data.items() if cells else ():
-        own = by_type(values)
-        inner, outer = ([own[k] for k in own if (k in cells) == side] for side in (True, False))
-        if any(np.any(one != inner[0][0]) for one in outer) and not np.ptp(np.concatenate(inner)):
-            contents.remarks[name] = (
-                "its values lie on the boundary's cells. Write it as point data"
-            )
+    mesh: Mesh
+    on_nodes: Arrays
+    on_cells: Arrays
+    constants: Arrays = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def frame_of(blocks: Sequence[Any], place: str) -> Frame:
+    """The blocks of the highest dimension as one mesh, without ghost cells."""
+    parts = [part for block in blocks if (part := _frame_of_block(block, place, len(blocks) > 1))]
+    if not parts:
+        raise OplearnError(f"Cannot read {place}: VTK finds no mesh in it.")
+    dimension = max(part.mesh.dimension for part in parts)
+    pieces: list[Frame] = []
+    inner = [part for part in parts if part.mesh.dimension == dimension]
+    if len({part.mesh.geometry.n_points for part in inner}) == 1:  # one may contain the others
+        inner.sort(key=lambda part: -part.mesh.geometry.n_cells)
+    for part in inner:
+        if not any(_absorb(one, part) for one in pieces):
+            pieces.append(part)
+    frame = pieces[0] if len(pieces) == 1 else _appended(pieces)
+    for part in parts:
+        frame.constants = part.constants | frame.constants
+        if part.mesh.dimension < dimension:
+            frame.left_out |= dict.fromkeys([*part.on_nodes, *part.on_cells], ON_BOUNDARY)
+        frame.left_out |= part.left_out
+    for name in [*frame.on_nodes, *frame.on_cells]:
+        frame.left_out.pop(name, None)
+    return frame
+
+
+def _frame_of_block(block: Any, place: str, one_of_many: bool) -> Frame | None:
+    left_out: dict[str, str] = {}
+    on_nodes = _arrays(block.GetPointData(), left_out)
+    on_cells = _arrays(block.GetCellData(), left_out)
+    constants = _arrays(block.GetFieldData(), left_out)
+    for arrays, count in ((on_nodes, block.n_points), (on_cells, block.n_cells)):
+        for name in [name for name, values in arrays.items() if len(values) != count]:
+            left_out[name] = f"it has {len(arrays.pop(name))} values, and the mesh needs {count}"
+    node_flags = on_nodes.get(GHOSTS, np.zeros(block.n_points)).astype(np.uint8)
+    cell_flags = on_cells.get(GHOSTS, np.zeros(block.n_cells)).astype(np.uint8)
+    ghosts = (cell_flags & DUPLICATE_CELL > 0) | (on_cells.get("vtkGhostLevels", 0) > 0)
+    hidden_nodes, hidden_cells = node_flags & HIDDEN_NODE > 0, cell_flags & HIDDEN_CELL > 0
+    on_nodes, on_cells, constants = (
+        {k: v for k, v in arrays.items() if not k.startswith("vtk") and k not in BOOKKEEPING}
+        for arrays in (on_nodes, on_cells, constants)
+    )
+    on_nodes = {name: _blanked(values, hidden_nodes) for name, values in on_nodes.items()}
+    is_grid = any(map(block.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")))
+    if is_grid and not (one_of_many and ghosts.any()):
+        on_cells = {name: _blanked(values, hidden_cells) for name, values in on_cells.items()}
+        return Frame(shared_mesh(block), on_nodes, on_cells, constants, left_out)
+
+    grid = _bare(block)
+    nodes, _ = connectivity(grid)
+    if nodes.size and not (nodes.min() >= 0 and nodes.max() < grid.n_points):
+        raise OplearnError(
+            f"Cannot read {place}: it has {grid.n_points} nodes, but its cells use the numbers "
+            f"{nodes.min()} to {nodes.max()}. They must count from 0."
+        )
+    ghosts = _with_owners(grid, ghosts) if ghosts.any() else ghosts
+    dimensions = cell_dimensions(grid)
+    own, inner = ~(ghosts | hidden_cells), dimensions == dimensions.max(initial=0)
+    for name, values in list(on_cells.items()) if not inner.all() else ():
+        first = values[inner][0]
+        is_blank = np.isnan(values[inner]).all() or (values[inner] == first).all()
+        if is_blank and ((values[~inner] != first) & ~np.isnan(values[~inner])).any():
+            del on_cells[name]
+            left_out[name] = ON_BOUNDARY
+    if not (own & inner).all():
+        if not (own & inner).any():
+            return None
+        grid, kept = _extracted(grid, own & inner)
+        on_nodes = {name: values[kept] for name, values in on_nodes.items()}
+        on_cells = {name: values[own & inner] for name, values in on_cells.items()}
+    mesh = shared_mesh(grid)
+    if not mesh.dimension:  # in a cloud, a cell is a node
+        if np.array_equal(connectivity(grid)[0], np.arange(grid.n_points)):
+            on_nodes = {k: v for k, v in on_cells.items() if len(v) == grid.n_points} | on_nodes
+        on_cells = {}
+    return Frame(mesh, on_nodes, on_cells, constants, left_out)
+
+
+def _arrays(table: Any, left_out: dict[str, str]) -> Arrays:
+    """Copies of the numeric arrays in one of VTK's tables."""
+    to_numpy = optional("vtkmodules.util.numpy_support", "mesh").vtk_to_numpy
+    arrays = {}
+    for index in range(table.GetNumberOfArrays()):
+        array, name = table.GetAbstractArray(index), table.GetArrayName(index)
+        if not name or not array.GetNumberOfTuples():
             continue
-        sizes = to_points(cells, mesh.points)
-        arrays[name] = (to_points(cells, mesh.points, own).T / (sizes + (sizes == 0))).T
-    arrays |= mesh.point_data
-    arrays |= {POINTS: mesh.points} | {f"{CELLS}/{kind}": rows for kind, rows in cells.items()}
-    for name, values in arrays.items():
-        # A tensor at each point is that many components.
-        contents.add(name, held(values.reshape(len(values), -1) if values.ndim > 2 else values))
-    return contents
+        if array.IsA("vtkBitArray"):
+            bits = [array.GetValue(k) for k in range(array.GetNumberOfValues())]
+            values = np.array(bits, np.uint8).reshape(array.GetNumberOfTuples(), -1)
+            arrays[name] = values[:, 0] if values.shape[1] == 1 else values
+        elif array.IsNumeric():
+            arrays[name] = np.array(to_numpy(array))
+        elif not name.startswith(("vtk", "_PYVISTA")):
+            left_out[name] = "text"
+    return arrays
+
+
+def _blanked(values: NDArray[Any], hidden: NDArray[np.bool_]) -> NDArray[Any]:
+    return np.where(hidden, np.nan, values.T).T if hidden.any() else values
+
+
+def _bare(data: Any) -> Any:
+    """The nodes and cells alone, as an unstructured grid."""
+    if data.IsA("vtkUnstructuredGrid"):
+        return data
+    bare = type(data)()
+    bare.CopyStructure(data)
+    bare.clear_data()
+    return unstructured(bare)
+
+
+def _with_owners(grid: Any, ghosts: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The ghost cells, less one copy of each cell that is a ghost in all the pieces that have it.
+
+    A solver that divides the nodes among its ranks, as OpenGeoSys does, writes such cells.
+    """
+    centres = cell_centres(grid)
+    _, first, cell, copies = np.unique(
+        centres, axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
+    ghosts = ghosts.copy()
+    ghosts[first[(copies > 1) & (np.bincount(cell.ravel(), ghosts) == copies)]] = False
+    return ghosts
+
+
+def _extracted(grid: Any, cells: NDArray[np.bool_]) -> tuple[Any, NDArray[Any]]:
+    """The chosen cells in their order, and the numbers of the nodes that they use."""
+    bare = type(grid)()
+    bare.CopyStructure(grid)
+    bare.point_data["node"] = np.arange(grid.n_points)
+    part = bare.extract_cells(np.flatnonzero(cells))
+    return part, np.asarray(part.point_data["node"])
+
+
+def _absorb(whole: Frame, part: Frame) -> bool:
+    """Add the fields of a block that lies on the same nodes and cells, as DOLFINx writes them."""
+    if part.mesh is not whole.mesh:
+        if not np.array_equal(whole.mesh.points, part.mesh.points):
+            return False
+        from scipy.spatial import KDTree
+
+        centres = cell_centres(whole.mesh.geometry)
+        distances, cells = KDTree(centres).query(cell_centres(part.mesh.geometry))
+        if distances.max(initial=0) > ROUNDING * np.ptp(whole.mesh.points, axis=0).max():
+            return False
+        for name, values in part.on_cells.items():
+            part.on_cells[name] = np.full((len(centres), *values.shape[1:]), np.nan)
+            part.on_cells[name][cells] = values
+    for ours, theirs in ((whole.on_nodes, part.on_nodes), (whole.on_cells, part.on_cells)):
+        for name, values in theirs.items():
+            if not np.array_equal(ours.setdefault(name, values), values, equal_nan=True):
+                del ours[name]
+                whole.left_out[name] = "two blocks give it different values on the same mesh"
+    return True
+
+
+def _appended(pieces: Sequence[Frame]) -> Frame:
+    """The pieces as one mesh. A field is NaN on the pieces that lack it."""
+    append = optional("vtkmodules.vtkFiltersCore", "mesh").vtkAppendFilter()
+    for piece in pieces:
+        append.AddInputData(piece.mesh.geometry)
+    append.Update()
+
+    def joined(tables: list[Arrays], counts: list[int]) -> Arrays:
+        rows = {name: values.shape[1:] for table in tables for name, values in table.items()}
+        return {
+            name: np.concatenate(
+                [
+                    table[name] if name in table else np.full((count, *row), np.nan)
+                    for table, count in zip(tables, counts, strict=True)
+                ]
+            )
+            for name, row in rows.items()
+        }
+
+    grids = [piece.mesh.geometry for piece in pieces]
+    return Frame(
+        shared_mesh(optional("pyvista", "mesh").wrap(append.GetOutput())),
+        joined([piece.on_nodes for piece in pieces], [grid.n_points for grid in grids]),
+        joined([piece.on_cells for piece in pieces], [grid.n_cells for grid in grids]),
+    )

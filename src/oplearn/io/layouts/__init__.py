@@ -8,7 +8,6 @@ from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.deepxde import read_deepxde
 from oplearn.io.layouts.groups import read_groups
 from oplearn.io.layouts.li import read_li
-from oplearn.io.layouts.mesh import read_mesh_file
 from oplearn.io.layouts.native import read_native
 from oplearn.io.layouts.neuraloperator import read_neuraloperator
 from oplearn.io.layouts.pdebench import read_pdebench
@@ -20,7 +19,6 @@ from oplearn.io.reading import Reading
 # Each returns None for a file that is not its own. The first to answer wins.
 LAYOUTS: tuple[Callable[[Contents], Reading | None], ...] = (
     read_native,
-    read_mesh_file,
     read_well,
     read_pdebench,
     read_poseidon,
@@ -33,6 +31,6 @@ LAYOUTS: tuple[Callable[[Contents], Reading | None], ...] = (
 
 def read_file(path: Path) -> Reading:
     contents = read_contents(path)
-    with contents.file.reading():
+    with contents.file.reading(decoding=False):
         known = next(filter(None, (read(contents) for read in LAYOUTS)), None)
         return known or read_plain(contents)

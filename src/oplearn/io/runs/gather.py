@@ -1,5 +1,6 @@
 """From a source to one reading, in which every field has a sample axis."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +12,21 @@ from oplearn.data.describe import Axes
 from oplearn.io.formats.file import BARE
 from oplearn.io.layouts import read_file
 from oplearn.io.reading import Labelled, Reading
+from oplearn.io.runs.meshes import read_meshes
+from oplearn.io.runs.names import bare_names, run_names, without_numbers
 from oplearn.io.runs.origin import Origin
 from oplearn.io.runs.sample_axis import both_readings, is_stacked, second_thoughts
 from oplearn.io.runs.series import add_sample_axis, join
 from oplearn.io.runs.sources import (
     TABLE,
+    Files,
     Source,
-    bare_names,
-    find_files,
+    is_mesh_file,
+    list_files,
+    meshes_in_memory,
     source_name,
-    without_numbers,
 )
+from oplearn.io.runs.times import last_frames
 from oplearn.io.tables.rows import match_rows, runs_named_by
 from oplearn.io.tables.table import read_table
 
@@ -34,39 +39,83 @@ def gather(
     only: bool = False,
     for_model: bool = False,
     points: str | None = None,
+    outputs: Collection[str] = (),
+    frames: bool = False,
 ) -> Reading:
-    """Files with the same fields follow one another; files with other fields stand side by side.
+    """All runs of a source, as one reading.
+
+    Files with the same fields follow one another; files with other fields stand side by side.
 
     Args:
         wanted: The names of fields that will be used.
         only: Whether no others will be.
         for_model: Whether those are a model's names, which the files may spell otherwise.
-        points: The array of coordinates, if the fields lie on points.
+        points: The array of coordinates, if the fields lie on points. For mesh files, "nodes" or
+            "cells" says where the fields are to lie.
+        outputs: The names of the outputs. If those lie on a mesh's cells, all fields do.
+        frames: Whether mesh files give their series in time, and not only its last frame.
     """
-    paths = find_files(source)
-    readings = {path: read_file(path) for path in paths if path.suffix.lower() != TABLE}
+    files = list_files(source)
+    tables = [path for path in files.paths if path.suffix.lower() == TABLE]
+    mesh_files = [path for path in files.paths if is_mesh_file(path)]
+    others = {*tables, *mesh_files}
+    readings = {path: read_file(path) for path in files.paths if path not in others}
     _name_bare_arrays(readings, wanted, for_model)
     if for_model:
         _rename_test_fields(list(readings.values()), wanted)
+    meshes = read_meshes(
+        mesh_files,
+        meshes_in_memory(source),
+        run_folders=files.run_folders,
+        wanted=wanted,
+        deciding=outputs or (wanted if only and not for_model else ()),
+        points=points,
+    )
     families = _families(readings)
     for family in families if points else ():
         _read_as_points(family, str(points))
-    axes = None if points or any(reading.points for reading in readings.values()) else axes
-    parts = [_stack(family, axes, wanted if only else ()) for family in families]
+    if points or any(reading.points for reading in [*readings.values(), *meshes]):
+        axes = None
+    parts = []
+    if meshes:
+        series = join([add_sample_axis(run, stacked=False) for run in meshes])
+        parts.append(series if frames else last_frames(series))
+    path_of = {id(reading): path for path, reading in readings.items()}
+    for family in families:
+        part = _stack(family, axes, wanted if only else ())
+        if not part.run_names and _one_run_each(part, family):
+            paths = [path_of[id(reading)] for reading in family]
+            part.run_names = run_names(paths, files.run_folders)
+        parts.append(part)
 
-    tables = [path for path in paths if path not in readings]
     runs = _main_origin(parts)
-    for path in tables:
+    own_tables = _tables_of_runs(tables, files)
+    if own_tables:
+        reason = f"a table in the folder of one run ({len(own_tables)} in all)"
+        parts.append(Reading("", remarks={str(next(iter(own_tables))): reason}))
+    for path in (path for path in tables if path not in own_tables):
         try:
             table = read_table(path)
             parts.append(match_rows(table, runs))
             runs = runs or runs_named_by(table)
         except OplearnError as error:
-            if len(paths) == 1:
+            if len(files.paths) == 1 and not meshes:
                 raise
             # A folder may hold a log or a summary, which matters only if it is asked for.
             parts.append(Reading(str(path), faults={str(path): str(error)}))
     return _side_by_side(parts, source_name(source))
+
+
+def _one_run_each(joined: Reading, family: Sequence[Reading]) -> bool:
+    """Whether each file is one run, and holds neither a stack nor groups."""
+    places = tuple(reading.place for reading in family)
+    origin = next(iter(joined.origins.values()), None)
+    return origin is not None and origin.counts is None and origin.places == places
+
+
+def _tables_of_runs(tables: Sequence[Path], files: Files) -> dict[Path, None]:
+    """The tables that lie in the folder of a single run, in their order."""
+    return dict.fromkeys(path for path in tables if path.parent in files.run_folders)
 
 
 def _name_bare_arrays(
@@ -110,9 +159,16 @@ def _families(readings: dict[Path, Reading]) -> list[list[Reading]]:
         )
 
     families: dict[Path, list[Reading]] = {}
+    # Only a family with one of a file's names can be related to it, unless the file has none.
+    holders: dict[str, list[Path]] = defaultdict(list)
+    order = {path: place for place, path in enumerate(readings)}
     for path, reading in readings.items():
-        first = next((first for first in families if related(first, path)), path)
+        near = {first for name in reading.names for first in holders[name]}
+        candidates = sorted(near, key=order.__getitem__) if reading.names else families
+        first = next((first for first in candidates if related(first, path)), path)
         families.setdefault(first, []).append(reading)
+        for name in reading.names if first == path else ():
+            holders[name].append(path)
     return list(families.values())
 
 
@@ -159,6 +215,11 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
     for part in parts:
         whole.doubt, whole.points = whole.doubt or part.doubt, whole.points or part.points
         whole.trajectories |= part.trajectories
+        whole.predicted |= part.predicted
+        whole.on_cells |= part.on_cells
+        whole.meshes = whole.meshes or part.meshes
+        whole.curvilinear = whole.curvilinear or part.curvilinear
+        whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.faults |= part.faults
         whole.remarks |= part.remarks
         for name, entry in part.fields.items():
@@ -171,9 +232,18 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
                     "whose other fields differ. Leave one of them out, or rename the field."
                 )
     whole.fields = {name: entry for name, entry in whole.fields.items() if name not in whole.faults}
+    whole.run_names = _main_names(parts)
     if len(known) == 1 and _has_more_data(whole, known[0]):
         whole.inputs = whole.outputs = None  # on which side do the other fields belong?
     return whole
+
+
+def _main_names(parts: Sequence[Reading]) -> list[str] | None:
+    """The names of the runs, if they fit the samples of the largest field."""
+    entries = [entry for part in parts for entry in part.data_fields().values()]
+    count = max(entries, key=lambda entry: entry.values.size).count if entries else 0
+    named = (part.run_names for part in parts if part.run_names)
+    return next((names for names in named if len(names) == count), None)
 
 
 def _equal_scalars(a: Labelled, b: Labelled) -> bool:

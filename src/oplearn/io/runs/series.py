@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.grid import Axis
-from oplearn.data.points import CELLS
+from oplearn.data.points import CELLS, POINTS, WEIGHTS
 from oplearn.io.reading import Geometry, Labelled, Reading
 from oplearn.io.runs.origin import Origin
 from oplearn.io.stored import concatenate, held
@@ -44,7 +45,20 @@ def add_sample_axis(
 
 def join(readings: Sequence[Reading]) -> Reading:
     """The samples of all readings. A field on which they disagree becomes a fault."""
-    joined = replace(readings[0], fields={}, origins={}, faults={}, remarks={})
+    joined = replace(
+        readings[0],
+        fields={},
+        origins={},
+        faults={},
+        remarks={},
+        notes=list(dict.fromkeys(note for reading in readings for note in reading.notes)),
+        predicted=any(reading.predicted for reading in readings),
+        meshes=[mesh for reading in readings for mesh in reading.meshes],
+        run_names=[name for reading in readings for name in reading.run_names or ()],
+    )
+    if not all(reading.run_names for reading in readings):
+        joined.run_names = None
+    one_mesh = len(set(joined.meshes)) == 1 and len(joined.meshes) == len(readings)
     for reading in readings[::-1]:
         joined.faults |= reading.faults
         joined.remarks |= reading.remarks
@@ -54,7 +68,11 @@ def join(readings: Sequence[Reading]) -> Reading:
         if name in joined.faults:
             continue
         entries = [reading.fields[name] for reading in readings if name in reading.fields]
-        if name.startswith(f"{CELLS}/") and joined.points:  # a mesh need not have every type
+        if one_mesh and _is_of_mesh(name, readings[0]):
+            values = entries[0].values.take(0, 0).repeat(0, len(readings))
+            joined.fields[name] = replace(entries[0], values=values)
+            joined.origins[name] = Origin(tuple(reading.place for reading in readings))
+        elif name.startswith(f"{CELLS}/") and joined.points:  # a mesh need not have every type
             none = held(np.zeros((1, 0, entries[0].values.shape[-1]), int))
             entries = [reading.fields.get(name, Labelled(none)) for reading in readings]
             joined.fields[name] = _ragged(entries, "")
@@ -64,11 +82,27 @@ def join(readings: Sequence[Reading]) -> Reading:
         else:
             uneven = _difference(name, "shape", readings)
             ragged = uneven or any(entry.parts for entry in entries)
-            joined.fields[name] = _ragged(entries, uneven) if ragged else _joined_field(entries)
+            field = _ragged(entries, uneven) if ragged else _joined_field(entries)
+            warning = next((entry.caution for entry in entries if entry.caution), "")
+            joined.fields[name] = replace(field, times=_times(entries), caution=warning)
             joined.origins[name] = _joined_origin([reading.origins[name] for reading in readings])
     if len(readings) > 1:
         _check_counts(joined, readings)
     return joined
+
+
+def _is_of_mesh(name: str, reading: Reading) -> bool:
+    """Whether the mesh alone determines this field. Weights that a file states have labels."""
+    own = name in (POINTS, WEIGHTS) or name.startswith(f"{CELLS}/")
+    return name in reading.curvilinear.values() or (own and not reading.fields[name].labels)
+
+
+def _times(entries: Sequence[Labelled]) -> tuple[NDArray[np.float64], ...]:
+    """The times of each sample, if all have them."""
+    if not all(entry.times for entry in entries):
+        return ()
+    each = (e.times * e.count if len(e.times) == 1 else e.times for e in entries)
+    return tuple(times for some in each for times in some)
 
 
 def _sample_count(reading: Reading, wanted: Collection[str]) -> int:
@@ -106,7 +140,16 @@ def _ragged(entries: Sequence[Labelled], uneven: str) -> Labelled:
     parts = tuple(part for entry in entries for part in entry.parts or [entry.values])
     remedy = " If they lie on meshes, name the coordinates with points= (--points)."
     joined = Labelled.ragged(parts, entries[0].unit, uneven and uneven + remedy)
-    return replace(joined, aside=entries[0].aside if all(e.aside for e in entries) else "")
+    first, labels = entries[0], entries[0].labels
+    joined = replace(joined, aside=first.aside if all(e.aside for e in entries) else "")
+    if labels is None or any(entry.labels != labels for entry in entries):
+        return joined
+    geometry = tuple(map(_agreed, *(entry.geometry_by_axis() for entry in entries)))
+    lengths = zip(labels, *(part.shape[1:] for part in parts), strict=True)
+    if (differing := {label for label, *each in lengths if len(set(each)) > 1}) == {"t"}:
+        joined = replace(joined, uneven="")  # runs need not be equally long
+    geometry = tuple(None if k in differing else g for k, g in zip(labels, geometry, strict=True))
+    return replace(joined, labels=labels, geometry=geometry, evolves=first.evolves)
 
 
 def _joined_field(entries: Sequence[Labelled]) -> Labelled:

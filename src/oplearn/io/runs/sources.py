@@ -1,94 +1,159 @@
-"""From paths, folders and globs to files, and from file names to the names of bare arrays."""
+"""From paths, folders and globs to the files that hold the runs."""
 
 import glob
 import os
-import re
+import sys
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.base.files import PathLike
 from oplearn.io.formats import FORMATS
+from oplearn.io.formats.mesh_index import PARALLEL, SERIES, is_openfoam_case, listed_files, normal
+from oplearn.io.formats.vtk_files import MESH_FORMATS
+from oplearn.io.runs.names import natural_order, without_numbers
 
+# A source may also be, or list, PyVista meshes.
 Source = PathLike | Sequence[PathLike]
 
 TABLE = ".csv"
-SUFFIXES = sorted([*FORMATS, TABLE])
+SUFFIXES = sorted([*FORMATS, *MESH_FORMATS, TABLE])
+KNOWN_FORMATS = f"{', '.join(SUFFIXES)}, and OpenFOAM case folders"
+
+
+@dataclass
+class Files:
+    """The files of a source, each once: in the order given, in natural order within a folder.
+
+    Attributes:
+        paths: The files to read. A .zarr folder and an OpenFOAM case count as files.
+        parts: The files that those list, such as the frames of a .pvd file.
+        run_folders: The subfolders that hold one run each.
+    """
+
+    paths: list[Path] = field(default_factory=list)
+    parts: set[Path] = field(default_factory=set)
+    run_folders: set[Path] = field(default_factory=set)
 
 
 def as_paths(source: Source) -> list[str]:
-    entries = list(source) if isinstance(source, list | tuple) else [source]
+    """The entries of a source, without the meshes in memory."""
+    entries = [entry for entry in _entries(source) if not _is_pyvista(entry)]
     paths = [os.fspath(entry) for entry in entries if isinstance(entry, str | os.PathLike)]
-    if not paths or len(paths) < len(entries) or "" in paths:
+    if not _entries(source) or len(paths) < len(entries) or "" in paths:
         raise OplearnError(f"A source is a path, a folder, a glob or a list of them: {source!r}.")
     return paths
 
 
-def find_files(source: Source) -> list[Path]:
-    """Each file once: in the order given, and in natural order within a folder or glob."""
-    try:
-        files = [file for path in as_paths(source) for file in _expand(Path(path).expanduser())]
-    except OSError as error:
-        raise OplearnError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    return list({os.path.normpath(file.absolute()): file for file in files}.values())
+def meshes_in_memory(source: Source) -> list[Any]:
+    return [entry for entry in _entries(source) if _is_pyvista(entry)]
 
 
 def source_name(source: Source) -> str:
-    return listing(as_paths(source), 3)
+    return listing(["the given mesh"] * bool(meshes_in_memory(source)) + as_paths(source), 3)
 
 
-def natural_order(name: PathLike) -> list[str | int]:
-    """A sort key that puts run2 before run10."""
-    parts = re.split(r"(\d+)", os.fspath(name))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+def list_files(source: Source) -> Files:
+    files = Files()
+    try:
+        found = [
+            file
+            for path in as_paths(source)
+            for file in _expand(Path(path).expanduser(), files.run_folders)
+        ]
+        by_path = {normal(file): file for file in _with_whole_runs(found)}
+    except OSError as error:
+        raise OplearnError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    files.parts = {part for path in by_path.values() for part in listed_files(path)}
+    files.paths = [file for path, file in by_path.items() if path not in files.parts]
+    if by_path and not files.paths:
+        raise OplearnError(f"The files of {source_name(source)} only list one another.")
+    return files
 
 
-def without_numbers(name: str) -> str:
-    """What the names of numbered runs share: `k` of `k_007`."""
-    return re.sub(r"[-_. ]*\d+", "", name).strip("-_. ")
+def find_files(source: Source) -> list[Path]:
+    """Every file that is read for a source."""
+    files = list_files(source)
+    return [*files.paths, *sorted(files.parts)]
 
 
-def bare_names(paths: Sequence[Path], wanted: Collection[str]) -> list[str]:
-    """A name for the one array of each file: its stem, or what a numbered series shares."""
-    shared = [without_numbers(path.stem) for path in paths]
-    counts = Counter(shared)
-    # inputs/run1.npy beside outputs/run1.npy: only the folders tell the fields apart.
-    folders = [without_numbers(path.absolute().parent.name) for path in paths]
-    by_folder = len(counts) == 1 < len(set(folders)) and shared[0] not in wanted
-
-    def name(path: Path, series: str, folder: str) -> str:
-        # u0.npy and u1.npy are more likely two fields than two runs.
-        numbered = series != path.stem and (counts[series] > 2 or (series or folder) in wanted)
-        if path.stem in wanted or not numbered:
-            return path.stem
-        return (folder if by_folder else series or folder) or "values"
-
-    return list(map(name, paths, shared, folders))
+def is_mesh_file(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in MESH_FORMATS or (suffix != ".zarr" and path.is_dir())
 
 
-def _expand(path: Path) -> list[Path]:
-    if path.is_file():
-        if path.suffix.lower() not in SUFFIXES:
-            raise OplearnError(f"Cannot read {path}: the known formats are {listing(SUFFIXES)}.")
+def _entries(source: Source) -> list[Any]:
+    return list(source) if isinstance(source, list | tuple) else [source]
+
+
+def _is_pyvista(entry: object) -> bool:
+    return isinstance(entry, getattr(sys.modules.get("pyvista"), "DataObject", ()))
+
+
+def _expand(path: Path, run_folders: set[Path]) -> list[Path]:
+    if path.is_file() or (path.is_dir() and _is_data(path)):
+        if not _is_data(path):
+            raise OplearnError(f"Cannot read {path}: the known formats are {KNOWN_FORMATS}.")
         return [path]
     if path.is_dir():
         found = list(path.iterdir())
+        files = _data_among(found)
+        if all(file.suffix.lower() == TABLE for file in files):
+            within = _runs_in_subfolders(found)
+            run_folders.update(file.parent for file in within)
+            files += within
     else:
         found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
         if not found:
             raise OplearnError(f"There is no file or folder {path}.")
-        found += [file for match in found if match.is_dir() for file in match.iterdir()]
-    files = [
-        file
-        for file in found
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir()
-    ]
-    # An .xdmf file keeps its arrays in the .h5 file beside it.
-    heavy = {file.with_suffix(".h5") for file in files if file.suffix == ".xdmf"}
-    files = [file for file in files if file not in heavy]
+        folders = [match for match in found if match.is_dir() and not _is_data(match)]
+        series = (f for folder in folders for f in folder.iterdir() if f.suffix.lower() in SERIES)
+        run_folders.update(file.parent for file in series)
+        found += [file for folder in folders for file in folder.iterdir()]
+        files = _data_among(found)
     if not files:
         deeper = any(entry.is_dir() for entry in found)
         hint = f" To read the folders within it, use '{path / '*'}'." if deeper else ""
-        raise OplearnError(f"{path} has no file of a known format ({listing(SUFFIXES)}).{hint}")
+        raise OplearnError(f"{path} has no file of a known format ({KNOWN_FORMATS}).{hint}")
     return sorted(files, key=natural_order)
+
+
+def _is_data(path: Path) -> bool:
+    if path.is_dir():
+        return path.suffix.lower() == ".zarr" or is_openfoam_case(path)
+    return path.suffix.lower() in SUFFIXES
+
+
+def _data_among(paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if not path.name.startswith(".") and _is_data(path)]
+
+
+def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:
+    """The files of the subfolders, if each of those is one run."""
+    folders = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
+    held = {folder: _data_among(list(folder.iterdir())) for folder in folders}
+    held = {k: files for k, files in held.items() if any(f.suffix.lower() != TABLE for f in files)}
+    # Numbered folders are runs. Those beside them, such as that of a fit, are not.
+    numbered = [folder for folder in held if without_numbers(folder.name) != folder.name]
+    runs = numbered or [folder for folder in held if any(map(is_mesh_file, held[folder]))]
+    for folder in runs:
+        arrays = [f for f in held[folder] if f.suffix.lower() in FORMATS]
+        kinds = Counter((without_numbers(file.stem), file.suffix) for file in arrays)
+        if max(kinds.values(), default=0) > 2 and not any(map(is_mesh_file, held[folder])):
+            return []  # a batch of runs
+    return [file for folder in runs for file in held[folder]]
+
+
+def _with_whole_runs(files: Sequence[Path]) -> list[Path]:
+    """The files, with the whole run in place of a part: for the pieces of a parallel run that a
+    glob such as *.vtu finds, and for the .foam file that marks a case."""
+    given, whole = {normal(file) for file in files}, {}
+    suffixes = {f".p{file.suffix.lower()[1:]}" for file in files} & set(PARALLEL)
+    for folder in {file.parent for file in files} if suffixes else ():
+        for index in (index for suffix in suffixes for index in folder.glob(f"*{suffix}")):
+            if len(pieces := listed_files(index) & given) > 1:
+                whole |= dict.fromkeys(pieces, index)
+    return [f.parent if f.suffix.lower() == ".foam" else whole.get(normal(f), f) for f in files]

@@ -1,0 +1,208 @@
+"""Gmsh's .msh files of versions 2 and 4.1, as text or binary, in which values go by tag."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oplearn.base.errors import OplearnError, optional
+from oplearn.io.formats.file import File
+
+_HEXAHEDRON_20 = [*range(9), 11, 13, 9, 16, 18, 19, 17, 10, 12, 14, 15]
+# For each of Gmsh's element types: VTK's type, and the nodes in VTK's order.
+_ELEMENTS: dict[int, tuple[int, Any]] = {
+    15: (1, range(1)),
+    1: (3, range(2)),
+    2: (5, range(3)),
+    3: (9, range(4)),
+    4: (10, range(4)),
+    5: (12, range(8)),
+    6: (13, range(6)),
+    7: (14, range(5)),
+    8: (21, range(3)),
+    9: (22, range(6)),
+    10: (28, range(9)),
+    11: (24, [*range(8), 9, 8]),
+    12: (29, [*_HEXAHEDRON_20, 22, 23, 21, 24, 20, 25, 26]),
+    16: (23, range(8)),
+    17: (25, _HEXAHEDRON_20),
+    18: (26, [*range(7), 9, 7, 12, 14, 13, 8, 10, 11]),
+    19: (27, [*range(6), 8, 10, 6, 7, 9, 11, 12]),
+    **{kind: (68, range(nodes)) for kind, nodes in {26: 4, 27: 5, 28: 6}.items()},
+    **{kind: (69, range(nodes)) for kind, nodes in {21: 10, 23: 15, 25: 21}.items()},
+}
+_SECTION = re.compile(rb"^\$(\w+)[ \r]*\n(.*?)\$End\1", re.DOTALL | re.MULTILINE)
+PHYSICAL = "gmsh:physical"
+
+
+class _Elements(NamedTuple):
+    kind: int
+    tags: NDArray[Any]
+    nodes: NDArray[Any]
+    groups: NDArray[Any]
+
+
+class _Numbers:
+    """The numbers of one section, which are taken from its start. Types are as in `struct`."""
+
+    def __init__(self, content: bytes, *, binary: bool) -> None:
+        self.binary, self._start = binary, 0
+        self._content: Any = content if binary else np.array(content.split(), float)
+
+    def take(self, kind: str, count: int = 1) -> NDArray[Any]:
+        return self.table(count, (kind, 1))[0][:, 0]
+
+    def table(self, rows: int, *columns: tuple[str, int]) -> list[NDArray[Any]]:
+        """Rows of mixed types, as one array for each (type, width)."""
+        if self.binary:
+            row = np.dtype([("", f"<{kind}", (width,)) for kind, width in columns])
+            records = np.frombuffer(self._content, row, rows, self._start)
+            self._start += records.nbytes
+            parts = [records[name] for name in row.names or ()]
+        else:
+            ends = np.cumsum([width for _, width in columns])
+            block = self._content[self._start : self._start + rows * ends[-1]]
+            self._start += len(block)
+            parts = np.split(block.reshape(rows, ends[-1]), ends[:-1], axis=1)
+        kinds = [float if kind == "d" else np.int64 for kind, _ in columns]
+        return [part.astype(kind) for part, kind in zip(parts, kinds, strict=True)]
+
+
+def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any]]:
+    """The times in the file, and a function from a frame's number to its PyVista mesh."""
+    content = file.path.read_bytes()
+    sections = _SECTION.findall(content)
+    named = dict(sections)
+    if not {b"MeshFormat", b"Nodes", b"Elements"} <= named.keys():
+        raise OplearnError(f"Cannot read {file}: it is no Gmsh file with nodes and elements.")
+    if not content.rstrip().endswith(b"$End" + sections[-1][0]):
+        raise OplearnError(f"Cannot read {file}: it is cut short, within its last section.")
+    version, encoding = named[b"MeshFormat"].split()[:2]
+    binary = encoding == b"1"
+    try:
+        if version.startswith(b"2"):
+            tags, points, elements = _version_2(named, binary)
+        elif version == b"4.1" and b"PartitionedEntities" not in named:
+            tags, points, elements = _version_4(named, binary)
+        else:
+            raise OplearnError("Save it as version 4.1 or 2.2, without partitions.")
+        grid, cell_tags = _grid(tags, points, elements)
+        steps = _steps(sections, binary, {b"NodeData": tags, b"ElementData": cell_tags})
+    except OplearnError as error:
+        raise OplearnError(f"Cannot read {file}. {error}") from error
+    changing = [by_step for by_step in steps.values() if len(by_step) > 1]
+    moments = sorted({moment for by_step in changing for moment in by_step})
+    times = [time for time, _ in moments]
+    if len(set(times)) < len(times):  # the steps were given no times
+        times = [float(step) for _, step in moments]
+
+    def frame(number: int) -> Any:
+        mesh = grid.copy(deep=False)
+        for (section, name), by_step in steps.items():
+            moment = moments[number] if len(by_step) > 1 else next(iter(by_step))
+            if moment in by_step:
+                arrays = mesh.point_data if section == b"NodeData" else mesh.cell_data
+                arrays[name] = by_step[moment]
+        return mesh
+
+    return times, frame
+
+
+def _version_2(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[_Elements]]:
+    count, rest = named[b"Nodes"].split(b"\n", 1)
+    tags, points = _Numbers(rest, binary=binary).table(int(count), ("i", 1), ("d", 3))
+    count, rest = named[b"Elements"].split(b"\n", 1)
+    rows: dict[tuple[int, int], list[Any]] = {}
+    if binary:
+        numbers, left = _Numbers(rest, binary=True), int(count)
+        while left > 0:
+            kind, some, labels = numbers.take("i", 3)
+            width = 1 + labels + len(_element(kind)[1])
+            rows.setdefault((kind, labels), []).extend(numbers.table(some, ("i", width))[0])
+            left -= some
+    else:
+        for line in rest.strip().splitlines():
+            tag, kind, labels, *others = map(int, line.split())
+            rows.setdefault((kind, labels), []).append([tag, *others])
+    elements = []
+    for (kind, labels), block in zip(rows, map(np.array, rows.values()), strict=True):
+        # An element is listed once for each physical group that has it.
+        block = block[np.sort(np.unique(block[:, 1 + labels :], return_index=True, axis=0)[1])]
+        groups = block[:, 1] * (labels > 0)
+        elements.append(_Elements(kind, block[:, 0], block[:, 1 + labels :], groups))
+    return tags[:, 0], points, elements
+
+
+def _version_4(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[_Elements]]:
+    groups = {}
+    if b"Entities" in named:
+        numbers = _Numbers(named[b"Entities"], binary=binary)
+        for dimension, count in enumerate(numbers.take("Q", 4)):
+            for _ in range(count):
+                (entity,), _ = numbers.take("i"), numbers.take("d", 6 if dimension else 3)
+                groups[dimension, entity] = [*numbers.take("i", numbers.take("Q")[0]), 0][0]
+                if dimension:
+                    numbers.take("i", numbers.take("Q")[0])  # its boundary
+    numbers, tags, points = _Numbers(named[b"Nodes"], binary=binary), [], []
+    for _ in range(numbers.take("Q", 4)[0]):
+        (dimension, _, parametric), (count,) = numbers.take("i", 3), numbers.take("Q")
+        tags.append(numbers.take("Q", count))
+        points.append(numbers.table(count, ("d", 3 + dimension * parametric))[0][:, :3])
+    numbers, elements = _Numbers(named[b"Elements"], binary=binary), []
+    for _ in range(numbers.take("Q", 4)[0]):
+        (dimension, entity, kind), (count,) = numbers.take("i", 3), numbers.take("Q")
+        own, nodes = numbers.table(count, ("Q", 1), ("Q", len(_element(kind)[1])))
+        group = np.full(count, groups.get((dimension, entity), 0))
+        elements.append(_Elements(kind, own[:, 0], nodes, group))
+    return np.concatenate(tags), np.concatenate(points), elements
+
+
+def _element(kind: int) -> tuple[int, Any]:
+    if kind not in _ELEMENTS:
+        raise OplearnError(f"Its elements of type {kind} are not supported. Export it as .vtk.")
+    return _ELEMENTS[kind]
+
+
+def _grid(tags: Any, points: Any, elements: list[_Elements]) -> tuple[Any, NDArray[Any]]:
+    """The mesh, and the tag of each of its cells."""
+    cells, types = [], []
+    for block in elements:
+        number, order = _element(block.kind)
+        nodes = _positions(block.nodes[:, order], tags)
+        cells.append(np.insert(nodes, 0, len(order), axis=1).ravel())
+        types.append(np.full(len(nodes), number, np.uint8))
+    pyvista = optional("pyvista", "mesh")
+    grid = pyvista.UnstructuredGrid(np.concatenate(cells), np.concatenate(types), points)
+    if (groups := np.concatenate([block.groups for block in elements])).any():
+        grid.cell_data[PHYSICAL] = groups
+    return grid, np.concatenate([block.tags for block in elements])
+
+
+def _positions(wanted: NDArray[Any], tags: NDArray[Any]) -> NDArray[Any]:
+    order = np.argsort(tags)
+    found = order[np.searchsorted(tags, wanted, sorter=order).clip(max=len(tags) - 1)]
+    if (unknown := wanted[tags[found] != wanted]).size:
+        raise OplearnError(f"It uses the tag {unknown[0]}, which it does not define.")
+    return found
+
+
+def _steps(
+    sections: list[tuple[bytes, bytes]], binary: bool, tags: dict[bytes, NDArray[Any]]
+) -> dict[tuple[bytes, str], dict[tuple[float, int], NDArray[Any]]]:
+    """Each field's values by time and step. Nodes and elements without a value have NaN."""
+    steps: dict[tuple[bytes, str], dict[tuple[float, int], NDArray[Any]]] = {}
+    for section, rest in (pair for pair in sections if pair[0] in tags):
+        header = []
+        for _ in ("texts", "reals", "integers"):
+            count, rest = rest.split(b"\n", 1)
+            *lines, rest = rest.split(b"\n", int(count))
+            header.append(lines)
+        name, time = header[0][0].decode().strip().strip('"'), float([*header[1], b"0"][0])
+        step, components, rows = map(int, header[2][:3])
+        own, values = _Numbers(rest, binary=binary).table(rows, ("i", 1), ("d", components))
+        blank = np.full((len(tags[section]), components), np.nan)
+        field = steps.setdefault((section, name), {}).setdefault((time, step), blank)
+        field[_positions(own[:, 0], tags[section])] = values
+    return steps

@@ -1,0 +1,103 @@
+"""One run on a mesh: its last frame in memory, and the earlier ones unread."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oplearn.base.errors import OplearnError
+from oplearn.data.lazy import Box, LazyArray, held
+from oplearn.io.formats.meshes import Arrays, Frame, frame_of
+from oplearn.io.formats.vtk_files import Series
+from oplearn.io.mesh import Mesh
+
+# The field data with which solvers stamp a file with its time or step.
+TIME_STAMPS = ("TimeValue", "TIME", "Time", "time")
+STEP_STAMPS = ("CYCLE",)
+
+
+@dataclass(frozen=True)
+class MeshField:
+    """Values of shape ([frames], nodes or cells, [components]), and the frames' times if any."""
+
+    values: LazyArray
+    times: NDArray[np.float64] | None = None
+
+
+@dataclass
+class MeshRun:
+    """The fields of one run.
+
+    Attributes:
+        path: Its file or case folder; None for a mesh in memory.
+        constants, left_out: As in `Frame`.
+    """
+
+    place: str
+    path: Path | None
+    mesh: Mesh
+    on_nodes: dict[str, MeshField]
+    on_cells: dict[str, MeshField]
+    constants: Arrays = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.on_nodes, *self.on_cells}
+
+
+def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
+    """The run on the mesh of the series' last frame."""
+    times = np.array(series.times, np.float64)
+    last = frame_of(next(series.read([max(len(times) - 1, 0)])), place)
+    run = MeshRun(place, path, last.mesh, {}, {}, last.constants, last.left_out)
+
+    def frames(numbers: Iterable[int]) -> Iterator[Frame]:
+        numbers = list(numbers)
+        unread = series.read(number for number in numbers if number < len(times) - 1)
+        for number in numbers:
+            frame = frame_of(next(unread), place) if number < len(times) - 1 else last
+            if frame.mesh is not last.mesh:
+                raise OplearnError(
+                    f"The mesh of {place} at time {times[number]:g} is not that at time "
+                    f"{times[-1]:g}. A trajectory needs one mesh: resample the frames to it."
+                )
+            yield frame
+
+    def read(table: str, name: str, box: Box) -> NDArray[Any]:
+        numbers, block = range(len(times))[box[0]], []
+        for number, frame in zip(numbers, frames(numbers), strict=True):
+            values = getattr(frame, table).get(name)
+            if values is None or values.shape != getattr(last, table)[name].shape:
+                raise OplearnError(
+                    f"{place} has no {name!r} at time {times[number]:g} like that at its end."
+                )
+            block.append(values[box[1:]])
+        return np.array(block, getattr(last, table)[name].dtype)
+
+    # A solver may write its given fields once, with the first frame. If that frame cannot be
+    # read, the error comes when it is needed.
+    first = last
+    if len(times) > 1:
+        with suppress(OplearnError):
+            (first,) = frames([0])
+    for table in ("on_nodes", "on_cells"):
+        fields = {name: MeshField(held(values)) for name, values in getattr(first, table).items()}
+        for name, values in getattr(last, table).items() if len(times) else ():
+            shape = (len(times), *values.shape)
+            fields[name] = MeshField(
+                LazyArray(shape, values.dtype, partial(read, table, name)), times
+            )
+        setattr(run, table, fields)
+    return run
+
+
+def time_stamp(constants: Arrays) -> float | None:
+    """The time that a file's field data state, if any."""
+    stamps = (constants[name] for name in TIME_STAMPS if name in constants)
+    return next((float(stamp.item()) for stamp in stamps if stamp.size == 1), None)

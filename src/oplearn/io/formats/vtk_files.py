@@ -1,0 +1,249 @@
+"""Mesh files as series of frames. A frame is a list of PyVista data sets, its blocks."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from oplearn.base.errors import OplearnError, optional
+from oplearn.io.formats.file import File
+from oplearn.io.formats.gmsh import read_gmsh
+from oplearn.io.formats.mesh_index import (
+    PARALLEL,
+    SERIES,
+    XDMF,
+    heavy_data,
+    listed_files,
+    listed_frames,
+)
+
+Blocks = list[Any]
+
+# VTK's module and class for each suffix.
+_XML = {
+    ".vtu": "UnstructuredGrid",
+    ".vtp": "PolyData",
+    ".vti": "ImageData",
+    ".vtr": "RectilinearGrid",
+    ".vts": "StructuredGrid",
+}
+_READERS = {
+    **{suffix: ("XML", f"vtkXML{kind}Reader") for suffix, kind in _XML.items()},
+    **{f".p{suffix[1:]}": ("XML", f"vtkXMLP{kind}Reader") for suffix, kind in _XML.items()},
+    ".vtm": ("XML", "vtkXMLMultiBlockDataReader"),
+    ".vtk": ("Legacy", "vtkDataSetReader"),
+    ".vtkhdf": ("HDF", "vtkHDFReader"),
+    **dict.fromkeys(XDMF, ("Xdmf2", "vtkXdmfReader")),
+    **dict.fromkeys((".e", ".exo", ".ex2"), ("Exodus", "vtkExodusIIReader")),
+    ".cgns": ("CGNSReader", "vtkCGNSReader"),
+    ".case": ("EnSight", "vtkGenericEnSightReader"),
+    ".foam": ("Parallel", "vtkPOpenFOAMReader"),
+}
+MESH_FORMATS = (*_READERS, *SERIES, ".msh", ".ply")
+
+
+@dataclass(frozen=True)
+class Series:
+    """The frames of one run, unread.
+
+    Attributes:
+        times: The time of each frame. It is empty for a single frame that has no time.
+        read: Yields the blocks of the frames with the given numbers.
+    """
+
+    times: Sequence[float]
+    read: Callable[[Iterable[int]], Iterator[Blocks]]
+
+
+def open_series(path: Path) -> Series:
+    """The frames of a mesh file or of an OpenFOAM case folder."""
+    pyvista = optional("pyvista", "mesh")
+    file, suffix = File(path), ".foam" if path.is_dir() else path.suffix.lower()
+    if suffix not in MESH_FORMATS:
+        raise OplearnError(f"Cannot read {file} as a mesh: {suffix!r} is no known mesh format.")
+    if file.size == 0 and suffix != ".foam":
+        raise OplearnError(f"Cannot read {file}: it is empty.")
+    with file.reading():
+        if suffix in SERIES:
+            return series_of_files(listed_frames(path), str(file))
+        if suffix == ".msh":
+            times, frame = read_gmsh(file)
+            return Series(times, lambda numbers: ([frame(number)] for number in numbers))
+        if suffix == ".ply":  # VTK's reader leaves out the fields
+            return held_series(pyvista.from_meshio(optional("meshio.ply", "mesh").read(path)))
+        _check_whole(file, suffix)
+    return _vtk_series(file, suffix)
+
+
+def held_series(data: Any) -> Series:
+    """A PyVista data set or multi-block set that is in memory, as a single frame."""
+    return Series((), lambda numbers: (_blocks(data) for _ in numbers))
+
+
+def series_of_files(frames: dict[float, list[Path]], place: str) -> Series:
+    """The series in which each time has its own files."""
+    if not frames:
+        raise OplearnError(f"Cannot read {place}: it lists no files.")
+    for path in (path for paths in frames.values() for path in paths):
+        if not path.is_file() or path.suffix.lower() in SERIES:
+            reason = "is a series itself" if path.is_file() else "is missing"
+            raise OplearnError(f"Cannot read {place}: it lists {path}, which {reason}.")
+    files = [[File(path) for path in paths] for paths in frames.values()]
+
+    def last_frame(file: File) -> Blocks:
+        with file.reading() as path:
+            series = open_series(path)
+            return next(series.read([max(len(series.times) - 1, 0)]))
+
+    def read(numbers: Iterable[int]) -> Iterator[Blocks]:
+        return ([block for file in files[k] for block in last_frame(file)] for k in numbers)
+
+    return Series(list(frames), read)
+
+
+def _vtk_series(file: File, suffix: str) -> Series:
+    times: Sequence[float] = ()
+    # One of VTK's own files is one frame, even where it is stamped with a time.
+    if _READERS[suffix][0] not in ("XML", "Legacy"):
+        with _reported(file, suffix):
+            times = _times(_reader(file.path, suffix))
+
+    def read(numbers: Iterable[int]) -> Iterator[Blocks]:
+        reader = None
+        for number in numbers:
+            with _reported(file, suffix):
+                reader = reader or _reader(file.path, suffix)
+                if times:
+                    reader.UpdateTimeStep(times[number])
+                else:
+                    reader.Update()
+                blocks = _blocks(reader.GetOutputDataObject(0))
+            yield blocks
+
+    return Series(times, read)
+
+
+def _reader(path: Path, suffix: str) -> Any:
+    """VTK's reader, set to read every field as it is stored."""
+    module, name = _READERS[suffix]
+    reader = getattr(optional(f"vtkmodules.vtkIO{module}", "mesh"), name)()
+    if suffix == ".case":
+        reader.SetCaseFileName(str(path))
+    elif suffix == ".foam":
+        case = path if path.is_dir() else path.parent
+        reader.SetFileName(str(case / "case.foam"))  # which need not exist
+        reader.SetCaseType(int(_last_time(case) >= _last_time(case / "processor0")))
+        reader.CreateCellToPointOff()
+        reader.SkipZeroTimeOff()
+    else:
+        reader.SetFileName(str(path))
+    if suffix == ".vtk":
+        for kind in (
+            "Scalars",
+            "ColorScalars",
+            "Vectors",
+            "Normals",
+            "Tensors",
+            "TCoords",
+            "Fields",
+        ):
+            getattr(reader, f"ReadAll{kind}On")()
+        return reader
+    reader.UpdateInformation()
+    if module == "Exodus":
+        reader.SetAllArrayStatus(reader.NODAL, 1)
+        reader.SetAllArrayStatus(reader.ELEM_BLOCK, 1)
+        reader.ApplyDisplacementsOff()  # or the points would give away the solution
+    elif suffix == ".cgns":
+        reader.EnableAllBases()
+        reader.EnableAllPointArrays()
+        reader.EnableAllCellArrays()
+    return reader
+
+
+def _last_time(case: Path) -> float:
+    """The last time that an OpenFOAM case, or one processor's part of it, has written."""
+    if not any(case.glob("constant/**/polyMesh")):
+        return -float("inf")
+    times = [-1e300]
+    for folder in case.glob("[0-9]*"):
+        with suppress(ValueError):  # such as 0.orig
+            times.append(float(folder.name))
+    return max(times)
+
+
+def _times(reader: Any) -> Sequence[float]:
+    pipeline = optional("vtkmodules.vtkCommonExecutionModel", "mesh")
+    key = pipeline.vtkStreamingDemandDrivenPipeline.TIME_STEPS()
+    return sorted(set(reader.GetOutputInformation(0).Get(key) or ()))
+
+
+def _blocks(data: Any) -> Blocks:
+    """The data sets within any of VTK's objects, as copies that share its arrays."""
+    if data is None:
+        return []
+    if data.IsA("vtkCompositeDataSet"):
+        leaves, blocks = data.NewIterator(), []
+        leaves.InitTraversal()
+        while not leaves.IsDoneWithTraversal():
+            blocks += _blocks(leaves.GetCurrentDataObject())
+            leaves.GoToNextItem()
+        for block in blocks:
+            block.GetFieldData().PassData(data.GetFieldData())
+        return blocks
+    if not data.IsA("vtkDataSet") or not data.GetNumberOfPoints():
+        return []
+    return [optional("pyvista", "mesh").wrap(data).copy(deep=False)]
+
+
+def _check_whole(file: File, suffix: str) -> None:
+    """Refuse a file with missing parts, from which VTK would read what there is, or crash."""
+    for path in sorted(listed_files(file.path)):
+        if not path.is_file():
+            raise OplearnError(f"Cannot read {file}: it lists {path}, which is missing.")
+        if path.suffix.lower() in _XML:
+            _check_whole(File(path), path.suffix.lower())
+    if suffix in (*_XML, *PARALLEL):
+        with file.path.open("rb") as stream:
+            is_vtk = b"<VTKFile" in stream.read(4096)
+            stream.seek(-min(file.size, 4096), os.SEEK_END)
+            if is_vtk and b"</VTKFile>" not in stream.read():
+                raise OplearnError(f"Cannot read {file}: it is cut short, before </VTKFile>.")
+    if suffix in XDMF:
+        _check_xdmf(file)
+
+
+def _check_xdmf(file: File) -> None:
+    if b"FiniteElementFunction" in file.path.read_bytes():
+        raise OplearnError(
+            f"Cannot read {file}: it is a checkpoint, which holds the coefficients of finite "
+            "elements. Save the fields with XDMFFile.write in place of write_checkpoint."
+        )
+    wanted: dict[Path, dict[str, int]] = {}
+    for path, name, shape in heavy_data(file.path):
+        wanted.setdefault(path, {})[name] = prod(shape)
+    for path, sizes in wanted.items():
+        with File(path).reading(), h5py.File(path) as heavy:
+            for name, size in sizes.items():
+                if name not in heavy or heavy[name].size < size:
+                    raise OplearnError(
+                        f"Cannot read {file}: it refers to {size:,} values at {name!r} in {path}, "
+                        "which does not have them. Are the two files from the same run?"
+                    )
+
+
+@contextmanager
+def _reported(file: File, suffix: str) -> Iterator[None]:
+    """Turn VTK's messages into a refusal. It would print them, and go on with partial data."""
+    pyvista = optional("pyvista", "mesh")
+    catcher = pyvista.VtkErrorCatcher(send_to_logging=False)
+    with file.reading(decoding=False), pyvista.vtk_verbosity("off"), catcher:
+        yield
+    # The reader of .vtk files only warns when the data end early.
+    for event in catcher.events if suffix == ".vtk" else catcher.error_events:
+        raise OplearnError(f"Cannot read {file}. VTK reports: {' '.join(event.alert.split())}")

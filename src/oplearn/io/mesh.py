@@ -1,0 +1,188 @@
+"""The geometry of a mesh from a file: its nodes and cells, measured by VTK."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oplearn.base.errors import optional
+from oplearn.data.cells import Cells
+
+# VTK's numbers for the cell types of each shape: linear, quadratic, Lagrange and Bezier.
+_SHAPES = {
+    "line": (2, (3, 21, 35, 68, 75)),
+    "triangle": (3, (5, 22, 34, 69, 76)),
+    "quad": (4, (8, 9, 23, 28, 30, 70, 77)),
+    "tetra": (4, (10, 24, 71, 78)),
+    "pyramid": (5, (14, 27, 37)),
+    "wedge": (6, (13, 26, 31, 32, 73, 80)),
+    "hexahedron": (8, (11, 12, 25, 29, 33, 72, 79)),
+    "polygon": (0, (7,)),
+}
+_SHAPE_OF = {number: shape for shape, (_, numbers) in _SHAPES.items() for number in numbers}
+# Pixels and voxels list their corners row by row, and not around the cell.
+_CORNER_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
+# Coordinates that differ by this share of the mesh's size are equal but for rounding.
+ROUNDING = 1e-6
+
+_MESHES: "WeakValueDictionary[bytes, Mesh]" = WeakValueDictionary()
+
+
+class Mesh:
+    """Nodes and cells of one dimension, without fields. Make it with `shared_mesh`.
+
+    Attributes:
+        geometry: The PyVista data set. To write results, copy it and add them as point data or
+            cell data: the fields of a reading have the order of its nodes or cells.
+    """
+
+    def __init__(self, geometry: Any) -> None:
+        self.geometry = geometry
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The number of nodes along the three axes of a grid; empty for any other mesh."""
+        return tuple(getattr(self.geometry, "dimensions", ()))
+
+    @cached_property
+    def dimension(self) -> int:
+        """0 for a cloud of points, 1 for lines, 2 for surfaces and 3 for volumes."""
+        return int(cell_dimensions(self.geometry).max(initial=0))
+
+    @cached_property
+    def points(self) -> NDArray[Any]:
+        return np.array(self.geometry.points)
+
+    @cached_property
+    def centres(self) -> NDArray[np.float64]:
+        """The centres of the cells. A mesh that is one cell thick in z has them at z = 0."""
+        centres = cell_centres(self.geometry)
+        if self.dimension == 3 and np.ptp(centres[:, 2]) < ROUNDING * np.ptp(centres, 0).max():
+            centres[:, 2] = 0
+        return centres
+
+    @cached_property
+    def sizes(self) -> NDArray[np.float64]:
+        """Each cell's length, area or volume."""
+        measure = optional("vtkmodules.vtkFiltersVerdict", "mesh").vtkCellSizeFilter()
+        measure.SetInputData(self._unstructured)
+        measure.Update()
+        name = ("VertexCount", "Length", "Area", "Volume")[self.dimension]
+        return np.abs(measure.GetOutput().GetCellData().GetArray(name))
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        """Each node's share of the sizes of its cells."""
+        if not self.dimension:
+            return np.ones(len(self.points))
+        return np.asarray(self._shares.T @ self.sizes)
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The cells by type. Those with no name, such as polyhedra, are divided into simplices."""
+        grid = self._unstructured
+        if not self.dimension:
+            return {}
+        if not np.isin(grid.celltypes, list(_SHAPE_OF)).all():
+            divide = optional("vtkmodules.vtkFiltersGeneral", "mesh").vtkDataSetTriangleFilter()
+            divide.SetInputData(grid)
+            divide.Update()
+            grid = type(grid)(divide.GetOutput())
+        nodes, starts = connectivity(grid)
+        types, lengths = grid.celltypes, np.diff(starts)
+        blocks: dict[str, list[NDArray[np.int64]]] = {}
+        for number in np.unique(types):
+            for length in np.unique(lengths[types == number]):
+                first = starts[:-1][(types == number) & (lengths == length)]
+                rows = nodes[first[:, None] + np.array(_CORNER_ORDER.get(number, range(length)))]
+                shape = _SHAPE_OF[number]
+                name = shape if length == _SHAPES[shape][0] else f"{shape}{length}"
+                blocks.setdefault(name, []).append(rows)
+        return {name: np.concatenate(rows) for name, rows in blocks.items()}
+
+    def to_nodes(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Values on cells, averaged to the nodes by cell size. Cells with NaN do not count."""
+        rows = values.reshape(len(values), -1)
+        sizes = self.sizes[:, None] * ~np.isnan(rows)
+        totals, weights = (
+            self._shares.T @ np.where(sizes > 0, rows * sizes, 0),
+            self._shares.T @ sizes,
+        )
+        means = np.divide(totals, weights, out=np.full(totals.shape, np.nan), where=weights > 0)
+        means[self.weights == 0] = 0  # a node that no cell uses
+        return means.reshape(-1, *values.shape[1:])
+
+    def to_cells(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Values on nodes, averaged over each cell."""
+        return np.asarray(self._shares @ values)
+
+    @cached_property
+    def _unstructured(self) -> Any:
+        return unstructured(self.geometry)
+
+    @property
+    def _shares(self) -> Any:
+        """The sparse matrix (cells, nodes) whose rows take the mean over a cell's nodes."""
+        from scipy.sparse import csr_array
+
+        nodes, starts = connectivity(self._unstructured)
+        lengths = np.diff(starts)
+        shape = (len(lengths), len(self.points))
+        return csr_array((np.repeat(1 / lengths, lengths), nodes, starts), shape)
+
+
+def shared_mesh(data: Any) -> Mesh:
+    """The mesh of a grid or an unstructured data set. Equal meshes are one object."""
+    if hasattr(data, "spacing"):
+        arrays = [data.extent, data.index_to_physical_matrix]
+    elif hasattr(data, "dimensions"):
+        arrays = [data.dimensions, data.points]
+    else:
+        arrays = [data.points, *connectivity(data), data.celltypes]
+    digest = hashlib.blake2b()
+    for array in map(np.ascontiguousarray, arrays):
+        digest.update(str(array.shape).encode())
+        digest.update(array)
+    if (mesh := _MESHES.get(digest.digest())) is None:
+        bare, geometry = type(data)(), type(data)()
+        bare.CopyStructure(data)
+        geometry.DeepCopy(bare)
+        mesh = _MESHES[digest.digest()] = Mesh(geometry)
+    return mesh
+
+
+def unstructured(data: Any) -> Any:
+    """Any PyVista data set as an unstructured grid, with its nodes and cells in their order."""
+    return data if hasattr(data, "celltypes") else data.cast_to_unstructured_grid()
+
+
+def connectivity(grid: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The nodes of all cells in one array, and where each cell starts in it."""
+    if not grid.n_cells:
+        return np.zeros(0, np.int64), np.zeros(1, np.int64)
+    cells = grid.GetCells()
+    to_numpy = optional("vtkmodules.util.numpy_support", "mesh").vtk_to_numpy
+    nodes, starts = to_numpy(cells.GetConnectivityArray()), to_numpy(cells.GetOffsetsArray())
+    return np.asarray(nodes, np.int64), np.asarray(starts, np.int64)
+
+
+def cell_dimensions(data: Any) -> NDArray[np.int64]:
+    """The dimension of each cell of a grid or an unstructured data set."""
+    if hasattr(data, "dimensions"):
+        return np.full(data.n_cells, sum(length > 1 for length in data.dimensions))
+    if not data.n_cells:
+        return np.zeros(0, np.int64)
+    _, examples, kinds = np.unique(data.celltypes, return_index=True, return_inverse=True)
+    return np.array([data.GetCell(cell).GetCellDimension() for cell in examples])[kinds]
+
+
+def cell_centres(data: Any) -> NDArray[np.float64]:
+    core = optional("vtkmodules.vtkCommonCore", "mesh")
+    centres = core.vtkDoubleArray()
+    centres.SetNumberOfComponents(3)
+    centres.SetNumberOfTuples(data.n_cells)
+    optional("vtkmodules.vtkFiltersCore", "mesh").vtkCellCenters.ComputeCellCenters(data, centres)
+    return np.array(centres, np.float64).reshape(-1, 3)

@@ -1,0 +1,191 @@
+"""From mesh files, and meshes in memory, to one reading for each run."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oplearn.base.errors import OplearnError, listing
+from oplearn.io.formats.gmsh import PHYSICAL
+from oplearn.io.formats.mesh_runs import MeshRun, read_run, time_stamp
+from oplearn.io.formats.meshes import frame_of
+from oplearn.io.formats.vtk_files import held_series, open_series, series_of_files
+from oplearn.io.layouts.mesh import NUMBERING, as_grid, as_points, grid_coordinates, is_rectilinear
+from oplearn.io.reading import Reading
+from oplearn.io.runs.names import run_names, without_numbers
+
+# The values of `points=` that choose where the fields of a mesh file lie.
+NODES, CENTRES = "nodes", "cells"
+
+
+def read_meshes(
+    paths: Sequence[Path],
+    in_memory: Sequence[Any],
+    *,
+    run_folders: Collection[Path],
+    wanted: Collection[str],
+    deciding: Collection[str],
+    points: str | None,
+) -> list[Reading]:
+    """One reading for each run, all on nodes or all on cells, and all points or all grids.
+
+    Args:
+        run_folders: The folders that are known to hold one run each.
+        wanted: The fields that will be used. They choose among several meshes of one run.
+        deciding: The values stay on cells if these fields, or else all, lie on cells alone.
+        points: `NODES` or `CENTRES` to choose the place. With any value, grids become points.
+    """
+    runs = _merged(_read_runs(paths, run_folders), wanted)
+    for number, data in enumerate(in_memory):
+        runs.append(read_run(held_series(data), f"mesh {number}", None))
+    if not runs:
+        return []
+    on_nodes = {name for run in runs for name in run.on_nodes}
+    on_cells = {name for run in runs for name in run.on_cells}
+    chosen = (on_nodes | on_cells) & set(deciding) or (on_nodes | on_cells) - NUMBERING - {PHYSICAL}
+    several = all(run.mesh.geometry.n_cells > 1 for run in runs)
+    keep_cells = bool(chosen) and not chosen & on_nodes and several
+    keep_cells = points == CENTRES if points in (NODES, CENTRES) else keep_cells
+    for run in (run for run in runs if keep_cells and not run.mesh.dimension):
+        raise OplearnError(f"{run.place} has no cells, so its values cannot lie on cells.")
+
+    readings = (None if points else _as_grids(runs, keep_cells)) or [
+        as_points(run, on_cells=keep_cells) for run in runs
+    ]
+    moved = sorted((on_nodes - on_cells if keep_cells else on_cells - on_nodes) & set(wanted))
+    if keep_cells:
+        readings[0].notes.append("The values stay on the cells, and lie at their centres.")
+    if moved:
+        places = "nodes to the cells" if keep_cells else "cells to the nodes"
+        readings[0].notes.append(f"Averaged from the {places}: {listing(moved)}.")
+    if files := [run.path for run in runs if run.path] * (not in_memory):
+        for reading, name in zip(readings, run_names(files, run_folders), strict=True):
+            reading.run_names = [name]
+    return readings
+
+
+def _as_grids(runs: Sequence[MeshRun], on_cells: bool) -> list[Reading] | None:
+    """The runs as grids, if all are grids of one shape."""
+    grids = {mesh: grid_coordinates(mesh, on_cells=on_cells) for mesh in {r.mesh for r in runs}}
+    first = grids[runs[0].mesh]
+    if not all(grids.values()) or len({grid["x"].shape for grid in grids.values()}) > 1:
+        return None
+    same = all(
+        np.allclose(grid[label], x, rtol=0, atol=1e-5 * np.ptp(x))
+        for grid in grids.values()
+        for label, x in first.items()
+    )
+    curvilinear = not (same and is_rectilinear(first))
+    return [as_grid(r, grids[r.mesh], on_cells=on_cells, curvilinear=curvilinear) for r in runs]
+
+
+def _read_runs(paths: Sequence[Path], run_folders: Collection[Path]) -> list[MeshRun]:
+    """One run for each file, or for the numbered files of a run's folder."""
+    groups: dict[object, list[Path]] = defaultdict(list)
+    for path in paths:
+        groups[(path.parent, _kind(path)) if path.parent in run_folders else path].append(path)
+    runs = []
+    for first, *others in groups.values():
+        series = _numbered_series([first, *others]) if others else open_series(first)
+        runs.append(read_run(series, str(first), first))
+    return runs
+
+
+def _numbered_series(paths: Sequence[Path]) -> Any:
+    """The files as frames at the times with which they are stamped."""
+    frames: dict[float, list[Path]] = defaultdict(list)
+    folder = paths[0].parent
+    for path in paths:
+        series = open_series(path)
+        time = time_stamp(frame_of(next(series.read([0])), str(path)).constants)
+        if time is None or time in frames or len(series.times) > 1:
+            raise OplearnError(
+                f"{folder} holds {len(paths)} files like {path.name}, and does not say what they "
+                "are. If they are the times or the pieces of one run, list them in a .pvd or .pvtu "
+                f"file. If each is a run, use '{folder.parent / '*' / f'*{path.suffix}'}'."
+            )
+        frames[time].append(path)
+    return series_of_files(dict(sorted(frames.items())), str(folder))
+
+
+def _kind(path: Path) -> tuple[str, str]:
+    return without_numbers(path.stem), path.suffix.lower()
+
+
+def _merged(runs: list[MeshRun], wanted: Collection[str]) -> list[MeshRun]:
+    """Where each run has several files, such as u.pvd and p.pvd, one run of them all."""
+    families = _families(runs)
+    if len(families) < 2:
+        return runs
+
+    def rank(family: list[MeshRun]) -> tuple[int, ...]:
+        names, mesh = family[0].names, family[0].mesh
+        return len(names & set(wanted)), bool(names), len(family), mesh.dimension, len(names)
+
+    main, *others = sorted(families, key=rank, reverse=True)
+    merged = [
+        replace(run, on_nodes=run.on_nodes.copy(), on_cells=run.on_cells.copy()) for run in main
+    ]
+    for family in others:
+        paired = list(map(_run_key, family)) == list(map(_run_key, main))
+        for run, other in zip(merged, family, strict=True) if paired else ():
+            if other.mesh is run.mesh:
+                _add_fields(run, other)
+            else:
+                reason = f"it lies on another mesh, in {other.place}"
+                run.left_out |= dict.fromkeys(other.names - run.names, reason)
+        if not paired:
+            if lacking := [one for one in family if one.names & set(wanted)]:
+                raise OplearnError(
+                    f"{lacking[0].place} and {main[0].place} hold different fields, but their "
+                    "files cannot be paired run by run. Number them alike, or leave one kind out."
+                )
+            merged[0].left_out[family[0].place] = (
+                f"this kind of mesh file ({len(family)} in all) is not like those of the runs"
+            )
+    return merged
+
+
+def _add_fields(run: MeshRun, other: MeshRun) -> None:
+    for ours, theirs in ((run.on_nodes, other.on_nodes), (run.on_cells, other.on_cells)):
+        for name, field in theirs.items():
+            mine = ours.setdefault(name, field).values
+            if mine is not field.values and not np.array_equal(mine, field.values, equal_nan=True):
+                del ours[name]
+                run.left_out[name] = (
+                    f"{run.place} and {other.place} differ in it. Choose one of them with a glob"
+                )
+    run.constants = other.constants | run.constants
+
+
+def _run_key(run: MeshRun) -> tuple[object, ...]:
+    """What the files of one run share: their folder, and the numbers in their names."""
+    path = run.path or Path()
+    numbers = [int(number) for number in re.findall(r"\d+", f"{path.parent.name} {path.stem}")]
+    return numbers[:1], path.parent if not numbers else None
+
+
+def _families(runs: list[MeshRun]) -> list[list[MeshRun]]:
+    """The runs in groups of one kind of file. Most sources have one."""
+    paths = [run.path or Path() for run in runs]
+    folders, kinds = {path.parent for path in paths}, Counter(map(_kind, paths))
+    once_each = len({(path.parent, _kind(path)) for path in paths}) == len(paths)
+    in_folders = once_each and 1 < len(folders) == max(kinds.values()) and len(paths) > len(folders)
+    twins = len({path.with_suffix("") for path in paths if path.name}) < len(paths)
+    families: list[list[MeshRun]] = []
+    family_of: dict[object, list[MeshRun]] = {}
+    for run, path in zip(runs, paths, strict=True):
+        keys: list[object] = [_kind(path)]
+        if not in_folders:
+            keys += [(name, twins and path.suffix) for name in sorted(run.names) or [None]]
+        family = next((family_of[key] for key in keys if key in family_of), None)
+        if family is None:
+            families.append(family := [])
+        family.append(run)
+        for key in keys:
+            family_of.setdefault(key, family)
+    return families

@@ -1,0 +1,54 @@
+"""The steady view of runs that hold a series in time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from oplearn.base.errors import listing
+from oplearn.data.lazy import concatenate
+from oplearn.io.reading import Labelled, Reading
+
+
+def last_frames(reading: Reading, names: Collection[str] | None = None) -> Reading:
+    """The reading with each run's last frame in place of its series, and a note that says so.
+
+    It changes the fields that have `times`: all of them, or those among `names`.
+    """
+    fields, errors, ends, taken = dict(reading.fields), dict(reading.faults), set(), []
+    for name, entry in reading.fields.items():
+        if not entry.times or "t" not in (entry.labels or ()) or name not in (names or [name]):
+            continue
+        fields[name] = _last_frame(entry)
+        longest = max(entry.times, key=len)
+        if len(longest) == 1 or entry.aside:
+            continue
+        for run, times in enumerate(entry.times):
+            if len(times) == 1 and times[0] == longest[0]:
+                del fields[name]
+                errors[name] = (
+                    f"{name!r} has only its first time, {times[0]:g}, in "
+                    f"{reading.origins[name].locate(run)}, while other runs go on to "
+                    f"{longest[-1]:g}. That is no result: finish the run, or leave it out."
+                )
+                break
+        else:
+            taken.append(name)
+            ends |= {float(times[-1]) for times in entry.times}
+    notes = list(reading.notes)
+    if taken:
+        first, last = f"{min(ends):g}", f"{max(ends):g}"
+        when = f"t = {last}" if first == last else f"from t = {first} to {last}, by run"
+        notes.append(f"The last time of each series is taken ({when}): {listing(taken)}.")
+    return replace(reading, fields=fields, faults=errors, notes=notes)
+
+
+def _last_frame(entry: Labelled) -> Labelled:
+    labels, geometry = list(entry.labels or ()), list(entry.geometry_by_axis())
+    axis = labels.index("t")
+    del labels[axis], geometry[axis]
+    parts = [
+        part.take(1 + axis, part.shape[1 + axis] - 1) for part in entry.parts or [entry.values]
+    ]
+    entry = replace(entry, labels=tuple(labels), geometry=tuple(geometry), times=(), evolves=False)
+    if len({part.shape[1:] for part in parts}) == 1:
+        return replace(entry, values=concatenate(parts), parts=(), uneven="")
+    return replace(entry, values=Labelled.ragged(tuple(parts), "").values, parts=tuple(parts))
