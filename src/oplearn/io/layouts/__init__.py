@@ -18,7 +18,6 @@ from oplearn.io.reading import Reading
 
 # Each returns None for a file that is not its own. The first to answer wins.
 LAYOUTS: tuple[Callable[[Contents], Reading | None], ...] = (
-    read_native,
     read_well,
     read_pdebench,
     read_poseidon,
@@ -31,6 +30,8 @@ LAYOUTS: tuple[Callable[[Contents], Reading | None], ...] = (
 
 def read_file(path: Path) -> Reading:
     contents = read_contents(path)
+    with contents.file.reading():  # oplearn's own files are as expected unless they are damaged
+        known = read_native(contents)
     with contents.file.reading(decoding=False):
-        known = next(filter(None, (read(contents) for read in LAYOUTS)), None)
+        known = known or next(filter(None, (read(contents) for read in LAYOUTS)), None)
         return known or read_plain(contents)

@@ -20,7 +20,7 @@ from oplearn.io.runs.names import natural_order, without_numbers
 Source = PathLike | Sequence[PathLike]
 
 TABLE = ".csv"
-SUFFIXES = sorted([*FORMATS, *MESH_FORMATS, TABLE])
+SUFFIXES = [TABLE, *sorted(FORMATS), *sorted(MESH_FORMATS)]
 KNOWN_FORMATS = f"{', '.join(SUFFIXES)}, and OpenFOAM case folders"
 
 
