@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from oplearn import OplearnError, OplearnWarning
+from oplearn import OplearnError
 from oplearn.data.dataset import locate
 from oplearn.io.load import load
 
@@ -69,7 +69,7 @@ def test_a_shell_s_order_is_not_silently_paired_with_a_stack(write, write_runs, 
     write_runs([1, 2, 10])
     as_a_shell_lists_them = [f"runs/run{number}.npz" for number in (1, 10, 2)]
     write("flux.npy", random(3, 6, 5))
-    with pytest.warns(OplearnWarning, match="flux.npy are paired with files in the order given"):
+    with pytest.raises(OplearnError, match="flux.npy are paired with files .* is a shell's"):
         load([*as_a_shell_lists_them, "flux.npy"], inputs="k", outputs="flux")
     assert len(load(["runs", "flux.npy"], inputs="k", outputs="flux")) == 3
     write("drag.csv", "run,drag\n1,5\n2,6\n10,7\n")

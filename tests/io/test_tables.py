@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from oplearn import OplearnError, OplearnWarning
+from oplearn import OplearnError
 from oplearn.data.dataset import locate
 from oplearn.io.load import load
 
@@ -47,9 +47,9 @@ def test_rows_are_matched_to_runs(flux, text):
 
 
 @pytest.mark.parametrize("text", ["flux\n5\n6\n7\n", ",flux\n0,5\n1,6\n2,7\n"])
-def test_rows_without_names_are_taken_in_order_with_a_warning(flux, text):
-    with pytest.warns(OplearnWarning, match="no column of runs/table.csv names the runs"):
-        assert flux(text) == [5, 6, 7]
+def test_rows_without_names_are_refused(flux, text):
+    with pytest.raises(OplearnError, match="No column of runs/table.csv names the runs"):
+        flux(text)
 
 
 @pytest.mark.parametrize(

@@ -186,9 +186,18 @@ def _check_order(reading: Reading, names: Sequence[str]) -> None:
         matched_by_name = other.is_series or (other.table and series.counts is None)
         if matched_by_name or not series.is_series:
             continue
-        if list(series.places) != sorted(series.places, key=natural_order):
-            warn(
-                f"The samples of {other} are paired with files in the order given, "
-                f"{listing(series.places, 4)}, which is not that of their numbers. To have them "
-                "sorted, give the folder, or a glob in quotes."
+        places = list(series.places)
+        if places == sorted(places, key=natural_order):
+            continue
+        paired = f"The samples of {other} are paired with files by their position, and the order"
+        if places in (sorted(places), sorted(places, key=_without_punctuation)):
+            raise OplearnError(
+                f"{paired} {listing(places, 4)} is a shell's, not that of their numbers. For that "
+                "of the numbers, give the folder, or a glob in quotes. For another, rename them."
             )
+        warn(f"{paired} given, {listing(places, 4)}, is not that of their numbers.")
+
+
+def _without_punctuation(place: str) -> str:
+    """The key by which a shell sorts in most languages."""
+    return re.sub(r"[\W_]", "", place).lower()

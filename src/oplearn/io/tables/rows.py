@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath, PureWindowsPath
 
 from oplearn.base.errors import OplearnError
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.runs.origin import Origin
 from oplearn.io.stored import held
+from oplearn.io.tables.summary import refuse_summary
 from oplearn.io.tables.table import Table, parse_number
 
 # The titles of columns that name or number the runs. pandas leaves its index without one.
@@ -21,12 +24,27 @@ BEYOND_CHANCE = 6
 Alias = str | int
 
 
-def match_rows(table: Table, runs: Origin | None) -> Reading:
-    """The table's numeric columns, in the order of the samples."""
+@dataclass(frozen=True)
+class TableRuns(Origin):
+    """The runs of a source that has only tables: the rows of the `first`."""
+
+    first: Table | None = field(default=None, compare=False)
+
+
+def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ()) -> Reading:
+    """The table's numeric columns, in the order of the samples.
+
+    Args:
+        parts: The source's other files, which may hold the name or the number of each sample.
+    """
     keys = [name for name in table.columns if KEY.fullmatch(name)]
-    caution = ""
+    if runs and len(runs.places) > 1 and set(runs.counts or ()) == {1}:
+        runs = replace(runs, counts=None)  # files of one sample each
     if runs is None:
         rows = _in_file_order(table, keys)
+    elif matched := _by_shared_key(table, keys, runs, parts):
+        key, rows = matched
+        keys += [key] * table.is_text(key)
     elif runs.counts is not None:
         rows = _by_sample_number(table, keys, runs)
     elif matched := _by_run(table, runs):
@@ -34,7 +52,8 @@ def match_rows(table: Table, runs: Origin | None) -> Reading:
         keys.append(key)
     else:
         rows = _by_position(table, runs, len(runs.places))
-        caution = _unmatched(table, runs)
+        if len(rows) > 1:
+            raise _unmatched(table, runs, "each run's name or number")
 
     reading = Reading(table.place, stacked=True)
     places = tuple(f"line {table.lines[row]} of {table.place}" for row in rows)
@@ -48,7 +67,7 @@ def match_rows(table: Table, runs: Origin | None) -> Reading:
             else:
                 reading.faults[name] = str(error)
         else:
-            reading.fields[name] = Labelled(values, (), unit=unit, aside=aside, caution=caution)
+            reading.fields[name] = Labelled(values, (), unit=unit, aside=aside)
             reading.origins[name] = Origin(places, table=table.place)
     return reading
 
@@ -57,16 +76,14 @@ def runs_named_by(table: Table) -> Origin:
     """Where a source has only tables, the first one says what the samples are."""
     for name, cells in table.columns.items():
         if name and KEY.fullmatch(name):
-            return Origin(tuple(cells))
-    return Origin((table.place,), (len(table.lines),))
+            return TableRuns(tuple(cells), first=table)
+    return TableRuns((table.place,), (len(table.lines),), first=table)
 
 
-def _unmatched(table: Table, runs: Origin) -> str:
-    if len(runs.places) == 1:
-        return ""
-    return (
-        f"no column of {table.place} names the runs, so its rows are taken to follow the order "
-        f"{', '.join(runs.places[:3])} and so on. Add a column 'run' with each run's name or number"
+def _unmatched(table: Table, runs: Origin, wanted: str) -> OplearnError:
+    return OplearnError(
+        f"No column of {table.place} names the runs, so nothing says which row belongs to which "
+        f"of {runs}. Add a column 'run' with {wanted}."
     )
 
 
@@ -92,6 +109,7 @@ def _in_file_order(table: Table, keys: list[str]) -> list[int]:
         numbered = [_number(cell) is not None for cell in table.columns[name]]
         if numbered.count(False) == 1 < numbered.count(True) and not numbered[-1]:
             raise table.refusal(name, -1, "looks like a summary and not a run. Remove that row")
+    refuse_summary(table, list(range(len(table.lines))))
     return list(range(len(table.lines)))
 
 
@@ -103,21 +121,83 @@ def _by_position(table: Table, runs: Origin, count: int) -> list[int]:
     return list(range(count))
 
 
+def _by_shared_key(
+    table: Table, keys: list[str], runs: Origin, parts: Sequence[Reading]
+) -> tuple[str, list[int]] | None:
+    """A column that tells the samples apart as their own files do, and each sample's row."""
+    count = sum(runs.counts) if runs.counts else len(runs.places)
+    for name, labels in _stated_keys(table, keys, runs, parts):
+        samples = {_spelling(label): sample for sample, label in enumerate(labels)}
+        if not len(samples) == len(labels) == count:
+            continue
+        named = [samples.get(_spelling(cell)) for cell in table.columns[name]]
+        if set(named) >= set(range(count)) or (name in keys and runs.counts and any(named)):
+            return name, _rows_of(table, name, named, Origin(tuple(labels)))
+    return None
+
+
+def _stated_keys(
+    table: Table, keys: list[str], runs: Origin, parts: Sequence[Reading]
+) -> list[tuple[str, list[str]]]:
+    """Columns of the table, each with what the other files may call the samples in its terms."""
+    found = []
+    if isinstance(runs, TableRuns) and runs.first:
+        # A count of the rows says nothing where another column names the runs.
+        others = any(key and not _counts_rows(table, key) for key in keys)
+        for name in filter(None, runs.first.columns):
+            if name in table.columns and not (others and _counts_rows(table, name)):
+                found.append((name, runs.first.columns[name]))
+        found.sort(key=lambda pair: _counts_rows(table, pair[0]))
+    for part in parts if runs.counts else ():
+        found += [(name, part.run_names) for name in table.columns if name and part.run_names]
+        for name in filter(None, keys):
+            if (entry := part.fields.get(name)) and entry.is_scalar:
+                found.append((name, list(map(str, entry.values.whole().ravel()))))
+    return found
+
+
+def _spelling(cell: str) -> str | float:
+    number = parse_number(cell)
+    return cell.lower() if number is None else number
+
+
 def _by_sample_number(table: Table, keys: list[str], runs: Origin) -> list[int]:
     """Beside a stack, whose samples have no names, only numbers can give an order."""
     rows = _by_position(table, runs, sum(runs.counts or ()))
-    for name in sorted(keys, key=lambda name: _counts_rows(table, name)):
+    refuse_summary(table, rows)
+    for name in sorted(table.columns, key=lambda name: _counts_rows(table, name)):
         numbers = [n for cell in table.columns[name] if (n := _number(cell)) is not None]
-        if len(numbers) < len(rows):
-            continue
-        if sorted(numbers) in (rows, [row + 1 for row in rows]):
+        complete = sorted(numbers) in (rows, [row + 1 for row in rows])
+        if name not in keys:
+            if complete and numbers != sorted(numbers) and len(rows) >= BEYOND_CHANCE:
+                if table.is_text(name):  # such as design_7
+                    return sorted(rows, key=numbers.__getitem__)
+                if not any(keys):
+                    raise OplearnError(
+                        f"Column {name!r} of {table.place} may number the samples of {runs}, in "
+                        "another order than the rows. Call it 'run' if it does, and otherwise add "
+                        "a column 'run' with each sample's number."
+                    )
+        elif complete and (name or numbers != sorted(numbers)):
             return sorted(rows, key=numbers.__getitem__)
-        if numbers != sorted(set(numbers)):
+        elif len(numbers) == len(rows) and numbers != sorted(set(numbers)):
             raise OplearnError(
                 f"Column {name!r} of {table.place} is not in order, and does not number the "
                 f"samples of {runs} from 0 or 1, so its rows cannot be matched to them."
             )
+    if len(runs.places) > 1 and not (rows := _by_file(table, runs)):
+        raise _unmatched(table, runs, "each sample's file, or its number from 0 or 1")
     return rows
+
+
+def _by_file(table: Table, runs: Origin) -> list[int]:
+    """The rows by the stack that a column names, and in order within each; or none."""
+    aliases, sizes = _aliases(runs), Counter(dict(enumerate(runs.counts or ())))
+    for cells in table.columns.values():
+        files = [_run_of(cell, aliases, by_number=False) for cell in cells]
+        if Counter(files) == sizes:
+            return sorted(range(len(cells)), key=lambda row: files[row] or 0)
+    return []
 
 
 def _by_run(table: Table, runs: Origin) -> tuple[str, list[int]] | None:
@@ -136,7 +216,7 @@ def _by_run(table: Table, runs: Origin) -> tuple[str, list[int]] | None:
             is_key = exact and len(cells) >= BEYOND_CHANCE
         else:
             # pandas counts the rows from 0, whatever the runs are called.
-            is_key = exact or bool(name) or not counts_rows
+            is_key = bool(name) or not counts_rows
         if is_key:
             # A title outranks a coincidence, and anything outranks a mere count of the rows.
             candidates.append(((numeric and not titled, counts_rows, numeric), name, named))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.field import Field
+from oplearn.io.tables.summary import refuse_summary
 from oplearn.io.tables.table import Table, read_table
 
 NOISE = "noise"
@@ -40,6 +41,7 @@ def read_sensors(path: Path, outputs: Mapping[str, Field]) -> Sensors:
             continue
         if not field.axes and len(np.unique(values[read], axis=0)) == 1:
             read = read[:1]  # one reading, filled down its column
+        refuse_summary(table, read)
         if noisy and (shared := [row for row in read if row in used]):
             raise table.refusal(noisy, shared[0], "would serve two outputs. Give each its own row")
         used.update(read)
