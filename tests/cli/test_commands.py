@@ -109,7 +109,7 @@ def test_the_benchmark_goes_on_row_by_row(run):
     first = Path("b/antiderivative/linear/model.safetensors").stat().st_mtime_ns
     text = run(*words, "mlp,linear")[1]
     assert Path("b/antiderivative/linear/model.safetensors").stat().st_mtime_ns == first
-    assert Path("b/results.md").read_text() in text
+    assert Path("b/results.md").read_text().partition("<!--")[0] in text
     assert Path("b/antiderivative.png").exists()
 
     row = json.loads(Path("b/results.json").read_text())["rows"][0]

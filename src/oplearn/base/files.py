@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,20 +16,35 @@ from oplearn.base.errors import OplearnError
 
 PathLike = str | os.PathLike[str]
 
+_DRAFTS = f".{'[0-9a-f]' * 32}.partial*"
+_DRAFT_LOCK = ".writing"
+_SECONDS_TO_LOCK = 600  # far more than a writer takes from making its folder to locking it
+
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden neighbour of `path`, with the same suffix, and rename it once written."""
+    """Yield a path of the same name in a hidden folder, and move the file to `path` once written.
+
+    Further files that are written beside it, as those of a series are, move with it.
+    """
     with _draft(Path(path)) as draft:
         yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
+        files = [file for file in draft.parent.iterdir() if file.name != _DRAFT_LOCK]
+        for file in filter(Path.is_file, files):
+            with file.open("r+b") as written:
+                os.fsync(written.fileno())
+        for file in files:
+            file.replace(Path(path).parent / file.name)
 
 
 def write_text(path: PathLike, text: str) -> None:
     with atomic_write(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(valid_text(text), encoding="utf-8")
+
+
+def valid_text(text: str) -> str:
+    """`text` with escapes in place of the bytes of a file name that are not UTF-8."""
+    return text.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -66,24 +83,38 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
         lock.release()
 
 
-def remove_drafts(folder: Path) -> None:
-    """Delete the unfinished writes of a process that was killed."""
-    for draft in folder.glob(f".{'[0-9a-f]' * 32}.partial*"):
-        draft.unlink(missing_ok=True)
-
-
 @contextmanager
 def _draft(path: Path) -> Iterator[Path]:
-    draft = path.parent / f".{uuid.uuid4().hex}.partial{path.suffix}"
+    """Yield a path in a new hidden folder, which is locked while it is in use."""
+    folder = path.parent / f".{uuid.uuid4().hex}.partial"
+    lock = FileLock(folder / _DRAFT_LOCK)
     try:
         if path.is_dir():
             raise OplearnError(f"Cannot write {path}: it is a folder.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
+        folder.mkdir(parents=True)
+        with suppress(NotImplementedError, OSError):  # a file system without locks
+            lock.acquire()
+            _remove_abandoned_drafts(path.parent)
+        yield folder / path.name
     except (FileExistsError, NotADirectoryError) as error:
         raise OplearnError(f"Cannot write {path}: one of its folders is a file.") from error
     except OSError as error:
-        raise OplearnError(f"Cannot write {path}: {error.strerror or error}.") from error
+        cause = os.strerror(error.errno) if error.errno else error
+        raise OplearnError(f"Cannot write {path}: {cause}.") from error
     finally:
-        with suppress(OSError):
-            draft.unlink()
+        lock.release()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Delete the unfinished writes of processes that were killed, whose locks are free."""
+    for draft in folder.glob(_DRAFTS):
+        with suppress(OSError):  # which a lock that is held raises too
+            if draft.is_file():  # as the first release left them
+                draft.unlink()
+                continue
+            begun = any(file.name != _DRAFT_LOCK for file in draft.iterdir())
+            if begun or time.time() - draft.stat().st_mtime > _SECONDS_TO_LOCK:
+                with FileLock(draft / _DRAFT_LOCK, timeout=0):
+                    pass
+                shutil.rmtree(draft)

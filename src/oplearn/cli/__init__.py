@@ -1,5 +1,6 @@
 """The `oplearn` command. Each command imports the library only when it runs, so help is quick."""
 
+import io
 import signal
 import sys
 import warnings
@@ -17,6 +18,8 @@ from oplearn.cli.inspect import inspect
 from oplearn.cli.invert import invert
 from oplearn.cli.lesson import lesson
 from oplearn.cli.use import calibrate, evaluate, predict, rollout
+
+_LESS_MEMORY = "Try a stride, a smaller batch size or a smaller network."
 
 app = typer.Typer(
     help="Learn a fast surrogate of a PDE from its simulations, and see how far to trust it.",
@@ -50,6 +53,9 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
@@ -64,4 +70,16 @@ def main() -> None:
     except OplearnError as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
-        sys.exit("Error: Out of memory. Try a stride, a smaller batch size or a smaller network.")
+        sys.exit(f"Error: Out of memory. {_LESS_MEMORY}")
+    except RuntimeError as error:
+        torch = sys.modules.get("torch")
+        if torch and isinstance(error, torch.OutOfMemoryError):
+            sys.exit(f"Error: Out of memory on the GPU. {_LESS_MEMORY}")
+        if not torch or type(error) is not RuntimeError or sys.flags.dev_mode:
+            raise
+        # On the CPU, PyTorch has no exception of its own for a failed allocation.
+        cause = str(error).partition("\n")[0]
+        sys.exit(
+            f"Error: Out of memory, or another failure in PyTorch: {cause}. {_LESS_MEMORY} "
+            "PYTHONDEVMODE=1 shows the traceback."
+        )

@@ -24,7 +24,10 @@ def benchmark(
     out: Annotated[
         Path, Option(metavar="DIR", help="The rows that are already there are kept.")
     ] = Path("results/benchmark"),
-    overwrite: Annotated[bool, Option("--overwrite", help="Train the chosen rows anew.")] = False,
+    overwrite: Annotated[
+        bool,
+        Option("--overwrite", help="Train the chosen rows anew, and replace files in the way."),
+    ] = False,
     device: options.Device = None,
 ) -> None:
     """Train networks on the built-in problems, and write the table of errors.

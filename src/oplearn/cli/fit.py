@@ -80,7 +80,7 @@ def fit(
             skip_bad=skip_bad,
             coverage=coverage,
             reading=reading,
-            command=shlex.join(["oplearn", *words]),
+            command=options.recorded_command(words),
         )
         folder = RunFolder(out or default_folder(source[0], reuse=resume))
         model = job.run(folder.path, resume=resume, overwrite=overwrite, device=device)
@@ -111,6 +111,7 @@ def tune(
     recipe: Recipe = None,
     setting: Settings = None,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Search a network's sizes and training settings, and write the best recipe for `fit`.
 
@@ -131,7 +132,7 @@ def tune(
             skip_bad=skip_bad,
             reading=reading,
         )
-        _, study = Search(job, out, trial_minutes, device).run()
+        _, study = Search(job, out, trial_minutes, device, overwrite=overwrite).run()
     scores = study.scores()
     whole = [score for score in scores.values() if score is not None]
     typer.echo(

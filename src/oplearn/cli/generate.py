@@ -23,15 +23,17 @@ def generate(
     workers: Annotated[
         int | None, Option(metavar="N", help="Processes. Default: one for each core.")
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Solve a built-in problem for random inputs, and write the samples."""
     from oplearn import problems
-    from oplearn.io.writers.save import check_target, save, written_to
+    from oplearn.io.record import Record
+    from oplearn.io.writers.save import check_result, save_blocks, written_to
 
     equation = problems.get(problem, **options.settings(constant))
-    check_target(out)
+    check_result(out, samples, "generate", overwrite=overwrite)
     data = equation.generate(
         samples, seed=seed, resolution=resolution, shifted=shifted, workers=workers
     )
-    save(data, out)
+    save_blocks([data], samples, out, Record("generate"))
     typer.echo(f"Wrote {written_to(out, samples)}. Samples: {samples}.")

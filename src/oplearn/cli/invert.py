@@ -26,6 +26,7 @@ def invert(
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Find the inputs that explain noisy readings of an output."""
     from oplearn.cli.show_model import show_inversion
@@ -34,7 +35,7 @@ def invert(
 
     surrogate = Surrogate.load(model, device=device)
     deviations, given = _noise(noise), options.pairs(known, "--known")
-    found = invert_to_file(surrogate, readings, out, deviations, given, seed)
+    found = invert_to_file(surrogate, readings, out, deviations, given, seed, overwrite=overwrite)
     typer.echo(f"Wrote {out}.")
     show_inversion(found)
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from oplearn.cli import options
+
 
 def lesson(
     name: Annotated[
@@ -13,13 +15,30 @@ def lesson(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder for the lesson's figures.")
     ] = Path("results/lessons"),
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Run a lesson of the course, from linear regression to the Fourier layer."""
+    from oplearn.base.errors import lookup
+    from oplearn.base.files import atomic_write
+    from oplearn.base.overwrite import check_replaceable, marked_png
     from oplearn.foundations.lessons import LESSONS, run_lesson
 
     if name is None:
         for known, summary in LESSONS.items():
             typer.echo(f"{known:<17}{summary}")
         return
+    lookup("lesson", name, LESSONS)
+
+    def figures() -> dict[Path, int]:
+        """The files that are named like the lesson's figures, and when each was written."""
+        files = [*out.glob(f"{name}.png"), *out.glob(f"{name}-*.png")]
+        return {file: file.lstat().st_mtime_ns for file in files}
+
+    earlier = figures()
+    check_replaceable(earlier, "lesson", overwrite=overwrite)
     for finding in run_lesson(name, out):
+        for file, _ in figures().items() - earlier.items():
+            with atomic_write(file) as draft:
+                draft.write_bytes(marked_png(file.read_bytes(), "lesson"))
+        earlier = figures()
         typer.echo(finding)

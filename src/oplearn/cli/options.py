@@ -1,9 +1,11 @@
 """Arguments that several commands share, and the reading of their text."""
 
+import shlex
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from glob import has_magic
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from oplearn.base.errors import OplearnError
+from oplearn.base.files import valid_text
 
 Sources = Annotated[
     list[str], Argument(metavar="SOURCE...", help="A problem's name, or files, folders and globs.")
@@ -32,6 +35,9 @@ SkipBad = Annotated[
 ]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu or cuda. The default is the GPU if there is one.")
+]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a file that this command did not write.")
 ]
 Seed = Annotated[int, Option(metavar="S", help="Decides all that is random.")]
 Epochs = Annotated[
@@ -72,6 +78,21 @@ def sample_range(text: str | None) -> slice | None:
         return slice(*(int(end) if end.strip() else None for end in text.split(":")))
     except (TypeError, ValueError):
         raise OplearnError(f"--samples takes START:STOP, as in 0:1000, not {text!r}.") from None
+
+
+def recorded_command(words: list[str]) -> str:
+    """The command line for a model's record, without the folders that lead to its files."""
+
+    def shortened(word: str) -> str:
+        flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        path = Path(value)
+        if not (path.anchor or value.startswith(("~", ".."))):
+            return word
+        # A glob keeps its folder, since "*.npz" alone says nothing.
+        kept = 2 if has_magic(path.name) and len(path.parts) > 2 else 1
+        return flag + equals + "/".join(path.parts[-kept:])
+
+    return valid_text(shlex.join(["oplearn", *map(shortened, words)]))
 
 
 def including(group: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from oplearn.base.errors import OplearnError
 from oplearn.cli import options
 from oplearn.cli.reading import selection
 
@@ -21,6 +20,7 @@ def predict(
     selection: dict[str, Any],
     strict: Strict = False,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model's predictions beside their inputs, with the error bars if it has them."""
     from oplearn.io.writers.save import written_to
@@ -28,9 +28,11 @@ def predict(
     from oplearn.workflows.predict import predict_to_file
 
     surrogate = Surrogate.load(model, device=device)
-    count = predict_to_file(surrogate, source, out, strict=strict, **selection)
-    place = written_to(out, count)
-    typer.echo(f"Wrote {place}. Samples: {count}. {surrogate.promise or ''}".strip())
+    count, banded = predict_to_file(
+        surrogate, source, out, strict=strict, overwrite=overwrite, **selection
+    )
+    promise = f" {surrogate.promise}" if banded else ""
+    typer.echo(f"Wrote {written_to(out, count)}. Samples: {count}.{promise}")
 
 
 @options.including(selection)
@@ -45,6 +47,7 @@ def rollout(
     ] = None,
     strict: Strict = False,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Step on in time from the first frames of a source, and compare with its later ones."""
     from oplearn.cli.show_model import show_steps
@@ -53,7 +56,7 @@ def rollout(
 
     surrogate = Surrogate.load(model, device=device)
     count, found = rollout_to_file(
-        surrogate, source, out, steps, given=given, strict=strict, **selection
+        surrogate, source, out, steps, given=given, strict=strict, overwrite=overwrite, **selection
     )
     typer.echo(f"Wrote {steps} new frames to {out}. Samples: {count}.")
     if found:
@@ -92,20 +95,19 @@ def calibrate(
     ] = False,
     skip_bad: options.SkipBad = False,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Give a model error bars, from samples that it has never seen."""
     from oplearn.analysis import calibration
-    from oplearn.base.files import check_writable
     from oplearn.surrogate.surrogate import Surrogate, engine_of
+    from oplearn.workflows.calibrated_file import check_calibrated_target, save_calibrated
     from oplearn.workflows.sources import open_for
 
-    if out.suffix != ".safetensors":
-        raise OplearnError(f"Cannot write {out}: a model file's name ends in .safetensors.")
-    check_writable(out)
+    check_calibrated_target(out, model, overwrite=overwrite)
     surrogate = Surrogate.load(model, device=device)
     unseen = open_for(source, engine_of(surrogate).schema, **selection)
     surrogate = calibration.calibrate(
         surrogate, unseen, coverage=coverage, pointwise=pointwise, skip_bad=skip_bad
     )
-    surrogate.save(out)
+    save_calibrated(surrogate, out)
     typer.echo(f"Wrote {out}. {surrogate.promise}")

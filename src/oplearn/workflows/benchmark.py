@@ -16,6 +16,7 @@ import numpy as np
 from oplearn import problems
 from oplearn.base.errors import OplearnError, listing, unknown
 from oplearn.base.files import atomic_write, check_writable, to_json, write_text
+from oplearn.base.overwrite import check_replaceable, has_mark, marked_markup, marked_png, passes
 from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset, in_memory, packed
 from oplearn.data.metrics import relative_errors
@@ -60,6 +61,11 @@ class Benchmark:
         if not networks:
             raise OplearnError(f"Name at least one network: {listing(known)}.")
         check_writable(self.out / "results.json")
+        pictured = {*chosen, *(row["problem"] for row in self._rows())}
+        names = ["results.json", "results.md", *(f"{name}.png" for name in sorted(pictured))]
+        names += [f"{p}/{n}/row.json" for p in chosen for n in networks if n in variants[p]]
+        paths = [self.out / name for name in names]
+        check_replaceable(paths, "benchmark", self._is_own, overwrite=self.overwrite)
         for problem in chosen:
             for network in networks:
                 if network in variants[problem]:
@@ -82,8 +88,26 @@ class Benchmark:
                 row, to_json({"problem": problem, "network": network} | _measure(model, problem))
             )
 
+    def _rows(self) -> list[Row]:
+        paths = (path for path in self.out.glob("*/*/row.json") if passes(self._is_own, path))
+        return [json.loads(path.read_bytes()) for path in paths]
+
+    def _is_own(self, path: Path) -> bool:
+        """Whether a benchmark wrote the file: by its keys, by its mark, or by its whole content."""
+        if path.suffix == ".json":
+            keys = {"problem", "network", "recipe", "shifted"}
+            keys = keys if path.name == "row.json" else {"format_version", "rows"}
+            return keys <= json.loads(path.read_bytes()).keys()
+        if has_mark(path, "benchmark"):
+            return True
+        if path.suffix == ".md":
+            rows = json.loads(path.with_suffix(".json").read_bytes())["rows"]
+            return path.read_text("utf-8") == markdown(rows)
+        pictures = (RunFolder(row).picture for row in (self.out / path.stem).iterdir())
+        return any(one.exists() and one.read_bytes() == path.read_bytes() for one in pictures)
+
     def _publish(self) -> str:
-        rows = [json.loads(path.read_text("utf-8")) for path in self.out.glob("*/*/row.json")]
+        rows = self._rows()
         ranks = {name: rank for rank, name in enumerate([*problems.names(), *NETWORKS])}
         rows.sort(
             key=lambda row: (ranks[row["problem"]], ranks[row["recipe"]["network"]], row["network"])
@@ -91,10 +115,11 @@ class Benchmark:
         # Each problem's picture is that of its first network, whatever that scored.
         for problem, network in {row["problem"]: row["network"] for row in reversed(rows)}.items():
             with atomic_write(self.out / f"{problem}.png") as draft:
-                draft.write_bytes(RunFolder(self.out / problem / network).picture.read_bytes())
+                picture = RunFolder(self.out / problem / network).picture.read_bytes()
+                draft.write_bytes(marked_png(picture, "benchmark"))
         results = {"format_version": FORMAT_VERSION, "rows": rows}
         write_text(self.out / "results.json", to_json(results, 1) + "\n")
-        write_text(self.out / "results.md", markdown(rows))
+        write_text(self.out / "results.md", marked_markup(markdown(rows), "benchmark"))
         return markdown(rows)
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from oplearn.base.files import atomic_write, to_json, write_text
-from oplearn.data.dataset import Dataset, cells_of, locate, spread
+from oplearn.base.files import atomic_write, to_json, valid_text, write_text
+from oplearn.base.overwrite import marked_markup, marked_png
+from oplearn.data.dataset import Dataset, cells_of, spread
 from oplearn.data.field import Field
 from oplearn.data.metrics import Evaluation, overall
 from oplearn.data.schema import Schema
@@ -24,8 +25,8 @@ def write_results(folder: RunFolder, engine: Engine, data: Dataset, found: Evalu
     write_model(folder.model, engine)
     findings = _findings(engine, data, found)
     with atomic_write(folder.picture) as draft:
-        draft.write_bytes(png(prediction_figure(findings, "median")))
-    write_text(folder.report, render(findings))
+        draft.write_bytes(marked_png(png(prediction_figure(findings, "median")), "fit"))
+    write_text(folder.report, marked_markup(render(findings), "fit"))
     write_text(folder.metrics, to_json({"format_version": METRICS_VERSION} | engine.record, 2))
     folder.checkpoint.unlink(missing_ok=True)
 
@@ -41,7 +42,8 @@ def _findings(engine: Engine, data: Dataset, found: Evaluation) -> Findings:
         row = ranked[position]
         ((given, truth, guess),) = engine.comparisons(data[row])
         own = {name: float(values[row]) for name, values in found.per_sample.items()}
-        place = locate(data, next(iter(data.outputs)), row)
+        run = valid_text(data[row].names[0])  # not its path, since a report is handed on
+        place = f"sample {run}" if run.isdecimal() else run
         examples[rank] = Example(place, given, truth, guess, own, cells_of(data, row))
 
     studied, spectra, scalars = list(engine.comparisons(spread(data, *STUDIED))), {}, {}

@@ -1,5 +1,6 @@
 """The folder that a run keeps its checkpoint and its results in."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from glob import has_magic
@@ -7,10 +8,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from oplearn.base.errors import OplearnError
-from oplearn.base.files import PathLike, check_writable, locked, remove_drafts
+from oplearn.base.errors import OplearnError, listing
+from oplearn.base.files import PathLike, check_writable, locked
+from oplearn.base.overwrite import has_mark, passes
 from oplearn.surrogate.model_file import FILE_NAME, MODEL
 from oplearn.training.state import CHECKPOINT
+from oplearn.workflows.calibrated_file import WRITTEN_BY
 
 _OTHER_DATA = {"data": "the data differ", "test": "the test samples differ"}
 
@@ -54,8 +57,32 @@ class RunFolder:
                     f"{self.path} already holds the results of a run. Choose another folder, or "
                     "replace them with --overwrite (overwrite=True)."
                 )
-            remove_drafts(self.path)
+            if resume and not self.finished and (others := self._other_files()):
+                raise OplearnError(
+                    f"Resuming would replace {listing(others)}, which this run did not write. "
+                    "Move that away, or start again with --overwrite (overwrite=True)."
+                )
             yield
+
+    def _other_files(self) -> list[Path]:
+        """The files in the place of an unfinished run's results that it did not write itself."""
+        tests = {
+            self.model: self._is_own_model,
+            self.picture: lambda path: has_mark(path, "fit"),
+            self.report: lambda path: has_mark(path, "fit"),
+            self.metrics: lambda path: {"format_version", "settings"} <= _json(path).keys(),
+        }
+        return [path for path, test in tests.items() if path.exists() and not passes(test, path)]
+
+    def _is_own_model(self, path: Path) -> bool:
+        header = MODEL.read(path)[0]
+        settings, training = header["record"]["settings"], header["record"]["training"]
+        if WRITTEN_BY in header or ("band" in header and not settings["coverage"]):
+            return False  # calibrated since
+        if not self.checkpoint.exists():
+            return not training["steps"]  # a fit in closed form has none, and comes out the same
+        earlier = CHECKPOINT.read(self.checkpoint)[0]["settings"]
+        return bool(training["ending"] == "interrupted" or settings == earlier)
 
     def check_resumable(self, settings: dict[str, Any]) -> None:
         if self.checkpoint.exists():
@@ -83,10 +110,15 @@ class RunFolder:
             file.unlink(missing_ok=True)
 
 
+def _json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
 def default_folder(source: str, *, reuse: bool) -> Path:
     """The first free one of results/NAME, results/NAME-2, …; with `reuse`, the last used one."""
     path = Path(source).absolute()
     name = next((p.stem for p in (path, *path.parents) if p.stem and not has_magic(p.name)), "fit")
+    name = name.encode("utf-8", "replace").decode().replace("?", "_")
     # Not runs/, which is where users tend to keep their simulations.
     latest = Path("results", name)
     for number in count(1):

@@ -13,13 +13,13 @@ from platformdirs import user_cache_path
 
 from oplearn import problems
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
-from oplearn.base.files import locked
+from oplearn.base.files import locked, write_text
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
 from oplearn.io.geometry import changed_domains
 from oplearn.io.load import load
 from oplearn.io.load_for import load_for
-from oplearn.io.runs.sources import Source
+from oplearn.io.runs.sources import Source, find_files
 from oplearn.io.writers.save import save
 
 
@@ -45,6 +45,11 @@ def files_of(source: Source, split: str, resolution: int | None = None) -> Sourc
     if resolution is not None:
         raise OplearnError("A resolution applies to a problem's name. Thin files with a stride.")
     return source
+
+
+def files_read(source: Source | Dataset) -> list[Path]:
+    """The user's files that a source stands for; none for a problem's name."""
+    return [] if isinstance(source, Dataset) or problem_named(source) else find_files(source)
 
 
 def open_source(source: Source | Dataset, split: str, **options: Any) -> Dataset:
@@ -78,20 +83,27 @@ def open_for(
 
 
 def cached_split(problem: problems.Problem, split: str, resolution: int | None = None) -> Path:
+    """The file of a problem's split, which is generated if it is missing or damaged."""
     nodes = problem.resolution if resolution is None else resolution
     key = hashlib.sha256(repr((problem, problem._revision, problem.sizes)).encode()).hexdigest()
     folder = Path(os.environ.get("OPLEARN_CACHE") or user_cache_path("oplearn"))
     path = folder / f"{problem.name}-{split}-{nodes}-{key[:12]}.h5"
-    if not _readable(path):
+    checksum = path.with_suffix(".sha256")
+    if not _is_intact(path, checksum):
         with locked(path.with_suffix(".lock"), wait=True):
-            if not _readable(path):  # or another process has made it while this one waited
+            if not _is_intact(path, checksum):  # or another process has made it meanwhile
                 save(problem.split(split, resolution=nodes), path)
+                write_text(checksum, _sha256(path))
     return path
 
 
-def _readable(path: Path) -> bool:
+def _is_intact(path: Path, checksum: Path) -> bool:
     try:
-        load(path)
-    except OplearnError:
+        return checksum.read_bytes() == _sha256(path).encode()
+    except OSError:
         return False
-    return True
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from oplearn.base.errors import OplearnError, optional
 from oplearn.base.files import check_writable, locked, to_toml, write_text
+from oplearn.base.overwrite import check_replaceable
 from oplearn.operators.operator import Space
 
 VERSION = 1
@@ -27,6 +28,7 @@ class Study:
     Args:
         asked: What every process that takes part must have been asked.
         trial_minutes, default_minutes: The budget of a trial, if it is asked for and if it is not.
+        overwrite: Whether to replace a recipe.toml that is not as the study wrote it.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Study:
         asked: dict[str, Any],
         trial_minutes: float | None,
         default_minutes: float,
+        overwrite: bool = False,
     ) -> None:
         self._optuna = optuna = optional("optuna", "tune")
         self.folder, self.recipe = folder, folder / "recipe.toml"
@@ -42,8 +45,10 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         with locked(folder / ".lock", wait=True):
             path = folder / "study.journal"
-            if self.recipe.exists() and not path.exists():
-                raise OplearnError(f"{self.recipe} is not a study's. Choose another folder.")
+            if path.exists() and not _is_journal(path):
+                raise OplearnError(f"{path} is not a study's. Choose another folder.")
+            if not path.exists():
+                check_replaceable([self.recipe], "tune", overwrite=overwrite)
             backend = optuna.storages.journal.JournalFileBackend(str(path), _JournalLock(path))
             self._study = optuna.create_study(
                 storage=optuna.storages.JournalStorage(backend),
@@ -51,6 +56,7 @@ class Study:
                 pruner=optuna.pruners.MedianPruner(_UNPRUNED, n_warmup_steps=3),
                 load_if_exists=True,
             )
+            check_replaceable([self.recipe], "tune", self._is_own, overwrite=overwrite)
             asked = json.loads(json.dumps(asked | {"version": VERSION}))
             if "asked" not in self._study.user_attrs:
                 first = asked | {"trial_minutes": trial_minutes or default_minutes}
@@ -131,11 +137,14 @@ class Study:
                 raise OplearnError(f"No trial of {self.folder} has ended. Repeat the command.")
             best = self._study.best_trial
             recipe = best.user_attrs["recipe"]
-            remark = (
-                f"# Validation error {best.value:.3g}, after {self.trial_minutes:.3g} minutes.\n"
-            )
-            write_text(self.recipe, remark + to_toml(recipe) + "\n")
+            score = f"# Validation error {best.value:.3g}, after {self.trial_minutes:.3g} minutes."
+            write_text(self.recipe, f"{score}\n{to_toml(recipe)}\n")
         return recipe
+
+    def _is_own(self, path: Path) -> bool:
+        """Whether the file holds a trial's recipe, as `publish` wrote it and not edited since."""
+        recipes = (t.user_attrs["recipe"] for t in self._study.trials if "recipe" in t.user_attrs)
+        return path.read_text("utf-8").partition("\n")[2] in (f"{to_toml(r)}\n" for r in recipes)
 
     def _lock(self, number: int) -> FileLock:
         return FileLock(self.folder / ".running" / str(number))
@@ -151,6 +160,13 @@ class Study:
                 except Timeout:
                     continue
         return [t for t in self._study.trials if t.state.name not in ("FAIL", "WAITING")]
+
+
+def _is_journal(path: Path) -> bool:
+    """Whether the file starts as Optuna's journals do, as far as it has been written."""
+    start = b'{"op_code"'
+    with path.open("rb") as file:
+        return start.startswith(file.read(len(start)))
 
 
 def _untried(choices: dict[str, list[str]], begun: list[Any]) -> list[dict[str, str]] | None:

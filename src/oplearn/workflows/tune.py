@@ -41,6 +41,7 @@ def tune(
     skip_bad: bool = False,
     device: str | None = None,
     quiet: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Search the network's sizes and the training settings, and return the best recipe for `fit`.
 
@@ -50,6 +51,7 @@ def tune(
         minutes: The time of all the study's trials together, across restarts and processes.
         trial_minutes: The budget of each. The default is the study's, or a sixteenth of `minutes`.
         recipe: Settings that are to stay as they are.
+        overwrite: Replace a `recipe.toml` that the study did not write, or that was edited.
 
     The other arguments are those of `fit`.
     """
@@ -62,7 +64,7 @@ def tune(
         seed=seed,
         skip_bad=skip_bad,
     )
-    return Search(job, Path(out), trial_minutes, device, quiet).run()[0]
+    return Search(job, Path(out), trial_minutes, device, quiet, overwrite).run()[0]
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Search:
     trial_minutes: float | None
     device: str | None
     quiet: bool = False
+    overwrite: bool = False
 
     def run(self) -> tuple[dict[str, Any], Study]:
         job, optuna = self.job, optional("optuna", "tune")
@@ -93,7 +96,7 @@ class Search:
 
         asked = {"data": splits.fingerprints["data"], "seed": job.seed, "fixed": job.recipe}
         asked["network"] = recipe({}, minutes).kind.name
-        study = Study(self.out, asked, self.trial_minutes, minutes / TRIALS)
+        study = Study(self.out, asked, self.trial_minutes, minutes / TRIALS, self.overwrite)
         first = recipe({}, study.trial_minutes)
         space = _space(first, Schema.of(splits.training))
         space = {key: choices for key, choices in space.items() if key not in job.recipe}

@@ -1,20 +1,17 @@
-"""oplearn's own .h5 format, which docs/files.md specifies."""
+"""Files that oplearn wrote, above all its own .h5 format, which docs/files.md specifies."""
 
 import json
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from oplearn.base.errors import OplearnError
-from oplearn.base.files import atomic_write
-from oplearn.data.dataset import Dataset, cells_of
 from oplearn.data.field import Field
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
 from oplearn.io.formats.file import Contents
+from oplearn.io.layouts.plain import read_plain
 from oplearn.io.reading import Labelled, Reading
+from oplearn.io.record import take_record
 from oplearn.io.stored import held
 
 VERSION = 1
@@ -22,59 +19,27 @@ HEADER = "oplearn"
 COUNTS = "counts/{}"  # how many rows of a joined array each sample has
 
 
-def _header(data: Dataset) -> dict[str, Any]:
-    def entries(side: str, names: Iterable[str]) -> list[dict[str, Any]]:
-        # HDF5 cannot take every name, and no identifier can clash with a number.
-        return [
-            {"name": name, "path": f"{side}/{name if name.isidentifier() else index}"}
-            | data.fields[name].to_json()
-            for index, name in enumerate(names)
-        ]
-
-    return {
-        "version": VERSION,
-        "inputs": entries("inputs", data.inputs),
-        "outputs": entries("outputs", data.outputs),
-        "symmetries": list(data.symmetries),
-    }
-
-
-def write_h5(blocks: Iterable[Dataset], count: int, path: Path) -> None:
-    with atomic_write(path) as draft, h5py.File(draft, "w") as root:
-        start = 0
-        for block in blocks:
-            header, rows = _header(block), slice(start, start + len(block))
-            root.attrs[HEADER], arrays = json.dumps(header), block.inputs | block.outputs
-            for entry in header["inputs"] + header["outputs"]:
-                values, field = arrays[entry["name"]], block.fields[entry["name"]]
-                if field.scattered:
-                    samples = [np.moveaxis(v, field.layout.index("p"), 0) for v in values]
-                    _append(root, entry["path"], samples, rows, count)
-                else:
-                    shape = (count, *values.shape[1:])
-                    stored = root.require_dataset(entry["path"], shape, values.dtype, exact=True)
-                    stored[rows] = values[:]
-            cells = [cells_of(block, row) for row in range(len(block))]
-            for kind, none in {k: v[:0] for one in cells for k, v in one.items()}.items():
-                samples = [one.get(kind, none) for one in cells]
-                _append(root, f"{CELLS}/{kind}", samples, rows, count)
-            start += len(block)
-
-
-def _append(root: Any, path: str, samples: list[Any], rows: slice, count: int) -> None:
-    joined = np.concatenate(samples)
-    if path not in root:
-        root.create_dataset(path, data=joined[:0], maxshape=(None, *joined.shape[1:]))
-    root[path].resize(len(root[path]) + len(joined), 0)
-    root[path][-len(joined) :] = joined
-    root.require_dataset(COUNTS.format(path), (count,), np.int64)[rows] = list(map(len, samples))
-
-
 def read_native(contents: Contents) -> Reading | None:
-    text = contents.attributes.get("/", {}).get(HEADER)
-    if text is None:
+    """The reading of a file that oplearn wrote; None if the file says nothing of that."""
+    names, predicted = take_record(contents)
+    if text := contents.attributes.get("/", {}).get(HEADER):
+        reading = _read_h5(contents, json.loads(text))
+    elif names is not None or predicted:
+        from oplearn.io.layouts import LAYOUTS
+
+        known = (read(contents) for read in LAYOUTS if read is not read_native)
+        reading = next(filter(None, known), None) or read_plain(contents)
+    else:
         return None
-    header = json.loads(text)
+    # Arrays may have been cut or joined since, with the names left as they were.
+    counts = {entry.count for entry in reading.fields.values() if entry.values.ndim}
+    if names is not None and len(names) in ({1} if reading.stacked is False else counts):
+        reading.run_names = names
+    reading.predicted = predicted
+    return reading
+
+
+def _read_h5(contents: Contents, header: dict[str, Any]) -> Reading:
     if header["version"] > VERSION:
         raise OplearnError(
             f"{contents.file} has version {header['version']} of oplearn's data format, and this "

@@ -1,0 +1,82 @@
+"""A command replaces only its own earlier results, which it knows by a mark in each file."""
+
+import os
+import struct
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from oplearn.base.errors import OplearnError, listing
+
+_CLOSING_BYTES = 16  # that may follow a mark: the end of a comment, or of a PNG file
+
+
+def check_replaceable(
+    paths: Iterable[Path],
+    command: str,
+    is_own: Callable[[Path], bool] | None = None,
+    *,
+    overwrite: bool,
+    sources: Iterable[Path] = (),
+) -> None:
+    """Refuse to write `paths` if that would lose a file that `command` did not write.
+
+    Args:
+        is_own: Whether `command` wrote a file. By default, whether the file ends in its mark.
+        sources: The files that the command reads. Not even `overwrite` replaces those.
+    """
+    present = [path for path in paths if os.path.lexists(path)]
+    read = {_identity(source) for source in sources if source.exists()} if present else set()
+    for path in present:
+        if path.exists() and _identity(path) in read:
+            raise OplearnError(f"{path} is one of the files to read. Write the results elsewhere.")
+    is_own = is_own or (lambda path: has_mark(path, command))
+    if not overwrite and (others := [path for path in present if not passes(is_own, path)]):
+        raise OplearnError(
+            f"This would replace {listing(others, 5)}, which `oplearn {command}` did not write. "
+            "Choose another --out, or allow it with --overwrite."
+        )
+
+
+def passes(test: Callable[[Path], bool], path: Path) -> bool:
+    """`test(path)`, or False if the file cannot be read."""
+    try:
+        return path.is_file() and test(path)
+    except Exception:  # parsers meet a foreign file with every kind of exception
+        return False
+
+
+def mark(command: str) -> str:
+    """The sentence with which a command ends its files, in a comment of their format."""
+    return f"Written by oplearn {command}."
+
+
+def has_mark(path: Path, command: str) -> bool:
+    """Whether the file ends in the mark. A file to which text was added does not."""
+    wanted = mark(command).encode()
+    return wanted in tail(path, len(wanted) + _CLOSING_BYTES)
+
+
+def tail(path: Path, size: int) -> bytes:
+    """The last `size` bytes of a file."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - size))
+        return file.read()
+
+
+def marked_markup(text: str, command: str) -> str:
+    """HTML, XML or Markdown with the mark in a last comment."""
+    return f"{text}\n<!-- {mark(command)} -->\n"
+
+
+def marked_png(image: bytes, command: str) -> bytes:
+    """A PNG file with the mark in a text chunk, before the 12 bytes of the closing chunk."""
+    chunk = b"tEXtComment\0" + mark(command).encode()
+    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return image[:-12] + framed + image[-12:]
+
+
+def _identity(path: Path) -> object:
+    """The same for all names of a file. Some network drives number no files."""
+    status = path.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()

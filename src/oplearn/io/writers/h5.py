@@ -1,0 +1,97 @@
+"""Write oplearn's own .h5 format."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from oplearn.base.files import atomic_write
+from oplearn.data.dataset import Dataset, cells_of
+from oplearn.data.points import CELLS
+from oplearn.io.layouts.native import COUNTS, HEADER, VERSION
+from oplearn.io.record import Record
+
+
+def _header(data: Dataset, command: str) -> dict[str, Any]:
+    def entries(side: str, names: Iterable[str]) -> list[dict[str, Any]]:
+        # HDF5 cannot take every name, and no identifier can clash with a number.
+        return [
+            {"name": name, "path": f"{side}/{name if name.isidentifier() else index}"}
+            | data.fields[name].to_json()
+            for index, name in enumerate(names)
+        ]
+
+    return {
+        "version": VERSION,
+        "command": command,
+        "inputs": entries("inputs", data.inputs),
+        "outputs": entries("outputs", data.outputs),
+        "symmetries": list(data.symmetries),
+    }
+
+
+def write_h5(blocks: Iterable[Dataset], count: int, path: Path, record: Record) -> None:
+    with atomic_write(path) as draft, created(draft) as root:
+        for name, array in record.arrays().items():
+            root[name] = array.astype(h5py.string_dtype()) if array.dtype.kind == "U" else array
+        start = 0
+        for block in blocks:
+            header = _header(block, record.command)
+            rows = slice(start, start + len(block))
+            root.attrs[HEADER], arrays = json.dumps(header), block.inputs | block.outputs
+            for entry in header["inputs"] + header["outputs"]:
+                values, field = arrays[entry["name"]], block.fields[entry["name"]]
+                if field.scattered:
+                    samples = [np.moveaxis(v, field.layout.index("p"), 0) for v in values]
+                    _append(root, entry["path"], samples, rows, count)
+                else:
+                    shape = (count, *values.shape[1:])
+                    stored = root.require_dataset(entry["path"], shape, values.dtype, exact=True)
+                    stored[rows] = values[:]
+            cells = [cells_of(block, row) for row in range(len(block))]
+            for kind, none in {k: v[:0] for one in cells for k, v in one.items()}.items():
+                samples = [one.get(kind, none) for one in cells]
+                _append(root, f"{CELLS}/{kind}", samples, rows, count)
+            start += len(block)
+
+
+def _append(root: Any, path: str, samples: list[Any], rows: slice, count: int) -> None:
+    joined = np.concatenate(samples)
+    if path not in root:
+        root.create_dataset(path, data=joined[:0], maxshape=(None, *joined.shape[1:]))
+    root[path].resize(len(root[path]) + len(joined), 0)
+    root[path][-len(joined) :] = joined
+    root.require_dataset(COUNTS.format(path), (count,), np.int64)[rows] = list(map(len, samples))
+
+
+def written_by(path: Path, command: str) -> bool:
+    with h5py.File(path) as root:
+        return bool(json.loads(root.attrs[HEADER])["command"] == command)
+
+
+@contextmanager
+def created(path: Path) -> Iterator[h5py.File]:
+    """Yield a new HDF5 file, on which a full disk raises an OSError.
+
+    HDF5 crashes if it cannot flush an array while closing it, so no values are held back.
+    """
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0.75)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
+    root = h5py.File(h5py.h5f.create(bytes(path), fapl=access))
+    try:
+        yield root
+    except BaseException:
+        with suppress(OSError, RuntimeError):
+            root.close()
+        raise
+    try:
+        root.close()
+    except RuntimeError as error:
+        raise OSError("it could not be completed, as on a full disk") from error
