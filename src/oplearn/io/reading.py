@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.data.grid import Axis
+from oplearn.io.dimensions import Dimensions
 from oplearn.io.mesh import Mesh
 from oplearn.io.runs.origin import Origin
 from oplearn.io.stored import Stored
@@ -94,6 +95,7 @@ class Reading:
         predicted: Whether oplearn wrote the file as a prediction, so that it is no truth.
         meshes: The mesh of each sample, if it came from a mesh file. Equal ones are one object.
         on_cells: Whether the fields lie on the cells of those meshes, and not on their nodes.
+        dimensions: The source's own names for its dimensions, with their coordinates.
     """
 
     place: str
@@ -115,6 +117,7 @@ class Reading:
     predicted: bool = False
     meshes: list[Mesh] = field(default_factory=list)
     on_cells: bool = False
+    dimensions: Dimensions | None = None
 
     @property
     def names(self) -> set[str]:

@@ -15,7 +15,13 @@ from oplearn.io.reading import Labelled, Reading
 from oplearn.io.runs.meshes import read_meshes
 from oplearn.io.runs.names import bare_names, run_names, without_numbers
 from oplearn.io.runs.origin import Origin
-from oplearn.io.runs.sample_axis import both_readings, is_stacked, second_thoughts
+from oplearn.io.runs.sample_axis import (
+    arrange,
+    both_readings,
+    is_stacked,
+    samples_first,
+    second_thoughts,
+)
 from oplearn.io.runs.series import add_sample_axis, join
 from oplearn.io.runs.sources import (
     TABLE,
@@ -186,7 +192,8 @@ def _read_as_points(family: list[Reading], points: str) -> None:
 
 
 def _stack(family: list[Reading], axes: Axes, wanted: Collection[str]) -> Reading:
-    stacked = is_stacked(family, axes)
+    family = arrange(family, axes)
+    stacked = is_stacked(family, samples_first(axes))
     joined = join([add_sample_axis(one, stacked=bool(stacked), wanted=wanted) for one in family])
     if stacked is None:
         joined.doubt = both_readings(family)
@@ -217,6 +224,7 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
         whole.trajectories |= part.trajectories
         whole.predicted |= part.predicted
         whole.on_cells |= part.on_cells
+        whole.dimensions = whole.dimensions or part.dimensions
         whole.meshes = whole.meshes or part.meshes
         whole.curvilinear = whole.curvilinear or part.curvilinear
         whole.notes += [note for note in part.notes if note not in whole.notes]
