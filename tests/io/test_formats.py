@@ -45,7 +45,7 @@ def test_a_constant_is_repeated_for_each_sample(write, suffix, random):
 
 def test_matlab_samples_along_the_last_axis(write, random):
     path = write("a.mat", {"x": random(6, 6, 20), "y": random(6, 6, 20)})
-    with pytest.warns(OplearnWarning, match=r"\(6, 6, 20\).*first axis.*permute"):
+    with pytest.warns(OplearnWarning, match=r"\(6, 6, 20\).*first axis.*'x y n'"):
         load(path)
     assert len(load(path, axes="n x y")) == 6
 
@@ -84,52 +84,6 @@ def test_large_old_matlab_variables(write, random, monkeypatch):
 def test_a_file_that_matlab_wrote(real_data):
     data = load(real_data / "matlab" / "testhdf5_7.4_GLNX86.mat", outputs=[])
     assert_allclose(data.inputs["testdouble"], np.linspace(0, 2 * np.pi, 9), strict=True)
-
-
-def write_netcdf(path, dimensions, variables):
-    """A dimension is coordinates or a length; a variable is (dimensions, values, attributes)."""
-    with h5py.File(path, "w") as file:
-        for name, points in dimensions.items():
-            if isinstance(points, int):
-                file.create_dataset(name, (points,), "f4")
-                file[name].make_scale("This is a netCDF dimension but not a netCDF variable.")
-            else:
-                file.create_dataset(name, data=points).make_scale(name)
-        for name, (axes, values, attributes) in variables.items():
-            file.create_dataset(name, data=values).attrs.update(attributes)
-            for axis, dimension in zip(file[name].dims, axes.split(), strict=True):
-                axis.attach_scale(file[dimension])
-
-
-def test_netcdf_conventions(write):
-    raw = np.arange(60, dtype="i2").reshape(2, 5, 6)
-    packing = {"scale_factor": [0.5], "add_offset": [100.0], "_FillValue": [7], "units": "m"}
-    unwritten = np.where(raw == 9, 9.969209968386869e36, raw).astype("f4")
-    write_netcdf(
-        "a.nc",
-        {"run": 2, "y": np.linspace(0, 400, 5), "x": np.linspace(10, 60, 6)},
-        {"head": ("run y x", raw, packing), "k": ("run y x", unwritten, {})},
-    )
-    data = load("a.nc", inputs="k", outputs="head")
-    assert_array_equal(data.outputs["head"], np.where(raw == 7, np.nan, raw * 0.5 + 100))
-    assert_array_equal(data.inputs["k"], np.where(raw == 9, np.nan, raw))
-    head = data.fields["head"]
-    assert (head.labels, head.unit, head.shape) == ("n y x", "m", (6, 5))
-    assert [(axis.origin, axis.extent) for axis in head.axes] == [(10, 50), (0, 400)]
-
-
-def test_netcdf_without_a_sample_dimension_is_one_run(write, random):
-    u = random(3, 6)
-    write_netcdf("a.nc", {"time": [0.0, 2, 4], "x": 6}, {"u": ("time x", u, {})})
-    data = load("a.nc", outputs=[])
-    assert_array_equal(data.inputs["u"], u[None])
-    assert data.fields["u"].labels == "n t x"
-    assert len(load("a.nc", outputs=[], axes="n x")) == 3
-
-
-def test_classic_netcdf_is_named(write):
-    with pytest.raises(OplearnError, match="a.nc is a classic NetCDF.*nccopy"):
-        load(write("a.nc", "CDF\x01 and so on"))
 
 
 def test_complex_data_is_refused(write, suffix, random):

@@ -9,6 +9,7 @@ from oplearn.data.dataset import locate
 from oplearn.data.schema import Schema
 from oplearn.io.load import load
 from oplearn.io.load_for import load_for
+from oplearn.io.runs.gather import gather
 from oplearn.io.survey import survey
 
 
@@ -215,3 +216,51 @@ def test_real_files(real_data):
     wave = real_data / "cno-samples" / "wave.npz"
     with np.load(wave) as arrays:
         assert_array_equal(load(wave).outputs["output"], arrays["output"])
+
+
+@pytest.mark.parametrize("space", [(8,), (8, 8)])
+def test_pdebench_test_files_are_one_run_each(write, random, space):
+    density = random(2, 5, *space)
+    coordinates = {f"{axis}-coordinate": centres(8) for axis in "xy"[: len(space)]}
+    coordinates["t-coordinate"] = np.arange(6) / 10
+    for run in range(2):
+        write(f"d/Sod{run}.hdf5", {"density": density[run], "Vx": -density[run]} | coordinates)
+    assert len(load("d/Sod0.hdf5")) == 1
+    data = load("d")
+    assert_array_equal(data.inputs["density_0"], density[:, 0])
+    assert_array_equal(data.outputs["Vx"], -density[:, 1:])
+
+
+def test_pdebench_incompressible_flow(write, random):
+    arrays = {"force": random(4, 6, 6, 2), "t": np.tile(np.arange(3) / 4, (4, 1))}
+    arrays |= {"particles": random(4, 3, 6, 6, 1), "velocity": random(4, 3, 6, 6, 2)}
+    data = load(write("a.h5", arrays, {"/": {"latestIndex": 2}}), trajectories=True)
+    assert task(data) == (["force"], ["velocity", "particles"])
+    assert_array_equal(data.outputs["velocity"], arrays["velocity"])
+    assert_array_equal(gather("a.h5").fields["velocity"].times, arrays["t"])
+
+
+def test_the_wells_files_may_differ_in_their_frames(write, random):
+    for frames in (3, 5):
+        arrays = {"t0_fields/u": random(2, frames, 6), "dimensions/x": np.arange(6.0)}
+        attributes = {"/": {"n_trajectories": 2}, "dimensions": {"spatial_dims": ["x"]}}
+        attributes["t0_fields/u"] = {"sample_varying": True, "time_varying": True}
+        write(f"d/{frames}.hdf5", arrays | {"dimensions/time": np.arange(frames)}, attributes)
+    entry = gather("d").fields["u"]
+    assert (entry.labels, entry.evolves, entry.uneven) == (("t", "x"), True, "")
+    assert [len(times) for times in entry.times] == [3, 3, 5, 5]
+    assert_array_equal(entry.parts[1], arrays["t0_fields/u"])
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("a.mat", {"coeff": (6, 6, 20), "sol": (6, 6, 20)}),
+        ("a.pt", {"x": (3, 6, 9), "y": (3, 6, 9)}),
+        ("a.h5", {"pressure": (3, 6, 9), "x-coordinate": (6,)}),
+        ("a.nc", {"solution": (3, 2, 6, 9)}),
+        ("a.nc", {"solution": (3, 5, 6, 6), "viscosity": (3,)}),
+    ],
+)
+def test_familiar_names_alone_make_no_known_layout(write, random, name, shapes):
+    assert not gather(write(name, {key: random(*shape) for key, shape in shapes.items()})).layout

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
+from oplearn.data.lazy import Box, LazyArray
 from oplearn.io.formats.file import COMPLEX, Contents, File
 from oplearn.io.formats.hdf5 import read_hdf5
-from oplearn.io.stored import Box, Stored
 
 NUMBERS = {
     "double": "float64",
@@ -67,7 +67,7 @@ def _read_old(file: File) -> Contents:
         contents.check_claim(variable, shape, 1 if kind != "sparse" else 0)
         if kind in NUMBERS and prod(shape) > DECODED_VALUES:
             read = partial(_read_large, file, variable)
-            contents.add(variable, Stored(shape, np.dtype(NUMBERS[kind]), read, seekable=False))
+            contents.add(variable, LazyArray(shape, np.dtype(NUMBERS[kind]), read, seekable=False))
         elif kind in NUMBERS or kind == "struct":
             for name, array in _decode(file, variable).items():
                 contents.add_decoded(name, array, partial(_read_again, file, variable, name))

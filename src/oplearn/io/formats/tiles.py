@@ -8,6 +8,7 @@ when first needed, to a scratch file in which its rows can be read one by one.
 import tempfile
 import threading
 import weakref
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -16,14 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
-from oplearn.io.stored import Box, Shape, Stored, box_shape
+from oplearn.data.lazy import Box, LazyArray, Shape, box_shape
 
 TILE_BYTES = 2**23
 # An array below this size is read quickly enough however it is stored.
 SMALL_BYTES = 2**14
 
 
-def tiled(array: Stored, chunk: Shape, *, first_axis_fastest: bool) -> Stored:
+def tiled(array: LazyArray, chunk: Shape, *, first_axis_fastest: bool) -> LazyArray:
     """`array`, read through a scratch copy. `chunk` is the least that its file reads at once."""
     if array.ndim < 2 or array.size * array.dtype.itemsize < SMALL_BYTES:
         return array
@@ -31,7 +32,20 @@ def tiled(array: Stored, chunk: Shape, *, first_axis_fastest: bool) -> Stored:
     for axis in range(array.ndim)[:: 1 if first_axis_fastest else -1]:
         growth = max(1, TILE_BYTES // (prod(tile) * array.dtype.itemsize))
         tile[axis] = min(array.shape[axis], tile[axis] * growth)
-    return Stored(array.shape, array.dtype, _Tiles(array, tuple(tile)).read)
+    return LazyArray(array.shape, array.dtype, _Tiles(array, tuple(tile)).read)
+
+
+def moved_to_front(array: LazyArray, axes: Sequence[int]) -> LazyArray:
+    """The array with these axes first, and as quick to read along them as along its first."""
+    rest = [axis for axis in range(array.ndim) if axis not in axes]
+    if list(axes) == list(range(len(axes))):
+        return array
+    if not array.seekable:
+        return array.transpose([*axes, *rest])
+    # The tiles span the moved axes, and then grow along those that the file keeps together.
+    order = [*axes, *rest[::-1]]
+    copy = tiled(array.transpose(order), (1,) * array.ndim, first_axis_fastest=True)
+    return copy.transpose([order.index(axis) for axis in [*axes, *rest]])
 
 
 class _Scratch:
@@ -60,7 +74,7 @@ _living: weakref.WeakSet[_Scratch] = weakref.WeakSet()
 
 
 class _Tiles:
-    def __init__(self, array: Stored, tile: Shape) -> None:
+    def __init__(self, array: LazyArray, tile: Shape) -> None:
         self._array = array
         self._tile = tile
         self._scratch: _Scratch | None = None
@@ -72,27 +86,30 @@ class _Tiles:
         block = np.empty(box_shape(box), self._array.dtype)
         for pieces in product(*map(_pieces, box, self._tile, self._array.shape)):
             tile, in_tile, in_block = zip(*pieces, strict=True)
-            block[in_block] = self._rows(tile, in_tile[0])[:, *in_tile[1:]]
+            block[in_block] = self._part(tile, *in_tile[:2])[:, :, *in_tile[2:]]
         return block
 
-    def _rows(self, tile: Box, rows: slice) -> NDArray[Any]:
+    def _part(self, tile: Box, rows: slice, window: slice) -> NDArray[Any]:
+        """Some rows of a tile, and of each a window along the second axis."""
         corner = tuple(part.start for part in tile)
-        row_shape = box_shape(tile[1:])
-        row_bytes = prod(row_shape) * self._array.dtype.itemsize
+        _, frames, *frame_shape = box_shape(tile)
+        frame_bytes = prod(frame_shape) * self._array.dtype.itemsize
+        size = (window.stop - window.start) * frame_bytes
         try:
             if self._scratch is None:
                 self._scratch = next(iter(_living), None) or _Scratch()
                 _living.add(self._scratch)
             if corner not in self._offsets:
                 self._offsets[corner] = self._scratch.append(self._array.read(tile))
-            offset = self._offsets[corner] + rows.start * row_bytes
-            raw = self._scratch.read(offset, (rows.stop - rows.start) * row_bytes)
+            start = self._offsets[corner] + window.start * frame_bytes
+            offsets = [start + row * frames * frame_bytes for row in range(rows.start, rows.stop)]
+            raw = b"".join(self._scratch.read(offset, size) for offset in offsets)
         except OSError as error:
             raise OplearnError(
                 f"Cannot keep a scratch copy of the data in the temporary folder: {error.strerror}."
                 " Set TMPDIR to a folder with more room."
             ) from error
-        return np.frombuffer(raw, self._array.dtype).reshape(-1, *row_shape)
+        return np.frombuffer(raw, self._array.dtype).reshape(len(offsets), -1, *frame_shape)
 
 
 def _pieces(wanted: slice, step: int, length: int) -> list[tuple[slice, slice, slice]]:

@@ -14,7 +14,7 @@ def read_neuraloperator(contents: Contents) -> Reading | None:
         return None
     reading = replace(read_plain(contents), layout="neuraloperator", stacked=True)
     reading.inputs, reading.outputs = ["x"], ["y"]
-    if contents.arrays.keys() == {"x", "y"} and x.ndim == 3:
+    if contents.arrays.keys() == {"x", "y"} and x.shape == y.shape and x.shape[1] == x.shape[2]:
         return reading
     if "visc" in contents.arrays and x.shape[1:] == y.shape[2:] and y.shape[1] > 2:
         # Burgers. The first frame of y repeats x, and scoring it would flatter every model.

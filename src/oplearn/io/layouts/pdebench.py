@@ -1,11 +1,16 @@
-"""PDEBench: fields (N, T, X[, Y, Z]) beside `x-coordinate`, or a group for each sample."""
+"""PDEBench: fields ([N,] T, X[, Y, Z]) beside `x-coordinate`, groups, or incompressible flow."""
 
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
+from oplearn.data.lazy import Shape
+from oplearn.io.formats.attributes import WARNING
 from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.groups import split_groups, stack_groups
 from oplearn.io.layouts.plain import read_plain
-from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
+from oplearn.io.reading import Labelled, Reading, axis_through
 
 NAME = "PDEBench"
 EVOLVING = ("tensor", "density", "pressure", "Vx", "Vy", "Vz")
@@ -13,30 +18,71 @@ EVOLVING = ("tensor", "density", "pressure", "Vx", "Vy", "Vz")
 
 def read_pdebench(contents: Contents) -> Reading | None:
     if "x-coordinate" in contents.arrays:
-        return _read_stacked(contents)
+        return _read_fields(contents)
+    if contents.arrays.keys() == {"force", "particles", "velocity", "t"}:
+        return _read_incompressible(contents)
     return _read_grouped(contents)
 
 
-def _read_stacked(contents: Contents) -> Reading | None:
-    arrays = {name: contents.arrays[name] for name in EVOLVING if name in contents.arrays}
-    if not arrays or not all(3 <= array.ndim <= 5 for array in arrays.values()):
+def _read_fields(contents: Contents) -> Reading | None:
+    """The training files are stacks. A test file, such as a shock tube's, is one run."""
+    names = [name for name in EVOLVING if name in contents.arrays]
+    shapes = {contents.arrays[name].shape for name in names}
+    if len(shapes) != 1 or not (labels := _labels(contents, shape := shapes.pop())):
         return None
-    reading = replace(read_plain(contents), layout=NAME, stacked=True)
-    for name, array in arrays.items():
-        labels = tuple("txyz"[: array.ndim - 1])
+    stacked = len(shape) > len(labels)
+    reading = replace(read_plain(contents), layout=NAME, stacked=stacked)
+    for name in names:
         # The files name no boundary. The scalar equations in 1D all are periodic, and a
         # compressible flow says so in its file's name.
-        periodic = (name, array.ndim) == ("tensor", 3) or "periodic" in contents.file.path.name
-        geometry = tuple(
-            _axis(contents, f"{label}-coordinate", label, length, periodic and label != "t")
-            for label, length in zip(labels, array.shape[1:], strict=True)
-        )
-        reading.fields[name] = Labelled(array, labels, geometry, evolves=True)
-    if "nu" in reading.fields and "tensor" in arrays and arrays["tensor"].shape[1] == 1:  # Darcy
-        space = Labelled(arrays["tensor"].take(1, 0), labels[1:], geometry[1:])
-        reading.fields |= {"nu": replace(space, values=contents.arrays["nu"]), "tensor": space}
+        periodic = (name, len(labels)) == ("tensor", 2) or "periodic" in contents.file.path.name
+        reading.fields[name] = _evolving(contents, name, labels, "{}-coordinate", periodic)
+    if stacked and "nu" in reading.fields and "tensor" in names and shape[1] == 1:  # Darcy
+        tensor = reading.fields["tensor"]
+        space = Labelled(tensor.values.take(1, 0), labels[1:], tensor.geometry[1:])
+        reading.fields["tensor"] = replace(space, caution=tensor.caution)
+        reading.fields["nu"] = replace(space, values=contents.arrays["nu"])
         return replace(reading, inputs=["nu"], outputs=["tensor"])
-    return replace(reading, inputs=[], outputs=list(arrays))
+    return replace(reading, inputs=[], outputs=names)
+
+
+def _labels(contents: Contents, shape: Shape) -> tuple[str, ...]:
+    """Time and the axes whose coordinates the shape ends with; none if the file is another's."""
+    vectors = [contents.arrays.get(f"{label}-coordinate") for label in "xyz"]
+    lengths = tuple(vector.size for vector in vectors if vector)
+    for count in range(len(lengths), 0, -1):
+        if shape[-count:] != lengths[:count]:
+            continue
+        is_run = len(shape) == count + 1 and (
+            _points(contents, "t-coordinate", "t", shape[0]) is not None
+        )
+        if is_run or len(shape) == count + 2:
+            return ("t", *"xyz"[:count])
+    return ()
+
+
+def _read_incompressible(contents: Contents) -> Reading | None:
+    """`velocity` (N, T, X, Y, 2), `particles` (N, T, X, Y, 1), `force` (N, X, Y, 2), `t` (N, T)."""
+    shape = {name: array.shape for name, array in contents.arrays.items()}
+    flow = shape["velocity"]
+    fitting = {"particles": (*flow[:-1], 1), "force": (*flow[:1], *flow[2:]), "t": flow[:2]}
+    if len(flow) != 5 or flow[-1] != 2 or shape != fitting | {"velocity": flow}:
+        return None
+    reading = replace(read_plain(contents), layout=NAME, stacked=True)
+    fields = reading.fields
+    times = fields["t"].values.whole().astype(np.float64)
+    fields["t"] = replace(fields["t"], aside="the times of the frames")
+    fields["force"] = replace(fields["force"], labels=("x", "y", "c"))
+    for name in ("velocity", "particles"):
+        fields[name] = replace(
+            fields[name],
+            labels=("t", "x", "y", "c"),
+            geometry=(axis_through("t", times[0]), None, None, None),
+            times=tuple(times),
+            evolves=True,
+        )
+    fields.pop("latestIndex", None)  # how far the solver's loop had come
+    return replace(reading, inputs=["force"], outputs=["velocity", "particles"])
 
 
 def _read_grouped(contents: Contents) -> Reading | None:
@@ -50,20 +96,34 @@ def _read_grouped(contents: Contents) -> Reading | None:
             labels = ("t", *(axis for axis in "xyz" if f"grid/{axis}" in group.arrays), "c")
             if data.ndim != len(labels):
                 return None
-            geometry = tuple(
-                _axis(group, f"grid/{label}", label, length, periodic=False)
-                for label, length in zip(labels, data.shape, strict=True)
-            )
-            run.fields["data"] = Labelled(data, labels, geometry, evolves=True)
+            run.fields["data"] = _evolving(group, "data", labels, "grid/{}", periodic=False)
         runs.append(run)
     if not any(run.fields for run in runs):
         return None
     return replace(stack_groups(root, runs), layout=NAME, inputs=[], outputs=["data"])
 
 
-def _axis(contents: Contents, name: str, label: str, length: int, periodic: bool) -> Geometry:
+def _evolving(
+    contents: Contents, name: str, labels: tuple[str, ...], pattern: str, periodic: bool
+) -> Labelled:
+    """A field in time. `pattern` makes the name of each label's coordinates."""
+    array = contents.arrays[name]
+    points = {
+        label: _points(contents, pattern.format(label), label, length)
+        for label, length in zip(labels, array.shape[-len(labels) :], strict=True)
+    }
+    geometry = tuple(
+        None if vector is None else axis_through(label, vector, periodic=periodic and label != "t")
+        for label, vector in points.items()
+    )
+    times = () if points["t"] is None else (points["t"],)
+    warning = contents.attributes.get(name, {}).get(WARNING, "")
+    return Labelled(array, labels, geometry, evolves=True, times=times, caution=warning)
+
+
+def _points(contents: Contents, name: str, label: str, length: int) -> NDArray[np.float64] | None:
     coordinates = contents.arrays.get(name)
     # The time coordinate may list one time more than there are frames.
     if coordinates is None or coordinates.size not in (length, length + (label == "t")):
         return None
-    return axis_through(label, coordinates.whole().ravel()[:length], periodic=periodic)
+    return coordinates.whole().ravel()[:length].astype(np.float64)

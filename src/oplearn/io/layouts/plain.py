@@ -3,51 +3,50 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from oplearn.data.grid import Axis
+from oplearn.data.lazy import LazyArray, held
+from oplearn.io.formats.attributes import DIMENSIONS, WARNING
 from oplearn.io.formats.file import Contents
-from oplearn.io.formats.hdf5 import DIMENSIONS
+from oplearn.io.layouts.named import label_by_dimensions
 from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
-from oplearn.io.stored import Stored, held
+from oplearn.io.runs.sample_axis import coordinate_label
 
-COORDINATE = re.compile(r"(?:.*/)?(?:grid_?)?([xyzt])(?:ime|s|[-_]?(?:grid|coord\w*))?", re.I)
-LABELS = {
-    "x": ("x", "lon", "longitude"),
-    "y": ("y", "lat", "latitude"),
-    "z": ("z", "depth", "height", "level"),
-    "t": ("t", "time"),
-    "c": ("c", "channel", "channels", "component", "components"),
-}
-LABEL_OF = {word: label for label, words in LABELS.items() for word in words}
+TIME = re.compile(r"t|[Tt]imes?")
 
-# The coordinate vectors of a file, by name: their length, and the axis that they describe.
-Coordinates = Mapping[str, tuple[int, Geometry]]
+
+class Coordinate(NamedTuple):
+    """A sorted vector with a name such as x or time."""
+
+    label: str
+    points: NDArray[np.float64]
+
+
+Coordinates = Mapping[str, Coordinate]
 
 
 def read_plain(
     contents: Contents, place: str = "", inherited: Coordinates | None = None
 ) -> Reading:
+    """The arrays and numeric attributes as fields. `inherited` coordinates lie outside a group."""
     reading = Reading(place or str(contents.file), faults=contents.faults, remarks=contents.remarks)
     own = find_coordinates(contents)
     coordinates = {**(inherited or {}), **own}
-    sample_axes = set()
     for name, array in contents.arrays.items():
         attributes = contents.attributes.get(name, {})
         unit = attributes.get("units", "")
         entry = Labelled(array, unit=unit if isinstance(unit, str) else "")
+        entry = replace(entry, caution=attributes.get(WARNING, ""))
         if name in own:
             entry = replace(entry, aside="a coordinate vector")
-        elif any(dimensions := attributes.get(DIMENSIONS, ())):
-            geometry = tuple(coordinates.get(word, (0, None))[1] for word in dimensions)
-            entry = replace(entry, labels=_dimension_labels(dimensions), geometry=geometry)
-            if entry.labels:
-                sample_axes.add(len(entry.labels) < array.ndim)
-        else:
-            entry = replace(entry, geometry=_by_length(array, coordinates))
+        elif not any(attributes.get(DIMENSIONS, ())):
+            geometry = tuple(_along(length, coordinates) for length in array.shape)
+            entry = replace(entry, geometry=geometry, times=_times(array, coordinates, contents))
         reading.fields[name] = entry
-    reading.stacked = any(sample_axes) if sample_axes else None
+    label_by_dimensions(contents, reading)
     reading.fields |= {
         name: Labelled(held(np.asarray(value)))
         for name, value in _numeric_attributes(contents).items()
@@ -57,52 +56,50 @@ def read_plain(
 
 
 def find_coordinates(contents: Contents) -> Coordinates:
-    """NetCDF's coordinate variables, and sorted vectors named like x or time."""
+    """The sorted vectors that are named like x or time."""
     found = {}
     for name, array in contents.arrays.items():
-        if array.ndim != 1:
-            continue
-        if contents.attributes.get(name, {}).get("CLASS") == "DIMENSION_SCALE":
-            label = LABEL_OF.get(name.lower(), name)
-            found[name] = (array.size, axis_through(label, array.whole()))
-        elif (match := COORDINATE.fullmatch(name)) and array.size > 1:
+        if array.ndim == 1 and array.size > 1 and (label := coordinate_label(name)):
             points = array.whole().astype(np.float64)
             steps = np.diff(points)
             if np.all(steps > 0) or np.all(steps < 0):
-                found[name] = (array.size, axis_through(match[1].lower(), points))
+                found[name] = Coordinate(label, points)
     return found
 
 
-def _dimension_labels(dimensions: list[str]) -> tuple[str, ...] | None:
-    """Labels from NetCDF's dimension names. A first one of any other name counts the samples."""
-    labels = [LABEL_OF.get(word.rpartition("/")[2].lower(), "") for word in dimensions]
-    labels = labels if labels[0] else labels[1:]
-    return tuple(labels) if all(labels) and len(set(labels)) == len(labels) else None
+def _along(length: int, coordinates: Coordinates) -> Geometry:
+    """The axis of this length. Space goes before time, which a field has in its `times` too."""
+    fitting = {name: one for name, one in coordinates.items() if len(one.points) == length}
+    fitting = {name: one for name, one in fitting.items() if one.label != "t"} or fitting
+    if not fitting:
+        return None
+    first, *others = fitting.values()
+    tolerance = 1e-6 * np.ptp(first.points)
+    if not all(np.allclose(one.points, first.points, rtol=0, atol=tolerance) for one in others):
+        return (
+            f"the coordinates {' and '.join(fitting)} are equally long, so the file does not say "
+            "which belongs to which axis, and they are not used. Label the axes with axes= (--axes)"
+        )
+    return axis_through(first.label, first.points)
 
 
-def _by_length(array: Stored, coordinates: Coordinates) -> tuple[Geometry, ...]:
-    def along(length: int) -> Geometry:
-        fitting = {name: axis for name, (size, axis) in coordinates.items() if size == length}
-        if len({_position(axis) for axis in fitting.values()}) > 1:
-            return (
-                f"the coordinates {' and '.join(fitting)} are equally long, so the file does not "
-                "say which belongs to which axis, and they are not used"
-            )
-        return min(fitting.values(), key=_is_time, default=None)
-
-    return tuple(map(along, array.shape))
-
-
-def _position(axis: Geometry) -> Geometry:
-    return replace(axis, name="x") if isinstance(axis, Axis) else axis
-
-
-def _is_time(axis: Geometry) -> bool:
-    return isinstance(axis, Axis) and axis.name == "t"
+def _times(
+    array: LazyArray, coordinates: Coordinates, contents: Contents
+) -> tuple[NDArray[np.float64], ...]:
+    """The times of the array's frames, should one of its axes be time: shared, or by sample."""
+    for one in coordinates.values():
+        if one.label == "t" and len(one.points) in array.shape:
+            return (one.points,)
+    for name, times in contents.arrays.items() if array.ndim > 2 else ():
+        if TIME.fullmatch(name) and times.shape == array.shape[:2]:
+            rows = times.whole().astype(np.float64)
+            if (np.diff(rows) > 0).all():
+                return tuple(rows)
+    return ()
 
 
 def _numeric_attributes(contents: Contents) -> dict[str, float]:
-    """Parameters are often kept as attributes of the file or of a group."""
+    """The numbers among the attributes of the file and its groups, which are often parameters."""
     return {
         f"{owner}/{key}".lstrip("/"): value
         for owner, attributes in contents.attributes.items()

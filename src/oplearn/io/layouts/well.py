@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.data.lazy import Box, LazyArray, full_box
+from oplearn.io.formats.attributes import WARNING
 from oplearn.io.formats.file import Contents
 from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
-from oplearn.io.stored import Box, Stored, full_box
 
 # The number of trailing component axes in each group of fields.
 TENSOR_ORDER = {"t0_fields": 0, "t1_fields": 1, "t2_fields": 2}
@@ -25,6 +26,9 @@ def read_well(contents: Contents) -> Reading | None:
     labels = tuple("xyz"[: len(dimensions)])
     space = tuple(_axis(contents, *pair) for pair in zip(dimensions, labels, strict=True))
     time = _axis(contents, "time", "t")
+    times: tuple[NDArray[np.float64], ...] = ()
+    if stored := contents.arrays.get("dimensions/time"):
+        times = tuple(np.atleast_2d(stored.whole()).astype(np.float64))
 
     reading = Reading(str(contents.file), layout="The Well", stacked=True)
     reading.inputs, reading.outputs = [], []
@@ -45,9 +49,9 @@ def read_well(contents: Contents) -> Reading | None:
             extra = ("c",) * (entry.values.ndim - 1 - timed - len(labels))
             entry = replace(entry, labels=labels + extra, geometry=space + (None,) * len(extra))
         if timed:
-            entry = replace(entry, labels=("t", *(entry.labels or ())))
+            entry = replace(entry, labels=("t", *(entry.labels or ())), times=times)
             entry = replace(entry, geometry=(time, *entry.geometry), evolves=group != "scalars")
-        reading.fields[name] = entry
+        reading.fields[name] = replace(entry, caution=flags.get(WARNING, ""))
         # A scalar that varies in time may be a forcing or a result, so it joins neither side.
         if entry.evolves or not timed:
             (reading.outputs if timed else reading.inputs).append(name)
@@ -78,7 +82,7 @@ def _axis(contents: Contents, dimension: str, label: str) -> Geometry:
 
 
 def _field(
-    array: Stored, first: int, lengths: list[int], varying: list[bool], order: int
+    array: LazyArray, first: int, lengths: list[int], varying: list[bool], order: int
 ) -> Labelled:
     """The array on the whole grid, whose axes start at `first`, with one axis of components."""
     # The specification leaves a constant axis out; the project's loader expects a length of one.
@@ -90,7 +94,7 @@ def _field(
     return Labelled(_merged(array) if array.ndim == first + len(lengths) + 2 else array)
 
 
-def _merged(array: Stored) -> Stored:
+def _merged(array: LazyArray) -> LazyArray:
     """The last two axes as one."""
 
     def read(box: Box) -> NDArray[Any]:

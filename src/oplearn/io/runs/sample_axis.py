@@ -1,15 +1,128 @@
-"""Is the first axis of these files' arrays the samples, or is each file one run?"""
+"""Which axis of these files' arrays counts the samples, or is each file one run?"""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Axes
-from oplearn.io.reading import Labelled, Reading
-from oplearn.io.stored import Shape
+from oplearn.data.lazy import Shape
+from oplearn.io.formats.tiles import moved_to_front
+from oplearn.io.reading import Labelled, Reading, axis_through
 
+COORDINATE = re.compile(r"(?:.*/)?(?:grid_?)?([xyzt])(?:imes?|s|[-_]?(?:grid|coord\w*))?", re.I)
 # As in a Dataset: a first or last axis up to this long may hold components.
 SHORT = 4
 # A few files, each with this many rows, look more like stacks than like runs.
 FEW_FILES, MANY_ROWS = 10, 100
+
+
+def coordinate_label(name: str) -> str:
+    """x, y, z or t for a name such as `grid_x` or `time`; else ""."""
+    match = COORDINATE.fullmatch(name)
+    return match[1].lower() if match else ""
+
+
+def samples_first(axes: Axes) -> Axes:
+    """The labels of the arrays once `arrange` has moved their samples: "n x y" for "x y n"."""
+
+    def moved(text: str) -> str:
+        words = str(text).split()
+        if words.count("n") != 1:
+            return text
+        return " ".join(["n", *(word for word in words if word != "n")])
+
+    if isinstance(axes, Mapping):
+        return {name: moved(text) for name, text in axes.items()}
+    return moved(axes) if isinstance(axes, str) else axes
+
+
+def arrange(readings: Sequence[Reading], axes: Axes) -> list[Reading]:
+    """The files with their samples first, and with the coordinates of the axes that `axes` labels.
+
+    Raises:
+        OplearnError: If the files give a coordinate in different units.
+    """
+    _check_coordinate_units(readings)
+    if axes is None:
+        return list(readings)
+    moved = [_with_samples_first(reading, axes) for reading in readings]
+    return [_with_coordinates(reading, samples_first(axes)) for reading in moved]
+
+
+def _check_coordinate_units(readings: Sequence[Reading]) -> None:
+    first: dict[str, tuple[str, str]] = {}
+    for reading in readings:
+        for name, entry in reading.fields.items():
+            if entry.aside and (unit := entry.unit.partition(" since ")[0]):
+                usual, place = first.setdefault(name, (unit, reading.place))
+                if unit.rstrip("s") != usual.rstrip("s"):
+                    raise OplearnError(
+                        f"The coordinate {name!r} is in {unit!r} in {reading.place}, but in "
+                        f"{usual!r} in {place}. Save all files with one unit."
+                    )
+
+
+def labels_of(name: str, shape: Shape, axes: Axes, without: str = "") -> list[str]:
+    """A label for each axis of this array, "" for one of length one; none if they do not fit."""
+    text = axes.get(name, "") if isinstance(axes, Mapping) else axes
+    given = [word for word in str(text).split() if word != without]
+    for words in (given, [word for word in given if word != "c"]):
+        if len(words) == len(shape):
+            return words
+        if len(words) == len(_long(shape)):
+            remaining = iter(words)
+            return [next(remaining) if length != 1 else "" for length in shape]
+    return []
+
+
+def _with_samples_first(reading: Reading, axes: Axes) -> Reading:
+    if reading.origins or (reading.dimensions and reading.stacked):
+        return reading  # the file itself says where its samples lie
+    fields = reading.data_fields()
+    labels = {name: labels_of(name, entry.values.shape, axes) for name, entry in fields.items()}
+    at = {name: words.index("n") for name, words in labels.items() if words.count("n") == 1}
+    if not any(at.values()):
+        return reading
+    largest = max(at, key=lambda name: fields[name].values.size)
+    count, last = fields[largest].values.shape[at[largest]], labels[largest][-1] == "n"
+    # The other arrays, such as a matrix of parameters, follow where their shapes allow.
+    for name in fields.keys() - at.keys():
+        fitting = [axis for axis, n in enumerate(fields[name].values.shape) if n == count]
+        at[name] = fitting[-1 if last else 0] if fitting else 0
+    moved = dict(reading.fields)
+    for name, axis in at.items():
+        entry = fields[name]
+        if axis:
+            geometry = list(((None,) * entry.values.ndim + entry.geometry)[-entry.values.ndim :])
+            del geometry[axis]
+            values = moved_to_front(entry.values, [axis])
+            moved[name] = replace(entry, values=values, labels=None, geometry=tuple(geometry))
+    return replace(reading, fields=moved, stacked=True)
+
+
+def _with_coordinates(reading: Reading, axes: Axes) -> Reading:
+    """The reading with each labelled axis on the vector of that name, such as x on `grid_x`."""
+    vectors = {
+        (coordinate_label(name), entry.values.size): entry.values
+        for name, entry in reading.fields.items()
+        if entry.aside and entry.values.ndim == 1 and coordinate_label(name)
+    }
+    if not vectors or reading.layout or reading.dimensions:
+        return reading
+    fields = dict(reading.fields)
+    for name, entry in reading.data_fields().items():
+        shape = entry.values.shape
+        if words := labels_of(name, shape, axes) or labels_of(name, shape, axes, without="n"):
+            stated = ((None,) * len(shape) + entry.geometry)[-len(shape) :]
+            geometry = tuple(
+                axis_through(word, np.asarray(vectors[word, n])) if (word, n) in vectors else axis
+                for word, n, axis in zip(words, shape, stated, strict=True)
+            )
+            fields[name] = replace(entry, geometry=geometry)
+    return replace(reading, fields=fields)
 
 
 def is_stacked(readings: Sequence[Reading], axes: Axes) -> bool | None:
@@ -34,7 +147,7 @@ def both_readings(readings: Sequence[Reading]) -> str:
 
 
 def second_thoughts(entry: Labelled, readings: Sequence[Reading]) -> str:
-    """A warning for a field of files that were taken for stacks, if it speaks against that."""
+    """The warning for a field whose first axis was taken for the samples on weak evidence."""
     place, shape = readings[0].place, entry.values.shape
     if entry.per_file and entry.count > 1 and len(readings) == 1:
         return (
@@ -42,12 +155,26 @@ def second_thoughts(entry: Labelled, readings: Sequence[Reading]) -> str:
             "file is one run, label every axis of its arrays with axes= (--axes), as in 'n x y' "
             "for a matrix"
         )
-    if place.endswith(".mat") and len(shape) == 3 and shape[0] == shape[1] != shape[2]:
+    if len(readings) == 1 and _may_have_samples_last(entry, readings[0]):
+        labels = " ".join("xyz"[: len(shape) - 1])
         return (
             f"its shape is {shape}, and the samples are taken to lie along the first axis. If "
-            "they lie along the last, save permute(A, [3 1 2])"
+            f"they lie along the last, say axes='{labels} n' (--axes), which permutes the axes"
         )
-    return ""
+    return entry.caution
+
+
+def _may_have_samples_last(entry: Labelled, reading: Reading) -> bool:
+    """Whether the last axis is as long as a vector of data, or follows a square or a cube."""
+    shape = entry.values.shape
+    if not 2 <= len(shape) <= 4 or shape[0] in (1, shape[-1]) or shape[-1] <= SHORT:
+        return False
+    if entry.geometry_by_axis()[-1]:
+        return False  # it has coordinates
+    shapes = [_long(other.values.shape) for other in reading.data_fields().values()]
+    if shape[:1] in shapes:
+        return False
+    return shape[-1:] in shapes or (len(shape) > 2 and len(set(shape[:-1])) == 1)
 
 
 def _long(shape: Shape) -> Shape:
