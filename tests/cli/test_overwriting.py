@@ -76,13 +76,14 @@ def test_a_source_is_never_replaced(run, files):
         assert "one of the files to read" in run(*line.split(), "--overwrite")[0]
 
 
-def test_export_knows_its_files(run, files):
+def test_export_knows_its_files(run, files, monkeypatch):
     onnx = pytest.importorskip("onnx")
     other = onnx.helper.make_model(onnx.helper.make_graph([], "mine", [], []))
     onnx.save(other, "o.onnx")
     line = ["export", "m.safetensors", "--out", "o.onnx"]
     assert "--overwrite" in run(*line)[0]
     assert run(*line, "--overwrite")[0] == 0
+    monkeypatch.setattr(oplearn, "export", lambda *_, **__: 0.0)  # which takes seconds
     assert run(*line)[0] == 0
 
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from xml.etree import ElementTree
 
 import h5py
 import numpy as np
@@ -13,7 +14,7 @@ import oplearn
 from oplearn.cli.options import recorded_command
 from oplearn.data.dataset import set_provenance
 from oplearn.io.layouts import read_file
-from oplearn.io.record import Record
+from oplearn.io.record import Record, take_mesh_record
 from oplearn.io.writers.save import save_blocks
 from oplearn.workflows import predict
 
@@ -43,11 +44,13 @@ def test_save_keeps_any_names(tmp_path_factory, names):
     points = oplearn.Points(np.random.default_rng(0).random((5, 2)))
     data = oplearn.Dataset({}, {"u": np.ones((2, 5))}, domain=points)
     set_provenance(data, names=names, predicted=True)
-    for name in ("a.h5", "a.npz", "a.vtu"):
+    for name in ("a.h5", "a.npz"):
         oplearn.save(data, folder / name)
-        readings = [read_file(path) for path in sorted(folder.glob(f"*{Path(name).suffix}"))]
-        assert [one for reading in readings for one in reading.run_names] == names
-        assert all(reading.predicted for reading in readings)
+        reading = read_file(folder / name)
+        assert (reading.run_names, reading.predicted) == (names, True)
+    oplearn.save(data, folder / "a.vtu")
+    ElementTree.parse(folder / "a_1.vtu")
+    assert take_mesh_record(folder / "a_1.vtu", {})[0] == names[1]
 
 
 def test_simulations_have_no_mark(tmp_path, toy):
@@ -65,7 +68,8 @@ def test_vtk_reads_the_flags(tmp_path, discs):
     mesh = pyvista.read(tmp_path / "p_1.vtu")
     assert mesh.field_data["oplearn_out_of_distribution"] == [1]
     assert np.array_equal(mesh["θ"], meshes["u"][1])
-    assert not [name for name in read_file(tmp_path / "p_1.vtu").fields if "oplearn" in name]
+    constants = dict(mesh.field_data)
+    assert (take_mesh_record(tmp_path / "p_1.vtu", constants), constants) == (("b", True), {})
 
 
 def test_no_band_on_another_grid(run, toy, quick_fit):

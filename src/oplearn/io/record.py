@@ -63,14 +63,20 @@ def read_xml_comment(path: Path) -> dict[str, Any]:
     return json.loads(match[1]) if match else {}
 
 
+def take_mesh_record(path: Path | None, constants: dict[str, Any]) -> tuple[str | None, bool]:
+    """A mesh's run name, and whether it is predicted. Removes the field data that say so."""
+    predicted = PREDICTED in constants
+    for key in ARRAYS:
+        constants.pop(key, None)
+    is_vtu = path is not None and path.suffix.lower() == ".vtu"
+    return read_xml_comment(path).get("name") if path and is_vtu else None, predicted
+
+
 def take_record(contents: Contents) -> tuple[list[str] | None, bool]:
     """The runs' names, and whether the file is predicted. Removes the arrays that say so."""
     path, names = contents.file.path, None
     predicted = PREDICTED in contents.arrays
-    if path.suffix.lower() == ".vtu":
-        name = read_xml_comment(path).get("name")
-        names = None if name is None else [name]
-    elif NAMES in contents.remarks and path.suffix.lower() == ".npz":
+    if NAMES in contents.remarks and path.suffix.lower() == ".npz":
         with np.load(path) as arrays:
             names = arrays[NAMES].astype(str).ravel().tolist()
     elif NAMES in contents.remarks and path.suffix.lower() in (".h5", ".hdf5"):

@@ -27,13 +27,13 @@ def read_native(contents: Contents) -> Reading | None:
     elif names is not None or predicted:
         from oplearn.io.layouts import LAYOUTS
 
-        known = (read(contents) for read in LAYOUTS if read is not read_native)
+        known = (read(contents) for read in LAYOUTS)
         reading = next(filter(None, known), None) or read_plain(contents)
     else:
         return None
     # Arrays may have been cut or joined since, with the names left as they were.
     counts = {entry.count for entry in reading.fields.values() if entry.values.ndim}
-    if names is not None and len(names) in ({1} if reading.stacked is False else counts):
+    if names is not None and len(names) in counts:
         reading.run_names = names
     reading.predicted = predicted
     return reading
