@@ -1,5 +1,7 @@
 """Measures of one scaled input, each of which is large where a sample is unusual."""
 
+from math import log
+
 import torch
 from torch import Tensor
 
@@ -19,9 +21,12 @@ REASONS = {
     "pattern": ("has a pattern that the principal components of training do not span", 0.05),
     "distance": ("lies far out along the principal components of training", 0.3),
 }
-FALSE_ALARMS = 2e-4  # for each measure, if its tail falls exponentially
+# The chance of a false alarm, if tails fall exponentially: of one measure, and of all together.
+_CHANCE_OF_ONE, _CHANCE_OF_ALL = 2e-4, 4e-3
 _FRAMES = 6  # of a trajectory, which stand for all
-_CLEAR = 0.02  # of a scalar's greatest size
+_CLEAR = 1e-3  # of a scalar's greatest size
+_FAR = 50  # times more or less variation than in any training sample is always unusual
+_ROUNDING = 1e-5  # of a field's deviation: older files hold components of mere rounding
 _FLAT = 1e-3  # of a field's deviation in training. Less variation than that is rounding.
 
 
@@ -54,15 +59,22 @@ def measure(field: Field, values: Tensor, weights: Tensor | None) -> tuple[Measu
 
 
 def measure_against(prior: Prior, modes: Tensor) -> Measures:
+    """What the principal components of `prior` leave over, and the distance along them."""
     z = prior.scores(modes)
     left, whole = (modes - prior.modes(z)).norm(dim=-1), (modes - prior.mean).norm(dim=-1)
+    z = z * (prior.deviations > _ROUNDING)
     distance = z.norm(dim=-1) / max(1, z.shape[-1]) ** 0.5
     pattern = left / (whole + 0.1 * prior.deviations.norm() + _FLAT)
     return {"pattern": pattern.amax(1, keepdim=True), "distance": distance.amax(1, keepdim=True)}
 
 
-def limits(kind: str, training: Tensor) -> Tensor:
-    """Beyond the largest training value, by a margin that the spacing of the largest suggests.
+def false_alarm_chance(measures: int) -> float:
+    """The chance to allow each of so many measures, so that more inputs give no more alarms."""
+    return min(_CHANCE_OF_ONE, _CHANCE_OF_ALL / max(1, measures))
+
+
+def limits(kind: str, training: Tensor, chance: float) -> Tensor:
+    """The values that a usual sample exceeds with this `chance`, for each measure of a kind.
 
     A new sample is the largest with probability 1 / n. If the excesses of the m largest over the
     next are exponential with mean s, it is a further k s beyond with probability (1 + k/m)^−m.
@@ -71,21 +83,25 @@ def limits(kind: str, training: Tensor) -> Tensor:
     m = min(count - 1, max(8, count // 10))
     if m < 1:
         return torch.full_like(ordered[0], torch.finfo(ordered.dtype).max)
-    k = m * (max(1 / (count * FALSE_ALARMS), 2) ** (1 / m) - 1)
+    k = m * (max(1 / (count * chance), 2) ** (1 / m) - 1)
     least = REASONS[kind][1] * (ordered[0].abs().clamp(min=1) if kind == "range" else 1)
-    return ordered[0] + (k * (ordered[:m] - ordered[m]).mean(0)).clamp(min=least)
+    margin = (k * (ordered[:m] - ordered[m]).mean(0)).clamp(min=least)
+    return ordered[0] + (margin.clamp(max=log(_FAR)) if kind == "variation" else margin)
 
 
-def short_of_zero(limits: Tensor, extremes: Tensor, scaling: Scaling) -> Tensor:
-    """The "range" limits of a scalar. If it kept clear of zero, they end at a tenth of its least.
+def short_of_zero(limits: Tensor, training: Tensor, scaling: Scaling, chance: float) -> Tensor:
+    """The "range" limits of a scalar, which end short of zero if it kept clear of zero.
 
-    A margin that is only added would reach past zero, and pass a value in too large a unit.
+    A margin that is only added would reach past zero, and pass a value in too large a unit. They
+    end at a share f of the least of n values. One that is uniform from zero is below that with
+    probability f / n, and since few scalars are, that may be several times `chance`.
     """
+    extremes, share = training.amax(0), min(0.1, 5 * chance * len(training))
     zero = scaling.encode(torch.zeros(len(scaling.shift), dtype=torch.float64))
     zero = torch.cat([zero, -zero])
     gap, far = zero - extremes, zero + extremes.roll(len(scaling.shift))
     clear = (gap > 0) & (gap > _CLEAR * far)
-    return torch.where(clear, limits.minimum(zero - gap / 10), limits)
+    return torch.where(clear, limits.minimum(zero - share * gap), limits)
 
 
 def _moments(mean: Tensor, deviation: Tensor) -> Measures:

@@ -28,7 +28,7 @@ class Prior:
     @classmethod
     def learn(cls, modes: Tensor, ends: Tensor) -> Self:
         """The principal components of `modes`, which has a row for each sample."""
-        mean = modes.mean(0)
+        mean = modes.double().mean(0).to(modes)  # or its rounding would pass for a component
         _, singular, directions = torch.linalg.svd(modes - mean, full_matrices=False)
         count = min(COMPONENTS, int((singular > FAINTEST * singular[0] + 1e-6).sum()))
         return cls(mean, directions[:count], singular[:count] / len(modes) ** 0.5, ends)

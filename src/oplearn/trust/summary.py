@@ -1,4 +1,4 @@
-"""What a model keeps of its training samples, to know them again."""
+"""What a model keeps of its training samples, to tell which inputs are out of distribution."""
 
 import zlib
 from collections import defaultdict
@@ -20,15 +20,16 @@ from oplearn.operators.symmetries import Group
 from oplearn.trust.novelty import (
     REASONS,
     Measures,
+    false_alarm_chance,
     limits,
     measure,
     measure_against,
     short_of_zero,
 )
-from oplearn.trust.prior import Prior
+from oplearn.trust.prior import COMPONENTS, Prior
 
 SUMMARISED = (1024, 2**26)  # samples and values
-_FOLDS = 4
+_FEWEST_FOR_COMPONENTS = 8  # samples
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Summary:
     """All in scaled units. A model that was saved without one has an empty summary.
 
     Attributes:
-        limits: For each input and kind of measure, the values beyond which a sample is strange.
+        limits: For each input and kind of measure, the values beyond which a sample is unusual.
         priors: For each input on a grid, and each scalar.
         errors: What `analysis.model_errors` found on held-out samples.
         seen: A checksum of each summarised sample.
@@ -59,19 +60,23 @@ class Summary:
             for name, described in _judged(schema):
                 found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
 
-        summary = cls(seen=torch.tensor(seen))
+        summary, measured = cls(seen=torch.tensor(seen)), {}
         for name, parts in found.items():
-            measures = _joined([own for own, _ in parts])
+            measures = measured[name] = _joined([own for own, _ in parts])
             if parts[0][1] is not None:
                 modes = torch.cat([modes for _, modes in parts if modes is not None])
                 high, low = measures["range"].amax(0).chunk(2)
                 summary.priors[name] = Prior.learn(modes.flatten(0, 1), torch.stack([-low, high]))
-                if modes.shape[2] > 1 and len(modes) >= 2 * _FOLDS:
+                if modes.shape[2] > 1 and len(modes) >= _FEWEST_FOR_COMPONENTS:
                     measures |= _held_out(modes, summary.priors[name].ends)
-            summary.limits[name] = {kind: limits(kind, values) for kind, values in measures.items()}
+
+        chance = false_alarm_chance(sum(v.shape[1] for m in measured.values() for v in m.values()))
+        for name, measures in measured.items():
+            ends = summary.limits[name] = {k: limits(k, v, chance) for k, v in measures.items()}
             if not schema.fields[name].axes and scalings[name].kind == "affine":
-                ranges = summary.limits[name]["range"], measures["range"].amax(0)
-                summary.limits[name]["range"] = short_of_zero(*ranges, scalings[name])
+                ends["range"] = short_of_zero(
+                    ends["range"], measures["range"], scalings[name], chance
+                )
         return summary
 
     def strange(self, scaled: Fields, schema: Schema) -> Iterator[tuple[str, str, list[int]]]:
@@ -113,9 +118,13 @@ def _judged(schema: Schema) -> list[tuple[str, Field]]:
 
 
 def _held_out(modes: Tensor, ends: Tensor) -> Measures:
-    """Each sample against the components of others, since its own fit it too well."""
-    folds = torch.arange(len(modes)) * _FOLDS // len(modes)
-    priors = (Prior.learn(modes[folds != fold].flatten(0, 1), ends) for fold in range(_FOLDS))
+    """The measures of each sample against the components of others, since its own fit it too well.
+
+    The faintest components of few samples change much with their number, so few are left out.
+    """
+    count = min(len(modes), 16) if modes.shape[0] * modes.shape[1] <= 4 * COMPONENTS else 4
+    folds = torch.arange(len(modes)) * count // len(modes)
+    priors = (Prior.learn(modes[folds != fold].flatten(0, 1), ends) for fold in range(count))
     return _joined([measure_against(p, modes[folds == fold]) for fold, p in enumerate(priors)])
 
 
