@@ -15,15 +15,16 @@ from oplearn.surrogate.engine import Engine
 from oplearn.trust.modes import Modes
 
 MEASURED = (64, 2**20)  # samples and values
+_SEPARATE = 4  # inputs whose effects are kept apart. Each adds to the file for every output.
 
 
 @torch.no_grad()
 def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     """Samples of each output's error, in scaled units.
 
-    Under "own" is the surrogate's error. Under "priors", for each input field, is how much the
-    outputs change when that field is cut down to what its prior can express. Under "detail" is
-    the size of what is cut off.
+    Under "own" is the surrogate's error. Under "detail" is the size of what each input's prior
+    cannot express. Under "priors", for the few input fields with most detail, is how much the
+    outputs change when it is cut off. Under "other priors" is that for all other fields together.
     """
     schema, size = engine.schema, engine.batch_size(data)
     if schema.scattered or schema.history:
@@ -41,16 +42,24 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     def differences(first: Fields, second: Fields) -> dict[str, Any]:
         return {k: _described(field, first[k] - second[k]) for k, field in schema.outputs.items()}
 
-    predicted, effects, detail = run(given), {}, {}
+    predicted, smooth, detail = run(given), {}, {}
     for name, field in schema.inputs.items():
         detail[name] = torch.zeros(field.components)
         if field.axes:
             basis, prior = Modes(field), engine.summary.priors[name]
             z = prior.scores(basis.analyse(given[name]).flatten(1))
-            smooth = prior.values(z, basis, given[name].shape[1:-1])
-            effects[name] = differences(predicted, run(given | {name: smooth}))
-            detail[name] = _size(given[name] - smooth)
-    return {"own": differences(truth, predicted), "priors": effects, "detail": detail}
+            smooth[name] = prior.values(z, basis, given[name].shape[1:-1])
+            detail[name] = _size(given[name] - smooth[name])
+
+    def effect(names: list[str]) -> dict[str, Any]:
+        return differences(predicted, run(given | {name: smooth[name] for name in names}))
+
+    ranked = sorted(smooth, key=lambda name: -float(detail[name].norm()))
+    errors = {"own": differences(truth, predicted), "detail": detail}
+    errors["priors"] = {name: effect([name]) for name in ranked[:_SEPARATE]}
+    if others := ranked[_SEPARATE:]:
+        errors["other priors"] = effect(others)
+    return errors
 
 
 def _described(field: Field, error: Tensor) -> dict[str, Tensor]:

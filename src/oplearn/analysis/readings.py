@@ -16,7 +16,7 @@ from oplearn.surrogate.match import unit_points
 from oplearn.trust.modes import Modes
 
 MAX_READINGS = 4096
-_SHRINKAGE = 3  # samples' worth of doubt about the errors' correlations
+_SHRINKAGE = 3  # samples' worth of uncertainty about the errors' correlations
 _CORNER = 0.02  # of each extent
 _UNIT = "Are their positions in the unit of that domain?"
 
@@ -59,7 +59,10 @@ class Readings:
             )
 
         errors = engine.summary.errors
-        sources = [errors["own"], *(e for k, e in errors.get("priors", {}).items() if k in unknown)]
+        separate = errors.get("priors", {})
+        sources = [errors["own"], *(e for k, e in separate.items() if k in unknown)]
+        if any(engine.schema.inputs[name].axes and name not in separate for name in unknown):
+            sources.append(errors["other priors"])
         covariance = torch.diag(deviations.square() + 1e-12) + sum(map(self._covariance, sources))
         self._root = torch.linalg.cholesky(covariance)
         self.freedom = max(3, len(errors["own"][next(iter(readings))]["modes"]))
