@@ -87,7 +87,7 @@ class DeepONetOperator(FlatOperator):
                 if name in points:
                     columns = torch.tensor(points[name]).to(branch).unbind(1)
                 else:
-                    columns = _nodes(field.axes, shapes[name], branch.device)
+                    columns = _nodes(field.axes, shapes[name], branch)
                 pieces = self._features(field.axes, columns, branch).split(_POINTS_AT_ONCE)
                 results[key] = torch.cat([self.network(branch, piece) for piece in pieces], 1)
             values = results[key][..., channel : channel + field.components]
@@ -110,8 +110,8 @@ class DeepONetOperator(FlatOperator):
         return torch.cat(features or [middle], 1)
 
 
-def _nodes(axes: Sequence[Axis], shape: Sequence[int], device: torch.device) -> tuple[Tensor, ...]:
-    lines = [node_positions(axis, count, device) for axis, count in zip(axes, shape, strict=True)]
+def _nodes(axes: Sequence[Axis], shape: Sequence[int], like: Tensor) -> tuple[Tensor, ...]:
+    lines = [node_positions(axis, count, like) for axis, count in zip(axes, shape, strict=True)]
     return tuple(x.flatten() for x in torch.meshgrid(*lines, indexing="ij")) if lines else ()
 
 

@@ -1,6 +1,6 @@
 """The adapter for networks that map one vector to another, and the two plain ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from oplearn.base.checks import check_counts
 from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
-from oplearn.data.regression import principal_components, ridge
+from oplearn.data.regression import Matrix, principal_components, ridge, ridge_in_batches
 from oplearn.data.schema import Schema
 from oplearn.nn.mlp import MLP
 from oplearn.operators.interpolation import regrid
@@ -92,6 +92,7 @@ class LinearOperator(FlatOperator):
         super().__init__(schema, arguments, revision)
         check_counts(0, rank=arguments["rank"])
         self.network = _LowRank(size_of(schema.inputs), arguments["rank"], size_of(schema.outputs))
+        self._rank_limit, self._samples_used = arguments["rank"], 0
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
@@ -109,15 +110,27 @@ class LinearOperator(FlatOperator):
         some: Callable[[], Fields],
         revision: int | None = None,
     ) -> Self:
-        fields = some()
+        operator, fields = cls(schema, arguments | {"rank": 0}, revision), some()
         components = principal_components(readings(schema, fields).numpy(), arguments["rank"])
         mean, weights = ridge(components, targets(schema, fields).numpy())
-        found = {"centre": components.mean, "directions": components.directions}
-        found |= {"W": weights, "b": mean}
-        operator = cls(schema, {"rank": len(weights)}, revision)
-        tensors = {name: torch.from_numpy(values).float() for name, values in found.items()}
-        operator.network.load_state_dict(tensors, assign=True)
+        operator._take(components.mean, components.directions, mean, weights)
+        operator._rank_limit, operator._samples_used = arguments["rank"], len(components.scores)
         return operator
+
+    def fit_all(self, batches: Callable[[], Iterable[Fields]]) -> None:
+        def matrices() -> Iterator[tuple[Matrix, Matrix]]:
+            for fields in batches():
+                yield readings(self.schema, fields).numpy(), targets(self.schema, fields).numpy()
+
+        if sum(len(X) for X, _ in matrices()) > self._samples_used:
+            self._take(*ridge_in_batches(matrices, self._rank_limit))
+
+    def _take(self, centre: Matrix, directions: Matrix, b: Matrix, W: Matrix) -> None:
+        self.arguments["rank"] = len(W)
+        self.network = _LowRank(len(centre), len(W), len(b))
+        found = {"centre": centre, "directions": directions, "W": W, "b": b}
+        tensors = {name: torch.from_numpy(values).float() for name, values in found.items()}
+        self.network.load_state_dict(tensors, assign=True)
 
 
 class _LowRank(nn.Module):

@@ -1,19 +1,22 @@
 """`fno`, with bases that suit the boundary and sizes that suit the data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from torch import nn
+from torch import Tensor, nn
 
 from oplearn.base.checks import check_counts
 from oplearn.data.grid import Axis, cells
 from oplearn.data.schema import Schema
-from oplearn.nn.basis import KINDS, capacity
+from oplearn.nn.basis import KINDS, Basis, capacity
 from oplearn.nn.fno import FNO
 from oplearn.nn.sizes import per_axis
+from oplearn.operators.detail_limit import DetailLimit
 from oplearn.operators.grid import GridOperator
-from oplearn.operators.operator import Resources, Space
+from oplearn.operators.operator import Fields, Resources, Space
+from oplearn.operators.stepper import PAST
 
 _BASES = {"dirichlet": "sine", "neumann": "cosine", "periodic": "fourier", "free": "fourier"}
 _WAVES = {1: 24, 2: 12, 3: 6}  # along each axis, by the number of axes
@@ -26,9 +29,12 @@ class FNOOperator(GridOperator):
 
     `modes` may be one number, and is cut down to what the grid holds. `padding` applies only to
     axes that are not periodic. `stencil` is true or false, and reaches one training cell.
+
+    From revision 2, `create` adds the argument `detail`: a `DetailLimit` for each input field.
     """
 
     name = "fno"
+    revision = 2
     refines = True
     module: ClassVar[Callable[..., nn.Module]] = FNO
 
@@ -37,6 +43,7 @@ class FNOOperator(GridOperator):
     ) -> None:
         super().__init__(schema, arguments, revision)
         sizes, modes = self.network_arguments, []
+        detail = sizes.pop("detail", {})
         wanted, bases, paddings = (
             per_axis(key, sizes[key], len(self.axes)) for key in ("modes", "basis", "padding")
         )
@@ -54,6 +61,42 @@ class FNOOperator(GridOperator):
             "stencil": intervals if sizes["stencil"] else None,
         }
         self.network = type(self).module(self.in_channels, self.out_channels, **sizes)
+        self._kept = list(map(Basis, bases, modes, sizes["nodes"], sizes["padding"]))
+        self._limits = {k: DetailLimit.from_json(v) for k, v in detail.items()}
+
+    @classmethod
+    def create(
+        cls,
+        schema: Schema,
+        arguments: dict[str, Any],
+        some: Callable[[], Fields],
+        revision: int | None = None,
+    ) -> Self:
+        operator = cls(schema, arguments, revision)
+        if operator.revision >= 2:
+            operator.limit_detail(some)
+        return operator
+
+    def limit_detail(self, some: Callable[[], Fields]) -> None:
+        """Learn from the samples `some()` how much fine detail each input field may have.
+
+        A state that is fed back is left alone, since the network has to see its noise to damp it.
+        """
+        states = {PAST.format(name) for name in self.schema.outputs}
+        names = [k for k, field in self.schema.inputs.items() if field.axes and k not in states]
+        fields = some() if names else {}
+        self._limits = {k: DetailLimit.learn(fields[k], self._kept_of(k)) for k in names}
+        self.arguments["detail"] = {k: limit.to_json() for k, limit in self._limits.items()}
+
+    def channels(self, inputs: Fields) -> Tensor:
+        if not self.training:  # the training samples are within the limits
+            inputs = inputs | {k: limit.apply(inputs[k]) for k, limit in self._limits.items()}
+        return super().channels(inputs)
+
+    def _kept_of(self, name: str) -> list[Basis]:
+        """The modes that the network keeps, along each axis of this input."""
+        axes = self.schema.inputs[name].axes
+        return [replace(self._kept[self._index(axis)], nodes=axis.nodes) for axis in axes]
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:

@@ -30,10 +30,11 @@ def has_grid(schema: Schema) -> bool:
     return 1 <= len(common_grid(schema)[0]) <= MAX_AXES
 
 
-def node_positions(axis: Axis, count: int, device: torch.device) -> Tensor:
-    """On [0, 1]. They are made on the device, since a copy to it would wait for it."""
+def node_positions(axis: Axis, count: int, like: Tensor) -> Tensor:
+    """The nodes on [0, 1], made on the device of `like` since a copy to it would wait for it."""
     first = float(positions(1, axis.nodes)[0])
-    return (torch.arange(count, device=device) + first) / cells(count, axis.nodes)
+    dtype = torch.promote_types(like.dtype, torch.float32)
+    return (torch.arange(count, dtype=dtype, device=like.device) + first) / cells(count, axis.nodes)
 
 
 def position_features(axis: Axis, x: Tensor) -> list[Tensor]:
@@ -151,7 +152,7 @@ class GridOperator(Operator):
     def _positions(self, grid: Sequence[int], like: Tensor) -> list[Tensor]:
         channels = []
         for index, (axis, count) in enumerate(zip(self.axes, grid, strict=True)):
-            x = node_positions(axis, count, like.device)
+            x = node_positions(axis, count, like)
             for feature in position_features(axis, x.view(-1, *[1] * (len(grid) - index))):
                 channels.append(feature.expand(like.shape[0], *grid, 1))
         return channels

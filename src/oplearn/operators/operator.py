@@ -1,6 +1,6 @@
 """What every network offers to the rest of the library."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,7 +13,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.schema import Schema
 from oplearn.operators.interpolation import at_points
 
-Fields = dict[str, Tensor]  # packed and scaled: (batch, *grid, components), float32
+Fields = dict[str, Tensor]  # packed and scaled: (batch, *grid, components), of the weights' type
 Places = Mapping[str, NDArray[np.float64]]  # for each output: (points, axes), on the unit box
 Space = dict[str, list[Any] | tuple[float, float]]  # by setting: its choices, or a range of scales
 
@@ -86,6 +86,9 @@ class Operator(nn.Module):
     ) -> Self:
         """A new one, ready for training. `some()` gives a bounded set of training samples."""
         return cls(schema, arguments, revision)
+
+    def fit_all(self, batches: Callable[[], Iterable[Fields]]) -> None:
+        """Find closed-form weights again, from all training samples. `batches()` gives them."""
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         """One pass of the network: the outputs, on grids of these `shapes`."""

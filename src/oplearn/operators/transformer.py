@@ -80,7 +80,7 @@ class TransformerOperator(GridOperator):
 
     def run_network(self, channels: Tensor) -> Any:
         grid = channels.shape[2:]
-        x, weights = _nodes(self.axes, grid, channels.device)
+        x, weights = _nodes(self.axes, grid, channels)
         values = channels.flatten(2).mT
         waves = self._waves(x).expand(values.shape[0], -1, -1)
         return self.network(torch.cat([values, waves], 2), weights).mT.unflatten(2, grid)
@@ -92,10 +92,10 @@ class TransformerOperator(GridOperator):
         return torch.cat([angles.cos(), angles.sin()], -1)
 
 
-def _nodes(axes: Sequence[Axis], grid: Sequence[int], device: torch.device) -> tuple[Tensor, ...]:
+def _nodes(axes: Sequence[Axis], grid: Sequence[int], like: Tensor) -> tuple[Tensor, ...]:
     """Their positions (1, nodes, axes) and their weights (1, nodes)."""
     pairs = list(zip(axes, grid, strict=True))
-    lines = torch.meshgrid(*(node_positions(*pair, device) for pair in pairs), indexing="ij")
+    lines = torch.meshgrid(*(node_positions(*pair, like) for pair in pairs), indexing="ij")
     weights = grid_weights(axes, grid).ravel()
     x = torch.stack(lines, -1).view(1, -1, len(axes))
-    return x, torch.tensor(weights[None], dtype=torch.float32, device=device)
+    return x, x.new_tensor(weights[None])
