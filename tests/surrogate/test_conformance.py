@@ -117,6 +117,7 @@ def test_it_steps_in_time(fit, heat, tmp_path):
     assert found.by_step["u"][-1] < 0.8 * found.persistence_by_step["u"][-1]
 
 
+@pytest.mark.filterwarnings("ignore:Samples unlike")  # to reach the limit on detail of revision 2
 @pytest.mark.parametrize("path", sorted(STORED.glob("model-*.safetensors")), ids=lambda p: p.stem)
 def test_stored_models_predict_what_they_always_did(path):
     """These files are never made again."""

@@ -35,7 +35,7 @@ def test_the_error_is_about_that_of_dropping_them(boundary, quick_fit, tmp_path)
 
 @pytest.mark.parametrize("shape", [(2,), (3,), (2, 9), (9, 3)])
 def test_the_shortest_axes(shape, toy, quick_fit):
-    data = toy(12, shape)
+    data = toy(12, shape, axes="n x y"[: 1 + 2 * len(shape)])
     assert np.isfinite(quick_fit(data, 1, "fno").predict(data)["u"]).all()
 
 

@@ -44,7 +44,7 @@ class DetailLimit:
     sizes: list[float]
 
     @classmethod
-    def learn(cls, values: Tensor, kept: Sequence[Basis]) -> Self:
+    def learn(cls, values: Tensor, kept: Sequence[Basis]) -> "DetailLimit":
         """The limit beyond the fewest modes that hold these samples, or else the `kept` ones."""
         families = [list(kept)]
         if any(map(_is_free, kept)):  # the user stated no boundary, but there may be one
@@ -60,10 +60,12 @@ class DetailLimit:
         return cls._measure(values, bases)
 
     @classmethod
-    def _holding_all(cls, values: Tensor, family: Sequence[Basis], most: int) -> Self | None:
+    def _holding_all(
+        cls, values: Tensor, family: Sequence[Basis], most: int
+    ) -> "DetailLimit | None":
         """The limit beyond the fewest functions an axis that leave no detail, if `most` do."""
 
-        def limit(functions: int) -> Self:
+        def limit(functions: int) -> "DetailLimit":
             pairs = zip(family, values.shape[1:-1], strict=True)
             bases = tuple(_cut(basis, min(functions, _EMPTY_FROM * n)) for basis, n in pairs)
             return cls._measure(values, bases)
