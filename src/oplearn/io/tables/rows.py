@@ -149,7 +149,8 @@ def _stated_keys(
                 found.append((name, runs.first.columns[name]))
         found.sort(key=lambda pair: _counts_rows(table, pair[0]))
     for part in parts if runs.counts else ():
-        found += [(name, part.run_names) for name in table.columns if name and part.run_names]
+        if (names := part.run_names) and names != [str(row) for row in range(len(names))]:
+            found += [(k, names) for k in table.columns if k and (k in keys or table.is_text(k))]
         for name in filter(None, keys):
             if (entry := part.fields.get(name)) and entry.is_scalar:
                 found.append((name, list(map(str, entry.values.whole().ravel()))))
