@@ -67,3 +67,13 @@ def test_an_input_that_is_the_same_in_all_runs(fixed, runs):
 def test_a_stored_component_of_mere_rounding_is_no_distance():
     prior = Prior(torch.ones(3), torch.eye(1, 3), torch.tensor([2e-7]), torch.zeros(2, 1))
     assert measure_against(prior, torch.ones(1, 1, 3) + 1e-6)["distance"] == 0
+
+
+def test_two_cases_in_turn_with_a_mirror_symmetry():
+    places = np.random.default_rng(0).uniform(0.1, 0.2, (80, 1))
+    places[1::2] += 0.2
+    a = np.exp(-(((np.linspace(0, 1, 64) - places) / 0.04) ** 2))
+    data = Dataset({"a": a}, {"u": a}, symmetries=["flip x"])
+    schema, scalings = Schema.of(data), fit_scalings(data, {}, set())
+    summary = Summary.learn(data, schema, scalings)
+    assert not list(summary.strange(encode(packed(data), scalings), schema))

@@ -55,8 +55,9 @@ class Summary:
         for block in blocks(spread(data, *SUMMARISED)):
             scaled, done = encode({name: block[name] for name in schema.given}, scalings), len(seen)
             seen += checksums(block, schema)
-            if group:  # training has seen those images too
-                scaled = group.apply(scaled, torch.arange(done, len(seen)) % len(group))
+            if group:  # training has seen those images too. Taken in turn, they could miss a case.
+                drawn = np.random.default_rng(done).integers(len(group), size=len(seen) - done)
+                scaled = group.apply(scaled, torch.from_numpy(drawn))
             for name, described in _judged(schema):
                 found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
 
