@@ -70,8 +70,8 @@ class _Numbers:
         return [part.astype(kind) for part, kind in zip(parts, kinds, strict=True)]
 
 
-def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any]]:
-    """The times in the file, and a function from a frame's number to its PyVista mesh."""
+def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, list[float]]]:
+    """The file's times, a function from a frame's number to its mesh, and each field's times."""
     content = file.path.read_bytes()
     sections = _SECTION.findall(content)
     named = dict(sections)
@@ -92,22 +92,24 @@ def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any]]:
         steps = _steps(sections, binary, {b"NodeData": tags, b"ElementData": cell_tags})
     except OplearnError as error:
         raise OplearnError(f"Cannot read {file}. {error}") from error
-    changing = [by_step for by_step in steps.values() if len(by_step) > 1]
-    moments = sorted({moment for by_step in changing for moment in by_step})
-    times = [time for time, _ in moments]
-    if len(set(times)) < len(times):  # the steps were given no times
-        times = [float(step) for _, step in moments]
+    # Steps that were given no times are told apart by their numbers.
+    timed = all(len({time for time, _ in by_step}) == len(by_step) for by_step in steps.values())
+    fields = {
+        key: {time if timed else float(step): values for (time, step), values in by_step.items()}
+        for key, by_step in steps.items()
+    }
+    times = sorted({time for by_time in fields.values() if len(by_time) > 1 for time in by_time})
 
     def frame(number: int) -> Any:
         mesh = grid.copy(deep=False)
-        for (section, name), by_step in steps.items():
-            moment = moments[number] if len(by_step) > 1 else next(iter(by_step))
-            if moment in by_step:
+        for (section, name), by_time in fields.items():
+            earlier = [time for time in by_time if len(by_time) == 1 or time <= times[number]]
+            if earlier:
                 arrays = mesh.point_data if section == b"NodeData" else mesh.cell_data
-                arrays[name] = by_step[moment]
+                arrays[name] = by_time[max(earlier)]
         return mesh
 
-    return times, frame
+    return times, frame, {PHYSICAL: []} | {name: sorted(own) for (_, name), own in fields.items()}
 
 
 def _version_2(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[_Elements]]:

@@ -17,12 +17,12 @@ def listed_frames(path: Path) -> dict[float, list[Path]]:
     parts: dict[float, dict[tuple[str, ...], Path]] = {}
     if path.suffix.lower() == ".series":
         for entry in json.loads(path.read_bytes())["files"]:
-            parts[float(entry["time"])] = {(): _beside(path, entry["name"])}
+            parts[float(entry["time"])] = {(): beside(path, entry["name"])}
     else:
         for entry in ElementTree.parse(path).iter("DataSet"):
             # A restarted run lists some times again, and then the later entry holds.
             part = tuple(entry.get(key, "") for key in ("group", "part", "name"))
-            file = _beside(path, entry.attrib["file"])
+            file = beside(path, entry.attrib["file"])
             if not (any(part) and "timestep" in entry.attrib):
                 part = (str(file),)
             parts.setdefault(float(entry.get("timestep", 0)), {})[part] = file
@@ -36,21 +36,16 @@ def listed_files(path: Path) -> set[Path]:
         index = waiting.pop()
         if index.suffix.lower() in (*PARALLEL, *SERIES, *XDMF, ".vtm") and index.is_file():
             with File(index).reading():
-                new = {_beside(index, name) for name in _names_in(index)} - found
+                new = {beside(index, name) for name in _names_in(index)} - found
             found |= new
             waiting += new
     return found - {normal(path)}
 
 
-def heavy_data(path: Path) -> list[tuple[Path, str, tuple[int, ...]]]:
-    """The HDF5 file, the name and the stated shape of each array that an XDMF file refers to."""
-    arrays = []
-    for item in ElementTree.parse(path).iter("DataItem"):
-        if item.get("Format", "").upper() == "HDF" and item.text:
-            file, _, name = item.text.strip().rpartition(":")
-            shape = tuple(map(int, item.get("Dimensions", "").split()))
-            arrays.append((_beside(path, file), name, shape))
-    return arrays
+def heavy_array(item: ElementTree.Element, index: Path) -> tuple[Path, str]:
+    """The HDF5 file and the name of the array to which an XDMF DataItem refers."""
+    file, _, name = (item.text or "").strip().rpartition(":")
+    return beside(index, file), name
 
 
 def is_openfoam_case(path: Path) -> bool:
@@ -66,11 +61,15 @@ def _names_in(index: Path) -> list[str]:
     if index.suffix.lower() == ".series":
         return [entry["name"] for entry in json.loads(index.read_bytes())["files"]]
     if index.suffix.lower() in XDMF:
-        links = [one.get("href") for one in ElementTree.parse(index).iterfind(".//{*}include")]
-        return [*filter(None, links), *(str(file) for file, _, _ in heavy_data(index))]
+        tree = ElementTree.parse(index)
+        links = [one.get("href") for one in tree.iterfind(".//{*}include")]
+        items = [one for one in tree.iter("DataItem") if one.get("Format", "").upper() == "HDF"]
+        heavy = [str(heavy_array(item, index)[0]) for item in items if ":" in (item.text or "")]
+        return [*filter(None, links), *set(heavy)]
     names = (one.get("file") or one.get("Source") for one in ElementTree.parse(index).iter())
     return list(filter(None, names))
 
 
-def _beside(index: Path, name: str) -> Path:
+def beside(index: Path, name: str) -> Path:
+    """The file that an index calls by this name."""
     return normal(index.parent / name.replace("\\", "/"))

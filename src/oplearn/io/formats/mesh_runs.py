@@ -69,8 +69,8 @@ def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
                 )
             yield frame
 
-    def read(table: str, name: str, box: Box) -> NDArray[Any]:
-        numbers, block = range(len(times))[box[0]], []
+    def read(table: str, name: str, own: NDArray[Any], box: Box) -> NDArray[Any]:
+        numbers, block = np.searchsorted(times, own[box[0]]), []
         for number, frame in zip(numbers, frames(numbers), strict=True):
             values = getattr(frame, table).get(name)
             if values is None or values.shape != getattr(last, table)[name].shape:
@@ -80,20 +80,28 @@ def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
             block.append(values[box[1:]])
         return np.array(block, getattr(last, table)[name].dtype)
 
-    # A solver may write its given fields once, with the first frame. If that frame cannot be
+    # A solver may write its given fields once, with the first frame. If an early frame cannot be
     # read, the error comes when it is needed.
-    first = last
+    first = second = last
     if len(times) > 1:
         with suppress(OplearnError):
             (first,) = frames([0])
+    if len(times) > 2 and {*first.on_nodes, *first.on_cells} - {*last.on_nodes, *last.on_cells}:
+        with suppress(OplearnError):
+            (second,) = frames([1])
     for table in ("on_nodes", "on_cells"):
-        fields = {name: MeshField(held(values)) for name, values in getattr(first, table).items()}
-        for name, values in getattr(last, table).items() if len(times) else ():
-            shape = (len(times), *values.shape)
-            fields[name] = MeshField(
-                LazyArray(shape, values.dtype, partial(read, table, name)), times
-            )
-        setattr(run, table, fields)
+        fields = getattr(run, table)
+        for name, values in getattr(last, table).items():
+            own = np.array(series.own_times.get(name, times), np.float64)
+            fields[name] = MeshField(held(values))
+            if len(own) > 1 or len(own) == len(times) == 1:
+                shape, reader = (len(own), *values.shape), partial(read, table, name, own)
+                fields[name] = MeshField(LazyArray(shape, values.dtype, reader), own)
+        for name, values in getattr(first, table).items():
+            if name not in fields and name in getattr(second, table):
+                run.left_out[name] = f"it is missing at the last time of {place}, {times[-1]:g}"
+            elif name not in fields:
+                fields[name] = MeshField(held(values))
     return run
 
 

@@ -98,7 +98,6 @@ def _frame_of_block(block: Any, place: str, one_of_many: bool) -> Frame | None:
             f"Cannot read {place}: it has {grid.n_points} nodes, but its cells use the numbers "
             f"{nodes.min()} to {nodes.max()}. They must count from 0."
         )
-    ghosts = _with_owners(grid, ghosts) if ghosts.any() else ghosts
     dimensions = cell_dimensions(grid)
     own, inner = ~(ghosts | hidden_cells), dimensions == dimensions.max(initial=0)
     for name, values in list(on_cells.items()) if not inner.all() else ():
@@ -152,20 +151,6 @@ def _bare(data: Any) -> Any:
     bare.CopyStructure(data)
     bare.clear_data()
     return unstructured(bare)
-
-
-def _with_owners(grid: Any, ghosts: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The ghost cells, less one copy of each cell that is a ghost in all the pieces that have it.
-
-    A solver that divides the nodes among its ranks, as OpenGeoSys does, writes such cells.
-    """
-    centres = cell_centres(grid)
-    _, first, cell, copies = np.unique(
-        centres, axis=0, return_index=True, return_inverse=True, return_counts=True
-    )
-    ghosts = ghosts.copy()
-    ghosts[first[(copies > 1) & (np.bincount(cell.ravel(), ghosts) == copies)]] = False
-    return ghosts
 
 
 def _extracted(grid: Any, cells: NDArray[np.bool_]) -> tuple[Any, NDArray[Any]]:

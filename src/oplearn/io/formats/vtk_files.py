@@ -1,14 +1,11 @@
 """Mesh files as series of frames. A frame is a list of PyVista data sets, its blocks."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from math import prod
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import h5py
 
 from oplearn.base.errors import OplearnError, optional
 from oplearn.io.formats.file import File
@@ -17,10 +14,10 @@ from oplearn.io.formats.mesh_index import (
     PARALLEL,
     SERIES,
     XDMF,
-    heavy_data,
     listed_files,
     listed_frames,
 )
+from oplearn.io.formats.xdmf import document, read_tracks
 
 Blocks = list[Any]
 
@@ -38,13 +35,12 @@ _READERS = {
     ".vtm": ("XML", "vtkXMLMultiBlockDataReader"),
     ".vtk": ("Legacy", "vtkDataSetReader"),
     ".vtkhdf": ("HDF", "vtkHDFReader"),
-    **dict.fromkeys(XDMF, ("Xdmf2", "vtkXdmfReader")),
     **dict.fromkeys((".e", ".exo", ".ex2"), ("Exodus", "vtkExodusIIReader")),
     ".cgns": ("CGNSReader", "vtkCGNSReader"),
     ".case": ("EnSight", "vtkGenericEnSightReader"),
     ".foam": ("Parallel", "vtkPOpenFOAMReader"),
 }
-MESH_FORMATS = (*_READERS, *SERIES, ".msh", ".ply")
+MESH_FORMATS = (*_READERS, *SERIES, *XDMF, ".msh", ".ply")
 
 
 @dataclass(frozen=True)
@@ -54,10 +50,13 @@ class Series:
     Attributes:
         times: The time of each frame. It is empty for a single frame that has no time.
         read: Yields the blocks of the frames with the given numbers.
+        own_times: The times at which a field is stated, where that is known. In the frames
+            between those it keeps its value.
     """
 
     times: Sequence[float]
     read: Callable[[Iterable[int]], Iterator[Blocks]]
+    own_times: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
 
 def open_series(path: Path) -> Series:
@@ -72,11 +71,13 @@ def open_series(path: Path) -> Series:
         if suffix in SERIES:
             return series_of_files(listed_frames(path), str(file))
         if suffix == ".msh":
-            times, frame = read_gmsh(file)
-            return Series(times, lambda numbers: ([frame(number)] for number in numbers))
+            times, frame, own_times = read_gmsh(file)
+            return Series(times, lambda numbers: ([frame(k)] for k in numbers), own_times)
         if suffix == ".ply":  # VTK's reader leaves out the fields
             return held_series(pyvista.from_meshio(optional("meshio.ply", "mesh").read(path)))
         _check_whole(file, suffix)
+        if suffix in XDMF:
+            return _xdmf_series(file)
     return _vtk_series(file, suffix)
 
 
@@ -104,6 +105,30 @@ def series_of_files(frames: dict[float, list[Path]], place: str) -> Series:
         return ([block for file in files[k] for block in last_frame(file)] for k in numbers)
 
     return Series(list(frames), read)
+
+
+def _xdmf_series(file: File) -> Series:
+    tracks, own_times = read_tracks(file), dict[str, set[float]]()
+    for time, grids in (pair for track in tracks for pair in track.grids.items()):
+        for attribute in (one for grid in grids for one in grid.iterfind("Attribute")):
+            own = own_times.setdefault(attribute.get("Name", ""), set())
+            own.update(() if time is None else [time])
+    times = sorted({time for track in tracks for time in track.grids if time is not None})
+
+    def block(text: str) -> Blocks:
+        reader = optional("vtkmodules.vtkIOXdmf2", "mesh").vtkXdmfReader()
+        with _reported(file, ".xdmf"):
+            reader.ReadFromInputStringOn()
+            reader.SetInputString(text)
+            reader.Update()
+            return _blocks(reader.GetOutputDataObject(0))
+
+    def read(numbers: Iterable[int]) -> Iterator[Blocks]:
+        for number in numbers:
+            grids = [one for track in tracks for one in track.at(times[number] if times else None)]
+            yield [data for grid in grids for data in block(document(grid))]
+
+    return Series(times, read, {name: sorted(own) for name, own in own_times.items()})
 
 
 def _vtk_series(file: File, suffix: str) -> Series:
@@ -198,7 +223,9 @@ def _blocks(data: Any) -> Blocks:
         return blocks
     if not data.IsA("vtkDataSet") or not data.GetNumberOfPoints():
         return []
-    return [optional("pyvista", "mesh").wrap(data).copy(deep=False)]
+    block = type(optional("pyvista", "mesh").wrap(data.NewInstance()))()
+    block.ShallowCopy(data)
+    return [block]
 
 
 def _check_whole(file: File, suffix: str) -> None:
@@ -214,27 +241,6 @@ def _check_whole(file: File, suffix: str) -> None:
             stream.seek(-min(file.size, 4096), os.SEEK_END)
             if is_vtk and b"</VTKFile>" not in stream.read():
                 raise OplearnError(f"Cannot read {file}: it is cut short, before </VTKFile>.")
-    if suffix in XDMF:
-        _check_xdmf(file)
-
-
-def _check_xdmf(file: File) -> None:
-    if b"FiniteElementFunction" in file.path.read_bytes():
-        raise OplearnError(
-            f"Cannot read {file}: it is a checkpoint, which holds the coefficients of finite "
-            "elements. Save the fields with XDMFFile.write in place of write_checkpoint."
-        )
-    wanted: dict[Path, dict[str, int]] = {}
-    for path, name, shape in heavy_data(file.path):
-        wanted.setdefault(path, {})[name] = prod(shape)
-    for path, sizes in wanted.items():
-        with File(path).reading(), h5py.File(path) as heavy:
-            for name, size in sizes.items():
-                if name not in heavy or heavy[name].size < size:
-                    raise OplearnError(
-                        f"Cannot read {file}: it refers to {size:,} values at {name!r} in {path}, "
-                        "which does not have them. Are the two files from the same run?"
-                    )
 
 
 @contextmanager
