@@ -23,8 +23,9 @@ _SHAPES = {
     "polygon": (0, (7,)),
 }
 _SHAPE_OF = {number: shape for shape, (_, numbers) in _SHAPES.items() for number in numbers}
-# Pixels and voxels list their corners row by row, and not around the cell.
-_CORNER_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
+# Pixels and voxels list their corners row by row, and not around the cell. A wedge is turned as
+# meshio and Gmsh have it.
+_CORNER_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6], 13: [0, 2, 1, 3, 5, 4]}
 # Coordinates that differ by this share of the mesh's size are equal but for rounding.
 ROUNDING = 1e-6
 

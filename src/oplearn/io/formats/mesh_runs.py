@@ -78,7 +78,7 @@ def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
                     f"{place} has no {name!r} at time {times[number]:g} like that at its end."
                 )
             block.append(values[box[1:]])
-        return np.array(block, getattr(last, table)[name].dtype)
+        return np.array(block, _float_type(getattr(last, table)[name]))
 
     # A solver may write its given fields once, with the first frame. If an early frame cannot be
     # read, the error comes when it is needed.
@@ -96,13 +96,18 @@ def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
             fields[name] = MeshField(held(values))
             if len(own) > 1 or len(own) == len(times) == 1:
                 shape, reader = (len(own), *values.shape), partial(read, table, name, own)
-                fields[name] = MeshField(LazyArray(shape, values.dtype, reader), own)
+                fields[name] = MeshField(LazyArray(shape, _float_type(values), reader), own)
         for name, values in getattr(first, table).items():
             if name not in fields and name in getattr(second, table):
                 run.left_out[name] = f"it is missing at the last time of {place}, {times[-1]:g}"
             elif name not in fields:
                 fields[name] = MeshField(held(values))
     return run
+
+
+def _float_type(values: NDArray[Any]) -> np.dtype[Any]:
+    """The type of a series: a frame of whole numbers does not show that the others are whole."""
+    return values.dtype if values.dtype.kind == "f" else np.dtype(np.float64)
 
 
 def time_stamp(constants: Arrays) -> float | None:

@@ -86,6 +86,8 @@ def _frame_of_block(block: Any, place: str, one_of_many: bool) -> Frame | None:
         for arrays in (on_nodes, on_cells, constants)
     )
     on_nodes = {name: _blanked(values, hidden_nodes) for name, values in on_nodes.items()}
+    if not np.isfinite(block.GetBounds()).all():
+        raise OplearnError(f"Cannot read {place}: the coordinates of its nodes are not finite.")
     is_grid = any(map(block.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")))
     if is_grid and not (one_of_many and ghosts.any()):
         on_cells = {name: _blanked(values, hidden_cells) for name, values in on_cells.items()}

@@ -1,6 +1,5 @@
 """Mesh files as series of frames. A frame is a list of PyVista data sets, its blocks."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oplearn.base.errors import OplearnError, optional
+from oplearn.io.formats.cut_short import exodus_is_cut, legacy_is_cut, xml_is_cut
 from oplearn.io.formats.file import File
 from oplearn.io.formats.gmsh import read_gmsh
 from oplearn.io.formats.mesh_index import (
@@ -29,16 +29,22 @@ _XML = {
     ".vtr": "RectilinearGrid",
     ".vts": "StructuredGrid",
 }
+_EXODUS = (".e", ".exo", ".ex2")
 _READERS = {
     **{suffix: ("XML", f"vtkXML{kind}Reader") for suffix, kind in _XML.items()},
     **{f".p{suffix[1:]}": ("XML", f"vtkXMLP{kind}Reader") for suffix, kind in _XML.items()},
     ".vtm": ("XML", "vtkXMLMultiBlockDataReader"),
     ".vtk": ("Legacy", "vtkDataSetReader"),
     ".vtkhdf": ("HDF", "vtkHDFReader"),
-    **dict.fromkeys((".e", ".exo", ".ex2"), ("Exodus", "vtkExodusIIReader")),
+    **dict.fromkeys(_EXODUS, ("Exodus", "vtkExodusIIReader")),
     ".cgns": ("CGNSReader", "vtkCGNSReader"),
     ".case": ("EnSight", "vtkGenericEnSightReader"),
     ".foam": ("Parallel", "vtkPOpenFOAMReader"),
+}
+_IS_CUT = {
+    **dict.fromkeys((*_XML, *PARALLEL), xml_is_cut),
+    **dict.fromkeys(_EXODUS, exodus_is_cut),
+    ".vtk": legacy_is_cut,
 }
 MESH_FORMATS = (*_READERS, *SERIES, *XDMF, ".msh", ".ply")
 
@@ -235,12 +241,8 @@ def _check_whole(file: File, suffix: str) -> None:
             raise OplearnError(f"Cannot read {file}: it lists {path}, which is missing.")
         if path.suffix.lower() in _XML:
             _check_whole(File(path), path.suffix.lower())
-    if suffix in (*_XML, *PARALLEL):
-        with file.path.open("rb") as stream:
-            is_vtk = b"<VTKFile" in stream.read(4096)
-            stream.seek(-min(file.size, 4096), os.SEEK_END)
-            if is_vtk and b"</VTKFile>" not in stream.read():
-                raise OplearnError(f"Cannot read {file}: it is cut short, before </VTKFile>.")
+    if suffix in _IS_CUT and _IS_CUT[suffix](file.path):
+        raise OplearnError(f"Cannot read {file}: it is cut short. Did the solver finish?")
 
 
 @contextmanager
@@ -250,6 +252,6 @@ def _reported(file: File, suffix: str) -> Iterator[None]:
     catcher = pyvista.VtkErrorCatcher(send_to_logging=False)
     with file.reading(decoding=False), pyvista.vtk_verbosity("off"), catcher:
         yield
-    # The reader of .vtk files only warns when the data end early.
+    # The reader of .vtk files only warns when binary data end early.
     for event in catcher.events if suffix == ".vtk" else catcher.error_events:
         raise OplearnError(f"Cannot read {file}. VTK reports: {' '.join(event.alert.split())}")

@@ -19,7 +19,6 @@ from oplearn.base.errors import OplearnError
 from oplearn.io.formats.file import File
 from oplearn.io.formats.mesh_index import beside, heavy_array
 
-INCLUDE = "{http://www.w3.org/2001/XInclude}include"
 # More references than this within one another are taken to go round in a circle.
 MAX_DEPTH = 20
 
@@ -100,8 +99,9 @@ def _resolved(root: Element, path: Path, file: File) -> Element:
     def copy(element: Element, path: Path, depth: int) -> list[Element]:
         if depth > MAX_DEPTH:
             raise OplearnError(f"Cannot read {file}: its references go round in a circle.")
-        pointer = element.get("xpointer" if element.tag == INCLUDE else "Reference")
-        if element.tag == INCLUDE or pointer:
+        includes = element.tag.endswith("XInclude}include")
+        pointer = element.get("xpointer" if includes else "Reference")
+        if includes or pointer:
             path = beside(path, element.attrib["href"]) if element.get("href") else path
             if path not in trees:
                 trees[path] = ElementTree.parse(path).getroot()

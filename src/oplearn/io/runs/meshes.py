@@ -16,6 +16,7 @@ from oplearn.io.formats.meshes import frame_of
 from oplearn.io.formats.vtk_files import held_series, open_series, series_of_files
 from oplearn.io.layouts.mesh import NUMBERING, as_grid, as_points, grid_coordinates, is_rectilinear
 from oplearn.io.reading import Reading
+from oplearn.io.record import read_xml_comment
 from oplearn.io.runs.names import run_names, without_numbers
 
 # The values of `points=` that choose where the fields of a mesh file lie.
@@ -40,6 +41,12 @@ def read_meshes(
         points: `NODES` or `CENTRES` to choose the place. With any value, grids become points.
     """
     runs = _merged(_read_runs(paths, run_folders), wanted)
+    folders = Counter(run.path.parent for run in runs if run.path)
+    for folder in (folder for folder in run_folders if folders[folder] > 1):
+        raise OplearnError(
+            f"{folder} holds {folders[folder]} runs, and not one. To read the runs of all the "
+            f"folders beside it as one set, use '{folder.parent / '*' / '*'}'."
+        )
     for number, data in enumerate(in_memory):
         runs.append(read_run(held_series(data), f"mesh {number}", None))
     if not runs:
@@ -63,9 +70,16 @@ def read_meshes(
         places = "nodes to the cells" if keep_cells else "cells to the nodes"
         readings[0].notes.append(f"Averaged from the {places}: {listing(moved)}.")
     if files := [run.path for run in runs if run.path] * (not in_memory):
-        for reading, name in zip(readings, run_names(files, run_folders), strict=True):
+        for reading, name in zip(readings, _names(files, run_folders), strict=True):
             reading.run_names = [name]
     return readings
+
+
+def _names(files: Sequence[Path], run_folders: Collection[Path]) -> list[str]:
+    """The names of the runs: those that oplearn wrote into the files, or else the files' own."""
+    stated = [read_xml_comment(f).get("name") if f.suffix == ".vtu" else None for f in files]
+    names = [str(name) for name in stated if name is not None]
+    return names if len(set(names)) == len(files) else run_names(files, run_folders)
 
 
 def _as_grids(runs: Sequence[MeshRun], on_cells: bool) -> list[Reading] | None:
