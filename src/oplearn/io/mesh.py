@@ -146,7 +146,7 @@ def shared_mesh(data: Any) -> Mesh:
     digest = hashlib.blake2b()
     for array in map(np.ascontiguousarray, arrays):
         digest.update(str(array.shape).encode())
-        digest.update(array)
+        digest.update(array.data)
     if (mesh := _MESHES.get(digest.digest())) is None:
         bare, geometry = type(data)(), type(data)()
         bare.CopyStructure(data)

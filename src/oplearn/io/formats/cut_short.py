@@ -35,7 +35,7 @@ def legacy_is_cut(path: Path) -> bool:
         elif len(words) == 3 and len(numbers) == 2 and words[0].isdigit():  # an array of a FIELD
             needed = numbers[0] * numbers[1] * (words[2] not in (b"STRING", b"BIT"))
         elif key == b"SCALARS":
-            needed = items * int([*words, 1][2])
+            needed = items * int([*words, b"1"][2])
         elif key == b"LOOKUP_TABLE" and len(words) == 1:
             needed = before
         elif key in _PER_NODE:

@@ -195,7 +195,7 @@ def _families(runs: list[MeshRun]) -> list[list[MeshRun]]:
     for run, path in zip(runs, paths, strict=True):
         keys: list[object] = [_kind(path)]
         if not in_folders:
-            keys += [(name, twins and path.suffix) for name in sorted(run.names) or [None]]
+            keys += [(name, twins and path.suffix) for name in sorted(run.names) or [""]]
         family = next((family_of[key] for key in keys if key in family_of), None)
         if family is None:
             families.append(family := [])

@@ -150,7 +150,7 @@ def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:
 def _with_whole_runs(files: Sequence[Path]) -> list[Path]:
     """The files, with the whole run in place of a part: for the pieces of a parallel run that a
     glob such as *.vtu finds, and for the .foam file that marks a case."""
-    given, whole = {normal(file) for file in files}, {}
+    given, whole = {normal(file) for file in files}, dict[Path, Path]()
     suffixes = {f".p{file.suffix.lower()[1:]}" for file in files} & set(PARALLEL)
     for folder in {file.parent for file in files} if suffixes else ():
         for index in (index for suffix in suffixes for index in folder.glob(f"*{suffix}")):
