@@ -79,6 +79,16 @@ def test_a_curvilinear_grid(read, random):
     assert_array_equal(reading.fields["b"].values, [lat] * 3)
 
 
+def test_a_dimension_with_several_coordinates_counts_points(write, random):
+    xy, u = random(9, 2), random(3, 9)
+    coords = {"lat": ("node", xy[:, 1]), "lon": ("node", np.sort(xy[:, 0]))}
+    xarray.Dataset({"u": (("run", "node"), u), "rate": ("run", u[:, 0])}, coords).to_netcdf("a.nc")
+    reading = gather("a.nc")
+    assert reading.fields["u"].labels == ("p",)
+    assert_array_equal(reading.fields[reading.points].values[2].T, [np.sort(xy[:, 0]), xy[:, 1]])
+    assert_array_equal(load("a.nc", inputs="rate", outputs="u").outputs["u"][1], u[1])
+
+
 def test_a_sweep_over_two_parameters(random):
     u = random(2, 3, 7)
     dataset = xarray.Dataset(
@@ -103,6 +113,7 @@ def test_a_sweep_over_two_parameters(random):
         ("sample component x y", (3, 2, 6, 6), "cxy", True),
         ("sample what x y", (3, 2, 6, 6), None, True),
         ("dim_0 dim_1", (6, 7), None, None),
+        ("m n", (6, 7), None, None),
         ("node", (7,), None, None),
     ],
 )
@@ -168,6 +179,34 @@ def test_a_netcdf_group_for_each_run(write, random):
     assert_array_equal(data.outputs["u"], u)
     assert data.fields["u"].labels == "n y x"
     assert data.fields["u"].axes[0].extent == 10
+
+
+def test_groups_share_the_coordinates_outside_them(write, random):
+    with pytest.importorskip("netCDF4").Dataset("a.nc", "w") as file:
+        file.createDimension("lon", 6)
+        file.createVariable("lon", "f8", "lon")[:] = 2.0 * np.arange(6)
+        for run in range(3):
+            file.createVariable(f"case{run}/u", "f8", "lon")[:] = random(6)
+    assert load("a.nc", outputs=[]).fields["u"].axes[0].extent == 10
+
+
+def test_a_test_set_with_a_dimension_of_its_own(random):
+    test = random(3, 6)
+    dataset = xarray.Dataset({"a": (("train", "x"), random(9, 6)), "b": (("test", "x"), test)})
+    entry = read_xarray(dataset).fields["b"]
+    assert entry.labels == ("x",)
+    assert_array_equal(entry.values, test)
+
+
+def test_hdf5_scales_on_some_axes_only(write, random):
+    arrays = {"u": random(3, 6), "v": random(3, 6, 7), "x": 2.0 * np.arange(6)}
+    with h5py.File(write("a.h5", arrays), "a") as file:
+        file["x"].make_scale("x")
+        for name in "uv":
+            file[name].dims[1].attach_scale(file["x"])
+    data = load("a.h5", inputs="u", outputs="v")
+    assert_array_equal(data.outputs["v"], arrays["v"])
+    assert (data.fields["v"].labels, data.fields["u"].axes[0].extent) == ("n x y", 10)
 
 
 def test_the_dimension_scales_of_hdf5(write, random):

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from oplearn.data.lazy import LazyArray, concatenate, held
 from oplearn.io.formats import tiles
 from oplearn.io.load import load
-from oplearn.io.stored import Stored, concatenate, held
 from oplearn.io.writers.save import save
 
 SAMPLE = (64, 64)
@@ -80,9 +80,9 @@ def test_tiles_give_the_right_values_and_read_the_file_once(data):
         patch.setattr(tiles, "SMALL_BYTES", 0)
         patch.setattr(tiles, "TILE_BYTES", data.draw(st.sampled_from([8, 100, 1000])))
         fastest = data.draw(st.booleans())
-        stored = tiles.tiled(Stored(shape, array.dtype, read), chunk, first_axis_fastest=fastest)
+        stored = tiles.tiled(LazyArray(shape, array.dtype, read), chunk, first_axis_fastest=fastest)
     for row in data.draw(st.permutations(2 * [*range(shape[0])])):
-        assert_array_equal(stored.cut(1, 1, shape[1]).lazy()[row], array[row, 1:])
+        assert_array_equal(stored.cut(1, 1, shape[1])[row], array[row, 1:])
     assert reads.max() == 1
 
 
@@ -91,5 +91,5 @@ def test_joined_arrays_index_like_one(counts, data):
     array = np.arange(sum(counts) * 3).reshape(-1, 3)
     joined = concatenate([held(part) for part in np.split(array, np.cumsum(counts)[:-1])])
     rows = data.draw(st.lists(st.integers(0, len(array) - 1), min_size=1))
-    assert_array_equal(joined.lazy()[rows], array[rows])
+    assert_array_equal(joined[rows], array[rows])
     assert_array_equal(joined.take(1, 2).repeat(1, 2).whole(), array[:, [2, 2]])

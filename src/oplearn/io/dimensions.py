@@ -12,7 +12,7 @@ SPACE = ("x", "y", "z")
 
 # Dimension names, in lower case, by the label of their axis.
 _NAMES = {
-    "n": r"n|(n_?|num_?)?(sample|run|member|case|simulation|sim|reali[sz]ation|scenario|design"
+    "n": r"(n_?|num_?)?(sample|run|member|case|simulation|sim|reali[sz]ation|scenario|design"
     r"|experiment|batch|trajector(y|ie)|ensemble|ens|number|seed|draw)s?(_?(id|index|member))?",
     "t": r"n?t|(n_?|\w+_)?times?(_\w+|\d|steps?)?|mt|frames?|steps?",
     "x": r"n?x[cfhqtu]?|x_\w+|(nav_|grid_|[nrx])?lon(g|gitude)?(_\w+)?|grid_?xt?|west_east\w*"
@@ -45,7 +45,7 @@ class Dimensions:
     """How a source names its dimensions, so that results can be written in the same way.
 
     Attributes:
-        labels: The label of each dimension: n, t, x, y, z, c, or "" if that is not known.
+        labels: The label of each dimension: n, t, x, y, z, p, c, or "" if that is not known.
         of_variable: The dimensions of each variable, in the order in which the file stores them.
         coordinates: The values of each coordinate variable. Times are numbers in the file's unit.
         attributes: Those of each variable, such as `units` and `calendar`, without its packing.

@@ -1,7 +1,6 @@
 """PyTorch's .pt: a tensor, or dicts and lists of tensors."""
 
 import pickle
-import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -31,17 +30,18 @@ def _read_again(file: File, name: str) -> NDArray[Any]:
 def _load(file: File) -> Any:
     import torch
 
+    # The map lasts only until one tensor is copied out, and spares reading the others.
+    mapped = zipfile.is_zipfile(file.path)
     try:
-        # The map lasts only until one tensor is copied out, and spares reading the others.
-        mapped = zipfile.is_zipfile(file.path)
         return torch.load(file.path, map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         # torch's own message advises weights_only=False, which would run the file.
-        found = re.search(r"GLOBAL (\S+)", str(error))
-        if not found:
-            raise ValueError("it does not hold plain tensors") from error
+        found = torch.serialization.get_unsafe_globals_in_checkpoint(file.path) if mapped else []
+        what = (
+            f"a pickled object ({found[0]})" if found else "no plain tensors, or a pickled object"
+        )
         raise OplearnError(
-            f"{file} holds a pickled object ({found[1]}), and reading a pickle can run code. "
+            f"{file} holds {what}, and reading a pickle can run code. "
             "Save plain tensors instead, as in torch.save({'x': x, 'y': y}, path)."
         ) from error
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
+from oplearn.io.formats.attributes import DIMENSIONS
 from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.plain import find_coordinates, read_plain
 from oplearn.io.reading import Reading
@@ -29,7 +30,8 @@ def read_groups(contents: Contents) -> Reading | None:
         groups = kept or groups
     coordinates = find_coordinates(root)
     runs = [
-        read_plain(group, f"{contents.file}/{name}", coordinates) for name, group in groups.items()
+        read_plain(_with_dimensions(name, group, root), f"{contents.file}/{name}", coordinates)
+        for name, group in groups.items()
     ]
     reading = stack_groups(root, runs)
     if all(CNO_SAMPLE.match(name) for name in groups):
@@ -70,6 +72,20 @@ def stack_groups(root: Contents, runs: list[Reading]) -> Reading:
         faults=outside.faults | reading.faults,
         remarks=outside.remarks | reading.remarks,
     )
+
+
+def _with_dimensions(name: str, group: Contents, root: Contents) -> Contents:
+    """The group with its dimensions named as within it, and with their coordinates from outside."""
+    group = replace(group, arrays=dict(group.arrays), attributes=dict(group.attributes))
+    for owner, attributes in list(group.attributes.items()):
+        paths = attributes.get(DIMENSIONS, ())
+        own = [path.removeprefix(f"{name}/") for path in paths]
+        group.attributes[owner] = attributes | {DIMENSIONS: own}
+        for path in (set(paths) & root.attributes.keys()) - group.arrays.keys():
+            group.attributes[path] = root.attributes[path]
+            if path in root.arrays:
+                group.arrays[path] = root.arrays[path]
+    return group
 
 
 def _size(contents: Contents) -> int:

@@ -24,13 +24,15 @@ KINDS = (
 
 
 def read_poseidon(contents: Contents) -> Reading | None:
-    """Anyone may call an array `solution`, so the file must hold nothing that Poseidon's lack."""
-    kind = {name: array.ndim for name, array in contents.arrays.items()}
+    """The reading of a file that has more of Poseidon's than a name such as `solution`."""
+    kind = {name: array.ndim for name, array in contents.arrays.items() if array.ndim > 1}
     if contents.file.path.suffix != ".nc" or kind not in KINDS:
         return None
     reading = read_plain(contents)
     fields = {name: reading.fields[name] for name in kind}
-    shapes = [array.shape for array in contents.arrays.values()]
+    shapes = [contents.arrays[name].shape for name in kind]
+    if contents.arrays.keys() != kind.keys() and shapes[0][-1] != NODES:
+        return None
     if any(entry.unit for entry in fields.values()) or any(s[-1] != s[-2] for s in shapes):
         return None
     named = reading.dimensions is not None
