@@ -51,3 +51,9 @@ def test_labels_tell_equally_long_coordinates_apart(write, random):
     field = load(path, trajectories=True, axes="n t y x").fields["u"]
     assert_allclose([axis.extent for axis in field.axes[:2]], [3, 5])
     assert_array_equal(gather(path).fields["u"].times, [t] * 5)
+
+
+def test_as_many_frames_as_nodes(write, random):
+    arrays = {"u": random(5, 8, 8), "t": 0.1 * np.arange(8), "x": np.linspace(0, 3, 8)}
+    data = load(write("a.npz", arrays), trajectories=True)
+    assert_allclose([axis.extent for axis in data.fields["u"].axes], [3, 0.1])

@@ -5,7 +5,7 @@ from dataclasses import replace
 from oplearn.base.errors import OplearnError
 from oplearn.data.field import read_layout
 from oplearn.data.grid import MAX_AXES, Axis, cells
-from oplearn.io.reading import Geometry, Labelled, Reading
+from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
 
 FIRST_FRAME = "{}_0"
 
@@ -30,6 +30,9 @@ def stated_time_step(name: str, entry: Labelled, labels: str | None) -> float | 
     """The time between the frames of a field, if its file says."""
     layout = read_layout(name, entry.values.shape, labels, frames=True)
     time, frames = entry.geometry_by_axis()[layout.index("t")], entry.values.shape[1:]
+    count = frames[layout.index("t")]
+    if isinstance(time, Axis) and time.name != "t" and entry.times and len(entry.times[0]) == count:
+        time = axis_through("t", entry.times[0])  # an axis of space is as long
     if isinstance(time, str):
         fault = "are not evenly spaced" if "evenly" in time else "differ between samples"
         raise OplearnError(
@@ -38,7 +41,7 @@ def stated_time_step(name: str, entry: Labelled, labels: str | None) -> float | 
         )
     if not isinstance(time, Axis) or time.name != "t" or time.assumed:
         return None
-    return float(f"{time.extent / cells(frames[layout.index('t')], time.nodes):.7g}")
+    return float(f"{time.extent / cells(count, time.nodes):.7g}")
 
 
 def _time(entry: Labelled) -> tuple[int, int]:
