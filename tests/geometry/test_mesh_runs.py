@@ -362,3 +362,53 @@ def test_a_prediction_is_known_as_one_under_its_runs_name(tmp_path):
     square(u=2).save(tmp_path / "a.vtu")
     assert gather(tmp_path).predicted
     assert not gather(tmp_path / "a.vtu").predicted
+
+
+def test_a_time_that_is_listed_twice_loses_no_field_and_guesses_no_value(tmp_path):
+    for number, fields in enumerate([{"u": 0, "k": 1}, {"p": 2, "k": 2}, {"k": 3}]):
+        square(**fields).save(tmp_path / f"a{number}.vtu")
+    rows = "".join(f'<DataSet timestep="1" part="0" file="a{k}.vtu"/>' for k in range(3))
+    (tmp_path / "a.pvd").write_text(f"<VTKFile><Collection>{rows}</Collection></VTKFile>")
+    reading = gather(tmp_path)
+    assert_allclose([*samples(reading, "u"), *samples(reading, "p")], [X, X + 2])
+    assert "k" not in reading.fields
+    assert "stored twice" in reading.remarks["k"]
+
+
+def test_files_of_different_runs_are_not_paired(tmp_path):
+    (folder := tmp_path / "batch1").mkdir()
+    for name, runs in {"u": (1, 2), "p": (1, 3)}.items():
+        for run in runs:
+            square(**{name: run}).save(folder / f"{name}_{run}.vtu")
+    with pytest.raises(OplearnError, match="cannot be paired"):
+        gather(folder, wanted=["u", "p"])
+
+
+def test_an_ensight_case_in_time(tmp_path):
+    (tmp_path / "a.case").write_text(
+        "FORMAT\ntype: ensight gold\nGEOMETRY\nmodel: a.geo\n"
+        "VARIABLE\nscalar per node: 1 u u*.scl\n"
+        "TIME\ntime set: 1\nnumber of steps: 3\nfilename start number: 0\nfilename increment: 1\n"
+        "time values: 0 0.5 2\n"
+    )
+    lines = ["a", "a", "node id off", "element id off", "part", 1, "all", "coordinates", 3]
+    lines += [0, 1, 0, 0, 0, 1, 0, 0, 0, "tria3", 1, "1 2 3", ""]
+    (tmp_path / "a.geo").write_text("\n".join(map(str, lines)))
+    for step in range(3):
+        (tmp_path / f"u{step}.scl").write_text(f"u\npart\n1\ncoordinates\n{step}\n5\n6\n")
+    entry = gather(tmp_path, frames=True).fields["u"]
+    assert_array_equal(entry.times, [[0, 0.5, 2]])
+    assert_array_equal(entry.values[0], [[step, 5, 6] for step in range(3)])
+
+
+def test_xarray_data_sets_and_zarr_folders_are_runs(tmp_path):
+    import xarray
+
+    runs = [xarray.Dataset({"u": ("x", np.full(6, k)), "rate": k}) for k in (1.0, 2.0)]
+    for number, run in enumerate(runs):
+        run.to_zarr(tmp_path / f"run{number}.zarr", zarr_format=2)
+    for source in (runs, tmp_path):
+        data = oplearn.load(source, inputs="rate", outputs="u")
+        assert_array_equal(data.outputs["u"], [[1] * 6, [2] * 6])
+    assert gather(tmp_path).run_names == ["run0", "run1"]
+    assert gather(runs[0]).dimensions is not None

@@ -14,19 +14,15 @@ XDMF = (".xdmf", ".xmf")
 
 def listed_frames(path: Path) -> dict[float, list[Path]]:
     """The files of each time in a .pvd or .series file, in the order of time."""
-    parts: dict[float, dict[tuple[str, ...], Path]] = {}
     if path.suffix.lower() == ".series":
-        for entry in json.loads(path.read_bytes())["files"]:
-            parts[float(entry["time"])] = {(): beside(path, entry["name"])}
+        entries = [(one["time"], one["name"]) for one in json.loads(path.read_bytes())["files"]]
     else:
-        for entry in ElementTree.parse(path).iter("DataSet"):
-            # A restarted run lists some times again, and then the later entry holds.
-            part = tuple(entry.get(key, "") for key in ("group", "part", "name"))
-            file = beside(path, entry.attrib["file"])
-            if not (any(part) and "timestep" in entry.attrib):
-                part = (str(file),)
-            parts.setdefault(float(entry.get("timestep", 0)), {})[part] = file
-    return {time: list(parts[time].values()) for time in sorted(parts)}
+        listed = ElementTree.parse(path).iter("DataSet")
+        entries = [(one.get("timestep") or 0, one.attrib["file"]) for one in listed]
+    files: dict[float, dict[Path, None]] = {}
+    for time, name in entries:
+        files.setdefault(float(time), {})[beside(path, name)] = None
+    return {time: list(files[time]) for time in sorted(files)}
 
 
 def listed_files(path: Path) -> set[Path]:
@@ -49,7 +45,9 @@ def heavy_array(item: ElementTree.Element, index: Path) -> tuple[Path, str]:
 
 
 def is_openfoam_case(path: Path) -> bool:
-    return (path / "system/controlDict").is_file() or (path / "constant/polyMesh").is_dir()
+    """Whether the folder has a mesh as OpenFOAM keeps it. A template for cases has none."""
+    meshes = ("constant/polyMesh", "constant/*/polyMesh", "processor0/constant/polyMesh")
+    return any(any(path.glob(f"{mesh}/faces*")) for mesh in meshes)
 
 
 def normal(path: Path) -> Path:

@@ -24,6 +24,7 @@ GHOSTS = "vtkGhostType"
 # The flags in that array. Older files have vtkGhostLevels, which is zero for a piece's own cells.
 HIDDEN_NODE, HIDDEN_CELL, DUPLICATE_CELL = 2, 32, 1
 ON_BOUNDARY = "its values lie on the boundary's cells. Write it as point data"
+CONFLICT = "it is stored twice for the same mesh and time, with different values"
 # What VTK's readers and writers add, beside the arrays whose names start with "vtk".
 BOOKKEEPING = {"ElementBlockIds", "QA_Records", "Info_Records", "ispatch", "issurface"}
 
@@ -63,7 +64,7 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
         frame.constants = part.constants | frame.constants
         if part.mesh.dimension < dimension:
             frame.left_out |= dict.fromkeys([*part.on_nodes, *part.on_cells], ON_BOUNDARY)
-        frame.left_out |= part.left_out
+        frame.left_out = part.left_out | frame.left_out
     for name in [*frame.on_nodes, *frame.on_cells]:
         frame.left_out.pop(name, None)
     return frame
@@ -180,9 +181,11 @@ def _absorb(whole: Frame, part: Frame) -> bool:
             part.on_cells[name][cells] = values
     for ours, theirs in ((whole.on_nodes, part.on_nodes), (whole.on_cells, part.on_cells)):
         for name, values in theirs.items():
+            if whole.left_out.get(name) == CONFLICT:
+                continue
             if not np.array_equal(ours.setdefault(name, values), values, equal_nan=True):
                 del ours[name]
-                whole.left_out[name] = "two blocks give it different values on the same mesh"
+                whole.left_out[name] = CONFLICT
     return True
 
 

@@ -12,7 +12,6 @@ from oplearn.data.points import CELLS, POINTS, WEIGHTS
 from oplearn.io.formats.mesh_runs import STEP_STAMPS, TIME_STAMPS, MeshField, MeshRun
 from oplearn.io.mesh import ROUNDING, Mesh
 from oplearn.io.reading import Labelled, Reading, axis_through
-from oplearn.io.record import ARRAYS, PREDICTED
 
 MESHES, GRIDS = "meshes", "VTK grids"
 # The numbers by which solvers and VTK keep track of nodes, cells and pieces.
@@ -97,10 +96,7 @@ def _line(values: NDArray[Any], axis: int) -> NDArray[Any]:
 def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Change) -> Reading:
     reading = Reading(run.place, stacked=False, meshes=[run.mesh], on_cells=on_cells)
     reading.remarks = dict(run.left_out)
-    reading.predicted = PREDICTED in run.constants
     for name, values in run.constants.items():
-        if name in ARRAYS:
-            continue
         aside = "the time of the file" if name in (*TIME_STAMPS, *STEP_STAMPS) else ""
         if values.dtype.itemsize == 1 and values.size > 1:
             reading.remarks[name] = "text"

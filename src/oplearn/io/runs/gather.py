@@ -11,6 +11,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Axes
 from oplearn.io.formats.file import BARE
 from oplearn.io.layouts import read_file
+from oplearn.io.layouts.in_memory import read_xarray
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.runs.meshes import read_meshes
 from oplearn.io.runs.names import bare_names, run_names, without_numbers
@@ -27,6 +28,7 @@ from oplearn.io.runs.sources import (
     TABLE,
     Files,
     Source,
+    datasets_in_memory,
     is_mesh_file,
     list_files,
     meshes_in_memory,
@@ -78,6 +80,10 @@ def gather(
         points=points,
     )
     families = _families(readings)
+    if datasets := [read_xarray(dataset) for dataset in datasets_in_memory(source)]:
+        for number, reading in enumerate(datasets) if len(datasets) > 1 else ():
+            reading.place = f"data set {number}"
+        families.append(datasets)
     for family in families if points else ():
         _read_as_points(family, str(points))
     if points or any(reading.points for reading in [*readings.values(), *meshes]):
@@ -89,7 +95,7 @@ def gather(
     path_of = {id(reading): path for path, reading in readings.items()}
     for family in families:
         part = _stack(family, axes, wanted if only else ())
-        if not part.run_names and _one_run_each(part, family):
+        if not part.run_names and family is not datasets and _one_run_each(part, family):
             paths = [path_of[id(reading)] for reading in family]
             part.run_names = run_names(paths, files.run_folders)
         parts.append(part)
@@ -105,7 +111,7 @@ def gather(
             parts.append(match_rows(table, runs))
             runs = runs or runs_named_by(table)
         except OplearnError as error:
-            if len(files.paths) == 1 and not meshes:
+            if len(files.paths) == 1 and not parts:
                 raise
             # A folder may hold a log or a summary, which matters only if it is asked for.
             parts.append(Reading(str(path), faults={str(path): str(error)}))
@@ -226,6 +232,7 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
         whole.on_cells |= part.on_cells
         whole.dimensions = whole.dimensions or part.dimensions
         whole.meshes = whole.meshes or part.meshes
+        whole.dimensions = whole.dimensions or part.dimensions
         whole.curvilinear = whole.curvilinear or part.curvilinear
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.faults |= part.faults

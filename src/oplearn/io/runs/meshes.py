@@ -13,10 +13,10 @@ from oplearn.base.errors import OplearnError, listing
 from oplearn.io.formats.gmsh import PHYSICAL
 from oplearn.io.formats.mesh_runs import MeshRun, read_run, time_stamp
 from oplearn.io.formats.meshes import frame_of
-from oplearn.io.formats.vtk_files import held_series, open_series, series_of_files
+from oplearn.io.formats.vtk_files import Series, held_series, open_series, series_of_files
 from oplearn.io.layouts.mesh import NUMBERING, as_grid, as_points, grid_coordinates, is_rectilinear
 from oplearn.io.reading import Reading
-from oplearn.io.record import read_xml_comment
+from oplearn.io.record import take_mesh_record
 from oplearn.io.runs.names import run_names, without_numbers
 
 # The values of `points=` that choose where the fields of a mesh file lie.
@@ -51,6 +51,7 @@ def read_meshes(
         runs.append(read_run(held_series(data), f"mesh {number}", None))
     if not runs:
         return []
+    records = [take_mesh_record(run.path, run.constants) for run in runs]
     on_nodes = {name for run in runs for name in run.on_nodes}
     on_cells = {name for run in runs for name in run.on_cells}
     chosen = (on_nodes | on_cells) & set(deciding) or (on_nodes | on_cells) - NUMBERING - {PHYSICAL}
@@ -69,17 +70,12 @@ def read_meshes(
     if moved:
         places = "nodes to the cells" if keep_cells else "cells to the nodes"
         readings[0].notes.append(f"Averaged from the {places}: {listing(moved)}.")
-    if files := [run.path for run in runs if run.path] * (not in_memory):
-        for reading, name in zip(readings, _names(files, run_folders), strict=True):
-            reading.run_names = [name]
+    names = [str(name) for name, _ in records if name is not None]
+    if len(set(names)) < len(runs):  # unless oplearn wrote the names into the files
+        names = [] if in_memory else run_names([run.path or Path() for run in runs], run_folders)
+    for number, (reading, (_, predicted)) in enumerate(zip(readings, records, strict=True)):
+        reading.run_names, reading.predicted = names[number : number + 1] or None, predicted
     return readings
-
-
-def _names(files: Sequence[Path], run_folders: Collection[Path]) -> list[str]:
-    """The names of the runs: those that oplearn wrote into the files, or else the files' own."""
-    stated = [read_xml_comment(f).get("name") if f.suffix == ".vtu" else None for f in files]
-    names = [str(name) for name in stated if name is not None]
-    return names if len(set(names)) == len(files) else run_names(files, run_folders)
 
 
 def _as_grids(runs: Sequence[MeshRun], on_cells: bool) -> list[Reading] | None:
@@ -109,7 +105,7 @@ def _read_runs(paths: Sequence[Path], run_folders: Collection[Path]) -> list[Mes
     return runs
 
 
-def _numbered_series(paths: Sequence[Path]) -> Any:
+def _numbered_series(paths: Sequence[Path]) -> Series:
     """The files as frames at the times with which they are stamped."""
     frames: dict[float, list[Path]] = defaultdict(list)
     folder = paths[0].parent
@@ -145,7 +141,7 @@ def _merged(runs: list[MeshRun], wanted: Collection[str]) -> list[MeshRun]:
         replace(run, on_nodes=run.on_nodes.copy(), on_cells=run.on_cells.copy()) for run in main
     ]
     for family in others:
-        paired = list(map(_run_key, family)) == list(map(_run_key, main))
+        paired = _pair_up(main, family)
         for run, other in zip(merged, family, strict=True) if paired else ():
             if other.mesh is run.mesh:
                 _add_fields(run, other)
@@ -176,11 +172,18 @@ def _add_fields(run: MeshRun, other: MeshRun) -> None:
     run.constants = other.constants | run.constants
 
 
-def _run_key(run: MeshRun) -> tuple[object, ...]:
-    """What the files of one run share: their folder, and the numbers in their names."""
-    path = run.path or Path()
-    numbers = [int(number) for number in re.findall(r"\d+", f"{path.parent.name} {path.stem}")]
-    return numbers[:1], path.parent if not numbers else None
+def _pair_up(ours: Sequence[MeshRun], theirs: Sequence[MeshRun]) -> bool:
+    """Whether the files pair up in their order: by a folder each, or by their numbers."""
+
+    def keys(runs: Sequence[MeshRun]) -> list[Any]:
+        paths = [run.path or Path() for run in runs]
+        numbers = [[int(one) for one in re.findall(r"\d+", path.stem)] for path in paths]
+        folders = [path.parent for path in paths]
+        if len(set(folders)) == len(runs) and (len(runs) > 1 or not all(numbers)):
+            return folders
+        return numbers if all(numbers) else []
+
+    return bool(keys(ours)) and keys(ours) == keys(theirs)
 
 
 def _families(runs: list[MeshRun]) -> list[list[MeshRun]]:

@@ -12,11 +12,12 @@ from typing import Any
 from oplearn.base.errors import OplearnError, listing
 from oplearn.base.files import PathLike
 from oplearn.io.formats import FORMATS
+from oplearn.io.formats.labelled import is_xarray
 from oplearn.io.formats.mesh_index import PARALLEL, SERIES, is_openfoam_case, listed_files, normal
 from oplearn.io.formats.vtk_files import MESH_FORMATS
 from oplearn.io.runs.names import natural_order, without_numbers
 
-# A source may also be, or list, PyVista meshes.
+# A source may also be, or list, PyVista meshes or xarray data sets.
 Source = PathLike | Sequence[PathLike]
 
 TABLE = ".csv"
@@ -40,8 +41,8 @@ class Files:
 
 
 def as_paths(source: Source) -> list[str]:
-    """The entries of a source, without the meshes in memory."""
-    entries = [entry for entry in _entries(source) if not _is_pyvista(entry)]
+    """The entries of a source, without those in memory."""
+    entries = [entry for entry in _entries(source) if not (_is_pyvista(entry) or is_xarray(entry))]
     paths = [os.fspath(entry) for entry in entries if isinstance(entry, str | os.PathLike)]
     if not _entries(source) or len(paths) < len(entries) or "" in paths:
         raise OplearnError(f"A source is a path, a folder, a glob or a list of them: {source!r}.")
@@ -52,8 +53,13 @@ def meshes_in_memory(source: Source) -> list[Any]:
     return [entry for entry in _entries(source) if _is_pyvista(entry)]
 
 
+def datasets_in_memory(source: Source) -> list[Any]:
+    return [entry for entry in _entries(source) if is_xarray(entry)]
+
+
 def source_name(source: Source) -> str:
-    return listing(["the given mesh"] * bool(meshes_in_memory(source)) + as_paths(source), 3)
+    held = {"the given mesh": meshes_in_memory, "the given data set": datasets_in_memory}
+    return listing([name for name, find in held.items() if find(source)] + as_paths(source), 3)
 
 
 def list_files(source: Source) -> Files:
