@@ -12,6 +12,7 @@ from vtkmodules.vtkFiltersSources import vtkCellTypeSource
 import oplearn
 from oplearn import OplearnError
 from oplearn.data.cells import to_points
+from oplearn.io.mesh import to_pyvista
 from oplearn.io.runs.gather import gather
 
 XML = [
@@ -164,6 +165,10 @@ def test_every_cell_type_has_its_size(tmp_path, kind):
     assert values(reading, "weights").sum() == pytest.approx(size, rel=1e-5)
     named = to_points(reading.meshes[0].cells, values(reading, "points"))
     assert named.sum() == pytest.approx(size, rel=1e-5)
+    rebuilt = to_pyvista(mesh.points, reading.meshes[0].cells)
+    if "PRISM" not in kind and kind != "POLYHEDRON":  # those are divided
+        assert_array_equal(rebuilt.cells, mesh.cells)
+        assert set(rebuilt.celltypes) == {pv.CellType[kind.replace("BEZIER", "LAGRANGE")]}
 
 
 def test_strips_and_polygons(tmp_path):

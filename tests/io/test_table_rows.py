@@ -7,11 +7,7 @@ import pytest
 
 import oplearn
 from oplearn import OplearnError, load
-from oplearn.io.layouts import read_file
-from oplearn.io.runs.origin import Origin
-from oplearn.io.tables.rows import match_rows
 from oplearn.io.tables.sensors import read_sensors
-from oplearn.io.tables.table import read_table
 
 ORDER = [3, 6, 1, 5, 2, 4]
 
@@ -53,9 +49,8 @@ def test_several_stacks_need_a_key(count):
 
 def test_a_stack_that_holds_its_own_key():
     np.savez("u.npz", run=[30, 10, 20], u=np.ones((3, 9)))
-    rows = read_table(Path(table("p.csv", "run,rate", ["10,1", "20,2", "30,3"])))
-    matched = match_rows(rows, Origin(("u.npz",), (3,)), [read_file(Path("u.npz"))])
-    assert matched.fields["rate"].values.whole().tolist() == [3, 1, 2]
+    table("p.csv", "run,rate", ["10,1", "20,2", "30,3"])
+    assert rates(".") == [3, 1, 2]
 
 
 @pytest.mark.parametrize("labels", [["oak", "elm", "ash"], [70, 20, 50]])

@@ -37,6 +37,11 @@ def read_cells(given: Any, coordinates: NDArray[Any]) -> Cells:
     return {k: rows for k, rows in cells.items() if len(_simplices(k, rows)[0]) == highest}
 
 
+def corner_count(shape: str) -> int | None:
+    """The number of corners of a shape such as "tetra"; None for a polygon."""
+    return _TYPES[shape][0] if shape in _TYPES else None
+
+
 def simplices(cells: Cells) -> NDArray[np.int64]:
     """All cells, divided into lines, triangles or tetrahedra."""
     return np.concatenate(

@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cached_property
+from string import digits
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -9,20 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import optional
-from oplearn.data.cells import Cells
+from oplearn.data.cells import Cells, corner_count
 
-# VTK's numbers for the cell types of each shape: linear, quadratic, Lagrange and Bezier.
-_SHAPES = {
-    "line": (2, (3, 21, 35, 68, 75)),
-    "triangle": (3, (5, 22, 34, 69, 76)),
-    "quad": (4, (8, 9, 23, 28, 30, 70, 77)),
-    "tetra": (4, (10, 24, 71, 78)),
-    "pyramid": (5, (14, 27, 37)),
-    "wedge": (6, (13, 26, 31, 32, 73, 80)),
-    "hexahedron": (8, (11, 12, 25, 29, 33, 72, 79)),
-    "polygon": (0, (7,)),
+# VTK's numbers for the cell types that have a name.
+_NUMBERS = {
+    **{"line": 3, "line3": 21},
+    **{"triangle": 5, "triangle6": 22, "triangle7": 34},
+    **{"quad": 9, "quad6": 30, "quad8": 23, "quad9": 28},
+    **{"tetra": 10, "tetra10": 24},
+    **{"pyramid": 14, "pyramid13": 27, "pyramid19": 37},
+    **{"wedge": 13, "wedge12": 31, "wedge15": 26, "wedge18": 32},
+    **{"hexahedron": 12, "hexahedron20": 25, "hexahedron24": 33, "hexahedron27": 29},
 }
-_SHAPE_OF = {number: shape for shape, (_, numbers) in _SHAPES.items() for number in numbers}
+# The types with any number of nodes: Lagrange cells. Bezier cells follow 7 later.
+_ANY_ORDER = {"line": 68, "triangle": 69, "quad": 70, "tetra": 71, "hexahedron": 72, "wedge": 73}
+_SHAPE_OF = (
+    {number: name.rstrip(digits) for name, number in _NUMBERS.items()}
+    | {number + later: shape for shape, number in _ANY_ORDER.items() for later in (0, 7)}
+    | {7: "polygon", 8: "quad", 11: "hexahedron", 35: "line"}
+)
 # Pixels and voxels list their corners row by row, and not around the cell. A wedge is turned as
 # meshio and Gmsh have it.
 _CORNER_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6], 13: [0, 2, 1, 3, 5, 4]}
@@ -98,10 +104,13 @@ class Mesh:
         for number in np.unique(types):
             for length in np.unique(lengths[types == number]):
                 first = starts[:-1][(types == number) & (lengths == length)]
-                rows = nodes[first[:, None] + np.array(_CORNER_ORDER.get(number, range(length)))]
                 shape = _SHAPE_OF[number]
-                name = shape if length == _SHAPES[shape][0] else f"{shape}{length}"
+                name = shape if length == corner_count(shape) else f"{shape}{length}"
+                order = _CORNER_ORDER.get(_NUMBERS[name] if name == "wedge" else number)
+                rows = nodes[first[:, None] + np.array(order or range(length))]
                 blocks.setdefault(name, []).append(rows)
+        if len(polygons := [name for name in blocks if name.startswith("polygon")]) == 1:
+            blocks["polygon"] = blocks.pop(polygons[0])
         return {name: np.concatenate(rows) for name, rows in blocks.items()}
 
     def to_nodes(self, values: NDArray[Any]) -> NDArray[np.float64]:
@@ -153,6 +162,20 @@ def shared_mesh(data: Any) -> Mesh:
         geometry.DeepCopy(bare)
         mesh = _MESHES[digest.digest()] = Mesh(geometry)
     return mesh
+
+
+def to_pyvista(points: NDArray[Any], cells: Cells) -> Any:
+    """The unstructured grid of these 2D or 3D points and cells. Without cells, each point is one."""
+    lists, types = [], []
+    for name, rows in (cells or {"vertex": np.arange(len(points))[:, None]}).items():
+        shape = name.rstrip(digits)
+        number = _NUMBERS.get(name) or (_ANY_ORDER | {"vertex": 1, "polygon": 7})[shape]
+        rows = rows[:, _CORNER_ORDER[number]] if name == "wedge" else rows
+        lists.append(np.insert(rows, 0, rows.shape[1], axis=1).ravel())
+        types.append(np.full(len(rows), number, np.uint8))
+    in_space = np.pad(points, [(0, 0), (0, 3 - points.shape[1])])
+    grid = optional("pyvista", "mesh").UnstructuredGrid
+    return grid(np.concatenate(lists), np.concatenate(types), in_space)
 
 
 def unstructured(data: Any) -> Any:

@@ -108,7 +108,7 @@ def gather(
     for path in (path for path in tables if path not in own_tables):
         try:
             table = read_table(path)
-            parts.append(match_rows(table, runs))
+            parts.append(match_rows(table, runs, parts))
             runs = runs or runs_named_by(table)
         except OplearnError as error:
             if len(files.paths) == 1 and not parts:
