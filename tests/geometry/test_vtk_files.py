@@ -292,3 +292,14 @@ def test_real_files_as_pyvista_reads_them(real_data, name, field, frames, points
         mesh = mesh.combine() if isinstance(mesh, pv.MultiBlock) else mesh
         wanted = (mesh.cell_data if reading.on_cells else mesh.point_data)[field]
         assert_allclose(found[frame] if frames else found, wanted, rtol=1e-6, atol=1e-30)
+
+
+def test_the_metadata_that_paraview_adds_are_not_taken_for_a_short_array(tmp_path):
+    mesh = block()
+    mesh.point_data["v"] = mesh.points + np.eye(3)[0]
+    array = mesh.GetPointData().GetArray("v")
+    array.GetRange(-1)  # which VTK then writes after the values
+    array.SetComponentName(0, "points")
+    mesh.save(tmp_path / "a.vtk", binary=False)
+    assert b"METADATA" in (tmp_path / "a.vtk").read_bytes()
+    assert_allclose(values(gather(tmp_path), "v"), mesh["v"])

@@ -165,7 +165,7 @@ def shared_mesh(data: Any) -> Mesh:
 
 
 def to_pyvista(points: NDArray[Any], cells: Cells) -> Any:
-    """The unstructured grid of these 2D or 3D points and cells. Without cells, each point is one."""
+    """The PyVista mesh of these 2D or 3D points and cells, or else of the points alone."""
     lists, types = [], []
     for name, rows in (cells or {"vertex": np.arange(len(points))[:, None]}).items():
         shape = name.rstrip(digits)

@@ -30,16 +30,18 @@ def legacy_is_cut(path: Path) -> bool:
         key, *words = heading[0].upper().split()
         numbers = [int(word) for word in words if word.isdigit()]
         end, before, needed = heading.end(), needed, 0
+        if not words:  # such as METADATA, or a value that is text
+            continue
         if key in (b"POINT_DATA", b"CELL_DATA"):
             items = numbers[0]
-        elif len(words) == 3 and len(numbers) == 2 and words[0].isdigit():  # an array of a FIELD
+        elif len(words) == 3 and len(numbers) == 2 and words[2][:1].isalpha():  # a FIELD's array
             needed = numbers[0] * numbers[1] * (words[2] not in (b"STRING", b"BIT"))
         elif key == b"SCALARS":
             needed = items * int([*words, b"1"][2])
         elif key == b"LOOKUP_TABLE" and len(words) == 1:
             needed = before
         elif key in _PER_NODE:
-            needed = items * _PER_NODE[key]
+            needed = items * _PER_NODE[key] - len(words[2:])
         elif key in (b"COLOR_SCALARS", b"TEXTURE_COORDINATES"):
             needed = items * numbers[-1]
         elif key in _CELL_LISTS and len(numbers) == 2:
