@@ -62,7 +62,7 @@ def quick_fit():
 
     def fit(data, epochs=2, network=None, recipe=(), **options):
         small = {"width": 8, "depth": 2} if isinstance(network, str | None) else {}
-        recipe = ({} if network == "linear" else small) | dict(recipe)
+        recipe = {"linear": {}, "gp": {"steps": 4}}.get(network, small) | dict(recipe)
         options = {"quiet": True, "device": "cpu"} | options
         return oplearn.fit(data, epochs=epochs, network=network, recipe=recipe, **options)
 

@@ -29,7 +29,7 @@ def test_odd_grids_in_si_units_with_any_batch_size(toy, quick_fit, tmp_path, net
     outputs = {"p": 101325 + a.swapaxes(1, 2), "drag": rate**2}
     axes, domain = {"k": "n x y", "p": "n y x"}, Grid(boundary=("free", "periodic"))
     data = Dataset(inputs, outputs, axes=axes, domain=domain, symmetries=["flip x", "flip y"])
-    model = quick_fit(data, 1, network, {} if network == "linear" else {"depth": 1})
+    model = quick_fit(data, 1, network, {} if network in ("linear", "gp") else {"depth": 1})
     assert export(model, tmp_path / "m.onnx") < 1e-4
     assert_agrees(tmp_path / "m.onnx", data[:5].inputs, model.predict(data[:5]))
     assert str(Path(oplearn.__file__).parent).encode() not in (tmp_path / "m.onnx").read_bytes()

@@ -19,7 +19,7 @@ def fit(request, quick_fit):
     network, recipe = request.param
 
     def fit(data, epochs=2, **options):
-        sizes = {} if network == "linear" else {"width": 16, "batch_size": 16}
+        sizes = {"width": 16, "batch_size": 16} if NETWORKS[network].iterative else {}
         return quick_fit(data, epochs, network, sizes | recipe, **options)
 
     return fit

@@ -48,7 +48,8 @@ def check(model, finer=0, points=False):
     before = total(single, torch.zeros(()))  # which fills every cache with float32
     double, t = copy.deepcopy(single).double(), torch.zeros((), dtype=torch.float64)
     value = total(double, t.requires_grad_())
-    slope = (total(double, t + 1e-8) - total(double, t - 1e-8)) / 2e-8
+    step = 1e-4 if single.name == "gp" else 1e-8  # its large weights cancel, which costs digits
+    slope = (total(double, t + step) - total(double, t - step)) / (2 * step)
     assert value.item() == pytest.approx(before.item(), rel=1e-4)
     assert slope.item() == pytest.approx(torch.autograd.grad(value, t)[0].item(), rel=1e-4)
     assert total(single, torch.zeros(())) == before

@@ -11,6 +11,7 @@ from oplearn.operators.branch_trunk import DeepONetOperator
 from oplearn.operators.cno import CNOOperator
 from oplearn.operators.flat import LinearOperator, MLPOperator
 from oplearn.operators.fno import FNOOperator
+from oplearn.operators.gp import GPOperator
 from oplearn.operators.grid import has_grid
 from oplearn.operators.operator import Operator
 from oplearn.operators.rno import RNOOperator
@@ -26,6 +27,7 @@ NETWORKS: Mapping[str, type[Operator]] = {
         TransformerOperator,
         MLPOperator,
         LinearOperator,
+        GPOperator,
     )
 }
 

@@ -1,0 +1,189 @@
+"""Finds the kernels and the weights of Gaussian processes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from torch import Tensor
+
+from oplearn.nn.gp import KERNELS, SETTINGS, Process, bands, covariance
+
+Vector = NDArray[np.float64]
+
+_LEAST_NOISE = 1e-14  # of the mean variance: below it, rounding takes over
+_SEARCHED = 320  # samples whose likelihood is maximised
+_JUDGED = 1024  # samples whose leave-one-out error chooses among the kernels
+_EVIDENCE = 4  # modes depend on each other, so together they count as at most so many
+_ROWS = 2048  # samples whose covariances are held at a time
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel's name, its `SETTINGS` as rows, and the noise as a share of the mean variance."""
+
+    name: str
+    settings: Tensor
+    noise: Tensor
+
+    def matrix(self, x: Tensor) -> Tensor:
+        """The covariances of noisy values at x."""
+        settings = dict(zip(SETTINGS, self.settings, strict=True))
+        return _with_noise(covariance(self.name, settings, x, x), self.noise)
+
+
+@dataclass(frozen=True)
+class Features:
+    """For each feature: its input, the group that shares its settings, and whether it is warped."""
+
+    inputs: Sequence[int]
+    groups: Sequence[int]
+    warped: Sequence[bool]
+
+
+class _Search:
+    """Maximises the marginal likelihood times a Gaussian prior, over a vector of hyperparameters.
+
+    Each setting of a feature is the sum of a term for its group and one for its input, so that the
+    groups of a field learn from each other. The last entry is the logarithm of the noise.
+    """
+
+    def __init__(self, x: Tensor, features: Features, steps: int) -> None:
+        self.x, self.steps = x, steps
+        groups, inputs = max(features.groups) + 1, max(features.inputs) + 1
+        self.groups, self.inputs = torch.tensor(features.groups), groups + torch.tensor(features.inputs)
+        self.warped = torch.tensor(features.warped)
+        size = -0.5 * np.log(max(1.0, float(x.var(0, correction=0).sum())))
+        # In the order of SETTINGS. All but the pivot are logarithms.
+        means = np.array([-1.0, -1.5, size - 0.7, size - 1, size, size - 1])
+        deviations = np.array([1.5, 1.0, 1.5, 2.0, 3.0, 3.0])
+        shares = np.r_[np.full(groups, 0.5), np.full(inputs, 0.87)]
+        self.mean = np.r_[np.outer(means, np.arange(groups + inputs) < groups).ravel(), -12.0]
+        self.deviation = np.r_[np.outer(deviations, shares).ravel(), 8.0]
+
+    def kernel(self, name: str, vector: Tensor) -> Kernel:
+        table = vector[:-1].view(len(SETTINGS), -1)
+        bend, pivot, *logarithms = table[:, self.groups] + table[:, self.inputs]
+        rows = [bend.exp() * self.warped, pivot, *(row.exp() for row in logarithms)]
+        return Kernel(name, torch.stack(rows), vector[-1:].exp() + _LEAST_NOISE)
+
+    def best(
+        self, name: str, y: Tensor, shares: Tensor, start: Vector, mean: Vector, effort: float = 1
+    ) -> Vector:
+        """The most probable hyperparameters under a prior about `mean`, searched from `start`.
+
+        Each column of y counts by its share. `effort` is the share of the steps to spend.
+        """
+        x, y = self.x[:_SEARCHED], y[:_SEARCHED]
+
+        def cost(point: Vector) -> tuple[float, Vector]:
+            vector = torch.tensor(mean + point * unit, requires_grad=True)
+            with torch.enable_grad():
+                matrix = self.kernel(name, vector).matrix(x)
+            factor = _cholesky(matrix.detach())
+            solved = torch.cholesky_solve(y, factor)
+            # Each column has its own amplitude, which is at its most likely value.
+            fits = (y * solved).sum(0) + 1e-300
+            value = len(x) / 2 * shares @ fits.log() + shares.sum() * factor.diagonal().log().sum()
+            slope = shares.sum() * torch.cholesky_inverse(factor)
+            slope -= (solved * (len(x) * shares / fits)) @ solved.T
+            (gradient,) = torch.autograd.grad(matrix, vector, slope / 2)
+            prior = point * unit / self.deviation
+            total = gradient.numpy() + prior / self.deviation
+            return (float(value) + prior @ prior / 2) / len(x), total * unit / len(x)
+
+        unit = np.minimum(self.deviation, 4)
+        ends = (self.mean + np.outer([-5, 5], self.deviation) - mean) / unit
+        ends[1, -1] = (3 - mean[-1]) / unit[-1]
+        limit = max(3, int(self.steps * effort))
+        options = {"maxiter": limit, "maxfun": limit, "ftol": 1e-5, "maxls": 8, "maxcor": 20}
+        found = minimize(
+            cost, (start - mean) / unit, jac=True, method="L-BFGS-B", bounds=ends.T, options=options
+        )
+        return mean + found.x * unit
+
+
+def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list[Kernel]:
+    """A kernel for each band of the columns of y, which are principal components, largest first.
+
+    Kernels are fitted to all the columns together, and the best of them again to each band. A band
+    takes the one with the least leave-one-out error. `steps` bounds each search.
+    """
+    x, y = x[:_JUDGED], y[:_JUDGED]
+    search, sizes = _Search(x, features, steps), y.norm(dim=0) + 1e-300
+    shares = (sizes / sizes[0])**0.5
+    shares = shares * min(1, _EVIDENCE / shares.sum())
+    common, start = {}, search.mean
+    for name in KERNELS:
+        common[name] = search.best(name, y, shares, start, search.mean)
+        start = common[KERNELS[0]]
+    kernels = [search.kernel(name, torch.tensor(vector)) for name, vector in common.items()]
+    errors = torch.stack([_errors(kernel, x, y) for kernel in kernels])
+    chosen, total = [], 0.0
+    for band in bands(y.shape[1]):
+        part = y[:, band]
+        scored = list(zip(errors[:, band].sum(1).tolist(), kernels, strict=True))
+        least = min(error for error, _ in scored)
+        # A band that adds little to the error is not worth a search of its own.
+        if y.shape[1] > 1 and least > 0.02 * total:
+            shares = torch.full_like(part[0], min(1, _EVIDENCE / part.shape[1]))
+            for _, kernel in sorted(scored, key=lambda pair: pair[0])[:2]:
+                start = common[kernel.name]
+                vector = search.best(kernel.name, part, shares, start, start, 0.5)
+                own = search.kernel(kernel.name, torch.tensor(vector))
+                scored.append((float(_errors(own, x, part).sum()), own))
+        least, kernel = min(scored, key=lambda pair: pair[0])
+        chosen.append(kernel)
+        total += least
+    return chosen
+
+
+def condition(process: Process, x: Tensor, y: Tensor) -> Tensor:
+    """Set the weights for the values y at the centres x. Returns the leave-one-out predictions."""
+    weights, residuals = _solve(_with_noise(process.covariance(x, x), process.noise), y)
+    process.weights.copy_(weights)
+    return y - residuals
+
+
+def regress(process: Process, centres: Tensor, x: Tensor, y: Tensor) -> None:
+    """Set the weights from more samples than centres, as a subset of regressors."""
+    among = process.covariance(centres, centres)
+    variance = among.diagonal().mean()
+    factor = _cholesky(_with_noise(among, among.new_tensor(_LEAST_NOISE)))
+    gram, products = torch.zeros_like(among), torch.zeros_like(process.weights)
+    for rows, values in zip(x.split(_ROWS), y.split(_ROWS), strict=True):
+        whitened = torch.linalg.solve_triangular(
+            factor, process.covariance(centres, rows), upper=False
+        )
+        gram.addmm_(whitened, whitened.T)
+        products.addmm_(whitened, values)
+    gram.diagonal().add_(process.noise * variance)
+    solved = torch.cholesky_solve(products, _cholesky(gram))
+    process.weights.copy_(torch.linalg.solve_triangular(factor.T, solved, upper=True))
+
+
+def _errors(kernel: Kernel, x: Tensor, y: Tensor) -> Tensor:
+    """The sum of the squared leave-one-out errors of each column."""
+    return _solve(kernel.matrix(x), y)[1].square().sum(0)
+
+
+def _solve(matrix: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights, and the leave-one-out residuals (Rasmussen and Williams 2006, eq. 5.12)."""
+    factor = _cholesky(matrix)
+    weights = torch.cholesky_solve(y, factor)
+    return weights, weights / torch.cholesky_inverse(factor).diagonal()[:, None]
+
+
+def _with_noise(matrix: Tensor, noise: Tensor) -> Tensor:
+    return matrix + torch.diag((noise * matrix.diagonal().mean()).expand(len(matrix)))
+
+
+def _cholesky(matrix: Tensor) -> Tensor:
+    """The lower factor, with as little more noise as rounding makes necessary."""
+    for noise in (0, *np.logspace(-13, -3, 6)):
+        factor, failed = torch.linalg.cholesky_ex(_with_noise(matrix, matrix.new_tensor(noise)))
+        if not failed:
+            return factor
+    return torch.linalg.cholesky(_with_noise(matrix, matrix.new_tensor(0.1)))
