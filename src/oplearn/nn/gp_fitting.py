@@ -53,7 +53,10 @@ class _Search:
     def __init__(self, x: Tensor, features: Features, steps: int) -> None:
         self.x, self.steps = x, steps
         groups, inputs = max(features.groups) + 1, max(features.inputs) + 1
-        self.groups, self.inputs = torch.tensor(features.groups), groups + torch.tensor(features.inputs)
+        self.groups, self.inputs = (
+            torch.tensor(features.groups),
+            groups + torch.tensor(features.inputs),
+        )
         self.warped = torch.tensor(features.warped)
         size = -0.5 * np.log(max(1.0, float(x.var(0, correction=0).sum())))
         # In the order of SETTINGS. All but the pivot are logarithms.
@@ -113,7 +116,7 @@ def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list
     """
     x, y = x[:_JUDGED], y[:_JUDGED]
     search, sizes = _Search(x, features, steps), y.norm(dim=0) + 1e-300
-    shares = (sizes / sizes[0])**0.5
+    shares = (sizes / sizes[0]) ** 0.5
     shares = shares * min(1, _EVIDENCE / shares.sum())
     common, start = {}, search.mean
     for name in KERNELS:

@@ -77,7 +77,9 @@ class GPOperator(FlatOperator):
             _input_basis(fields[name], order, _affordable(schema, arguments["rank"]))
             for name in schema.inputs
         ]
-        x = torch.cat([_project(b, fields[k]) for k, b in zip(schema.inputs, inputs, strict=True)], 1)
+        x = torch.cat(
+            [_project(b, fields[k]) for k, b in zip(schema.inputs, inputs, strict=True)], 1
+        )
         features = _features(schema.inputs.values(), inputs)
         steps = -(-arguments["steps"] * 4 // max(4, len(schema.outputs)))
         outputs, kernels = [], []
