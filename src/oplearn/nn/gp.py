@@ -1,7 +1,8 @@
 """Gaussian processes between principal components, as torch modules in float64."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ KERNELS = ("matern52", "gaussian", "matern32")
 SETTINGS = ("bend", "pivot", "inverse_length", "product", "linear", "warped_linear")
 
 Settings = Mapping[str, Tensor]
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def bands(count: int) -> list[slice]:
@@ -103,7 +105,7 @@ class Output(nn.Module):
     ) -> None:
         super().__init__()
         self.basis = Basis(size, modes)
-        self.processes = nn.ModuleList(
+        self.processes = module_list(
             Process(kernel, features, centres, band.stop - band.start)
             for kernel, band in zip(kernels, bands(modes), strict=True)
         )
@@ -119,7 +121,7 @@ class GP(nn.Module):
     def __init__(self, inputs: Sequence[Basis], outputs: Sequence[Output], centres: int) -> None:
         super().__init__()
         self.centres = _empty(centres, sum(len(basis.directions) for basis in inputs))
-        self.inputs, self.outputs = nn.ModuleList(inputs), nn.ModuleList(outputs)
+        self.inputs, self.outputs = module_list(inputs), module_list(outputs)
 
     def features(self, inputs: Sequence[Tensor]) -> Tensor:
         pairs = zip(self.inputs, inputs, strict=True)
@@ -128,6 +130,11 @@ class GP(nn.Module):
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         x = self.features(inputs)
         return torch.cat([output(x, self.centres) for output in self.outputs], 1)
+
+
+def module_list(modules: Iterable[Module]) -> Sequence[Module]:
+    """An `nn.ModuleList` whose entries keep their type."""
+    return cast(Sequence[Module], nn.ModuleList(modules))
 
 
 def _empty(*shape: int) -> nn.Parameter:

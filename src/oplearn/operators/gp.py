@@ -12,7 +12,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
 from oplearn.data.regression import principal_components
 from oplearn.data.schema import Schema
-from oplearn.nn.gp import GP, Basis, Output, bands
+from oplearn.nn.gp import GP, Basis, Output, bands, module_list
 from oplearn.nn.gp_fitting import Features, Kernel, choose_kernels, condition, regress
 from oplearn.operators.flat import FlatOperator, split_outputs
 from oplearn.operators.interpolation import regrid
@@ -170,7 +170,7 @@ class GPOperator(FlatOperator):
             "kernels": [[kernel.name for kernel in own] for own in kernels],
         }
         operator = cls(schema, arguments | {"found": found}, revision)
-        operator.network.inputs = torch.nn.ModuleList(inputs)
+        operator.network.inputs = module_list(inputs)
         for output, basis, own in zip(operator.network.outputs, outputs, kernels, strict=True):
             output.basis = basis
             for process, kernel in zip(output.processes, own, strict=True):
