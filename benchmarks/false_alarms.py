@@ -66,7 +66,7 @@ def rates(kind: str, runs: int, seed: int, tested: int = 200) -> list[float]:
         return Dataset(inputs, {"u": np.arange(len(inputs["a"]), dtype=float)})
 
     training, new = data(INPUTS[kind](random, runs)), INPUTS[kind](random, tested)
-    schema, scalings = Schema.of(training), fit_scalings(training, {}, set())
+    schema, scalings = Schema.of(training), fit_scalings(training, {})
     summary, shares = Summary.learn(training, schema, scalings), []
     for factor in (1, 1000, 1e-3):
         scaled = encode(packed(data(new | {"a": factor * new["a"]})), scalings)

@@ -12,7 +12,7 @@ import oplearn
 from benchmarks.common import figure, markdown, record
 from oplearn.analysis.calibration import conformal_factor
 from oplearn.data.dataset import in_memory
-from oplearn.surrogate.inputs import strange_samples
+from oplearn.surrogate.inputs import check_inputs
 from oplearn.workflows.benchmark import published
 from oplearn.workflows.sources import open_source
 
@@ -104,7 +104,7 @@ def warning():
         }
         rows[problem] = {}
         for label, data in sets.items():
-            found = strange_samples(data, engine.schema, engine.scalings, engine.summary)
+            found = check_inputs(engine, data, novelty=True)
             rows[problem][label] = len(set().union(*found.values())) / len(data)
     record("warning", {"rows": rows})
 

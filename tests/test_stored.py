@@ -24,7 +24,7 @@ STORED = Path(__file__).with_name("stored")
 def test_trajectories_and_their_model():
     data, known = oplearn.load(STORED / "trajectories-v1.h5"), np.load(STORED / "stepper-v1.npz")
     assert_array_equal(data.outputs["u"], known["u"])
-    assert [axis.extent for axis in data.fields["u"].axes] == [2, 0.05]
+    assert (data.fields["u"].axes[0].extent, data.fields["u"].frames.step) == (2, 0.05)
     frames = oplearn.rollout(Surrogate.load(STORED / "stepper-v1.safetensors"), data, 3)["u"]
     assert_allclose(frames, known["found"], atol=1e-4)
 
@@ -68,7 +68,8 @@ def seeded_blocks():
 @pytest.mark.usefixtures("undrawn")
 @pytest.mark.filterwarnings("ignore::oplearn.OplearnWarning")  # such tiny networks learn little
 @pytest.mark.parametrize("kind", ["blocks", "trajectories", "meshes"])
-def test_a_stopped_run_resumes(kind, tmp_path):
+def test_a_stopped_run_resumes(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("oplearn.data.dataset.BLOCK_VALUES", 2**17)  # which no fingerprint follows
     folder = shutil.copytree(STORED / f"run-{kind}-v1", tmp_path / "run")
     data = seeded_blocks() if kind == "blocks" else oplearn.load(STORED / f"{kind}-v1.h5")
     header = CHECKPOINT.read(folder / "checkpoint.safetensors")[0]

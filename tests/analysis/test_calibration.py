@@ -71,10 +71,12 @@ def test_what_would_void_the_promise(model):
         calibrate(model, noisy(98, 1), coverage=90)
     with pytest.raises(OplearnError, match="no error bars"):
         model.interval(noisy(1, 1))
-    with pytest.warns(OplearnWarning, match="trained on 180 or more"):
+    with pytest.raises(OplearnError, match="trained or validated on 200"):
         calibrate(model, noisy(200, 0))
-    with pytest.warns(OplearnWarning, match="promises nothing on 47"):
-        assert calibrate(model, noisy(30, 1)).interval(noisy(2, 1, 47))["u"][0].shape == (2, 47)
+    banded = calibrate(model, noisy(30, 1))
+    with pytest.raises(OplearnError, match="calibrated on 24, not on 47"):
+        banded.interval(noisy(2, 1, 47))
+    assert banded.evaluate(noisy(2, 1, 47)).coverage == {}
 
 
 def test_rollouts_points_and_scalars(heat, discs, quick_fit):
@@ -128,7 +130,8 @@ def test_the_commands(run):
 
 def test_copies_and_strange_samples_are_noticed(model):
     data = noisy(20, 1)
-    with pytest.warns(OplearnWarning, match="Only 3 of these 30 samples differ"):
-        calibrate(model, data[[0, 1, 2] * 10])
-    with pytest.warns(OplearnWarning, match="unlike those of training: 20 of 20"):
+    with pytest.warns(OplearnWarning, match="20 are copies of others"):
+        band = calibrate(model, data[list(range(10)) * 3]).record["band"]
+    assert (band["samples"], band["left_out"]) == (10, 20)
+    with pytest.warns(OplearnWarning, match="out of distribution.: 20 of 20"):
         calibrate(model, Dataset({"a": 1000 * data.inputs["a"]}, data.outputs))

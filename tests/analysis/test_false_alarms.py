@@ -19,7 +19,7 @@ def shares_flagged(training, *others):
     def data(inputs):
         return Dataset(inputs, {"u": np.arange(len(next(iter(inputs.values()))), dtype=float)})
 
-    schema, scalings = Schema.of(data(training)), fit_scalings(data(training), {}, set())
+    schema, scalings = Schema.of(data(training)), fit_scalings(data(training), {})
     summary = Summary.learn(data(training), schema, scalings)
     for other in map(data, others):
         found = summary.strange(encode(packed(other), scalings), schema)
@@ -74,6 +74,6 @@ def test_two_cases_in_turn_with_a_mirror_symmetry():
     places[1::2] += 0.2
     a = np.exp(-(((np.linspace(0, 1, 64) - places) / 0.04) ** 2))
     data = Dataset({"a": a}, {"u": a}, symmetries=["flip x"])
-    schema, scalings = Schema.of(data), fit_scalings(data, {}, set())
+    schema, scalings = Schema.of(data), fit_scalings(data, {})
     summary = Summary.learn(data, schema, scalings)
     assert not list(summary.strange(encode(packed(data), scalings), schema))

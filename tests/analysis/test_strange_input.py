@@ -5,12 +5,12 @@ import pytest
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, OplearnWarning, Points, Surrogate, problems
-from oplearn.surrogate.inputs import strange_samples
+from oplearn.surrogate.inputs import check_inputs
 
 
 def share_flagged(model, data):
     engine = model._engine
-    found = strange_samples(data, engine.schema, engine.scalings, engine.summary)
+    found = check_inputs(engine, data, novelty=True)
     return len({row for rows in found.values() for row in rows}) / len(data)
 
 

@@ -11,7 +11,7 @@ from oplearn.io.writers.save import save
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
-SMALL = ["--epochs", "1", "--set", "width=8", "--set", "depth=1"]
+SMALL = ["--epochs", "60", "--set", "width=8", "--set", "depth=1"]
 
 
 def test_help_imports_nothing_heavy():
@@ -54,7 +54,7 @@ def test_from_generation_to_prediction(run, command):
 
 
 def test_a_problems_name_brings_its_splits_and_recipe(run):
-    assert run("fit", "poisson", "--resolution", 20, "--samples", ":16", "--epochs", 1)[0] == 0
+    assert run("fit", "poisson", "--resolution", 20, "--samples", ":16", "--epochs", 20)[0] == 0
     record = json.loads(Path("results/poisson/metrics.json").read_text())
     assert record["samples"] == {"training": 16, "validation": 128, "test": 256, "skipped": 0}
     assert record["settings"]["recipe"]["block"] == "plain"
@@ -68,7 +68,8 @@ def test_a_problems_name_brings_its_splits_and_recipe(run):
 
 def test_the_flags_that_describe_fields(run):
     random = np.random.default_rng(0)
-    np.savez("d.npz", k=random.lognormal(size=(8, 6, 7)), v=random.normal(size=(8, 6, 7, 2)))
+    k = random.lognormal(size=(8, 6, 7))
+    np.savez("d.npz", k=k, v=np.log(k)[..., None] * [1, 2])
     flags = "--inputs k --outputs v --extent 3,5 --boundary periodic,free --nodes centres"
     flags += " --units k=m² --set scaling.k=log --out o"
     assert run("fit", "d.npz", "--axes", "v=n x y c", *flags.split(), *SMALL)[0] == 0
@@ -90,7 +91,7 @@ def test_a_diverged_run_fails(run, toy):
         ("--overwrite", "with --out"),
         ("--extent 1,2", "2 values, but the fields have 1 axes"),
         ("--set scaling=log --set scaling.a=log", "gives both"),
-        ("--extent wide", "--extent takes lengths"),
+        ("--extent wide", "--extent takes numbers"),
         ("--samples a:b", "--samples takes"),
         ("--set width", "--set takes NAME=VALUE"),
         ("--resolution 8", "applies to a problem's name"),

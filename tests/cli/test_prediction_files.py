@@ -15,6 +15,7 @@ from oplearn.cli.options import recorded_command
 from oplearn.data.dataset import set_provenance
 from oplearn.io.layouts import read_file
 from oplearn.io.record import Record, take_mesh_record
+from oplearn.io.runs.gather import gather
 from oplearn.io.writers.save import save_blocks
 from oplearn.workflows import predict
 
@@ -43,7 +44,7 @@ def test_save_keeps_any_names(tmp_path_factory, names):
     folder, names = tmp_path_factory.mktemp("names"), [f"--{name}-->" for name in names]
     points = oplearn.Points(np.random.default_rng(0).random((5, 2)))
     data = oplearn.Dataset({}, {"u": np.ones((2, 5))}, domain=points)
-    set_provenance(data, names=names, predicted=True)
+    data = set_provenance(data, names=names, predicted=True)
     for name in ("a.h5", "a.npz"):
         oplearn.save(data, folder / name)
         reading = read_file(folder / name)
@@ -93,6 +94,7 @@ def test_a_run_names_no_folder_and_takes_any(run, toy, tmp_path):
     (result,) = Path("results").iterdir()
     for name in ("model.safetensors", "metrics.json", "report.html"):
         assert b"secret" not in (result / name).read_bytes()
+    result = result.rename(folder.parent / os.fsdecode(b"\xe4"))
     assert run("predict", result, folder, "--out", folder.parent / "p.h5")[0] == 0
 
 
@@ -109,3 +111,13 @@ def test_a_run_names_no_folder_and_takes_any(run, toy, tmp_path):
 )
 def test_the_recorded_command(word, recorded):
     assert recorded_command([word]) == f"oplearn {recorded}"
+
+
+def test_a_series_of_meshes_is_read_with_its_names_and_mark(tmp_path, discs):
+    meshes = discs(2)
+    points = oplearn.Points(meshes["points"], cells=meshes["cells"])
+    data = oplearn.Dataset({}, {"u": meshes["u"]}, domain=points)
+    save_blocks([data], 2, tmp_path / "p.vtu", Record("predict", "ab", True, np.array([0, 1])))
+    reading = gather(tmp_path)
+    assert (reading.run_names, reading.predicted) == (["a", "b"], True)
+    assert not [name for name in reading.names | set(reading.remarks) if "oplearn" in name]

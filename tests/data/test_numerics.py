@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 
 from oplearn import Dataset, Grid
-from oplearn.data.grid import positions
+from oplearn.data.axis import positions
 from oplearn.data.metrics import Evaluation, relative_errors
 from oplearn.data.regression import principal_components, ridge
 from oplearn.data.spectrum import power_by_wavenumber

@@ -55,7 +55,7 @@ def cases(tmp_path):
 
 def test_a_folder_of_series_keeps_each_runs_times_and_one_mesh(cases):
     folder, times = cases
-    reading = gather(folder, frames=True)
+    reading = gather(folder)
     assert reading.run_names == ["case_2", "case_10"]
     assert reading.fields["T"].labels == ("t", "p")
     assert [own.tolist() for own in reading.fields["T"].times] == times
@@ -69,7 +69,7 @@ def test_a_folder_of_series_keeps_each_runs_times_and_one_mesh(cases):
 
 @pytest.mark.parametrize("pattern", ["", "*", "*/T.pvd"])
 def test_a_steady_job_takes_the_last_time_and_says_so(cases, pattern):
-    reading = gather(cases[0] / pattern)
+    reading = last_frames(gather(cases[0] / pattern))
     assert_allclose(samples(reading, "T"), [X + 2, X + 3])
     assert reading.notes == ["The last time of each series is taken (from t = 2 to 3, by run): T."]
     assert reading.run_names == ["case_2", "case_10"]
@@ -80,7 +80,7 @@ def test_only_the_frames_that_are_asked_for_are_read(tmp_path, monkeypatch):
     write_series(tmp_path / "T.pvd", {t: square(T=t) for t in range(8)})
     opened, reader = [], vtk_files._reader
     monkeypatch.setattr(vtk_files, "_reader", lambda *a: opened.append(a[0].name) or reader(*a))
-    values = gather(tmp_path, frames=True).fields["T"].values
+    values = gather(tmp_path).fields["T"].values
     assert_allclose(values[0, 3:5], [X + 3, X + 4])
     assert opened == ["T_7.vtu", "T_0.vtu", "T_3.vtu", "T_4.vtu"]
 
@@ -93,7 +93,7 @@ def test_a_run_that_never_left_its_initial_state_is_no_result(cases):
 
 def test_a_mesh_that_changes_has_a_last_frame_but_no_trajectory(tmp_path):
     write_series(tmp_path / "T.pvd", {0: square(3, T=0), 1: square(5, T=1)})
-    reading = gather(tmp_path, frames=True)
+    reading = gather(tmp_path)
     assert_allclose(samples(last_frames(reading), "T")[0], square(5, T=1)["T"])
     with pytest.raises(OplearnError, match="at time 0 is not that at time 1"):
         samples(reading, "T")
@@ -102,7 +102,7 @@ def test_a_mesh_that_changes_has_a_last_frame_but_no_trajectory(tmp_path):
 def test_fields_that_end_early(tmp_path):
     frames = {0: square(T=0, k=5, p=0), 1: square(T=1, p=1), 2: square(T=2)}
     write_series(tmp_path / "T.pvd", frames)
-    reading = gather(tmp_path)
+    reading = last_frames(gather(tmp_path))
     assert_allclose(samples(reading, "k")[0], X + 5)
     assert "missing at the last time" in reading.remarks["p"]
 
@@ -110,7 +110,7 @@ def test_fields_that_end_early(tmp_path):
 def test_a_missing_frame_is_named(cases):
     (cases[0] / "case_2/T_1.vtu").unlink()
     with pytest.raises(OplearnError, match="T.pvd: it lists .*T_1.vtu, which is missing"):
-        gather(cases[0])
+        last_frames(gather(cases[0]))
 
 
 def test_a_series_of_grids(tmp_path):
@@ -120,7 +120,7 @@ def test_a_series_of_grids(tmp_path):
         return mesh
 
     write_series(tmp_path / "u.pvd", {t: grid(t) for t in (1, 2, 3)}, ".vti")
-    entry = gather(tmp_path, frames=True).fields["u"]
+    entry = gather(tmp_path).fields["u"]
     assert entry.labels == ("t", "x", "y")
     assert_array_equal(entry.values[0, :, :, 2], np.outer([1, 2, 3], range(5)))
     assert_array_equal(oplearn.load(tmp_path, inputs="u", outputs=[]).inputs["u"][0, 4], [12] * 4)
@@ -143,7 +143,7 @@ def test_a_surface_and_a_bare_mesh_beside_each_result_are_not_runs(tmp_path):
         square(4, u=run).save(folder / "result.vtu")
         square(4).save(folder / "mesh.vtk")
         pv.Line().save(folder / "edge.vtp")
-    reading = gather(tmp_path, wanted=["u"])
+    reading = last_frames(gather(tmp_path, wanted=["u"]))
     assert [u.min() for u in samples(reading, "u")] == [0, 1]
     assert reading.run_names == ["design0", "design1"]
 
@@ -158,10 +158,10 @@ def test_numbered_files_in_a_runs_folder_need_their_times(tmp_path):
 
     write(stamped=False)
     with pytest.raises(OplearnError, match=r"list them in a .pvd .* use '.*/\*/\*.vtu'"):
-        gather(tmp_path)
-    assert len(set(gather(tmp_path / "*/*.vtu").run_names)) == 6
+        last_frames(gather(tmp_path))
+    assert len(set(last_frames(gather(tmp_path / "*/*.vtu")).run_names)) == 6
     write(stamped=True)
-    assert_array_equal(gather(tmp_path, frames=True).fields["u"].times, [[0, 0.5, 1]] * 2)
+    assert_array_equal(gather(tmp_path).fields["u"].times, [[0, 0.5, 1]] * 2)
 
 
 def test_a_training_and_a_test_folder_are_not_taken_for_two_runs(tmp_path):
@@ -170,7 +170,7 @@ def test_a_training_and_a_test_folder_are_not_taken_for_two_runs(tmp_path):
         for number, word in enumerate(["wing", "flap"]):
             square(u=number).save(tmp_path / name / f"{word}_{name}.vtu")
     with pytest.raises(OplearnError, match="use '"):
-        gather(tmp_path)
+        last_frames(gather(tmp_path))
 
 
 @pytest.mark.parametrize("pattern", ["", "*.vtu"])
@@ -185,7 +185,7 @@ def test_the_pieces_of_a_parallel_run_are_one_run_without_ghosts(tmp_path, patte
         writer.SetGhostLevel(1)
         writer.Write()
     assert pv.read(tmp_path / "run0.pvtu").n_cells > 36
-    reading = gather(tmp_path / pattern)
+    reading = last_frames(gather(tmp_path / pattern))
     assert reading.run_names == ["run0", "run1"]
     assert set(reading.fields) == {"u", "points", "weights", "cells/quad"}
     assert_allclose(samples(reading, "u")[1], samples(reading, "points")[1][:, 0] + 1)
@@ -193,7 +193,7 @@ def test_the_pieces_of_a_parallel_run_are_one_run_without_ghosts(tmp_path, patte
     assert samples(reading, "weights")[1].min() > 0
     (tmp_path / "run1_2.vtu").unlink()
     with pytest.raises(OplearnError, match="run1_2.vtu, which is missing"):
-        gather(tmp_path / pattern)
+        last_frames(gather(tmp_path / pattern))
 
 
 def test_xdmf_with_a_series_for_each_field_as_dolfinx_writes_it(tmp_path):
@@ -218,14 +218,14 @@ def test_xdmf_with_a_series_for_each_field_as_dolfinx_writes_it(tmp_path):
         text += "</Grid>"
     head = '<Xdmf Version="3.0" xmlns:xi="http://www.w3.org/2001/XInclude">'
     (tmp_path / "a.xdmf").write_text(f"{head}<Domain>{text}</Domain></Xdmf>")
-    reading = gather(tmp_path, frames=True)
+    reading = gather(tmp_path)
     for name, wanted in {"k": u[0], "u": u, "p": u[:2]}.items():
         assert_array_equal(samples(reading, name)[0], wanted[..., 0])
     assert_array_equal(reading.fields["p"].times, [[0, 0.1]])
     with h5py.File(tmp_path / "a.h5", "a") as file:
         del file["u2"]
     with pytest.raises(OplearnError, match="'/u2' in .*a.h5, which has no such array"):
-        gather(tmp_path)
+        last_frames(gather(tmp_path))
 
 
 def test_a_series_that_meshio_wrote(tmp_path, monkeypatch):
@@ -234,7 +234,7 @@ def test_a_series_that_meshio_wrote(tmp_path, monkeypatch):
         writer.write_points_cells(np.eye(3), [("triangle", np.array([[0, 1, 2]]))])
         for time in (0, 0.123456789012, 7):
             writer.write_data(time, point_data={"T": np.arange(3) + time})
-    entry = gather(tmp_path, frames=True).fields["T"]
+    entry = gather(tmp_path).fields["T"]
     assert_array_equal(entry.times, [[0, 0.123456789012, 7]])
     assert_array_equal(entry.values[0], np.add.outer(entry.times[0], range(3)))
 
@@ -257,11 +257,13 @@ def test_gmsh_files_that_meshio_wrote(tmp_path, kind, version, binary):
         meshio.gmsh.write(
             tmp_path / "a.msh", meshio.Mesh(x, {name: rows}, **fields), version, binary
         )
-    reading = gather(tmp_path)
+    reading = last_frames(gather(tmp_path))
     assert_allclose(samples(reading, "v")[0], x)
     assert_array_equal(reading.meshes[0].geometry.cell_connectivity, rows.ravel())
     assert samples(reading, "weights")[0].sum() == pytest.approx(2)
-    assert_array_equal(samples(gather(tmp_path, points="cells"), "k")[0], np.arange(len(rows)) / 2)
+    assert_array_equal(
+        samples(last_frames(gather(tmp_path, points="cells")), "k")[0], np.arange(len(rows)) / 2
+    )
 
 
 def test_gmsh_values_go_by_tag_and_keep_their_times(tmp_path):
@@ -273,12 +275,12 @@ def test_gmsh_values_go_by_tag_and_keep_their_times(tmp_path):
         rows = "".join(f"{tag} {tag * time}\n" for tag in (7, 12, 30))
         text += f'$NodeData\n1\n"u"\n1\n{time}\n3\n{step}\n1\n3\n{rows}$EndNodeData\n'
     (tmp_path / "a.msh").write_text(text)
-    entry = gather(tmp_path, frames=True).fields["u"]
+    entry = gather(tmp_path).fields["u"]
     assert_array_equal(entry.times, [[0.5, 2]])
     assert_array_equal(entry.values[0], np.outer([0.5, 2], [30, 7, 12]))
     (tmp_path / "a.msh").write_text(text[:-20])
     with pytest.raises(OplearnError, match="cut short"):
-        gather(tmp_path)
+        last_frames(gather(tmp_path))
 
 
 def write_openfoam_case(folder, pressures):
@@ -321,7 +323,7 @@ def test_a_folder_of_openfoam_cases(tmp_path):
     assert_array_equal(np.ravel(data.inputs["speed"]), [0.5, 1.5])
     assert_allclose(data.inputs["points"][0], [[0.5, 0.5], [2, 0.5]])
     assert_allclose(data.inputs["weights"][0], [1, 2])
-    reading = gather(tmp_path, frames=True)
+    reading = gather(tmp_path)
     assert reading.run_names == ["U0.5", "U1.5"]
     assert_array_equal(reading.fields["p"].times, [[0, 2, 10]] * 2)
 
@@ -329,16 +331,20 @@ def test_a_folder_of_openfoam_cases(tmp_path):
 def test_a_decomposed_openfoam_case_gives_its_latest_results(tmp_path):
     write_openfoam_case(tmp_path, {0: (0, 0)})
     write_openfoam_case(tmp_path / "processor0", {0: (0, 0), 5: (3, 4)})
-    assert_array_equal(samples(gather(tmp_path), "p"), [[3, 4]])
+    assert_array_equal(samples(last_frames(gather(tmp_path)), "p"), [[3, 4]])
 
 
 def test_runs_of_arrays_are_named_after_their_files_or_folders(tmp_path):
     for run in (10, 9):
         (tmp_path / f"run{run}").mkdir()
         np.savez(tmp_path / f"run{run}/result.npz", u=np.full(8, run), rate=run)
-    assert gather(tmp_path).run_names == gather(tmp_path / "*/*.npz").run_names == ["run9", "run10"]
+    assert (
+        last_frames(gather(tmp_path)).run_names
+        == last_frames(gather(tmp_path / "*/*.npz")).run_names
+        == ["run9", "run10"]
+    )
     np.savez(tmp_path / "stack.npz", u=np.ones((5, 8)))
-    assert gather(tmp_path).run_names is None
+    assert last_frames(gather(tmp_path)).run_names is None
 
 
 def test_unrelated_files_are_not_compared_pair_by_pair(tmp_path, monkeypatch):
@@ -346,7 +352,7 @@ def test_unrelated_files_are_not_compared_pair_by_pair(tmp_path, monkeypatch):
         np.save(tmp_path / "".join("abcd"[k] for k in letters), np.ones(3))
     calls, shared = [], gather_module.without_numbers
     monkeypatch.setattr(gather_module, "without_numbers", lambda s: calls.append(s) or shared(s))
-    assert len(gather(tmp_path).fields) == 64
+    assert len(last_frames(gather(tmp_path)).fields) == 64
     assert len(calls) <= 3 * 64
 
 
@@ -356,12 +362,12 @@ def test_a_prediction_is_known_as_one_under_its_runs_name(tmp_path):
 
     data = oplearn.load([square(u=0), square(u=1)], inputs=[], outputs="u")
     save_blocks([data], 2, tmp_path / "u.vtu", Record(names=["wing", "flap"], predicted=True))
-    reading = gather(tmp_path)
+    reading = last_frames(gather(tmp_path))
     assert (reading.predicted, reading.run_names) == (True, ["wing", "flap"])
     assert not any(name.startswith("oplearn") for name in reading.fields)
     square(u=2).save(tmp_path / "a.vtu")
-    assert gather(tmp_path).predicted
-    assert not gather(tmp_path / "a.vtu").predicted
+    assert last_frames(gather(tmp_path)).predicted
+    assert not last_frames(gather(tmp_path / "a.vtu")).predicted
 
 
 def test_a_time_that_is_listed_twice_loses_no_field_and_guesses_no_value(tmp_path):
@@ -369,7 +375,7 @@ def test_a_time_that_is_listed_twice_loses_no_field_and_guesses_no_value(tmp_pat
         square(**fields).save(tmp_path / f"a{number}.vtu")
     rows = "".join(f'<DataSet timestep="1" part="0" file="a{k}.vtu"/>' for k in range(3))
     (tmp_path / "a.pvd").write_text(f"<VTKFile><Collection>{rows}</Collection></VTKFile>")
-    reading = gather(tmp_path)
+    reading = last_frames(gather(tmp_path))
     assert_allclose([*samples(reading, "u"), *samples(reading, "p")], [X, X + 2])
     assert "k" not in reading.fields
     assert "stored twice" in reading.remarks["k"]
@@ -381,7 +387,7 @@ def test_files_of_different_runs_are_not_paired(tmp_path):
         for run in runs:
             square(**{name: run}).save(folder / f"{name}_{run}.vtu")
     with pytest.raises(OplearnError, match="cannot be paired"):
-        gather(folder, wanted=["u", "p"])
+        last_frames(gather(folder, wanted=["u", "p"]))
 
 
 def test_an_ensight_case_in_time(tmp_path):
@@ -396,7 +402,7 @@ def test_an_ensight_case_in_time(tmp_path):
     (tmp_path / "a.geo").write_text("\n".join(map(str, lines)))
     for step in range(3):
         (tmp_path / f"u{step}.scl").write_text(f"u\npart\n1\ncoordinates\n{step}\n5\n6\n")
-    entry = gather(tmp_path, frames=True).fields["u"]
+    entry = gather(tmp_path).fields["u"]
     assert_array_equal(entry.times, [[0, 0.5, 2]])
     assert_array_equal(entry.values[0], [[step, 5, 6] for step in range(3)])
 
@@ -410,5 +416,5 @@ def test_xarray_data_sets_and_zarr_folders_are_runs(tmp_path):
     for source in (runs, tmp_path):
         data = oplearn.load(source, inputs="rate", outputs="u")
         assert_array_equal(data.outputs["u"], [[1] * 6, [2] * 6])
-    assert gather(tmp_path).run_names == ["run0", "run1"]
-    assert gather(runs[0]).dimensions is not None
+    assert last_frames(gather(tmp_path)).run_names == ["run0", "run1"]
+    assert last_frames(gather(runs[0])).dimensions is not None

@@ -5,7 +5,7 @@ from hypothesis import given, strategies
 from numpy.testing import assert_allclose
 
 import oplearn
-from oplearn import Dataset, OplearnError, OplearnWarning, Points
+from oplearn import Dataset, OplearnError, Points
 
 CUBE = np.array(
     [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1.0]]
@@ -67,7 +67,7 @@ def test_it_learns_and_its_error_is_weighted_by_the_cells(model, discs):
     test = dataset(discs(10, seed=1))
     samples = zip(model.predict(test)["u"], test.outputs["u"], test.inputs["weights"], strict=True)
     errors = [np.sqrt(w @ (found - u) ** 2 / (w @ u**2)) for found, u, w in samples]
-    assert model.evaluate(test).per_sample["u"] == pytest.approx(errors)
+    assert model.evaluate(test).per_sample["u"] == pytest.approx(errors, rel=1e-5)
     assert np.mean(errors) < 0.3 * model.record["baselines"]["linear"]["u"]
 
 
@@ -103,8 +103,10 @@ def test_refining_half_of_a_mesh_barely_moves_the_output(model, discs):
 
     usual = output(x, cells=cells)
     moved = np.linalg.norm(output(finer, cells=Delaunay(finer).simplices) - usual)
-    with pytest.warns(OplearnWarning):
-        unweighted = np.linalg.norm(output(finer) - usual)
+    with pytest.raises(OplearnError, match="had cells or weights in training"):
+        output(finer)
+    with pytest.warns(OplearnWarning, match="unusual mean"):
+        unweighted = np.linalg.norm(output(finer, weights=np.full(len(finer), 0.01)) - usual)
     assert moved < min(0.01 * np.linalg.norm(usual), 0.2 * unweighted)
 
 

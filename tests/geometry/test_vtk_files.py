@@ -14,6 +14,7 @@ from oplearn import OplearnError
 from oplearn.data.cells import to_points
 from oplearn.io.mesh import to_pyvista
 from oplearn.io.runs.gather import gather
+from oplearn.io.runs.times import last_frames
 
 XML = [
     (mode, compressor, encoded, header)
@@ -81,7 +82,7 @@ def test_every_field_comes_back_under_its_name(
     for number, count in enumerate(components):
         mesh.point_data[f"f{number}"] = random.normal(size=(mesh.n_points, count))
     path = write_xml(mesh, tmp_path_factory.mktemp("one") / f"a{suffix}", *encoding)
-    reading = gather(path, points="nodes")
+    reading = last_frames(gather(path, points="nodes"))
     assert_array_equal(values(reading, "points"), mesh.points)
     for name in mesh.point_data:
         assert_array_equal(values(reading, name), mesh.point_data[name])
@@ -95,7 +96,7 @@ def test_every_encoding_whole_and_cut_short(tmp_path, encoding):
     assert data.inputs["weights"][0].sum() == pytest.approx(12)
     path.write_bytes(path.read_bytes()[:-60])
     with pytest.raises(OplearnError, match="a.vtu: it is cut short"):
-        gather(path)
+        last_frames(gather(path))
 
 
 @pytest.mark.parametrize("version", [42, 51])
@@ -108,12 +109,12 @@ def test_legacy_files_whole_and_cut_short(tmp_path, capfd, kind, binary, version
     writer = vtkIOLegacy.vtkDataSetWriter()
     writer.SetFileVersion(version)
     writer.SetFileType(1 + binary)
-    reading = gather(write(writer, mesh, tmp_path / "a.vtk"), points="nodes")
+    reading = last_frames(gather(write(writer, mesh, tmp_path / "a.vtk"), points="nodes"))
     assert_allclose(values(reading, "u"), linear(values(reading, "points")))
     assert_allclose(values(reading, "v"), -values(reading, "points"))
     (tmp_path / "a.vtk").write_bytes((tmp_path / "a.vtk").read_bytes()[:-100])
     with pytest.raises(OplearnError, match="Cannot read .*a.vtk"):
-        gather(tmp_path / "a.vtk")
+        last_frames(gather(tmp_path / "a.vtk"))
     assert capfd.readouterr().err == ""
 
 
@@ -138,14 +139,14 @@ def test_the_formats_of_other_solvers(tmp_path, name, writer, written):
         writer.WriteCaseFile(1)
     u, k = ("u_n", "k_c") if name == "a.case" else ("u", "k")
     for field, place in ((u, "nodes"), (k, "cells")):
-        reading = gather(tmp_path, points=place)
+        reading = last_frames(gather(tmp_path, points=place))
         assert_allclose(values(reading, field), linear(values(reading, "points")), rtol=1e-6)
         assert values(reading, "weights").sum() == pytest.approx(12)
     assert reading.origins[k].places == (str(tmp_path / written),)
     if name in ("a.exo", "a.e", "a.vtkhdf"):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-200])
         with pytest.raises(OplearnError, match=f"Cannot read .*{name}"):
-            gather(tmp_path)
+            last_frames(gather(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -159,7 +160,7 @@ def test_every_cell_type_has_its_size(tmp_path, kind):
     source.Update()
     mesh = pv.wrap(source.GetOutput())
     mesh.save(tmp_path / "a.vtu")
-    reading, size = gather(tmp_path / "a.vtu"), 2 ** mesh.get_cell(0).dimension
+    reading, size = last_frames(gather(tmp_path / "a.vtu")), 2 ** mesh.get_cell(0).dimension
     if "PRISM" in kind:  # those do not fill the box
         size = mesh.triangulate().volume
     assert values(reading, "weights").sum() == pytest.approx(size, rel=1e-5)
@@ -175,7 +176,7 @@ def test_strips_and_polygons(tmp_path):
     x = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0], [2, 0, 0], [3, 0.5, 0], [2, 1, 0.0]])
     mesh = pv.PolyData(x, faces=[5, 1, 4, 5, 6, 3], strips=[4, 0, 1, 2, 3], lines=[2, 0, 1])
     mesh.cell_data["k"] = [9.0, 1.0, 2.0]  # lines, then polygons, then strips
-    reading = gather(mesh)
+    reading = last_frames(gather(mesh))
     assert_allclose(values(reading, "weights"), [1.5, 1])
     assert_array_equal(values(reading, "k"), [1, 2])
 
@@ -183,14 +184,14 @@ def test_strips_and_polygons(tmp_path):
 def test_values_stay_on_cells_if_the_outputs_lie_there():
     mesh = pv.RectilinearGrid([0, 1, 3.0], [0, 1, 4.0]).cast_to_unstructured_grid()
     mesh.cell_data["p"], mesh.point_data["u"] = [1.0, -1.0, -1.0, 1.0], linear(mesh.points)
-    reading = gather(mesh, wanted=["u", "p"], outputs=["p"])
+    reading = last_frames(gather(mesh, wanted=["u", "p"], outputs=["p"]))
     assert reading.on_cells
     assert_array_equal(values(reading, "p"), [1, -1, -1, 1])
     assert_allclose(values(reading, "weights"), [1, 2, 3, 6])
     assert_allclose(values(reading, "points")[:, :2], [[0.5, 0.5], [2, 0.5], [0.5, 2.5], [2, 2.5]])
     assert_allclose(values(reading, "u"), linear(values(reading, "points")))
     assert reading.notes[-1] == "Averaged from the nodes to the cells: u."
-    assert not gather(mesh, outputs=["u"]).on_cells
+    assert not last_frames(gather(mesh, outputs=["u"])).on_cells
     data = oplearn.load(mesh, inputs=[], outputs="p", points="nodes")
     assert data.outputs["p"][0][4] == pytest.approx((1 - 2 - 3 + 6) / 12)
 
@@ -228,7 +229,7 @@ def test_a_bent_grid_brings_its_coordinates_and_hidden_nodes_are_nan():
     grid = pv.StructuredGrid(r * np.cos(angle), r * np.sin(angle), 0 * r)
     grid.point_data["r"] = np.linalg.norm(grid.points, axis=1)
     grid.BlankPoint(1)
-    reading = gather(grid)
+    reading = last_frames(gather(grid))
     assert_allclose(values(reading, reading.curvilinear["y"]), r * np.sin(angle))
     r[1, 0] = np.nan
     assert_allclose(values(reading, "r"), r)
@@ -241,7 +242,7 @@ def test_blocks_are_one_mesh_and_boundaries_are_left_out(tmp_path):
     wall = pv.Plane()
     wall.cell_data["shear"] = np.ones(wall.n_cells)
     pv.MultiBlock([left, pv.MultiBlock([right, wall])]).save(tmp_path / "a.vtm")
-    reading = gather(tmp_path)
+    reading = last_frames(gather(tmp_path))
     assert_allclose(values(reading, "u"), linear(values(reading, "points")))
     assert values(reading, "weights").sum() == pytest.approx(24)
     assert_array_equal(values(reading, "only"), [np.nan] * 36 + [1] * 36)
@@ -252,7 +253,7 @@ def test_blocks_are_one_mesh_and_boundaries_are_left_out(tmp_path):
 def test_a_file_of_another_kind_is_refused_by_name(tmp_path, name):
     (tmp_path / name).write_text("1 2 3\n" * 100)
     with pytest.raises(OplearnError, match=f"Cannot read .*{name}"):
-        gather(tmp_path / name)
+        last_frames(gather(tmp_path / name))
 
 
 def test_cells_that_count_from_one_are_refused(tmp_path):
@@ -261,7 +262,7 @@ def test_cells_that_count_from_one_are_refused(tmp_path):
         head + "0 0 0 1 0 0 0 1 0\nCELLS 1 4\n3 1 2 3\nCELL_TYPES 1\n5\n"
     )
     with pytest.raises(OplearnError, match="must count from 0"):
-        gather(tmp_path / "a.vtk")
+        last_frames(gather(tmp_path / "a.vtk"))
 
 
 @pytest.mark.parametrize(
@@ -278,7 +279,7 @@ def test_cells_that_count_from_one_are_refused(tmp_path):
 )
 def test_real_files_as_pyvista_reads_them(real_data, name, field, frames, points, size):
     path = real_data / "solver-files" / name
-    reading = gather(path, frames=True, points=None if "foam" in name else "nodes")
+    reading = gather(path, points=None if "foam" in name else "nodes")
     assert len(values(reading, "points")) == points
     assert size is None or values(reading, "weights").sum() == pytest.approx(size, rel=1e-5)
     reader, found = pv.get_reader(path), values(reading, field)
@@ -302,4 +303,4 @@ def test_the_metadata_that_paraview_adds_are_not_taken_for_a_short_array(tmp_pat
     array.SetComponentName(0, "points")
     mesh.save(tmp_path / "a.vtk", binary=False)
     assert b"METADATA" in (tmp_path / "a.vtk").read_bytes()
-    assert_allclose(values(gather(tmp_path), "v"), mesh["v"])
+    assert_allclose(values(last_frames(gather(tmp_path)), "v"), mesh["v"])

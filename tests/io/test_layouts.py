@@ -8,9 +8,9 @@ from oplearn import OplearnError
 from oplearn.data.dataset import locate
 from oplearn.data.schema import Schema
 from oplearn.io.load import load
-from oplearn.io.load_for import load_for
 from oplearn.io.runs.gather import gather
 from oplearn.io.survey import survey
+from oplearn.workflows.sources import open_for
 
 
 def centres(count, low=0.0, high=1.0):
@@ -184,7 +184,7 @@ def test_deepxde_trains_on_one_file_and_tests_on_the_other(write, random):
     train = load(write("train.npz", {"X_train0": u, "X_train1": point, "y_train": y}))
     assert task(train) == (["X_train0", "X_train1"], ["y_train"])
     sides = [{name: train.fields[name] for name in side} for side in task(train)]
-    test = load_for(
+    test = open_for(
         write("test.npz", {"X_test0": u, "X_test1": point, "y_test": -y}),
         Schema(*sides),
         outputs=True,

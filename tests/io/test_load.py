@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oplearn import Dataset, Grid, OplearnError, OplearnWarning
 from oplearn.data.schema import Schema
 from oplearn.io.load import load
-from oplearn.io.load_for import load_for
 from oplearn.io.survey import survey
 from oplearn.io.writers.save import save
+from oplearn.surrogate.match import match_to_model
+from oplearn.workflows.sources import open_for
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -119,25 +120,23 @@ def test_coordinate_vectors_give_the_domain(write, random):
     assert_array_equal(load(path, inputs="x", outputs="u").inputs["x"], x)
 
 
-@pytest.mark.parametrize(
-    ("coordinates", "message"),
-    [
-        ({"x": np.geomspace(1, 9, 6)}, "not evenly spaced"),
-        ({"x": np.arange(6), "y": np.arange(6) * 2}, "x and y are equally long"),
-    ],
-)
-def test_coordinates_that_cannot_be_used(write, random, coordinates, message):
+def test_coordinates_that_fit_either_axis_are_refused(write, random):
+    coordinates = {"x": np.arange(6), "y": np.arange(6) * 2}
     path = write("a.npz", {"a": random(3, 6, 6), "u": random(3, 6, 6)} | coordinates)
-    with pytest.warns(OplearnWarning, match=message):
-        assert load(path).fields["u"].domain == Grid((1, 1))
+    with pytest.raises(OplearnError, match="x and y are equally long"):
+        load(path)
+    assert load(path, axes="n y x").fields["u"].domain == Grid((5, 10))
     assert load(path, domain=Grid((2, 3))).fields["u"].domain == Grid((2, 3))
 
 
-def test_runs_on_domains_of_different_sizes(write, random):
+def test_runs_on_domains_of_different_sizes_have_their_own_positions(write, random):
     for run in (1, 2):
         write(f"d/{run}.npz", {"x": np.linspace(0, run, 9), "a": random(9), "u": random(9)})
-    with pytest.warns(OplearnWarning, match="coordinates differ between samples"):
-        load("d")
+    assert np.allclose(load("d").inputs["points"][..., 0], np.linspace(0, [1, 2], 9).T)
+
+
+def matched(path, schema, **options):
+    return match_to_model(open_for(path, schema, **options), schema, outputs=True)
 
 
 @pytest.fixture
@@ -154,14 +153,14 @@ def model(random):
 
 def test_a_model_supplies_what_the_file_lacks(write, random, model):
     arrays = {"v": random(4, 11, 9, 2), "rate": random(4), "head": random(4, 11, 9)}
-    data = load_for(write("a.npz", arrays), Schema(*model), outputs=True, stride=2)
+    data = matched(write("a.npz", arrays), Schema(*model), stride=2)
     assert data.fields == model[0] | model[1]
     assert_array_equal(data.inputs["v"], arrays["v"][:, ::2, ::2])
 
 
 def test_a_model_recognises_a_single_run(write, suffix, random, model):
     v = random(12, 10, 2)
-    data = load_for(write(f"a{suffix}", {"v": v, "rate": 0.5}), Schema(*model), outputs=False)
+    data = open_for(write(f"a{suffix}", {"v": v, "rate": 0.5}), Schema(*model), outputs=False)
     assert_array_equal(data.inputs["v"], v[None])
     assert_array_equal(data.inputs["rate"], [0.5])
 
@@ -169,23 +168,23 @@ def test_a_model_recognises_a_single_run(write, suffix, random, model):
 def test_a_model_of_scalars_sees_one_run_beside_its_results(write, random, model):
     path = write("a.npz", {"rate": 0.5, "head": random(6, 5)})
     assert_array_equal(
-        load_for(path, Schema({"rate": model[0]["rate"]}, {}), outputs=False).inputs["rate"], [0.5]
+        open_for(path, Schema({"rate": model[0]["rate"]}, {}), outputs=False).inputs["rate"], [0.5]
     )
 
 
 def test_a_bare_array_is_the_only_input_whatever_its_name(write, random, model):
     v = random(4, 6, 5, 2)
     assert_array_equal(
-        load_for(write("new.npy", v), Schema({"v": model[0]["v"]}, {}), outputs=False).inputs["v"],
+        open_for(write("new.npy", v), Schema({"v": model[0]["v"]}, {}), outputs=False).inputs["v"],
         v,
     )
     with pytest.raises(OplearnError, match="no field 'v' in new.npy"):
-        load_for("new.npy", Schema(*model), outputs=False)
+        open_for("new.npy", Schema(*model), outputs=False)
 
 
 def test_a_field_with_other_axes_than_in_training(write, random, model):
     with pytest.raises(OplearnError, match=r"a.npz: Field 'v' has shape \(4, 6, 5, 3\)"):
-        load_for(
+        open_for(
             write("a.npz", {"v": random(4, 6, 5, 3), "rate": random(4)}),
             Schema(*model),
             outputs=False,
@@ -196,23 +195,21 @@ def test_the_same_stride_gives_a_model_its_own_domain(write, random):
     path = write("a.npz", {"x": random(3, 16), "y": random(3, 16)})
     train = load(path, stride=2)
     assert train.fields["x"].axes[0].extent == pytest.approx(14 / 15)
-    assert load_for(path, Schema.of(train), outputs=True, stride=2).fields == train.fields
+    assert open_for(path, Schema.of(train), outputs=True, stride=2).fields == train.fields
 
 
 def test_a_file_keeps_its_own_coordinates_but_learns_the_boundary(write, random):
     train = Dataset({"a": random(2, 8)}, domain=Grid(4, boundary="periodic"))
     same = write("same.npz", {"x": np.arange(16) / 4, "a": random(2, 16)})
     other = write("other.npz", {"x": np.arange(16.0), "a": random(2, 16)})
-    assert load_for(same, Schema.of(train), outputs=True).fields["a"].domain == Grid(
-        4, boundary="periodic"
-    )
-    assert load_for(other, Schema.of(train), outputs=True).fields["a"].domain == Grid(15)
+    assert matched(same, Schema.of(train)).fields["a"].domain == Grid(4, boundary="periodic")
+    assert open_for(other, Schema.of(train), outputs=True).fields["a"].domain == Grid(15)
 
 
-def test_a_model_is_told_of_uneven_coordinates(write, random):
+def test_a_model_of_the_unit_box_refuses_other_coordinates(write, random):
     path = write("a.npz", {"x": np.geomspace(1, 9, 8), "a": random(2, 8)})
-    with pytest.warns(OplearnWarning, match="not evenly spaced"):
-        load_for(path, Schema.of(Dataset({"a": random(2, 8)})), outputs=True)
+    with pytest.raises(OplearnError, match="from 1 to 9 .uneven"):
+        matched(path, Schema.of(Dataset({"a": random(2, 8)})))
 
 
 def test_a_survey_asks_nothing(write, random):
@@ -223,7 +220,7 @@ def test_a_survey_asks_nothing(write, random):
     assert_array_equal(found.fields["v"].read(), arrays["v"][1:])
     assert found.fields["k"].field.domain == Grid((8, 1))
     assert set(found.left_out) == {"mask", "x", "z"}
-    assert "'v' has shape (4, 9, 2), which is ambiguous" in found.doubts[0]
+    assert "'v' has shape (3, 9, 2), which is ambiguous" in found.doubts[0]
     assert found.locate("k", 0) == "sample 1 of a.npz"
 
 

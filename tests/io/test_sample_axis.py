@@ -56,4 +56,4 @@ def test_labels_tell_equally_long_coordinates_apart(write, random):
 def test_as_many_frames_as_nodes(write, random):
     arrays = {"u": random(5, 8, 8), "t": 0.1 * np.arange(8), "x": np.linspace(0, 3, 8)}
     data = load(write("a.npz", arrays), trajectories=True)
-    assert_allclose([axis.extent for axis in data.fields["u"].axes], [3, 0.1])
+    assert_allclose([data.fields["u"].axes[0].extent, data.fields["u"].frames.step], [3, 0.1])

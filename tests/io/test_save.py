@@ -100,7 +100,7 @@ def test_other_formats_are_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("header", "message"),
-    [({"version": 2}, "has version 2.*Upgrade oplearn"), ({"version": 1}, "damaged")],
+    [({"version": 3}, "has version 3.*Upgrade oplearn"), ({"version": 1}, "damaged")],
 )
 def test_a_newer_or_damaged_header(tmp_path, header, message):
     with h5py.File(tmp_path / "a.h5", "w") as file:

@@ -115,7 +115,8 @@ def test_solve_reproduces_the_generated_outputs(name):
 def test_every_symmetry_commutes_with_solve(name):
     def apply(symmetry, fields):
         return {
-            key: symmetry[key].sign * values.reshape(len(values), -1)[:, symmetry[key].source]
+            key: symmetry[key].turn.item()
+            * values.reshape(len(values), -1)[:, symmetry[key].source]
             for key, values in fields.items()
         }
 

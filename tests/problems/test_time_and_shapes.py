@@ -32,7 +32,7 @@ def test_frames_follow_from_the_first_under_every_symmetry(name):
     ((state, (frames,)),) = data.outputs.items()
     for generator in data.symmetries:
         change = symmetry_group([generator], data.fields)[1][state]
-        moved = np.array([change.sign * frame.ravel()[change.source] for frame in frames])
+        moved = np.array([change.turn.item() * frame.ravel()[change.source] for frame in frames])
         assert_allclose(problem.solve({state: moved[:1]})[state][0], moved[1:], atol=2e-3)
 
 

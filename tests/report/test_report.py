@@ -66,7 +66,7 @@ def test_truth_and_prediction_share_a_scale(toy, quick_fit):
     worst = model.evaluate(data).per_sample["u"].argmax()
     figure = panels.prediction_figure(findings, "worst")
     given, truth, guess, error = (axes.collections[0] for axes in figure.axes[:4])
-    assert np.array_equal(given.get_array().T, data.inputs["a"][worst])
+    assert np.array_equal(given.get_array(), data.inputs["a"][worst])
     assert truth.get_clim() == guess.get_clim()
     assert np.allclose(error.get_array(), guess.get_array() - truth.get_array())
     assert all(mesh.colorbar for mesh in (given, truth, guess, error))

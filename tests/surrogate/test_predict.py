@@ -46,7 +46,7 @@ def test_a_data_set_may_store_its_axes_in_another_order(model, samples):
         ({"rate": np.ones(3)}, {}, "'k' has 40, 'rate' has 3"),
         ({"rate": np.where(np.arange(40) == 7, np.nan, 1)}, {}, "'rate' holds NaN .* sample 7"),
         ({"k": 0.0}, {}, "'k' .* log-scaled, but it is not positive in sample 0"),
-        ({"rate": 1e300}, {}, "not finite"),
+        ({"rate": 1.5e308}, {}, "not finite"),
         ({"rate": 1j}, {}, "complex"),
         ({}, {"at": [[2.1, 0]]}, "outside the domain of 'u', whose x runs from 0 to 2"),
         ({}, {"at": [0.5, 0.5]}, r"takes \(points, 2\)"),
@@ -68,15 +68,19 @@ def test_a_misspelt_field_is_named_beside_the_right_one(model, samples):
     [
         ({"k": np.full((40, 12, 8), 1e-12)}, None, "transposed"),
         ({"depth": 30}, None, "cannot react to depth"),
-        ({"porosity": 0.3}, None, "does not use porosity"),
         ({}, {"units": {"k": "darcy"}}, "in darcy, but the model was trained on m²"),
         ({}, {"domain": Grid((4, 6))}, "the model knows only"),
     ],
 )
-def test_warnings(model, samples, change, options, message):
+def test_a_stated_difference_is_refused(model, samples, change, options, message):
     inputs = samples.inputs | change
-    with pytest.warns(OplearnWarning, match=message):
+    with pytest.raises(OplearnError, match=message):
         model.predict(inputs if options is None else Dataset(inputs, **options))
+
+
+def test_an_unused_input_is_warned_of(model, samples):
+    with pytest.warns(OplearnWarning, match="does not use porosity"):
+        model.predict(samples.inputs | {"porosity": 0.3})
 
 
 def test_averaging_makes_a_symmetry_exact(toy, quick_fit):

@@ -13,6 +13,7 @@ from PIL import Image
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, OplearnWarning, rollout
+from oplearn.data.dataset import times_of
 from oplearn.fitting.batches import Batches
 from oplearn.fitting.stepping import Stepping
 
@@ -182,7 +183,7 @@ def test_the_commands_and_the_report(run, heat):
     text = run("rollout", "run", "heat.npz", "--given", 2, "--steps", 7, "--out", "next.h5")[1]
     later = oplearn.load("next.h5")
     assert re.search(r"step +1 +2 +3 *\n", text)
-    assert later.fields["u"].axes[1].extent == 0.05
+    assert later.fields["u"].frames.step == 0.05
     assert_allclose(later.outputs["u"], heat(12, 9)[:, 2:], atol=1e-3)
     assert len(json.loads(run("evaluate", "run", "heat.npz", "--json")[1])["by_step"]["u"]) == 4
 
@@ -228,10 +229,10 @@ def test_the_command_tells_of_doubtful_files(heat, run):
         run(*words)
 
 
-def test_files_with_different_time_steps_are_refused(heat, tmp_path):
+def test_files_with_different_time_steps_keep_their_times(heat, tmp_path):
     for step in (0.05, 0.2):
         with h5py.File(tmp_path / f"{step}.hdf5", "w") as file:
             file["tensor"], file["x-coordinate"] = heat(), (np.arange(16) + 0.5) / 16
             file["t-coordinate"] = step * np.arange(9)
-    with pytest.raises(OplearnError, match="differ between samples, so no one step fits"):
-        oplearn.load(tmp_path, trajectories=True)
+    times = times_of(oplearn.load(tmp_path, trajectories=True))["tensor"]
+    assert sorted({own[-1] for own in times}) == pytest.approx([0.4, 1.6])

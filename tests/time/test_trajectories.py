@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, OplearnWarning
+from oplearn.data.dataset import times_of
 
 
 def test_fields_keep_their_frames_beside_three_axes_of_space():
@@ -35,7 +36,7 @@ def test_fields_keep_their_frames_beside_three_axes_of_space():
         ("share a name", {"inputs": {"u": np.ones(4)}}),
         ("time_step", {"time_step": 0}),
         ("no axis 't'", {"symmetries": ["flip t"]}),
-        ("lie on a Grid", {"domain": oplearn.Points(np.eye(3))}),
+        ("which has 3 points", {"domain": oplearn.Points(np.eye(3))}),
     ],
 )
 def test_refusals(message, options):
@@ -66,21 +67,20 @@ def test_a_folder_of_runs(heat, tmp_path):
         oplearn.load(tmp_path, trajectories=True, outputs="u")
     data = oplearn.load(tmp_path, trajectories=True, outputs="u", inputs="speed", stride=3)
     assert_array_equal(data.outputs["u"], u[:, :, ::3])
-    assert data.fields["u"].axes[-1].extent == 0.25
+    assert data.fields["u"].frames.step == 0.25
 
 
-def test_pdebench_gives_its_time_step_unless_that_is_uneven(heat, tmp_path):
+def test_pdebench_gives_its_time_step_or_its_uneven_times(heat, tmp_path):
     def load(times, **options):
         with h5py.File(tmp_path / "advection.hdf5", "w") as file:
             file["tensor"], file["t-coordinate"] = heat(3, 5), times
             file["x-coordinate"] = (np.arange(16) + 0.5) / 16
         return oplearn.load(tmp_path / "advection.hdf5", trajectories=True, **options)
 
-    x, t = load(np.arange(6) / 100).fields["tensor"].axes
-    assert (x.periodic, t.extent) == (True, 0.01)
-    with pytest.raises(OplearnError, match="not evenly spaced"):
-        load(np.arange(5) ** 2)
-    assert load(np.arange(5) ** 2, time_step=2).fields["tensor"].axes[1].extent == 2
+    field = load(np.arange(6) / 100).fields["tensor"]
+    assert (field.axes[0].periodic, field.frames.step) == (True, 0.01)
+    assert times_of(load(np.arange(5) ** 2))["tensor"][2].tolist() == [0, 1, 4, 9, 16]
+    assert load(np.arange(5) ** 2, time_step=2).fields["tensor"].frames.step == 2
 
 
 def test_neuraloperators_burgers(real_data):

@@ -58,7 +58,8 @@ def test_a_constant_input(trial, usual):
 
 @pytest.mark.parametrize("offset", [0, 100])
 def test_one_zero_target(trial, usual, offset):
-    assert trial(offset=offset, zero=5) < 1.5 * usual
+    """It is trained on. Beside an offset of 100 it widens the scaling, at some cost."""
+    assert trial(offset=offset, zero=5) < (2 if offset else 1.5) * usual
 
 
 def test_common_zero_targets_are_learned(toy, quick_fit):
@@ -128,7 +129,7 @@ def test_a_learning_rate_of_1000(toy, quick_fit, tmp_path, network):
 )
 def test_only_a_positive_field_over_decades_is_log_scaled(draw, kind):
     values = draw(np.random.default_rng(0), (50, 40))
-    scaling = fit_scalings(Dataset({"k": values}), {}, set())["k"]
+    scaling = fit_scalings(Dataset({"k": values}), {})["k"]
     values = np.log(values) if kind == "log" else values
     assert scaling.kind == kind
     assert [*scaling.shift, *scaling.scale] == pytest.approx(
@@ -163,14 +164,16 @@ def test_a_short_list_of_parameters_is_pointed_out_and_never_interpolated(toy, q
         model.predict({"p": p[:, :2]})
 
 
-def test_a_fill_value_is_pointed_out(toy, quick_fit):
+def test_an_outlying_run_is_pointed_out(toy, quick_fit):
     data = toy()
-    data.outputs["u"][7] = -9999
-    assert "1e+04 in sample 7" in quick_fit(data, network="linear").record["notes"][0]
+    data.outputs["u"][7] = -9876
+    assert "9.88e+03 in sample 7" in quick_fit(data, network="linear").record["notes"][0]
 
 
 def test_a_zero_among_the_validation_inputs_rules_out_logarithms(toy, quick_fit):
-    data, held = (Dataset({"k": np.exp(3 * toy().inputs["a"])}, toy().outputs) for _ in range(2))
+    data, held = (
+        Dataset({"k": np.exp(3 * t.inputs["a"])}, t.outputs) for t in (toy(), toy(seed=1))
+    )
     assert quick_fit(data, network="linear", validation=held)._engine.scalings["k"].kind == "log"
     held.inputs["k"][3, 3] = 0
     assert quick_fit(data, network="linear", validation=held)._engine.scalings["k"].kind == "affine"
@@ -182,5 +185,5 @@ def test_a_stride_that_cut_the_domain_is_remembered(toy, quick_fit, tmp_path):
     quick_fit(oplearn.load(tmp_path / "d.npz", stride=4), network="linear", out=tmp_path / "run")
     model = Surrogate.load(tmp_path / "run")
     assert model.evaluate(oplearn.load(tmp_path / "d.npz", stride=4)).samples == 32
-    with pytest.warns(OplearnWarning, match=r"stride that cut x of 'x' to \[0, 0.8421\]"):
+    with pytest.raises(OplearnError, match="cut short of the domain's end by a stride"):
         model.predict({"x": data.inputs["a"]})

@@ -8,21 +8,21 @@ from numbers import Real
 
 import numpy as np
 
-from oplearn.analysis.widths import constant_widths, learn_widths
+from oplearn.analysis.widths import constant_widths, learn_widths, usual_shapes
 from oplearn.base.errors import OplearnError, warn
-from oplearn.data.dataset import Dataset, blocks, spread
-from oplearn.data.metrics import node_weights
+from oplearn.data.dataset import SMALL, Dataset, in_memory, spread
+from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.inputs import describe_strange, strange_samples
+from oplearn.surrogate.inputs import check_inputs, describe_unusual, unusable_warnings
 from oplearn.surrogate.match import match_to_model
+from oplearn.surrogate.model_file import band_to_json
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.band import Array, Band
-from oplearn.trust.summary import checksums
 
 SHAPING = (128, 2**22)  # the most samples and values that the width is learned from
 FEWEST_TO_SHAPE = 4
-_STRAYS = 0.1  # of the samples. So few strange ones may be chance.
+_STRAYS = 0.1  # of the samples. So few unusual ones may be chance.
 _QUANTILES = 1024  # of a sample's points, which stand for them all
 
 
@@ -37,18 +37,36 @@ def calibrate(
     """A copy of the model whose `interval` gives each output a lower and an upper field.
 
     Args:
-        unseen: Samples like those to come, which had no part in training or validation.
+        unseen: Samples like those to come, unseen in training and validation. Any others,
+            and copies, are left out and counted.
         coverage: The share of new samples whose whole field the band is to hold.
         pointwise: It is to hold that share of their points instead, which makes it much narrower.
-        skip_bad: Leave out the samples with NaN or infinity, instead of refusing.
+        skip_bad: Leave out the failed runs, instead of refusing.
     """
     engine = engine_of(model)
-    samples_needed(coverage)
-    data = screen(match_to_model(unseen, engine.schema, outputs=True), skip_bad=skip_bad).data
-    engine.check(data, strange=False)
-    for doubt in _doubts(engine, data):
-        warn(doubt)
-    return Surrogate(calibrated(engine, data, float(coverage), pointwise=bool(pointwise)))
+    needed, data = samples_needed(coverage), match_to_model(unseen, engine.schema, outputs=True)
+    screened = screen(in_memory(data, SMALL), engine.schema, skip_bad=skip_bad)
+    seen = engine.summary.recognises(screened, engine.schema)
+    firsts = np.unique(screened.identities, return_index=True)[1]
+    copies = ~seen & ~np.isin(np.arange(len(seen)), firsts)
+    warnings = unusable_warnings(engine)
+    if left := int((seen | copies).sum()):
+        cause = (
+            f"Of these {len(seen)} samples, the model was trained or validated on {seen.sum()}, "
+            f"and {copies.sum()} are copies of others."
+        )
+        if len(seen) - left < needed:
+            raise OplearnError(f"{cause} A coverage of {coverage:g} needs {needed} unseen ones.")
+        warnings.append(f"{cause} They are left out, since they would make the band too narrow.")
+    data = screened.only(~seen & ~copies).data
+    unusual = check_inputs(engine, data, novelty=True)
+    if len(set[int]().union(*unusual.values())) > max(1, _STRAYS * len(data)):
+        warnings += describe_unusual(data, unusual)
+    for message in warnings:
+        warn(message)
+    engine = calibrated(engine, data, float(coverage), pointwise=bool(pointwise))
+    engine.record["band"]["left_out"] = left
+    return Surrogate(engine)
 
 
 def samples_needed(coverage: float) -> int:
@@ -70,8 +88,14 @@ def calibrated(engine: Engine, data: Dataset, coverage: float, *, pointwise: boo
     count = count if count >= FEWEST_TO_SHAPE else 0
     order = np.random.default_rng(0).permutation(len(data))
     shaping, scaling = data[np.sort(order[:count])], data[np.sort(order[count:])]
-    widths = learn_widths(engine, shaping, pointwise) if count else constant_widths(engine, data)
-    band = Band(coverage, pointwise, len(data), widths)
+    shapes = usual_shapes(engine.schema, data)
+    widths = (
+        learn_widths(engine, shaping, shapes, pointwise)
+        if count
+        else constant_widths(engine, data, shapes)
+    )
+    steps = Schema.of(data).frame_count - engine.schema.history if engine.schema.history else 1
+    band = Band(coverage, pointwise, len(data), widths, steps)
 
     found = list(_ratios(replace(engine, band=band), scaling, _QUANTILES if pointwise else 1))
     for name, width in widths.items():
@@ -82,7 +106,7 @@ def calibrated(engine: Engine, data: Dataset, coverage: float, *, pointwise: boo
             )
         # The margin keeps a sample whose ratio equals the factor inside, despite rounding.
         widths[name] = replace(width, size=width.size * factor * (1 + 1e-9))
-    record = copy.deepcopy(engine.record) | {"band": band.to_json() | {"promise": band.promise}}
+    record = copy.deepcopy(engine.record) | {"band": band_to_json(band) | {"promise": band.promise}}
     return replace(engine, band=band, record=record)
 
 
@@ -97,23 +121,6 @@ def conformal_factor(ratios: Array, coverage: float) -> float:
     return float(np.sort(ratios, None)[min(held, ratios.size) - 1])
 
 
-def _doubts(engine: Engine, data: Dataset) -> Iterator[str]:
-    sums = [one for block in blocks(data) for one in checksums(block, engine.schema)]
-    if known := int(np.isin(sums, engine.summary.seen.numpy()).sum()):
-        yield (
-            f"The model was trained on {known} or more of these {len(data)} samples, so the band "
-            "will be too narrow for new ones. Calibrate on samples that it has not seen."
-        )
-    if len(set(sums)) < len(sums):
-        yield (
-            f"Only {len(set(sums))} of these {len(data)} samples differ from each other. Copies "
-            "make the band too narrow for new samples."
-        )
-    strange = strange_samples(data, engine.schema, engine.scalings, engine.summary)
-    if len(set[int]().union(*strange.values())) > max(1, _STRAYS * len(data)):
-        yield from describe_strange(data, strange)
-
-
 def _ratios(engine: Engine, data: Dataset, count: int) -> Iterator[dict[str, Array]]:
     """Of error to half-width: for each sample, the largest in each of `count` equal shares."""
     levels = np.arange(1, count + 1) / count
@@ -123,7 +130,7 @@ def _ratios(engine: Engine, data: Dataset, count: int) -> Iterator[dict[str, Arr
             with np.errstate(all="ignore"):
                 ratios = np.abs(predicted[name] - truth[name]) / half
             ratios = np.nan_to_num(ratios, nan=np.inf, posinf=np.inf).reshape(len(half), -1)
-            weights = node_weights(engine.schema.outputs[name], given, half.shape)
-            weights = weights.reshape(ratios.shape)
+            weights = truth.shares(name).reshape(ratios.shape)
+            ratios = np.where(weights > 0, ratios, 0)
             found[name] = np.quantile(ratios, levels, 1, weights=weights, method="inverted_cdf").T
         yield found

@@ -14,13 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from oplearn.base.checks import check_counts
-from oplearn.base.errors import OplearnError, optional
+from oplearn.base.errors import OplearnError, optional, warn
 from oplearn.base.files import PathLike, atomic_write, check_writable
-from oplearn.data.dataset import Packed
-from oplearn.data.field import DROPPED, PACKED_ORDER, Field
+from oplearn.data.field import WEIGHTS
 from oplearn.data.metrics import relative_errors
-from oplearn.data.points import WEIGHTS
+from oplearn.data.stored import schema_to_json
+from oplearn.data.transfer import Packed
 from oplearn.surrogate.engine import CPU, Engine
+from oplearn.surrogate.inputs import unusable_warnings
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.modes import Modes
 
@@ -33,7 +34,8 @@ def export(model: Surrogate, path: PathLike, *, steps: int = 1) -> float:
     """Write an ONNX file, once onnxruntime agrees with PyTorch on it. Returns how closely.
 
     Its inputs and outputs are the model's fields, as float64 arrays with the axes and the grid of
-    training. The number of samples is free, and so is that of points.
+    training, and NaN at inactive nodes. The number of samples is free. A mesh that all runs shared
+    is built in; otherwise a transformer takes any number of points.
 
     Args:
         steps: Of a model that steps in time: how many new frames each call gives.
@@ -45,6 +47,8 @@ def export(model: Surrogate, path: PathLike, *, steps: int = 1) -> float:
     if not str(path).lower().endswith(".onnx"):
         raise OplearnError(f"Cannot write {path}: its name must end in .onnx.")
     check_writable(path)
+    for message in unusable_warnings(engine):
+        warn(message)
     _, runtime = optional("onnxscript", "export"), optional("onnxruntime", "export")
     graph = _Graph(replace(engine, operator=copy.deepcopy(engine.operator), device=CPU), steps)
     proto = _traced(graph)
@@ -66,47 +70,47 @@ class _Graph(nn.Module):
     def __init__(self, engine: Engine, steps: int) -> None:
         super().__init__()
         self.engine, self.operator, schema = engine, engine.operator, engine.schema
-        self.given = dict(schema.given)
-        for name, field in schema.given.items():
-            if field.frames:
-                frames = schema.history + steps * (name in schema.inputs)
-                self.given[name] = replace(field, shape=(*field.frame.shape, frames))
-        self.wanted = schema.outputs_for(self.given, steps)
+        self.given = {k: f for k, f in schema.given.items() if k not in schema.geometry.mesh}
+        for name, field in self.given.items() if schema.history else ():
+            frames = schema.history + steps * (name in schema.inputs)
+            self.given[name] = field.with_shape((*field.space.shape, frames))
+        self.wanted = schema.outputs_for(schema.given, steps)
         self.names = [NEXT.format(name) if schema.history else name for name in self.wanted]
+        self.any_points = (
+            self.operator.takes_points
+            and not schema.geometry.mesh
+            and not any(mask.fixed is not None for mask in schema.geometry.masks.values())
+        )
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
-        given = {k: _pack(f, a) for (k, f), a in zip(self.given.items(), arrays, strict=True)}
-        found = self.engine.forward(given, {k: field.shape for k, field in self.wanted.items()})
-        return tuple(_unpack(field, found[name]) for name, field in self.wanted.items())
+        given = {k: f.pack(a) for (k, f), a in zip(self.given.items(), arrays, strict=True)}
+        found = self.outputs(given)
+        return tuple(field.unpack(found[name]) for name, field in self.wanted.items())
+
+    def outputs(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
+        """From packed inputs to packed outputs, on the mesh of training if all runs shared one."""
+        count = next(iter(given.values())).shape[0]
+        for name, values in self.engine.schema.geometry.mesh.items():
+            given = given | {name: torch.tensor(values).expand(count, *values.shape[1:])}
+        return self.engine.forward(given, {k: field.shape for k, field in self.wanted.items()})
 
     def examples(self, samples: int) -> Packed:
         """Draws from the priors, or else noise, on as many points as there are samples and more."""
         random, found = torch.Generator().manual_seed(samples), {}
         for name, field in self.given.items():
-            shape = (30 + samples,) if field.scattered else field.shape
-            values = torch.rand((samples, *shape, field.components), generator=random)
+            field = (
+                field.with_shape((30 + samples,)) if field.on_points and self.any_points else field
+            )
+            values = torch.rand((samples, *field.shape, field.components), generator=random)
             if prior := self.engine.summary.priors.get(name):
                 z = torch.randn((samples, len(prior.deviations)), generator=random)
-                smooth = prior.values(z, Modes(field.frame), field.frame.shape)
+                smooth = prior.values(z, Modes(field), field.space.shape)
                 values = (smooth.unsqueeze(-2) if field.frames else smooth) + 0.01 * values
-            values = values + 0.5 * (field.scattered and name == WEIGHTS)
+            values = values + 0.5 * (field.kind == WEIGHTS)
             found[name] = self.engine.scalings[name].decode(values).numpy()
+            if (mask := self.engine.schema.geometry.masks.get(name)) and name in mask.follows:
+                found[name][:, 0] = np.nan
         return found
-
-
-def _pack(field: Field, values: Tensor) -> Tensor:
-    """`Field.pack`, for tensors."""
-    kept = [label for label in field.layout if label != DROPPED]
-    values = values[:, *(0 if label == DROPPED else slice(None) for label in field.layout)]
-    values = values.permute(0, *(1 + kept.index(label) for label in PACKED_ORDER if label in kept))
-    return values if "c" in kept else values.unsqueeze(-1)
-
-
-def _unpack(field: Field, values: Tensor) -> Tensor:
-    order = [label for label in PACKED_ORDER if label in field.layout]
-    values = values if "c" in order else values.squeeze(-1)
-    values = values.permute(0, *(1 + order.index(k) for k in field.layout if k != DROPPED))
-    return values[:, *(None if label == DROPPED else slice(None) for label in field.layout)]
 
 
 def _traced(graph: _Graph) -> Any:
@@ -115,7 +119,8 @@ def _traced(graph: _Graph) -> Any:
         torch.tensor(fields[k].unpack(v)).contiguous() for k, v in graph.examples(2).items()
     )
     free = [
-        {0: "samples"} | ({1 + field.layout.index("p"): "points"} if field.scattered else {})
+        {0: "samples"}
+        | ({1 + field.layout.index("p"): "points"} if field.on_points and graph.any_points else {})
         for field in fields.values()
     ]
     with torch.no_grad(), _quiet():
@@ -134,7 +139,7 @@ def _traced(graph: _Graph) -> Any:
             cause = str(error.__cause__ or error).strip().splitlines()[0]
             raise OplearnError(f"This network cannot be written as ONNX: {cause}") from error
     assert program is not None
-    program.model.metadata_props["oplearn"] = json.dumps(graph.engine.schema.to_json())
+    program.model.metadata_props["oplearn"] = json.dumps(schema_to_json(graph.engine.schema))
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # it would name the source files on this machine
     return program.model_proto
@@ -145,14 +150,22 @@ def _difference(graph: _Graph, session: Any, samples: int) -> float:
 
     In physical units alone, any error in a pressure of 101325 ± 1 would pass.
     """
-    given, shapes = graph.examples(samples), {k: field.shape for k, field in graph.wanted.items()}
+    given = graph.examples(samples)
     feeds = {k: np.ascontiguousarray(graph.given[k].unpack(values)) for k, values in given.items()}
     try:
         found = session.run(None, feeds)
     except Exception as error:  # onnxruntime's errors have no base of their own
         raise OplearnError(f"The exported graph fails on {samples} samples: {error}") from error
     exported = {k: f.pack(v) for (k, f), v in zip(graph.wanted.items(), found, strict=True)}
-    expected = graph.engine.run(given, shapes)
+    with torch.no_grad():
+        outputs = graph.outputs({name: torch.tensor(values) for name, values in given.items()})
+    expected = {name: values.numpy() for name, values in outputs.items()}
+    for name in graph.engine.schema.geometry.masks.keys() & expected.keys():
+        both = np.isnan(exported[name]) & np.isnan(expected[name])
+        usual = np.nanmean(expected[name])
+        exported[name], expected[name] = (
+            np.where(both, usual, side[name]) for side in (exported, expected)
+        )
     errors = [relative_errors(exported[name], expected[name]).max() for name in expected]
     ours, theirs = graph.engine.scaled(expected), graph.engine.scaled(exported)
     for name, values in ours.items():

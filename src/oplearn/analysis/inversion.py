@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, stats
 from torch import Tensor
 
+from oplearn.analysis.model_errors import can_invert
 from oplearn.analysis.readings import Readings
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.dataset import packed
-from oplearn.nn.precision import matmul_precision
 from oplearn.operators.scaling import encode
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.inputs import strange_samples
+from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.modes import Modes
@@ -78,23 +78,25 @@ def invert(
     check_counts(0, seed=seed)
     engine = engine_of(model)
     unknown = _Unknown(engine, dict(known or {}))
-    observed = Readings(engine, readings, at, noise, list(unknown.sizes))
+    observed = Readings(engine, readings, at, noise, list(unknown.sizes), unknown.data)
+    for message in unusable_warnings(engine):
+        warn(message)
 
     def misfits(z: Tensor) -> Tensor:
         """Of each row of scores: independent and standard normal, if it is the truth."""
-        with matmul_precision(engine.device):
-            outputs = engine.operator(unknown.inputs(z), engine.schema.output_shapes)
-        return observed.whitened({name: values.cpu() for name, values in outputs.items()})
+        return observed.whitened(engine.scaled_pass(unknown.inputs(z), engine.schema.output_shapes))
 
     z, chi_square = _most_probable(misfits, sum(unknown.sizes.values()))
     count, freedom = len(observed.values), observed.freedom
     misfit = chi_square / count
     # The errors' size is known from a few samples only, so they follow Student's law.
-    doubt = max(1, (freedom + chi_square) / (freedom + count - 2)) ** 0.5
+    widening = max(1, (freedom + chi_square) / (freedom + count - 2)) ** 0.5
     explained = bool(misfit <= stats.f.isf(UNLIKELY, count, freedom))
     with torch.no_grad():
-        draws = _draws(lambda z: misfits(z) / doubt, z, engine.batch_size(unknown.data), seed)
-        fitted = observed.physical(engine.operator(unknown.inputs(z), engine.schema.output_shapes))
+        draws = _draws(lambda z: misfits(z) / widening, z, engine.batch_size(unknown.data), seed)
+        fitted = observed.physical(
+            engine.scaled_pass(unknown.inputs(z), engine.schema.output_shapes)
+        )
     if not explained:
         warn(
             f"No input like those of training explains the readings: χ² per reading is "
@@ -140,8 +142,11 @@ class _Unknown:
 
     def __init__(self, engine: Engine, known: dict[str, Any]) -> None:
         schema = engine.schema
-        if schema.scattered or schema.history:
-            raise OplearnError("Inversion needs a model on a grid that does not step in time.")
+        if not can_invert(schema):
+            raise OplearnError(
+                "Inversion needs a model without frames in time, on a grid or on meshes that are "
+                "all numbered alike."
+            )
         if not engine.summary.errors:
             raise OplearnError(
                 "The model holds no measure of its errors. Finish or repeat its run."
@@ -149,7 +154,16 @@ class _Unknown:
         for name in known:
             lookup("input", name, schema.inputs, "the model")
         self._engine, self._priors = engine, engine.summary.priors
-        self._fields = {name: field for name, field in schema.inputs.items() if name not in known}
+        self._fields = {
+            name: field
+            for name, field in schema.inputs.items()
+            if name not in known and not field.is_geometry
+        }
+        for name in self._fields:
+            if name not in self._priors or (
+                name in schema.geometry.masks and schema.geometry.masks[name].follows
+            ):
+                raise OplearnError(f"The nodes of {name!r} differ by run, so it has to be known.")
         self._bases = {name: Modes(field) for name, field in self._fields.items()}
         self.sizes = {name: len(self._priors[name].deviations) for name in self._fields}
         if not any(self.sizes.values()):
@@ -162,18 +176,17 @@ class _Unknown:
             k: v if np.ndim(v) == 0 else np.asarray(v)[None] for k, v in (usual | known).items()
         }
         self.data = match_to_model(given, schema, outputs=False)
-        engine.check(self.data, strange=False)
-        strange = strange_samples(self.data, schema, engine.scalings, engine.summary)
-        for name, reason in (pair for pair in strange if pair[0] in known):
+        unusual = check_inputs(engine, self.data, novelty=True)
+        for name, reason in (pair for pair in unusual if pair[0] in known):
             warn(f"The known input {name!r} {reason}. Check its unit.")
         scaled = encode(packed(self.data), engine.scalings)
-        self._known = {name: scaled[name] for name in known}
+        self._known = {name: scaled[name] for name in scaled.keys() - self._fields.keys()}
 
     def inputs(self, z: Tensor) -> dict[str, Tensor]:
         known = {
             name: values.expand(len(z), *values.shape[1:]) for name, values in self._known.items()
         }
-        return {k: v.to(self._engine.device) for k, v in (known | self._values(z)).items()}
+        return known | self._values(z)
 
     def physical(self, z: Tensor) -> Fields:
         return self._unpacked(
@@ -206,6 +219,9 @@ class _Unknown:
         return {k: self._priors[k].values(part, self._bases[k], f.shape) for (k, f), part in parts}
 
     def _unpacked(self, fields: Mapping[str, Tensor]) -> Fields:
-        return {
-            name: self._fields[name].unpack(values.numpy())[0] for name, values in fields.items()
-        }
+        found, masks = {}, self._engine.schema.geometry.masks
+        for name, values in fields.items():
+            fixed = masks[name].fixed if name in masks else None
+            array = values.numpy() if fixed is None else np.where(fixed[..., None], np.nan, values)
+            found[name] = self._fields[name].unpack(array)[0]
+        return found

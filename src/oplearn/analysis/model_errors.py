@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oplearn.data.dataset import Dataset, packed, spread
+from oplearn.data.batch import filled
+from oplearn.data.dataset import Dataset, numbered_alike, packed, spread
 from oplearn.data.field import Field
-from oplearn.data.schema import shapes_of
-from oplearn.nn.precision import matmul_precision
+from oplearn.data.schema import Schema, shapes_of
+from oplearn.data.transfer import leaves_grid, to_model_nodes
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import encode
 from oplearn.surrogate.engine import Engine
@@ -27,17 +28,18 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     outputs change when it is cut off. Under "other priors" is that for all other fields together.
     """
     schema, size = engine.schema, engine.batch_size(data)
-    if schema.scattered or schema.history:
+    if not can_invert(schema) or (schema.on_points and not _on_its_mesh(schema, data)):
         return {}
-    given, truth = schema.split(encode(packed(spread(data, *MEASURED)), engine.scalings))
+    batch = packed(spread(data, *MEASURED))
+    batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
+    given, truth = (encode(side, engine.scalings) for side in schema.split(batch))
 
     def run(inputs: Fields) -> Fields:
         found = []
         for parts in zip(*(values.split(size) for values in inputs.values()), strict=True):
-            batch = {k: part.to(engine.device) for k, part in zip(inputs, parts, strict=True)}
-            with matmul_precision(engine.device):
-                found.append(engine.operator(batch, shapes_of(truth)))
-        return {name: torch.cat([some[name] for some in found]).cpu() for name in truth}
+            batch = dict(zip(inputs, parts, strict=True))
+            found.append(engine.scaled_pass(batch, shapes_of(truth)))
+        return {name: torch.cat([some[name] for some in found]) for name in truth}
 
     def differences(first: Fields, second: Fields) -> dict[str, Any]:
         return {k: _described(field, first[k] - second[k]) for k, field in schema.outputs.items()}
@@ -45,10 +47,13 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     predicted, smooth, detail = run(given), {}, {}
     for name, field in schema.inputs.items():
         detail[name] = torch.zeros(field.components)
-        if field.axes:
+        if field.shape and name in engine.summary.priors and not field.is_geometry:
             basis, prior = Modes(field), engine.summary.priors[name]
-            z = prior.scores(basis.analyse(given[name]).flatten(1))
-            smooth[name] = prior.values(z, basis, given[name].shape[1:-1])
+            z = prior.scores(
+                basis.analyse(torch.from_numpy(filled(given[name].numpy()))).flatten(1)
+            )
+            values = prior.values(z, basis, given[name].shape[1:-1])
+            smooth[name] = values.masked_fill(given[name].isnan(), torch.nan)
             detail[name] = _size(given[name] - smooth[name])
 
     def effect(names: list[str]) -> dict[str, Any]:
@@ -62,9 +67,21 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     return errors
 
 
+def can_invert(schema: Schema) -> bool:
+    """Whether it has no frames, and its nodes mean the same in every run."""
+    timeless = not any(field.frames for field in schema.fields.values())
+    return timeless and (not schema.on_points or schema.geometry.cells is not None)
+
+
+def _on_its_mesh(schema: Schema, data: Dataset) -> bool:
+    return numbered_alike(data) and all(
+        data.fields[k].shape == f.shape for k, f in schema.fields.items()
+    )
+
+
 def _described(field: Field, error: Tensor) -> dict[str, Tensor]:
     """Each sample's low "modes", and the "rest" as one size."""
-    basis, error = Modes(field), error.nan_to_num(0, 0, 0)
+    basis, error = Modes(field), torch.from_numpy(filled(error.numpy())).nan_to_num(0, 0, 0)
     modes = basis.analyse(error)
     rest = error - basis.synthesise(modes, error.shape[1:-1])
     return {"modes": modes.flatten(1), "rest": _size(rest)}
@@ -72,4 +89,4 @@ def _described(field: Field, error: Tensor) -> dict[str, Tensor]:
 
 def _size(values: Tensor) -> Tensor:
     """The root mean square of each component."""
-    return values.square().flatten(0, -2).mean(0).sqrt()
+    return values.square().flatten(0, -2).nanmean(0).sqrt()

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError, listing, lookup, warn
+from oplearn.data.dataset import Dataset, packed
 from oplearn.data.values import as_values, check_named
-from oplearn.operators.interpolation import at_points
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.match import unit_points
+from oplearn.surrogate.probes import Probe, probes_for
 from oplearn.trust.modes import Modes
 
 MAX_READINGS = 4096
@@ -29,14 +29,21 @@ class Readings:
     """
 
     def __init__(
-        self, engine: Engine, readings: Any, at: Any, noise: Any, unknown: Sequence[str]
+        self,
+        engine: Engine,
+        readings: Any,
+        at: Any,
+        noise: Any,
+        unknown: Sequence[str],
+        case: Dataset,
     ) -> None:
         if not check_named("readings", readings):
             raise OplearnError("Give the readings of at least one output.")
         outputs = engine.schema.outputs
         self._fields = {name: lookup("output", name, outputs, "the model") for name in readings}
-        self._scalings, self._places = engine.scalings, {}
-        placed = {name: field for name, field in self._fields.items() if field.axes}
+        self._scalings, self._case = engine.scalings, (case, packed(case))
+        self._probes: dict[str, Probe] = {}
+        placed = {name: field for name, field in self._fields.items() if field.shape}
         if len(readings) > 1 and not isinstance(noise, Mapping) and np.any(noise):
             raise OplearnError(
                 f"Outputs differ in size and unit, so each of {listing(readings)} needs its own "
@@ -45,11 +52,12 @@ class Readings:
         if isinstance(at, Mapping):
             at = {k: v for k, v in at.items() if k in placed or k not in outputs} or None
         if placed:
-            self._places = {} if at is None else unit_points(at, placed)
-            for name in placed.keys() - self._places.keys():
+            self._probes = {} if at is None else probes_for(at, placed, engine.schema)
+            for name in placed.keys() - self._probes.keys():
                 raise OplearnError(f"Say where the sensors of {name!r} are, with at=.")
-        for name, places in self._places.items():
-            if len(places) > 1 and np.abs(places).max() < _CORNER:
+        self._places = {name: probe.places for name, probe in self._probes.items()}
+        for name, probe in self._probes.items():
+            if not probe.on_mesh and len(probe.places) > 1 and np.abs(probe.places).max() < _CORNER:
                 warn(f"All sensors of {name!r} lie in one corner of {placed[name].domain}. {_UNIT}")
         pairs = [self._scaled(name, values, noise) for name, values in readings.items()]
         self.values, deviations = (torch.cat(parts) for parts in zip(*pairs, strict=True))
@@ -61,7 +69,7 @@ class Readings:
         errors = engine.summary.errors
         separate = errors.get("priors", {})
         sources = [errors["own"], *(e for k, e in separate.items() if k in unknown)]
-        if any(engine.schema.inputs[name].axes and name not in separate for name in unknown):
+        if any(engine.schema.inputs[name].shape and name not in separate for name in unknown):
             sources.append(errors["other priors"])
         covariance = torch.diag(deviations.square() + 1e-12) + sum(map(self._covariance, sources))
         self._root = torch.linalg.cholesky(covariance)
@@ -77,8 +85,12 @@ class Readings:
         return {name: values[0].squeeze(-1).numpy() for name, values in found.items()}
 
     def _at(self, name: str, values: Tensor) -> Tensor:
-        axes = self._fields[name].axes
-        return at_points(values, axes, self._places[name]) if axes else values
+        found = self._probes[name](values, *self._case) if name in self._probes else values
+        if name in self._probes and (lost := found[0].isnan().any(-1)).any():
+            raise OplearnError(
+                f"Sensor {int(lost.nonzero()[0])} of {name!r} lies where it is inactive."
+            )
+        return found
 
     def _read(self, outputs: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([self._at(k, outputs[k]).flatten(1) for k in self._fields], 1).double()

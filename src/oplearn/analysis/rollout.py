@@ -1,8 +1,12 @@
 """`oplearn.rollout`."""
 
+from typing import Any
+
+from oplearn.data.dataset import SMALL, in_memory
+from oplearn.surrogate.inputs import check_use
 from oplearn.surrogate.outputs import Outputs, joined, predictions
 from oplearn.surrogate.starts import start_of
-from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
+from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of, has_scalars
 
 
 def rollout(
@@ -11,6 +15,8 @@ def rollout(
     steps: int,
     *,
     given: int | None = None,
+    time_step: float | None = None,
+    times: Any = None,
     batch_size: int | None = None,
     strict: bool = False,
 ) -> Outputs:
@@ -23,9 +29,16 @@ def rollout(
             forcing starts at the first of those frames, and has one more for each step.
         given: Start from only so many frames, the first ones. The default is all that a mapping
             holds, and of a `Dataset` as many as in training.
-        strict: Refuse inputs that are unlike those of training, instead of warning.
+        time_step: The time between the frames of `inputs`, in place of what they state.
+        times: Those of the given and of the new frames, if the model was trained on uneven ones.
+            The default is those of a `Dataset`, and then steps of the model's `time_step`.
+        strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
     """
     engine = engine_of(model)
-    data = start_of(inputs, engine, steps, given)
-    engine.check(data, strict=strict)
-    return joined(predictions(engine, data, steps=steps, batch_size=batch_size), len(data))
+    data = in_memory(
+        start_of(inputs, engine, steps, given, times=times, time_step=time_step), SMALL
+    )
+    check_use(engine, data, strict=strict)
+    precise = has_scalars(engine, inputs)
+    batches = predictions(engine, data, steps=steps, batch_size=batch_size, precise=precise)
+    return joined(batches, len(data))

@@ -4,10 +4,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from oplearn.data.dataset import Dataset, Packed, packed
+from oplearn.data.batch import Batch, filled
+from oplearn.data.dataset import Dataset, numbered_alike, packed, times_of
+from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
-from oplearn.data.metrics import node_weights
-from oplearn.data.schema import shapes_of
+from oplearn.data.schema import Schema
+from oplearn.data.times import frame_counts, same_times
 from oplearn.surrogate.engine import Engine
 from oplearn.trust.band import Array, Width, blurred, clues, terms
 
@@ -17,13 +19,31 @@ _NODES = 2**17  # in all, that the slopes are fitted to
 _LEAST = 0.02  # of the typical error: no node is taken to be better than that
 
 
-def learn_widths(engine: Engine, data: Dataset, pointwise: bool) -> dict[str, Width]:
+def usual_shapes(schema: Schema, data: Dataset) -> Shapes:
+    """The nodes and frames that get a usual error of their own: those that all runs share."""
+    shapes, times = {}, times_of(data)
+    for name in schema.outputs:
+        field, shape = data.fields[name], list(data.fields[name].shape)
+        shared = schema.geometry.mesh and field.space == schema.outputs[name].space
+        if field.on_points and not (shared and numbered_alike(data)):
+            shape[0] = 1
+        if field.frames:
+            alike = len(set(frame_counts(data.outputs[name], field))) == 1
+            alike &= all(same_times(times[name][0], own) for own in times.get(name, ()))
+            shape[-1] = shape[-1] - schema.history if alike else 1
+        shapes[name] = tuple(shape)
+    return shapes
+
+
+def learn_widths(
+    engine: Engine, data: Dataset, shapes: Shapes, pointwise: bool
+) -> dict[str, Width]:
     batches, widths = list(engine.comparisons(data)), {}
     random = np.random.default_rng(0)
     for name, field in engine.schema.outputs.items():
-        errors = [np.nan_to_num(abs(p[name] - t[name]), nan=0, posinf=0) for _, t, p in batches]
+        errors = [np.nan_to_num(filled(abs(p[name] - t[name])), posinf=0) for _, t, p in batches]
         peak = max(float(error.max()) for error in errors) or 1.0
-        squares = [_squares(field, error / peak) for error in errors]
+        squares = [_squares(field, error / peak, shapes[name]) for error in errors]
         total = np.concatenate(squares).sum(0)
         typical = total.reshape(-1, field.components).mean(0) / len(data) + 1e-12
 
@@ -31,13 +51,13 @@ def learn_widths(engine: Engine, data: Dataset, pointwise: bool) -> dict[str, Wi
             return np.sqrt(squares.clip(0) / count / typical + _LEAST**2)
 
         rows, sizes = [], []
-        for (given, _, predicted), error, own in zip(batches, errors, squares, strict=True):
+        for (given, truth, predicted), error, own in zip(batches, errors, squares, strict=True):
             # A sample's own error must not be among its clues.
             others = usual(total - own, len(data) - 1)
             found = clues(
                 engine.schema, name, engine.scaled(given), engine.scaled(predicted), others
             )
-            shares = node_weights(field, given, error.shape).ravel() / len(error)
+            shares = truth.shares(name).ravel() / len(error)
             some = random.choice(error.size, min(error.size, _NODES // len(batches)), p=shares)
             rows.append(np.nan_to_num(found.reshape(error.size, -1)[some]))
             sizes.append((error / peak / np.sqrt(typical)).ravel()[some])
@@ -49,24 +69,24 @@ def learn_widths(engine: Engine, data: Dataset, pointwise: bool) -> dict[str, Wi
     return widths
 
 
-def constant_widths(engine: Engine, data: Dataset) -> dict[str, Width]:
+def constant_widths(engine: Engine, data: Dataset, shapes: Shapes) -> dict[str, Width]:
     """On the grids of `data`, of which they use no value."""
-    given, truth = map(engine.scaled, engine.schema.split(packed(data, slice(1))))
-    return {name: _constant(engine, name, given, truth) for name in truth}
+    given, truth = engine.schema.split(packed(data, slice(1)))
+    return {name: _constant(engine, name, given, truth, shapes[name]) for name in truth}
 
 
-def _constant(engine: Engine, name: str, given: Packed, truth: Packed) -> Width:
-    field, scaling = engine.schema.outputs[name], engine.scalings[name]
-    usual = np.ones((*((1,) if field.scattered else shapes_of(truth)[name]), field.components))
-    count = clues(engine.schema, name, given, truth, usual).shape[-1]
+def _constant(
+    engine: Engine, name: str, given: Batch, truth: Batch, shape: tuple[int, ...]
+) -> Width:
+    scaling, usual = engine.scalings[name], np.ones((*shape, truth[name].shape[-1]))
+    count = clues(engine.schema, name, engine.scaled(given), engine.scaled(truth), usual).shape[-1]
     size = np.exp(scaling.shift) if scaling.kind == "log" else np.array(scaling.scale)
     return Width(np.where(size > 0, size, 1.0), usual, np.zeros((2, count)), np.zeros(2 * count))
 
 
-def _squares(field: Field, errors: Array) -> Array:
-    """Points differ from sample to sample, so one stands for them all."""
-    squares = np.square(errors)
-    return squares.mean(1, keepdims=True) if field.scattered else blurred(field, squares)
+def _squares(field: Field, errors: Array, shape: tuple[int, ...]) -> Array:
+    pooled = tuple(axis for axis, length in enumerate(shape, 1) if length == 1)
+    return blurred(field, np.square(errors).mean(pooled, keepdims=True))
 
 
 def _slopes(X: Array, errors: Array, power: int, evidence: int) -> Array:

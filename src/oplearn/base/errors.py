@@ -1,12 +1,15 @@
 """The bases of every refusal and warning, and the phrases that they share."""
 
 import difflib
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_NOT_CALLERS = ("oplearn", "contextlib")
 
 
 class OplearnError(Exception):
@@ -18,7 +21,12 @@ class OplearnWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, OplearnWarning, stacklevel=3)
+    """Warn at the line that called into oplearn, and every time, even from a loop."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _NOT_CALLERS:
+        frame = frame.f_back
+    place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__")
+    warnings.warn_explicit(message, OplearnWarning, *place)
 
 
 def listing(names: Iterable[object], limit: int = 12) -> str:

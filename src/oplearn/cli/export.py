@@ -16,6 +16,7 @@ def export(
         int, Option(metavar="N", help="New frames in each call, of a model that steps in time.")
     ] = 1,
     overwrite: options.Overwrite = False,
+    force: options.Force = False,
 ) -> None:
     """Write a model as ONNX, scaling included, and check it under onnxruntime."""
     import oplearn
@@ -29,5 +30,5 @@ def export(
         return any(entry.key == "oplearn" for entry in graph.metadata_props)
 
     check_replaceable([out], "export", is_exported, overwrite=overwrite, sources=[model])
-    difference = oplearn.export(oplearn.Surrogate.load(model, device="cpu"), out, steps=steps)
+    difference = oplearn.export(options.load_model(model, "cpu", force=force), out, steps=steps)
     typer.echo(f"Wrote {out}. Under onnxruntime it agrees with PyTorch to {difference:.1e}.")

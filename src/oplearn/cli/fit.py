@@ -87,9 +87,11 @@ def fit(
 
     if not join().leads:
         return
+    if "scored_on" not in model.record:
+        raise OplearnError(f"The model has no scores. It is in {folder.model}.")
     show_scores(model.record)
     typer.echo(f"\nModel:   {folder.model}\nPicture: {folder.picture}\nReport:  {folder.report}")
-    if model.record["training"]["ending"] == "diverged":
+    if model.record["training"]["ending"] == "diverged" or model.record.get("unusable"):
         raise typer.Exit(1)
 
 

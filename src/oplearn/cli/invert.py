@@ -27,13 +27,13 @@ def invert(
     seed: options.Seed = 0,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
+    force: options.Force = False,
 ) -> None:
     """Find the inputs that explain noisy readings of an output."""
     from oplearn.cli.show_model import show_inversion
-    from oplearn.surrogate.surrogate import Surrogate
     from oplearn.workflows.inversion import invert_to_file
 
-    surrogate = Surrogate.load(model, device=device)
+    surrogate = options.load_model(model, device, force=force)
     deviations, given = _noise(noise), options.pairs(known, "--known")
     found = invert_to_file(surrogate, readings, out, deviations, given, seed, overwrite=overwrite)
     typer.echo(f"Wrote {out}.")

@@ -24,14 +24,14 @@ Stride = Annotated[int, Option(metavar="N", help="Keep every N-th node along eac
 Samples = Annotated[str | None, Option(metavar="START:STOP", help="Keep only these samples.")]
 Resolution = Annotated[int | None, Option(metavar="N", help="A problem's nodes along each axis.")]
 Points = Annotated[
-    str | None, Option(metavar="NAME", help="The array of coordinates, for scattered points.")
+    str | None, Option(metavar="NAME", help="The array of coordinates; of meshes, nodes or cells.")
 ]
 Split = Annotated[
     str | None,
     Option(metavar="NAME", help="Of a problem: train, validation, test (default), shifted."),
 ]
 SkipBad = Annotated[
-    bool, Option("--skip-bad", help="Leave out and count samples with NaN or infinity.")
+    bool, Option("--skip-bad", help="Leave out and count failed runs (NaN or infinity).")
 ]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu or cuda. The default is the GPU if there is one.")
@@ -43,6 +43,20 @@ Seed = Annotated[int, Option(metavar="S", help="Decides all that is random.")]
 Epochs = Annotated[
     int | None, Option(metavar="E", help="A budget of passes over the data; repeats to the bit.")
 ]
+Force = Annotated[
+    bool, Option("--force", help="Use a model even if it does not beat the mean field.")
+]
+
+
+def load_model(path: Path, device: str | None, *, force: bool) -> Any:
+    """The surrogate in a file. One that should not be used is refused, unless the user insists."""
+    from oplearn.surrogate.inputs import unusable_warnings
+    from oplearn.surrogate.surrogate import Surrogate, engine_of
+
+    model = Surrogate.load(path, device=device)
+    for message in () if force else unusable_warnings(engine_of(model)):
+        raise OplearnError(f"{message} To use it regardless, add --force.")
+    return model
 
 
 def names(text: str | None) -> list[str] | None:
@@ -95,16 +109,16 @@ def recorded_command(words: list[str]) -> str:
     return valid_text(shlex.join(["oplearn", *map(shortened, words)]))
 
 
-def including(group: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def including(group: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Give a command the flags of `group`, in place of its parameter of that name."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         flags = signature(group).parameters
 
         @wraps(command)
-        def run(**given: Any) -> None:
+        def run(**given: Any) -> Any:
             grouped = group(**{name: given.pop(name) for name in flags})
-            command(**given, **{group.__name__: grouped})
+            return command(**given, **{group.__name__: grouped})
 
         parameters = [
             one

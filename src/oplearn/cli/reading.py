@@ -1,4 +1,4 @@
-"""The flags that describe the data of `fit` and `tune`, which `oplearn.load` takes in Python."""
+"""The flags that describe a command's files, which `oplearn.load` takes in Python."""
 
 from typing import Annotated, Any
 
@@ -11,12 +11,13 @@ Text = str | None
 Texts = list[str] | None
 
 
-def reading(
-    inputs: Annotated[Text, Option(metavar="A,B", help="The names of the input fields.")] = None,
-    outputs: Annotated[Text, Option(metavar="U,V", help="The names of the output fields.")] = None,
-    axes: Annotated[
-        Texts, Option(metavar="[FIELD=]LABELS", help='Axis labels, such as "n x y c". Repeatable.')
-    ] = None,
+AxesFlag = Annotated[
+    Texts, Option(metavar="[FIELD=]LABELS", help='Axis labels, such as "n x y c". Repeatable.')
+]
+
+
+def statements(
+    axes: AxesFlag = None,
     extent: Annotated[Text, Option(metavar="LX,LY", help="The lengths of the domain.")] = None,
     origin: Annotated[Text, Option(metavar="X,Y", help="Where the domain starts.")] = None,
     boundary: Annotated[
@@ -28,37 +29,42 @@ def reading(
     units: Annotated[
         Texts, Option(metavar="FIELD=UNIT", help="A field's unit. Repeatable.")
     ] = None,
-    symmetries: Annotated[
-        Texts, Option(metavar="STEPS", help='A symmetry of the data, such as "flip x". Repeatable.')
+    time_step: Annotated[
+        float | None, Option(metavar="DT", help="The time between two frames.")
     ] = None,
-    trajectories: Annotated[
-        bool, Option("--trajectories", help="Learn to step in time. The outputs are the states.")
-    ] = False,
-    forcing: Annotated[Text, Option(metavar="F,G", help="Inputs that have frames.")] = None,
-    time_step: Annotated[float | None, Option(metavar="DT", help="Between two frames.")] = None,
+    missing: Annotated[
+        float | None,
+        Option(metavar="VALUE", help="A fill value that stands for NaN, such as -9999."),
+    ] = None,
+    constants: Annotated[
+        Texts, Option(metavar="NAME=VALUE", help="A value that holds in all runs. Repeatable.")
+    ] = None,
     points: options.Points = None,
     stride: options.Stride = 1,
     samples: options.Samples = None,
     resolution: options.Resolution = None,
 ) -> dict[str, Any]:
-    """The options of `open_source`."""
-    geometry: dict[str, Any] = {
+    """What any command may be told about its files, in place of what they say."""
+    changes: dict[str, Any] = {
         "extent": _numbers(extent, "--extent"),
         "origin": _numbers(origin, "--origin"),
         "boundary": options.names(boundary),
         "nodes": options.names(nodes),
     }
     one_for_all = axes and len(axes) == 1 and "=" not in axes[0]
+    values = {
+        k: _numbers(text, "--constants")
+        for k, text in options.pairs(constants, "--constants").items()
+    }
     return {
-        "inputs": options.names(inputs),
-        "outputs": options.names(outputs),
         "axes": axes[0] if axes and one_for_all else options.pairs(axes, "--axes") or None,
-        "geometry": {key: values for key, values in geometry.items() if values},
+        "changes": {key: values for key, values in changes.items() if values},
         "units": options.pairs(units, "--units") or None,
-        "symmetries": symmetries or None,
-        "trajectories": trajectories,
-        "forcing": options.names(forcing),
         "time_step": time_step,
+        "missing": missing,
+        "constants": {
+            name: own[0] if own and len(own) == 1 else own for name, own in values.items()
+        },
         "points": points,
         "stride": stride,
         "samples": options.sample_range(samples),
@@ -66,20 +72,41 @@ def reading(
     }
 
 
-def selection(
-    split: options.Split = None,
-    resolution: options.Resolution = None,
-    points: options.Points = None,
-    stride: options.Stride = 1,
-    samples: options.Samples = None,
+@options.including(statements)
+def reading(
+    statements: dict[str, Any],
+    inputs: Annotated[Text, Option(metavar="A,B", help="The names of the input fields.")] = None,
+    outputs: Annotated[Text, Option(metavar="U,V", help="The names of the output fields.")] = None,
+    symmetries: Annotated[
+        Texts, Option(metavar="STEPS", help='A symmetry of the data, such as "flip x". Repeatable.')
+    ] = None,
+    vectors: Annotated[
+        Text, Option(metavar="V,W", help="Fields whose components point along the axes.")
+    ] = None,
+    trajectories: Annotated[
+        bool, Option("--trajectories", help="Learn to step in time. The outputs are the states.")
+    ] = False,
+    forcing: Annotated[Text, Option(metavar="F,G", help="Inputs that have frames.")] = None,
 ) -> dict[str, Any]:
+    """The options of `open_source`."""
+    return statements | {
+        "inputs": options.names(inputs),
+        "outputs": options.names(outputs),
+        "symmetries": symmetries or None,
+        "vectors": options.names(vectors),
+        "trajectories": trajectories,
+        "forcing": options.names(forcing),
+    }
+
+
+@options.including(statements)
+def selection(statements: dict[str, Any], split: options.Split = None) -> dict[str, Any]:
     """The options of `open_for`: the model says the rest."""
-    chosen = {"split": split, "resolution": resolution, "points": points, "stride": stride}
-    return chosen | {"samples": options.sample_range(samples)}
+    return statements | {"split": split}
 
 
 def _numbers(text: Text, flag: str) -> list[float] | None:
     try:
         return None if text is None else [float(number) for number in text.split(",")]
     except ValueError:
-        raise OplearnError(f"{flag} takes lengths, as in 300,500, not {text!r}.") from None
+        raise OplearnError(f"{flag} takes numbers, as in 300,500, not {text!r}.") from None

@@ -8,9 +8,9 @@ import typer
 
 from oplearn.base.files import to_json
 from oplearn.cli.printing import heading, section, table
-from oplearn.data.metrics import Evaluation
-from oplearn.data.schema import Schema
-from oplearn.report.verdict import Record, error_table, number, step_table, verdict
+from oplearn.data.metrics import PHYSICAL, Evaluation, physical_errors
+from oplearn.data.stored import schema_from_json
+from oplearn.report.verdict import Record, error_table, number, physical_table, step_table, verdict
 
 if TYPE_CHECKING:
     from oplearn.analysis.inversion import Inversion
@@ -20,6 +20,9 @@ def show_scores(record: Record) -> None:
     part = record["scored_on"]
     title = f"Mean relative L2 error ({part} samples: {record['samples'][part]})"
     table(title, *error_table(record))
+    if "rmse" in record:
+        errors = {key: record[key][part] for key in PHYSICAL}
+        table("Errors in physical units", *physical_table(errors, record["units"]))
     if "rollout" in record:
         show_steps(**record["rollout"])
     section("Verdict", (f"{name}: {text}" for name, text in verdict(record).items()))
@@ -43,10 +46,15 @@ def show_inversion(found: "Inversion") -> None:
     section("Verdict", [f"It {verb} the readings: χ² per reading is {found.misfit:.3g}."])
 
 
-def show_evaluation(found: Evaluation, *, json: bool) -> None:
+def show_evaluation(found: Evaluation, record: Record, *, json: bool) -> None:
     if json:
-        keys = ("relative_l2", "samples", "zero_targets", "skipped")
-        results = {key: getattr(found, key) for key in keys}
+        results: dict[str, Any] = {"relative_l2": found.relative_l2, **physical_errors(found)}
+        results |= {
+            "samples": found.samples,
+            "zero_targets": found.zero_targets,
+            "skipped": found.skipped,
+        }
+        results |= {"unusable": record["unusable"]} if record.get("unusable") else {}
         for key in ("by_step", "persistence_by_step", "coverage"):
             if values := getattr(found, key):
                 results[key] = {name: np.asarray(one).tolist() for name, one in values.items()}
@@ -60,16 +68,26 @@ def show_evaluation(found: Evaluation, *, json: bool) -> None:
     table(
         f"Relative L2 error (samples: {found.samples})", ("field", "mean", "median", "worst"), rows
     )
+    table(
+        "Errors in physical units", *physical_table(physical_errors(found), record.get("units", {}))
+    )
+    section(
+        "This model should not be used",
+        (f"{k}: {why}" for k, why in record.get("unusable", {}).items()),
+    )
     if found.by_step:
         show_steps(found.by_step, found.persistence_by_step)
     section("Held by the band", (f"{name}: {share:.1%}" for name, share in found.coverage.items()))
-    left_out = {f"{name} is zero everywhere": n for name, n in found.zero_targets.items()}
+    left_out = {
+        f"Of the relative error, since {name} is zero everywhere": n
+        for name, n in found.zero_targets.items()
+    }
     left_out["NaN or infinity"] = found.skipped
     section("Samples left out", (f"{reason}: {n}" for reason, n in left_out.items() if n))
 
 
 def show_model(header: dict[str, Any]) -> None:
-    schema = Schema.from_json(header["schema"])
+    schema = schema_from_json(header["schema"])
     network, record = header["network"], header["record"]
     heading(
         f"A model of format {header['format_version']}: {network['name']}, revision "
@@ -81,10 +99,11 @@ def show_model(header: dict[str, Any]) -> None:
         for name, field in fields.items()
     ]
     table("Fields", ("field", "role", "nodes", "axes", "unit", "scaling"), rows)
-    grids = {k: f.frame for k, f in schema.fields.items() if f.frame.axes and not f.scattered}
-    times = {field.axes[-1] for field in schema.outputs.values() if field.frames}
-    steps = [f"time step: {time.extent:g}" for time in times if not time.assumed]
+    grids = {name: field for name, field in schema.fields.items() if field.axes}
+    step = schema.history and schema.frames and schema.frames.step
+    steps = [f"time step: {step:g}"] if step else []
     section("Domains", [*(f"{name}: {field.domain}" for name, field in grids.items()), *steps])
+    section("Constant in training", (f"{k} = {value:g}" for k, value in schema.constants.items()))
     section("Symmetries", schema.symmetries)
     section("Recipe", (f"{k} = {to_json(v)}" for k, v in record["settings"]["recipe"].items()))
     training, samples = record["training"], record["samples"].items()

@@ -9,7 +9,7 @@ from typer import Option
 from oplearn.cli import options
 from oplearn.cli.reading import selection
 
-Strict = Annotated[bool, Option("--strict", help="Refuse inputs unlike those of training.")]
+Strict = Annotated[bool, Option("--strict", help="Refuse out-of-distribution inputs.")]
 
 
 @options.including(selection)
@@ -21,13 +21,13 @@ def predict(
     strict: Strict = False,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
+    force: options.Force = False,
 ) -> None:
     """Write a model's predictions beside their inputs, with the error bars if it has them."""
     from oplearn.io.writers.save import written_to
-    from oplearn.surrogate.surrogate import Surrogate
     from oplearn.workflows.predict import predict_to_file
 
-    surrogate = Surrogate.load(model, device=device)
+    surrogate = options.load_model(model, device, force=force)
     count, banded = predict_to_file(
         surrogate, source, out, strict=strict, overwrite=overwrite, **selection
     )
@@ -48,13 +48,13 @@ def rollout(
     strict: Strict = False,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
+    force: options.Force = False,
 ) -> None:
     """Step on in time from the first frames of a source, and compare with its later ones."""
     from oplearn.cli.show_model import show_steps
-    from oplearn.surrogate.surrogate import Surrogate
     from oplearn.workflows.predict import rollout_to_file
 
-    surrogate = Surrogate.load(model, device=device)
+    surrogate = options.load_model(model, device, force=force)
     count, found = rollout_to_file(
         surrogate, source, out, steps, given=given, strict=strict, overwrite=overwrite, **selection
     )
@@ -75,12 +75,13 @@ def evaluate(
 ) -> None:
     """Score a model on samples whose outputs are known."""
     from oplearn.cli.show_model import show_evaluation
-    from oplearn.surrogate.surrogate import Surrogate, engine_of
+    from oplearn.surrogate.surrogate import Surrogate, engine_of, evaluated
     from oplearn.workflows.sources import open_for
 
-    surrogate = Surrogate.load(model, device=device)
-    data = open_for(source, engine_of(surrogate).schema, **selection)
-    show_evaluation(surrogate.evaluate(data, batch_size=batch_size, skip_bad=skip_bad), json=json)
+    engine = engine_of(Surrogate.load(model, device=device))
+    data = open_for(source, engine.schema, **selection)
+    found = evaluated(engine, data, batch_size=batch_size, skip_bad=skip_bad)
+    show_evaluation(found, engine.record, json=json)
 
 
 @options.including(selection)
@@ -96,15 +97,16 @@ def calibrate(
     skip_bad: options.SkipBad = False,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
+    force: options.Force = False,
 ) -> None:
     """Give a model error bars, from samples that it has never seen."""
     from oplearn.analysis import calibration
-    from oplearn.surrogate.surrogate import Surrogate, engine_of
+    from oplearn.surrogate.surrogate import engine_of
     from oplearn.workflows.calibrated_file import check_calibrated_target, save_calibrated
     from oplearn.workflows.sources import open_for
 
     check_calibrated_target(out, model, overwrite=overwrite)
-    surrogate = Surrogate.load(model, device=device)
+    surrogate = options.load_model(model, device, force=force)
     unseen = open_for(source, engine_of(surrogate).schema, **selection)
     surrogate = calibration.calibrate(
         surrogate, unseen, coverage=coverage, pointwise=pointwise, skip_bad=skip_bad

@@ -8,22 +8,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.base.errors import OplearnError, listing
+from oplearn.data.axis import Numbers
+from oplearn.data.batch import Batch
+from oplearn.data.build import Built, build
 from oplearn.data.cells import Cells
-from oplearn.data.describe import Axes, Domain, by_name, describe_fields, labels_by_name
-from oplearn.data.field import Field
-from oplearn.data.grid import frame_axis
+from oplearn.data.compare import same_cells
+from oplearn.data.describe import Axes, Domain, describe_fields
+from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.lazy import LazyArray
-from oplearn.data.points import POINTS, WEIGHTS, Points, attach
+from oplearn.data.points import POINTS, Points
 from oplearn.data.provenance import Provenance
 from oplearn.data.ragged import Ragged
 from oplearn.data.symmetry import symmetry_group
-from oplearn.data.values import Values, as_values, check_named, count_samples
-
-Packed = dict[str, NDArray[np.float64]]
+from oplearn.data.values import Values, as_samples, check_named, count_samples
 
 # Whatever walks over a whole data set holds this many values at a time.
 BLOCK_VALUES = 2**19
+# A data set of at most so many values is read once, and then kept in memory.
+SMALL = 2**22
 
 
 class Dataset:
@@ -31,13 +34,19 @@ class Dataset:
 
     Args:
         inputs, outputs: Arrays by name, samples first. A scalar is (N,), a field (N, *grid). On
-            `Points` a field is (N, points), or a list with an array for each sample.
+            `Points` a field is (N, points), or a list with an array for each sample. NaN and
+            masked values mark inactive nodes.
         axes: Axis labels such as "n x y c": n samples, x y z t the grid, c components. A mapping
             labels fields by name; one string labels every field that has that many axes.
         domain: A `Grid` for all fields, or a mapping by name. The default is the unit box.
-            `Points` add the inputs "points" and "weights".
-        units: The physical unit of each field, for tables and figures.
+            `Points` and a curvilinear `Grid` add the inputs "points" and "weights".
+        units: The physical unit of each field.
         symmetries: Changes that turn a valid sample into another, such as "flip x".
+        vectors: The fields whose components point along x, y and z, and so turn with a symmetry.
+        times: Of the frames along t: a vector, one for each run, or a mapping of those by field.
+            Runs that differ in their number of frames come in a list.
+        missing: A fill value, such as -9999, that stands for NaN.
+        names: The name of each sample's run.
     """
 
     inputs: dict[str, Values]
@@ -52,19 +61,20 @@ class Dataset:
         domain: Domain | Points = None,
         units: Mapping[str, str] | None = None,
         symmetries: Sequence[str] = (),
+        vectors: Sequence[str] = (),
+        times: Any = None,
+        missing: float | None = None,
+        names: Sequence[str] | None = None,
     ) -> None:
         outputs = {} if outputs is None else outputs
-        given, cells = _joined(inputs=inputs, outputs=outputs), None
-        if isinstance(domain, Points):
-            values, labels, cells = attach(domain, given, by_name(axes or {}, given, "axes"))
-            domain = None
-        elif not inputs:
+        given = _joined(inputs=inputs, outputs=outputs)
+        if not inputs and not isinstance(domain, Points):
             raise OplearnError("A Dataset needs at least one input.")
-        else:
-            values, labels = _on_grids(given, axes)
-        fields = describe_fields({k: v.shape for k, v in values.items()}, labels, domain, units)
-        self._hold(values, fields, outputs, symmetries)
-        self._labelled, self._provenance = set(labels), Provenance(cells=cells)
+        described: dict[str, Any] = {"axes": axes, "domain": domain, "units": units}
+        built = build(
+            given, **described, vectors=vectors, times=times, missing=missing, names=names
+        )
+        self._hold(built, outputs, symmetries)
 
     @classmethod
     def trajectories(
@@ -74,39 +84,45 @@ class Dataset:
         inputs: Mapping[str, Any] | None = None,
         forcing: Mapping[str, Any] | None = None,
         time_step: float | None = None,
+        times: Any = None,
         axes: Axes = None,
-        domain: Domain = None,
+        domain: Domain | Points = None,
         units: Mapping[str, str] | None = None,
         symmetries: Sequence[str] = (),
+        vectors: Sequence[str] = (),
+        missing: float | None = None,
+        names: Sequence[str] | None = None,
     ) -> Self:
         """Simulations in time, from which `fit` learns to step. Each trajectory is one sample.
 
         Args:
-            states: The fields that evolve, each (N, T, *grid). They are the `outputs`.
+            states: The fields that evolve, each (N, T, *grid) or (N, T, points), or a list if the
+                runs differ in length. They are the `outputs`.
             inputs: Fields and scalars that are constant in time.
             forcing: Inputs that are known at every frame: (N, T, *grid), or (N, T) for a scalar.
             time_step: The time between two frames. A model refuses data that state another.
+            times: In place of `time_step`, the time of each frame, which may be uneven.
             axes: As for `Dataset`, with t for the frames, such as "n x y t".
-            domain: A `Grid` of the axes of space.
+            domain: The space: a `Grid` or `Points`.
         """
-        forcing = forcing or {}
-        given = _joined(inputs=inputs or {}, forcing=forcing, states=states)
+        given = _joined(inputs=inputs or {}, forcing=forcing or {}, states=states)
         if not states:
             raise OplearnError("Trajectories need at least one state.")
-        if isinstance(domain, Points):
-            raise OplearnError("Trajectories lie on a Grid. Stepping on Points is not supported.")
-        values, labels = _on_grids(given, axes)
-        shapes, timed = {k: v.shape for k, v in values.items()}, [*states, *forcing]
-        if isinstance(axes, str):  # it speaks of the frames, so of no field that lacks them
-            labels = {name: text for name, text in labels.items() if name in timed}
-        fields = describe_fields(shapes, labels, domain, units, frame_axis(time_step), timed)
-        for name in (inputs or {}).keys() - labels.keys():
-            if fields[name].axes and shapes[name] in (shapes[state] for state in states):
-                warn(f"The input {name!r} has the shape of a state. Is it a forcing, with frames?")
+        options: dict[str, Any] = {"axes": axes, "domain": domain, "units": units}
+        options |= {"vectors": vectors, "missing": missing, "names": names}
+        stepped = [*states, *(forcing or {})]
         data = cls.__new__(cls)
-        data._hold(values, fields, states, symmetries)
-        data._labelled = {*labels, *timed} if labels else set()
+        data._hold(
+            build(given, stepped, times=times, time_step=time_step, **options), states, symmetries
+        )
         return data
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Dataset"]) -> "Dataset":
+        """One data set of the samples of several, which describe the same fields alike."""
+        from oplearn.data.concatenate import concatenate
+
+        return concatenate(parts)
 
     @property
     def names(self) -> list[str]:
@@ -132,6 +148,7 @@ class Dataset:
 
         subset = _changed(self, choose)
         subset._rows = self._rows[rows]
+        subset._times = {name: [runs[row] for row in rows] for name, runs in self._times.items()}
         return subset
 
     def __repr__(self) -> str:
@@ -140,21 +157,26 @@ class Dataset:
 
         return f"<Dataset of {len(self)} samples: {side(self.inputs)} → {side(self.outputs)}>"
 
-    def _hold(
-        self,
-        values: Mapping[str, Values],
-        fields: Mapping[str, Field],
-        outputs: Collection[str],
-        symmetries: Sequence[str],
-    ) -> None:
-        self.inputs = {name: array for name, array in values.items() if name not in outputs}
-        self.outputs = {name: values[name] for name in outputs}
-        self.fields = {name: fields[name] for name in self.inputs | self.outputs}
-        self._rows = np.arange(count_samples(values))
-        self._labelled, self._provenance = set(fields), Provenance()
+    def _hold(self, built: Built, outputs: Collection[str], symmetries: Sequence[str]) -> None:
+        self.inputs = {name: array for name, array in built.values.items() if name not in outputs}
+        self.outputs = {name: built.values[name] for name in outputs}
+        self.fields = {name: built.fields[name] for name in self.inputs | self.outputs}
+        self._rows = np.arange(count_samples(built.values))
+        self._labelled, self._provenance, self._times = (
+            built.labelled,
+            built.provenance,
+            built.times,
+        )
         self.symmetries = (symmetries,) if isinstance(symmetries, str) else tuple(symmetries)
         if self.symmetries:
             symmetry_group(self.symmetries, self.fields)
+
+
+def from_built(built: Built, outputs: Collection[str]) -> Dataset:
+    data = Dataset.__new__(Dataset)
+    data._hold(built, outputs, ())
+    data._labelled = set(built.fields)
+    return data
 
 
 def from_fields(
@@ -165,34 +187,40 @@ def from_fields(
     *,
     symmetries: Sequence[str] = (),
 ) -> Dataset:
-    """The data set of fields that are already described. Its samples lie where `origin`'s do."""
+    """The data set of fields that are already described. Its runs are those of `origin`."""
     data = Dataset.__new__(Dataset)
-    data._hold(values, fields, [name for name in values if name not in inputs], symmetries)
+    built = Built(dict(values), dict(fields), set(fields), Provenance(), {})
+    data._hold(built, [name for name in values if name not in inputs], symmetries)
     if origin is not None:
-        data._rows, data._provenance = origin._rows, origin._provenance
+        data._rows, data._provenance, data._times = origin._rows, origin._provenance, origin._times
     return data
 
 
 def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
-    """`data` with other outputs, which lie on its points or else on the grids of its own."""
-    if any(field.scattered for field in data.fields.values()):
-        points = Points(data.inputs[POINTS])
-        lists = {k: "n c" for k, f in data.fields.items() if k in outputs and f.layout == ("c",)}
-        other = Dataset({}, outputs, axes=lists, domain=points)
-        values, fields = other.outputs, other.fields | {k: data.fields[k] for k in data.inputs}
+    """`data` with other outputs. A field that it knows keeps its description."""
+    values = {name: as_samples(name, one) for name, one in check_named("outputs", outputs).items()}
+    known = {k: f.on_array(k, values[k].shape) for k, f in data.fields.items() if k in values}
+    if any(field.on_points for field in data.fields.values()):
+        labels = {name: field.labels for name, field in known.items()}
+        placed = build(values, axes=labels, domain=Points(data.inputs[POINTS]))
+        values, new = {name: placed.values[name] for name in values}, placed.fields
     else:
-        values = {
-            name: as_values(name, one) for name, one in check_named("outputs", outputs).items()
-        }
-        known = {k: f.on_array(k, values[k].shape) for k, f in data.fields.items() if k in values}
         shapes = {name: array.shape for name, array in values.items() if name not in known}
-        fields = data.fields | known | describe_fields(shapes, {}, None, None)
-    return from_fields(_joined(inputs=data.inputs, outputs=values), fields, data.inputs, data)
+        new = describe_fields(shapes, {}, None, None)
+    values = _joined(inputs=data.inputs, outputs=values)
+    return from_fields(values, new | data.fields | known, data.inputs, data)
 
 
-def in_memory(data: Dataset) -> Dataset:
-    """`data` with its lazy fields read."""
-    return _changed(data, lambda values: values[:] if isinstance(values, LazyArray) else values)
+def in_memory(data: Dataset, most: float = np.inf) -> Dataset:
+    """`data` with its lazy fields read, unless it has over `most` values."""
+
+    def read(values: Values) -> Values:
+        if isinstance(values, Ragged):
+            return Ragged(map(np.asarray, values))
+        return values[:] if isinstance(values, LazyArray) else values
+
+    size = len(data) * sum(field.size for field in data.fields.values())
+    return _changed(data, read) if size <= most else data
 
 
 def is_labelled(data: Dataset, name: str) -> bool:
@@ -200,10 +228,37 @@ def is_labelled(data: Dataset, name: str) -> bool:
     return name in data._labelled
 
 
+def provenance_of(data: Dataset) -> Provenance:
+    return data._provenance
+
+
+def source_rows(data: Dataset) -> list[int]:
+    """The row of each sample in the lists of its `Provenance`."""
+    return data._rows.tolist()
+
+
 def set_provenance(data: Dataset, **known: Any) -> Dataset:
-    """Give a data set that has just been made these attributes of `Provenance`."""
+    """`data` with these attributes of `Provenance`."""
+    data = copy.copy(data)
     data._provenance = replace(data._provenance, **known)
     return data
+
+
+def times_of(data: Dataset) -> dict[str, list[Numbers]]:
+    """For each field whose frames have stated times, those of each sample."""
+    return data._times
+
+
+def set_times(data: Dataset, times: Mapping[str, Sequence[Numbers]]) -> Dataset:
+    """`data` with these times for its samples, in place of all that it had."""
+    data = copy.copy(data)
+    data._times = {name: list(runs) for name, runs in times.items()}
+    return data
+
+
+def unused_of(data: Dataset) -> dict[str, Numbers]:
+    """The scalars of the source that are not fields, with a value for each sample."""
+    return {name: values[data._rows] for name, values in data._provenance.unused.items()}
 
 
 def is_predicted(data: Dataset) -> bool:
@@ -222,31 +277,52 @@ def cells_of(data: Dataset, row: int) -> Cells:
     return cells[data._rows[row]] if cells else {}
 
 
-def packed(data: Dataset, rows: slice | NDArray[np.intp] = slice(None)) -> Packed:
-    """Every field of some samples, as (samples, *grid, components) in float64.
-
-    Samples with fewer points than others are filled up with points of weight zero.
-    """
-    values = data.inputs | data.outputs
-    block = {name: field.pack(values[name][rows]) for name, field in data.fields.items()}
-    if isinstance(weights := values.get(WEIGHTS), Ragged):
-        for row, own in zip(block[WEIGHTS], weights[rows], strict=True):
-            row[len(own) :] = 0
-    return block
+def numbered_alike(data: Dataset) -> bool:
+    """Whether all samples have the same number of nodes, and the same cells."""
+    meshes = [data.inputs[name] for name, field in data.fields.items() if field.is_geometry]
+    if any(isinstance(mesh, Ragged) and len({one.shape for one in mesh}) > 1 for mesh in meshes):
+        return False
+    return all(same_cells(cells_of(data, 0), cells_of(data, row)) for row in range(len(data)))
 
 
-def blocks(data: Dataset, size: int | None = None) -> Iterator[Packed]:
+def packed(data: Dataset, rows: slice | NDArray[np.intp] = slice(None)) -> Batch:
+    """Every field of some samples, in float64."""
+    arrays, shapes, stored = {}, {}, data.inputs | data.outputs
+    for name, field in data.fields.items():
+        values = stored[name][rows]
+        arrays[name] = block = field.pack(values)
+        if isinstance(values, Ragged):
+            axes = [field.layout.index(label) for label in field.packed_labels]
+            shapes[name] = [tuple(sample.shape[axis] for axis in axes) for sample in values]
+            for sample, shape in zip(block, shapes[name], strict=True):
+                if field.kind == WEIGHTS:
+                    sample[shape[0] :] = 0
+                if field.frames:
+                    sample[..., shape[-1] :, :] = np.nan
+    numbers = range(len(data))[rows] if isinstance(rows, slice) else rows.tolist()
+    times = {name: [runs[row] for row in numbers] for name, runs in data._times.items()}
+    return Batch(arrays, data.fields, numbers, times, shapes)
+
+
+def blocks(data: Dataset, size: int | None = None) -> Iterator[Batch]:
     """All samples, packed, `size` at a time; by default as many as fit a bounded memory."""
     size = size or max(1, BLOCK_VALUES // sum(field.size for field in data.fields.values()))
     for start in range(0, len(data), size):
         yield packed(data, slice(start, start + size))
 
 
-def spread(data: Dataset, samples: int, values: int) -> Dataset:
-    """An even selection of at most so many samples and values, so that its cost is bounded."""
+def spread(data: Dataset, samples: int, values: int, *, even: bool = False) -> Dataset:
+    """At most so many samples and values from all over `data`, so that their cost is bounded.
+
+    One comes from each of equal stretches. Unless `even`, its place there is drawn with a fixed
+    seed, so that cases that come in turn are all met.
+    """
     each = sum(field.size for field in data.fields.values())
     count = min(samples, max(2, values // each))
-    return data if len(data) <= count else data[np.arange(count) * len(data) // count]
+    if len(data) <= count:
+        return data
+    edges = np.arange(count + 1) * len(data) // count
+    return data[edges[:-1] if even else np.random.RandomState(0).randint(edges[:-1], edges[1:])]
 
 
 def _changed(data: Any, change: Callable[[Values], Values]) -> Any:
@@ -263,12 +339,3 @@ def _joined(**sides: Any) -> dict[str, Any]:
             raise OplearnError(f"Two fields cannot share a name: {listing(both)}.")
         joined |= fields
     return joined
-
-
-def _on_grids(given: Mapping[str, Any], axes: Axes) -> tuple[dict[str, Values], dict[str, str]]:
-    values: dict[str, Values] = {name: as_values(name, array) for name, array in given.items()}
-    count_samples(values)
-    labels = labels_by_name(axes, {name: array.shape for name, array in values.items()})
-    for name in (name for name, text in labels.items() if "p" in str(text).split()):
-        raise OplearnError(f"Field {name!r} has an axis of points, so it needs domain=Points(...).")
-    return values, labels

@@ -1,12 +1,14 @@
 """From the shapes of arrays, and what a user says of them, to the description of each field."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import TypeVar
 
 from oplearn.base.errors import OplearnError, listing, lookup
-from oplearn.data.field import COMPONENTS, DROPPED, Field, read_layout
-from oplearn.data.grid import AXIS_NAMES, POINT_AXIS, Axis, Grid, grid_of, name_axes
+from oplearn.data.field import COMPONENTS, VECTOR, Field, read_layout
+from oplearn.data.grid import AXIS_NAMES, Grid, axes_of
+from oplearn.data.space import Cloud, Frames, Lattice
 
 T = TypeVar("T")
 Shapes = Mapping[str, tuple[int, ...]]
@@ -43,35 +45,49 @@ def describe_fields(
     labels: Mapping[str, str],
     domain: Domain,
     units: Mapping[str, str] | None,
-    time: Axis | None = None,
+    frames: Frames | None = None,
     timed: Collection[str] = (),
 ) -> dict[str, Field]:
-    """With the frame axis `time`, the `timed` fields are trajectories, and `domain` is space."""
+    """The `timed` fields have such `frames`, and `domain` is then space alone."""
     units = by_name(units or {}, shapes, "units")
     layouts = {k: read_layout(k, shapes[k], labels.get(k), frames=k in timed) for k in shapes}
     _check_order(layouts, labels)
     own = by_name(domain, shapes, "domain") if isinstance(domain, Mapping) else {}
-    used = [name for name in AXIS_NAMES if any(name in layout for layout in layouts.values())]
-    used = [name for name in used if not (time and name == "t")]
+    names = [name for name in AXIS_NAMES if not (frames and name == "t")]
+    used = [name for name in names if any(name in layout for layout in layouts.values())]
     shared = Grid() if domain is None or isinstance(domain, Mapping) else domain
-    shared = name_axes(shared, used, "the data set")
 
     fields = {}
     for name, layout in layouts.items():
         sizes = dict(zip(layout, shapes[name][1:], strict=True))
-        sizes.pop(DROPPED, None)
-        if time and "t" in sizes and name not in timed:
+        if frames and "t" in sizes and name not in timed:
             raise OplearnError(f"Field {name!r} varies in time, so it is a state or a forcing.")
-        grid = grid_of(axis for axis in shared.axes if axis.name in sizes)
+        counts = {label: sizes[label] for label in used if label in sizes}
         if name in own:
-            grid = name_axes(own[name], [axis.name for axis in grid.axes], f"field {name!r}")
-        grid = grid_of([*grid.axes, *(a for a in (time, POINT_AXIS) if a and a.name in sizes)])
-        shape = tuple(sizes[axis.name] for axis in grid.axes)
-        fields[name] = Field(layout, shape, sizes.get(COMPONENTS, 1), grid, units.get(name, ""))
-    if len({fields[name].frames for name in timed}) > 1:
-        counts = listing(f"{name!r} has {fields[name].frames}" for name in timed)
-        raise OplearnError(f"The states and the forcing differ in their frames: {counts}.")
+            axes = axes_of(own[name], counts, list(counts), f"field {name!r}")
+        else:
+            axes = axes_of(shared, counts, used, "the data set")
+        space = Cloud((sizes["p"],)) if "p" in sizes else Lattice((), tuple(counts.values()))
+        when = replace(frames, count=sizes["t"]) if frames and name in timed else None
+        field = Field(layout, space, when, sizes.get(COMPONENTS, 1), unit=units.get(name, ""))
+        fields[name] = field.with_axes(axes)
     return fields
+
+
+def as_vectors(fields: Mapping[str, Field], names: Collection[str] | str) -> dict[str, Field]:
+    """The fields, with these declared vectors: their components point along x, y and z."""
+    found = dict(fields)
+    for name in [names] if isinstance(names, str) else names:
+        field = lookup("field", name, fields, "the data set, but `vectors` names it")
+        directions = [label for label in field.space.labels if label in "xyz"]
+        least = max(("xyz".index(label) + 1 for label in directions), default=1)
+        if not least <= field.components <= 3:
+            raise OplearnError(
+                f"Field {name!r} is {field.describe()}. A vector has a component (c) along each of "
+                "its axes, in the order x, y, z."
+            )
+        found[name] = replace(field, kind=VECTOR)
+    return found
 
 
 def _check_order(layouts: Mapping[str, tuple[str, ...]], labels: Mapping[str, str]) -> None:

@@ -1,26 +1,29 @@
-"""What one named field is: how its array is laid out, its domain and its unit.
+"""What one named field is: how its array is laid out, where its values lie, and its unit.
 
-Users keep their own axis order. Inside the library every field is *packed*:
-(samples, *grid, components), with the grid's axes in the order x, y, z, t. So the frames of a
-trajectory are its last axis but one. Scattered points are one axis, p.
+Users keep their own axes. Inside the library every field is *packed*: (samples, *space, [frames],
+components), with a lattice's axes ascending and in the order x, y, z, t.
 """
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 from math import prod
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.grid import AXIS_NAMES, FRAMES, MAX_AXES, POINT_AXIS, Axis, Grid, grid_of
+from oplearn.data.axis import Axis
+from oplearn.data.grid import AXIS_NAMES, MAX_AXES, Grid, grid_of
 from oplearn.data.ragged import Ragged
+from oplearn.data.space import Cloud, Frames, Lattice, Space
 
 COMPONENTS = "c"
 DROPPED = "1"
-PACKED_ORDER = (*AXIS_NAMES, POINT_AXIS.name, COMPONENTS)
+LABELS = (*AXIS_NAMES, *Cloud.labels, COMPONENTS)
+
+# The kinds of field. The last two are the geometry of a mesh or of a curvilinear grid.
+NUMBERS, VECTOR, POSITIONS, WEIGHTS = "numbers", "vector", "points", "weights"
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,31 @@ class Field:
     Attributes:
         layout: A label for each axis of the user's array after the sample axis: x, y, z or t,
             "p" for points, "c" for components, "1" for an axis of length one.
-        shape: The number of nodes along each axis of `domain`; () for a scalar. Of points, it is
-            the most that a sample has.
+        flipped: The axes that the user's array stores in descending order.
     """
 
     layout: tuple[str, ...]
-    shape: tuple[int, ...]
-    components: int
-    domain: Grid
+    space: Space
+    frames: Frames | None = None
+    components: int = 1
+    kind: str = NUMBERS
     unit: str = ""
+    flipped: tuple[str, ...] = ()
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        return self.domain.axes
+        """Those of its lattice. A cloud has none, and frames are not among them."""
+        return self.space.axes
+
+    @property
+    def domain(self) -> Grid:
+        """Its axes, in the directions in which the user stores them."""
+        return grid_of(replace(axis, descending=axis.name in self.flipped) for axis in self.axes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The lengths of the packed axes between the samples and the components."""
+        return (*self.space.shape, self.frames.count) if self.frames else self.space.shape
 
     @property
     def size(self) -> int:
@@ -50,21 +65,23 @@ class Field:
         return prod(self.shape) * self.components
 
     @property
-    def scattered(self) -> bool:
-        return POINT_AXIS in self.axes
+    def on_points(self) -> bool:
+        return isinstance(self.space, Cloud)
 
     @property
-    def frames(self) -> int:
-        """How many it has in a trajectory; 0 if it is not one."""
-        return self.shape[-1] if self.axes and self.axes[-1].nodes == FRAMES else 0
+    def is_geometry(self) -> bool:
+        return self.kind in (POSITIONS, WEIGHTS)
+
+    @property
+    def frame_count(self) -> int:
+        return self.frames.count if self.frames else 0
 
     @property
     def frame(self) -> Self:
-        """One frame of a trajectory. Any other field is its own."""
+        """One of its frames. A field without frames is its own."""
         if not self.frames:
             return self
-        layout = tuple(label for label in self.layout if label != "t")
-        return replace(self, layout=layout, shape=self.shape[:-1], domain=grid_of(self.axes[:-1]))
+        return replace(self, layout=tuple(k for k in self.layout if k != "t"), frames=None)
 
     @property
     def labels(self) -> str:
@@ -72,31 +89,50 @@ class Field:
         return " ".join(("n", *self.layout))
 
     @property
+    def packed_labels(self) -> tuple[str, ...]:
+        """The label of each length in `shape`."""
+        return (*self.space.labels, "t") if self.frames else self.space.labels
+
+    @property
     def may_be_numbers(self) -> bool:
         """Whether its one axis is so short that it more likely lists parameters than nodes."""
-        return len(self.shape) == 1 and self.size <= 4 and not (self.frames or self.scattered)
+        return len(self.axes) == len(self.shape) == 1 and self.size <= 4
 
     def describe(self) -> str:
         """`85 × 85`, `scalar`, `11 frames of 64`, or `up to 480 points, 2 components`."""
-        nodes = " × ".join(map(str, self.frame.shape)) or "scalar"
-        nodes = f"up to {nodes} points" if self.scattered else nodes
-        nodes = f"{self.frames} frames of {nodes}" if self.frames else nodes
+        nodes = self.space.describe()
+        nodes = f"{self.frames.count} frames of {nodes}" if self.frames else nodes
         return nodes if self.components == 1 else f"{nodes}, {self.components} components"
 
-    def pack(self, values: ArrayLike | Ragged) -> NDArray[np.float64]:
-        """From the user's layout to (samples, *grid, components), in float64."""
-        array = np.asarray(values.padded() if isinstance(values, Ragged) else values, np.float64)
-        kept = [label for label in self.layout if label != DROPPED]
-        array = array.squeeze(tuple(1 + i for i, k in enumerate(self.layout) if k == DROPPED))
-        array = array.transpose(0, *(1 + kept.index(label) for label in self._packed_order()))
-        return array if COMPONENTS in kept else array[..., None]
+    def with_shape(self, shape: Sequence[int]) -> Self:
+        """This field on other numbers of nodes, and of frames if `shape` goes on to those."""
+        nodes, counts = tuple(shape[: len(self.space.shape)]), shape[len(self.space.shape) :]
+        frames = replace(self.frames, count=counts[0]) if self.frames and counts else self.frames
+        return replace(self, space=replace(self.space, shape=nodes), frames=frames)
 
-    def unpack(self, packed: NDArray[Any]) -> NDArray[Any]:
-        """From (samples, *grid, components), on any number of nodes, to the user's layout."""
-        order = self._packed_order()
-        array = packed if COMPONENTS in order else packed[..., 0]
-        array = array.transpose(0, *(1 + order.index(k) for k in self.layout if k != DROPPED))
-        return np.expand_dims(array, [1 + i for i, k in enumerate(self.layout) if k == DROPPED])
+    def with_axes(self, axes: Iterable[Axis]) -> Self:
+        """This field on other axes, which may be descending."""
+        axes = tuple(axes)
+        if not axes:
+            return self
+        space = Lattice(tuple(replace(axis, descending=False) for axis in axes), self.space.shape)
+        return replace(self, space=space, flipped=tuple(a.name for a in axes if a.descending))
+
+    def pack(self, values: Any) -> Any:
+        """From the user's layout to the packed one: an array in float64, or a tensor as it is."""
+        if not _is_tensor(values):
+            values = np.asarray(values.padded() if isinstance(values, Ragged) else values, float)
+        kept = [label for label in self.layout if label != DROPPED]
+        values = values[:, *(0 if label == DROPPED else slice(None) for label in self.layout)]
+        values = _transposed(values, [kept.index(label) for label in self._packed_order()])
+        return self._flip(values if COMPONENTS in kept else values[..., None])
+
+    def unpack(self, packed: Any) -> Any:
+        """From a packed array or tensor, on any number of nodes, to the user's layout."""
+        order, values = self._packed_order(), self._flip(packed)
+        values = values if COMPONENTS in order else values[..., 0]
+        values = _transposed(values, [order.index(k) for k in self.layout if k != DROPPED])
+        return values[:, *(None if label == DROPPED else slice(None) for label in self.layout)]
 
     def on_array(self, name: str, shape: tuple[int, ...]) -> Self:
         """This field as an array of `shape` holds it, perhaps on other numbers of nodes."""
@@ -109,26 +145,27 @@ class Field:
                 f"Field {name!r} has shape {shape}, but it should have the axes '{self.labels}' "
                 f"({self.describe()} in training), with samples along the first."
             )
-        layout = _with_dropped(kept, shape, lone)
-        return replace(self, layout=layout, shape=tuple(sizes[axis.name] for axis in self.axes))
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "layout": list(self.layout),
-            "shape": list(self.shape),
-            "components": self.components,
-            "grid": [{k: v for k, v in asdict(a).items() if v is not False} for a in self.axes],
-            "unit": self.unit,
-        }
-
-    @classmethod
-    def from_json(cls, entry: dict[str, Any]) -> Self:
-        domain = grid_of(Axis(**axis) for axis in entry["grid"])
-        layout, shape = tuple(entry["layout"]), tuple(entry["shape"])
-        return cls(layout, shape, entry["components"], domain, entry["unit"])
+        field = self.with_shape([sizes[label] for label in self.packed_labels])
+        return replace(field, layout=_with_dropped(kept, shape, lone))
 
     def _packed_order(self) -> list[str]:
-        return [label for label in PACKED_ORDER if label in self.layout]
+        return [label for label in (*self.packed_labels, COMPONENTS) if label in self.layout]
+
+    def _flip(self, packed: Any) -> Any:
+        axes = [1 + self.space.labels.index(name) for name in self.flipped]
+        if not axes:
+            return packed
+        return packed.flip(axes) if _is_tensor(packed) else np.flip(packed, tuple(axes))
+
+
+def _is_tensor(values: Any) -> bool:
+    return hasattr(values, "permute")
+
+
+def _transposed(values: Any, order: list[int]) -> Any:
+    """With the axes after the first in this order."""
+    axes = [0, *(1 + axis for axis in order)]
+    return values.permute(axes) if _is_tensor(values) else values.transpose(axes)
 
 
 def read_layout(
@@ -192,7 +229,7 @@ def _parse(name: str, shape: tuple[int, ...], labels: str, lone: int | None) -> 
     counted = [length != 1 or index == lone for index, length in enumerate(shape[1:])]
     if len(words) == len(counted):
         words = list(compress(words, counted))
-    valid = set(words) <= set(PACKED_ORDER) and len(set(words)) == len(words)
+    valid = set(words) <= set(LABELS) and len(set(words)) == len(words)
     if first != "n" or not valid:
         raise OplearnError(
             f"Cannot read the axes {labels!r} of field {name!r}. Write n for the samples, then "

@@ -1,119 +1,53 @@
 """Rectangular domains. A grid says where nodes lie; the arrays on it say how many there are."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from numbers import Real
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, unknown
+from oplearn.data.axis import Axis, axis_through
+from oplearn.data.values import as_values
 
 AXIS_NAMES = ("x", "y", "z", "t")
 MAX_AXES = 3
-NODES = ("endpoints", "left", "centres")
-BOUNDARIES = ("free", "periodic", "dirichlet", "neumann")
-
-# Two kinds of axis do not divide an interval, and only the library makes them: the frames of a
-# trajectory, whose `extent` is the time step, and the numbering of scattered points.
-FRAMES, SCATTERED = "frames", "scattered"
 
 
-def positions(count: int, nodes: str) -> NDArray[np.float64]:
-    """Where `count` nodes lie on [0, 1]."""
-    return (np.arange(count) + (0.5 if nodes == "centres" else 0.0)) / cells(count, nodes)
-
-
-def cells(count: int, nodes: str) -> int:
-    """The number of intervals that `count` nodes divide an axis into."""
-    return {"endpoints": max(count - 1, 1), FRAMES: 1}.get(nodes, count)
-
-
-def quadrature(count: int, nodes: str) -> NDArray[np.float64]:
-    """Weights of the trapezoid or midpoint rule on [0, 1]."""
-    weights = np.full(count, 1 / cells(count, nodes))
-    if nodes == "endpoints" and count > 1:
-        weights[[0, -1]] /= 2
-    return weights
-
-
-@dataclass(frozen=True)
-class Axis:
-    """The interval [origin, origin + extent].
-
-    It is `trimmed` if a stride has moved its ends, and `assumed` if nobody stated its extent.
-    """
-
-    name: str
-    extent: float
-    origin: float
-    nodes: str
-    boundary: str
-    trimmed: bool = field(default=False, compare=False)
-    assumed: bool = field(default=False, compare=False)
-
-    def __post_init__(self) -> None:
-        if self.nodes not in (*NODES, FRAMES, SCATTERED):
-            raise unknown("node placement", self.nodes, NODES)
-        if self.boundary not in BOUNDARIES:
-            raise unknown("boundary", self.boundary, BOUNDARIES)
-        if not (0 < self.extent < np.inf and np.isfinite(self.origin)):
-            raise OplearnError(
-                f"An axis needs a positive length and a finite origin, not extent={self.extent} "
-                f"and origin={self.origin}. `extent` lists one length for each axis."
-            )
-
-    @property
-    def periodic(self) -> bool:
-        return self.boundary == "periodic"
-
-    def coordinates(self, count: int) -> NDArray[np.float64]:
-        """The physical positions of `count` nodes."""
-        return self.origin + self.extent * positions(count, self.nodes)
-
-    def interpolation(self, count: int, targets: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The (targets, count) matrix of piecewise cubic interpolation to positions on [0, 1]."""
-        period = cells(count, self.nodes)
-        index = (targets - positions(count, self.nodes)[0]) * period
-        order = min(4, count)
-        first = np.floor(index).astype(int) - (order - 1) // 2
-        if not self.periodic:
-            first = first.clip(0, count - order)
-        matrix = np.zeros((len(targets), count))
-        for j in range(order):
-            lagrange = np.prod([(index - first - i) / (j - i) for i in range(order) if i != j], 0)
-            column = (first + j) % period if self.periodic else first + j
-            np.add.at(matrix, (np.arange(len(targets)), column), lagrange)
-        return matrix
-
-
-@dataclass(frozen=True, init=False, repr=False)
 class Grid:
-    """A box of 1, 2 or 3 axes with evenly spaced nodes.
+    """A structured grid of 1, 2 or 3 axes: by default the unit box, with evenly spaced nodes.
 
-    Each argument is one value for all axes, or one for each axis in the order x, y, z, t.
+    Each argument but `coordinates` is one value for all axes, or one for each in the order x, y,
+    z, t.
 
     Args:
         extent: The length of the axis, in physical units.
         origin: Where the axis starts.
         boundary: "free" (nothing is known), "periodic", "dirichlet" (the outputs vanish at both
-            ends) or "neumann" (their normal derivative does).
+            ends) or "neumann" (their normal derivative does). One value leaves time free.
         nodes: "endpoints" (the first and last node lie on the boundary), "left" (each cell's left
             edge) or "centres". The default is "left" on a periodic axis, else "endpoints".
+        coordinates: The true positions of the nodes, by the name of the axis, in place of its
+            extent and origin. A vector may be uneven or descending. Arrays with all the grid's
+            axes, or one such array for each sample, make the grid curvilinear.
     """
 
     axes: tuple[Axis, ...]
+    _coordinates: Mapping[str, NDArray[np.float64]] = {}
+    _nodes_stated = False
 
     def __init__(
         self,
-        extent: float | Sequence[float] = 1.0,
+        extent: float | Sequence[float] | None = None,
         *,
-        origin: float | Sequence[float] = 0.0,
+        origin: float | Sequence[float] | None = None,
         boundary: str | Sequence[str] = "free",
         nodes: str | Sequence[str] | None = None,
+        coordinates: Mapping[str, Any] | None = None,
     ) -> None:
+        assumed, self._nodes_stated = extent is None and origin is None, nodes is not None
+        extent, origin = 1.0 if extent is None else extent, 0.0 if origin is None else origin
         if nodes is None:
             nodes = np.where(np.equal(boundary, "periodic"), "left", "endpoints").tolist()
         try:
@@ -126,53 +60,85 @@ class Grid:
             ) from error
         if columns[0].ndim != 1 or not 1 <= len(columns[0]) <= MAX_AXES:
             raise OplearnError(f"A Grid takes one length for each of 1 to 3 axes, not {extent=}.")
-        for placement in set(columns[2].tolist()) - set(NODES):
-            raise unknown("node placement", placement, NODES)
         rows = zip(AXIS_NAMES, *(column.tolist() for column in columns), strict=False)
-        object.__setattr__(self, "axes", tuple(Axis(*row) for row in rows))
+        self.axes = tuple(replace(Axis(*row), assumed=assumed) for row in rows)
+        self._coordinates = _read_coordinates({} if coordinates is None else coordinates)
 
-    @classmethod
-    def _of(cls, axes: Iterable[Axis]) -> Self:
-        grid = object.__new__(cls)
-        object.__setattr__(grid, "axes", tuple(axes))
-        return grid
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self.axes)
 
     def __repr__(self) -> str:
-        def column(key: str) -> tuple[Any, ...]:
-            return tuple(getattr(axis, key) for axis in self.axes)
-
         keys = ("extent", "origin", "boundary", "nodes")
-        return f"Grid({', '.join(f'{key}={column(key)}' for key in keys)})"
+        parts = [f"{key}={tuple(getattr(axis, key) for axis in self.axes)}" for key in keys]
+        placed = [*self._coordinates, *(a.name for a in self.axes if a.places or a.descending)]
+        parts += [f"coordinates of {' '.join(placed)}"] if placed else []
+        return f"Grid({', '.join(parts)})"
+
+    def _key(self) -> Any:
+        return self.axes, {name: values.tolist() for name, values in self._coordinates.items()}
 
 
-def grid_weights(axes: Sequence[Axis], shape: Sequence[int]) -> NDArray[np.float64]:
-    """The `quadrature` of each node of a grid."""
-    return reduce(np.multiply.outer, map(quadrature, shape, (axis.nodes for axis in axes)))
-
-
-POINT_AXIS = Axis("p", 1.0, 0.0, SCATTERED, "free")
-
-
-def frame_axis(time_step: float | None) -> Axis:
-    if time_step is None:
-        return Axis("t", 1.0, 0.0, FRAMES, "free", assumed=True)
-    if isinstance(time_step, bool) or not (isinstance(time_step, Real) and 0 < time_step < np.inf):
-        raise OplearnError(f"time_step must be a finite number above zero, not {time_step!r}.")
-    return Axis("t", float(time_step), 0.0, FRAMES, "free")
-
-
-def grid_of(axes: Iterable[Axis]) -> Grid:
+def grid_of(axes: Iterable[Axis], coordinates: Mapping[str, Any] | None = None) -> Grid:
     """The grid with just these axes. With none it is the domain of a scalar."""
-    return Grid._of(axes)
+    grid = Grid.__new__(Grid)
+    grid.axes, grid._coordinates = tuple(axes), _read_coordinates(coordinates or {})
+    return grid
 
 
-def name_axes(grid: Grid, names: Sequence[str], what: str) -> Grid:
-    """Lay `grid` over the axes called `names`. A grid of one axis stands for all of them."""
+def curvilinear(grid: Grid) -> Mapping[str, NDArray[np.float64]]:
+    """The grid's coordinates of space if they are more than a vector for each axis, else none."""
+    arrays = {name: values for name, values in grid._coordinates.items() if name != "t"}
+    return arrays if any(values.ndim > 1 for values in arrays.values()) else {}
+
+
+def axes_of(grid: Grid, counts: Mapping[str, int], names: Sequence[str], what: str) -> list[Axis]:
+    """The axes of a field with these `counts` of nodes, where `grid` lies over the axes `names`.
+
+    A grid of one axis stands for all of them.
+    """
     if not isinstance(grid, Grid):
         raise OplearnError(f"The domain of {what} must be an oplearn.Grid, not {grid!r}.")
-    axes = grid.axes * len(names) if len(grid.axes) == 1 else grid.axes
+    axes = list(grid.axes) * len(names) if len(grid.axes) == 1 else list(grid.axes)
     if len(axes) != len(names):
         raise OplearnError(
             f"The domain has {len(axes)} axes, but {what} has {len(names)} ({' '.join(names)})."
         )
-    return grid_of(replace(axis, name=name) for axis, name in zip(axes, names, strict=True))
+    if len(grid.axes) == 1 < len(names) and names[-1] == "t":  # space's boundary is not time's
+        nodes = axes[-1].nodes if grid._nodes_stated else "endpoints"
+        axes[-1] = replace(axes[-1], boundary="free", nodes=nodes)
+    vectors = {k: v for k, v in grid._coordinates.items() if k not in curvilinear(grid)}
+    for name in vectors.keys() - set(names):
+        raise unknown("axis", name, names, f"{what}, but `coordinates` names it")
+
+    def placed(name: str, axis: Axis) -> Axis:
+        if name in vectors:
+            nodes = axis.nodes if grid._nodes_stated else None
+            axis, stated = axis_through(name, vectors[name], axis.boundary, nodes), vectors[name]
+        else:
+            stated = np.array(axis.places)
+        if len(stated) not in (0, counts[name]):
+            raise OplearnError(
+                f"There are {len(stated)} coordinates along {name}, but a field of {what} has "
+                f"{counts[name]} nodes there. If its axes are in another order, label them, as in "
+                "axes='n y x'."
+            )
+        return replace(axis, name=name)
+
+    return [placed(name, axis) for name, axis in zip(names, axes, strict=True) if name in counts]
+
+
+def _read_coordinates(given: Any) -> dict[str, NDArray[np.float64]]:
+    if not isinstance(given, Mapping):
+        raise OplearnError("`coordinates` maps axes to positions, as in coordinates={'y': y}.")
+    for name in given.keys() - set(AXIS_NAMES):
+        raise unknown("axis", name, AXIS_NAMES)
+    found = {name: np.array(as_values(name, given[name]), np.float64) for name in given}
+    for name, values in found.items():
+        if not (values.ndim and values.size and np.isfinite(values).all()):
+            raise OplearnError(f"The {name} coordinates must be an array of finite numbers.")
+    if "t" in found and found["t"].ndim > 1:
+        raise OplearnError("Times that differ by run go into times=, not into `coordinates`.")
+    return found

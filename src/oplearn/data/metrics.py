@@ -1,28 +1,37 @@
-"""The relative L2 error, in physical units."""
+"""The errors of predictions, in physical units. Each value counts with its weight."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oplearn.data.dataset import Dataset, Packed, blocks
+from oplearn.data.axis import Numbers
+from oplearn.data.batch import Batch
+from oplearn.data.dataset import Dataset, blocks, numbered_alike
 from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
-from oplearn.data.points import WEIGHTS
-from oplearn.data.schema import Schema, shapes_of
+from oplearn.data.schema import Schema
+from oplearn.data.transfer import Packed, Predictor, answer
 
-Predictor = Callable[[Packed, Shapes], Packed]  # from what is given, to outputs on these grids
-Errors = Mapping[str, NDArray[np.float64]]
+Errors = Mapping[str, Numbers]
+Figures = Mapping[str, float]
+Comparison = tuple[Batch, Batch, Batch]  # what is given, the truth, and the prediction
+
+PHYSICAL = ("rmse", "max_error", "peak_error", "r2")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """The errors ‖prediction − truth‖ / ‖truth‖ of each output field.
+    """The errors of each output field. Inactive nodes do not count.
 
     Attributes:
-        per_sample: One error for each sample; NaN where the truth is zero everywhere.
-        skipped: The number of samples that were not scored because they hold NaN or infinity.
+        per_sample: Each sample's ‖prediction − truth‖ / ‖truth‖; NaN where the truth is zero.
+        rmse: The root mean square error over all samples, in the field's unit.
+        max_error: The largest error at any node of any sample, in the field's unit.
+        peak_error: The mean over samples of |max |prediction| − max |truth||, in the field's unit.
+        r2: 1 − (squared error) / (squared distance of the truth from the samples' mean field).
+            1 is perfect, and 0 is no better than that mean. It is NaN if the truth never varies.
+        skipped: The number of failed runs, which were not scored.
         by_step: Of a rollout, the mean error of each new frame. It is infinite after a blow-up.
         persistence_by_step: The same for repeating the last frame that was given.
         coverage: Of a calibrated model, the share of samples, or of points, that its band holds.
@@ -32,7 +41,11 @@ class Evaluation:
     skipped: int = 0
     by_step: Errors = field(default_factory=dict)
     persistence_by_step: Errors = field(default_factory=dict)
-    coverage: Mapping[str, float] = field(default_factory=dict)
+    coverage: Figures = field(default_factory=dict)
+    rmse: Figures = field(default_factory=dict)
+    max_error: Figures = field(default_factory=dict)
+    peak_error: Figures = field(default_factory=dict)
+    r2: Figures = field(default_factory=dict)
 
     @property
     def samples(self) -> int:
@@ -40,21 +53,26 @@ class Evaluation:
 
     @property
     def relative_l2(self) -> dict[str, float]:
-        """The mean over samples. It is NaN only if every truth is zero."""
+        """The mean of `per_sample`. It is NaN only if every truth is zero."""
         return {name: float(_mean(errors)) for name, errors in self.per_sample.items()}
 
     @property
     def zero_targets(self) -> dict[str, int]:
-        """How many samples the mean leaves out, since their truth has no size to compare with."""
+        """How many samples `relative_l2` leaves out, since their truth is zero everywhere."""
         return {name: int(np.isnan(errors).sum()) for name, errors in self.per_sample.items()}
 
     def __repr__(self) -> str:
-        return f"Evaluation(relative_l2={self.relative_l2}, samples={self.samples})"
+        figures = f"relative_l2={self.relative_l2}, rmse={self.rmse}, r2={self.r2}"
+        return f"Evaluation({figures}, samples={self.samples})"
 
 
-def relative_errors(
-    prediction: NDArray[np.float64], truth: NDArray[np.float64], order: int = 2
-) -> NDArray[np.float64]:
+def physical_errors(found: Evaluation) -> dict[str, Figures]:
+    """By the keys of `PHYSICAL`."""
+    figures = found.rmse, found.max_error, found.peak_error, found.r2
+    return dict(zip(PHYSICAL, figures, strict=True))
+
+
+def relative_errors(prediction: Numbers, truth: Numbers, order: int = 2) -> Numbers:
     """Each sample's error in the L2 or L1 norm: NaN for a zero truth, ∞ for a broken prediction."""
     with np.errstate(all="ignore"):
         difference, truth = (a.reshape(len(truth), -1) for a in (prediction - truth, truth))
@@ -65,26 +83,90 @@ def relative_errors(
     return np.where(peak[:, 0] == 0, np.nan, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
 
 
+def comparisons(
+    predict: Predictor, data: Dataset, schema: Schema, batch_size: int | None = None
+) -> Iterator[Comparison]:
+    """The predictions for `data`, a batch at a time."""
+    for batch in blocks(data, batch_size):
+        given, truth = schema.split(batch)
+        wanted = {k: data.fields[k].with_shape(values.shape[1:-1]) for k, values in truth.items()}
+        found = answer(predict, schema, given, wanted)
+        for name in found.keys() & truth.shapes.keys():  # nothing follows the end of a run
+            found[name] = np.where(np.isnan(truth[name]), np.nan, found[name])
+        yield given, truth, truth.holding(found)
+
+
 def score(
     predict: Predictor, data: Dataset, schema: Schema, batch_size: int | None = None
 ) -> Evaluation:
-    """Compare `predict` with the outputs of `data`, a batch at a time."""
-    whole, stepwise = [], []
-    for block in blocks(data, batch_size):
-        given, truth = schema.split(block)
-        predicted = predict(given, shapes_of(truth))
-        roots = {
-            k: np.sqrt(given[WEIGHTS]) if f.scattered else 1 for k, f in schema.outputs.items()
+    """Compare `predict` with the outputs of `data`."""
+    pooled = not numbered_alike(data)
+    tallies = {name: _Tally(data.fields[name], pooled=pooled) for name in schema.outputs}
+    steps: dict[str, list[Numbers]] = {name: [] for name in schema.outputs if schema.history}
+    for given, truth, predicted in comparisons(predict, data, schema, batch_size):
+        for name, tally in tallies.items():
+            weights = truth.weights(name)
+            true, guess = (np.where(weights > 0, side[name], 0) for side in (truth, predicted))
+            tally.add(guess, true, weights)
+            if name in steps:
+                still = np.where(weights > 0, given[name][..., -1:, :], 0)
+                steps[name].append(_by_frame([guess, still], true, weights, data.fields[name]))
+    curves = {
+        k: _mean(np.concatenate(parts, -1))[:, : -schema.history] for k, parts in steps.items()
+    }
+    figures = {name: tally.figures() for name, tally in tallies.items()}
+    return Evaluation(
+        {name: np.concatenate(tally.relative) for name, tally in tallies.items()},
+        by_step={name: pair[0] for name, pair in curves.items()},
+        persistence_by_step={name: pair[1] for name, pair in curves.items()},
+        **{key: {name: figures[name][key] for name in figures} for key in PHYSICAL},  # type: ignore[arg-type]
+    )
+
+
+class _Tally:
+    """The sums behind one field's errors. With `pooled`, the mean field is a constant."""
+
+    def __init__(self, field: Field, *, pooled: bool) -> None:
+        self.relative: list[Numbers] = []
+        self._peaks: list[Numbers] = []
+        self._summed = (0, 1) if pooled and field.space.shape else (0,)
+        # Of the weights, the truth and its square, in units of `_size` and from `_origin`.
+        shape = (*field.shape, field.components)[len(self._summed) - 1 :]
+        self._moments, self._origin = np.zeros((3, *shape)), np.full(shape, np.nan)
+        self._size, self._squares, self._worst = 0.0, 0.0, 0.0
+
+    @np.errstate(all="ignore")
+    def add(self, guess: Numbers, true: Numbers, weights: Numbers) -> None:
+        roots = np.sqrt(weights)
+        self.relative.append(relative_errors(roots * guess, roots * true))
+        guess = np.nan_to_num(guess, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        ours, theirs = (np.abs(side).reshape(len(side), -1).max(1) for side in (guess, true))
+        self._peaks.append(np.abs(ours - theirs))
+        error = np.abs(guess - true)
+        self._worst = max(self._worst, float(error.max()))
+        self._size = self._size or float(theirs.max()) or self._worst
+        unit = self._size if 0 < self._size < np.inf else 1.0
+        self._squares += float((weights * np.square(error / unit)).sum())
+
+        total = weights.sum(self._summed)
+        part = tuple(map(slice, total.shape))
+        origin = self._origin[part]
+        np.copyto(origin, (weights * true).sum(self._summed) / total, where=np.isnan(origin))
+        shifted = (true - np.nan_to_num(origin)) / unit
+        sums = [(weights * shifted**power).sum(self._summed) for power in (1, 2)]
+        self._moments[:, *part] += [total, *sums]
+
+    @np.errstate(all="ignore")
+    def figures(self) -> dict[str, float]:
+        weights, sums, squares = self._moments
+        variation = float(np.nansum(squares - sums**2 / weights))
+        varies = variation > 1e-28 * weights.sum()
+        return {
+            "rmse": float((self._size or 1.0) * np.sqrt(self._squares / weights.sum())),
+            "max_error": self._worst,
+            "peak_error": float(np.concatenate(self._peaks).mean()),
+            "r2": 1 - self._squares / variation if varies else np.nan,
         }
-        whole.append([relative_errors(w * predicted[k], w * truth[k]) for k, w in roots.items()])
-        if schema.history:
-            guesses = predicted, persistence(given, shapes_of(truth))
-            stepwise.append([[_by_frame(guess[k], truth[k]) for k in truth] for guess in guesses])
-    per_sample = dict(zip(schema.outputs, np.hstack(whole), strict=True))
-    if not stepwise:
-        return Evaluation(per_sample)
-    curves = _mean(np.concatenate(stepwise, -1))
-    return Evaluation(per_sample, 0, *(dict(zip(per_sample, c, strict=True)) for c in curves))
 
 
 def blow_ups(found: Evaluation) -> list[str]:
@@ -95,24 +177,24 @@ def blow_ups(found: Evaluation) -> list[str]:
     ]
 
 
-def node_weights(field: Field, given: Packed, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """What each value of a packed field counts for. Those of a sample add up to one."""
-    weights = np.broadcast_to(given[WEIGHTS] if field.scattered else 1.0, shape)
-    return weights / weights.sum(tuple(range(1, len(shape))), keepdims=True)
-
-
-def persistence(given: Packed, shapes: Shapes) -> Packed:
+def persistence(given: Batch, shapes: Shapes) -> Packed:
     """The forecast that nothing changes."""
     return {name: given[name][..., -1:, :].repeat(shape[-1], -2) for name, shape in shapes.items()}
 
 
-def _by_frame(prediction: NDArray[np.float64], truth: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(frames, samples)."""
-    frames = (np.moveaxis(values, -2, 0) for values in (prediction, truth))
-    return np.array(list(map(relative_errors, *frames)))
+def _by_frame(guesses: list[Numbers], true: Numbers, weights: Numbers, field: Field) -> Numbers:
+    """(guesses, frames of `field`, samples), with NaN after a run's end."""
+    roots, errors = np.sqrt(weights), np.full((len(guesses), field.frame_count, len(true)), np.nan)
+    for own, guess in zip(errors, guesses, strict=True):
+        pair = [
+            np.moveaxis(roots * side, -2, 0).reshape(true.shape[-2] * len(true), -1)
+            for side in (guess, true)
+        ]
+        own[: true.shape[-2]] = relative_errors(pair[0], pair[1]).reshape(-1, len(true))
+    return errors
 
 
-def _mean(errors: NDArray[np.float64]) -> NDArray[np.float64]:
+def _mean(errors: Numbers) -> Numbers:
     """Over the last axis, without its NaN."""
     with np.errstate(all="ignore"):
         return np.nansum(errors, -1) / (~np.isnan(errors)).sum(-1)

@@ -1,17 +1,18 @@
 """Scattered points as a domain. In a data set, their positions and weights are two more inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.cells import Cells, read_cells, to_points
+from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.lazy import LazyArray
 from oplearn.data.ragged import Ragged
-from oplearn.data.values import Values, as_values
+from oplearn.data.values import Values, as_samples, as_values, count_samples
 
-POINTS, WEIGHTS, CELLS = "points", "weights", "cells"
+POINTS, CELLS = POSITIONS, "cells"
 
 
 class Points:
@@ -23,7 +24,7 @@ class Points:
     Args:
         coordinates: (points, 2) or (points, 3).
         cells: The points of each cell, counted from 0: (cells, 3) for triangles, or a mapping by
-            meshio's name of the type, such as {"tetra": array}.
+            the name of the type, such as {"tetra": array}.
         weights: (points,): the area or volume that each point stands for. By default it is its
             share of its cells. Without cells, all points weigh the same.
     """
@@ -67,32 +68,36 @@ class Points:
 
 
 def attach(
-    points: Points, fields: Mapping[str, Any], labels: Mapping[str, str]
+    points: Points, fields: Mapping[str, Any], labels: Mapping[str, str], timed: Collection[str]
 ) -> tuple[dict[str, Values], dict[str, str], list[Cells] | None]:
-    """The values and labels of these fields and of the points themselves, and the cells."""
+    """The values and labels of these fields and of the points themselves, and the cells.
+
+    Without labels, the first axis in a sample of a `timed` field holds its frames.
+    """
     for name in {POINTS, WEIGHTS} & fields.keys():
         raise OplearnError(f"On Points, the name {name!r} is the domain's. Rename that field.")
-    samples = {name: _samples(name, values) for name, values in fields.items()}
-    repeats = len(next(iter(samples.values()), [0])) if points._shared else 1
-    own = {POINTS: points._coordinates, WEIGHTS: points._weights}
-    samples = {name: Ragged(values * repeats) for name, values in own.items()} | samples
-    counts = [len(places) for places in samples[POINTS]]
+    given = {name: as_samples(name, values) for name, values in fields.items()}
+    count = count_samples(given) if given and points._shared else len(points._coordinates)
+    repeats = count if points._shared else 1
+    counts = [len(places) for places in points._coordinates] * repeats
 
     values: dict[str, Values] = {}
+    for name, own in {POINTS: points._coordinates, WEIGHTS: points._weights}.items():
+        stacked = None if points._listed else np.stack(own)
+        values[name] = own if stacked is None else np.broadcast_to(stacked, (count, *own.shape[1:]))
     found = {POINTS: "n p c", WEIGHTS: "n p"} | dict(labels)
-    for name, arrays in samples.items():
-        if len(arrays) != len(counts):
+    for name, arrays in given.items():
+        if not arrays.ndim or len(arrays) != count:
             raise OplearnError(
-                f"Field {name!r} has {len(arrays)} samples, and the points have {len(counts)}."
+                f"Field {name!r} has {len(arrays) if arrays.ndim else 'no'} samples, and the "
+                f"points have {count}."
             )
-        found[name] = found.get(name) or _labels(name, arrays[0].shape, counts[0])
-        _check_shapes(name, arrays, counts, found[name].split()[1:])
-        if points._listed and "p" in found[name].split():
-            values[name] = arrays
-        elif points._shared and name in own:
-            values[name] = np.broadcast_to(arrays[0], arrays.shape)
-        else:
-            values[name] = np.stack(arrays)
+        shapes = [s.shape for s in arrays] if isinstance(arrays, Ragged) else [arrays.shape[1:]]
+        found[name] = found.get(name) or _labels(name, shapes[0], counts[0], timed=name in timed)
+        _check_shapes(name, shapes * (count // len(shapes)), counts, found[name].split()[1:])
+        if points._listed and "p" in found[name].split() and not isinstance(arrays, Ragged):
+            arrays = _samples(name, arrays)
+        values[name] = arrays
     return values, found, points._cells and points._cells * repeats
 
 
@@ -121,31 +126,38 @@ def _check_coordinates(row: int, places: Any, first: Any) -> None:
         raise OplearnError(f"Sample {row} needs two or more points, with finite coordinates.")
 
 
-def _labels(name: str, shape: tuple[int, ...], count: int) -> str:
-    lengths = [length for length in shape if length != 1]
+def _labels(name: str, shape: tuple[int, ...], count: int, *, timed: bool) -> str:
+    lengths, first = [length for length in shape[timed:] if length != 1], "n t" if timed else "n"
     if not lengths or (len(lengths) <= 2 and lengths[0] == count):
-        return " ".join(["n", "p", "c"][: 1 + len(lengths)])
+        return " ".join([first, "p", "c"][: 1 + len(lengths)])
     if lengths[1:] == [count]:
-        return "n c p"
+        return f"{first} c p"
     raise OplearnError(
         f"Field {name!r} has shape {shape} in sample 0, which has {count} points. A field has a "
-        f"value or a row for each point, not for each cell. If it lists parameters, label it: "
-        f"axes={{{name!r}: 'n c'}}."
+        "value or a row for each point, not for each cell. If it lists parameters, label it: "
+        f"axes={{{name!r}: '{first} c'}}. Frames in time are t, as in 'n t p'."
     )
 
 
-def _check_shapes(name: str, arrays: Ragged, counts: list[int], labels: list[str]) -> None:
-    if set(labels) - {"p", "c", "1"}:
-        raise OplearnError(f"On Points, the axes of {name!r} are n, p (points) and c (components).")
-    first = arrays[0].shape
-    long = [axis for axis, length in enumerate(first) if length != 1]
-    places = dict(
-        zip(labels, range(len(first)) if len(labels) == len(first) else long, strict=False)
+def _check_shapes(
+    name: str, shapes: list[tuple[int, ...]], counts: list[int], labels: list[str]
+) -> None:
+    if set(labels) - {"t", "p", "c", "1"}:
+        raise OplearnError(
+            f"On Points, the axes of {name!r} are n, t (frames), p (points) and c (components)."
+        )
+    first = shapes[0]
+    long = [axis for axis, n in enumerate(first) if n != 1 or labels[axis : axis + 1] == ["t"]]
+    label_of = dict(
+        zip(range(len(first)) if len(labels) == len(first) else long, labels, strict=False)
     )
-    for row, (array, count) in enumerate(zip(arrays, counts, strict=True)):
-        wanted = tuple(count if axis == places.get("p") else n for axis, n in enumerate(first))
-        if array.shape != wanted:
+    for row, (shape, count) in enumerate(zip(shapes, counts, strict=True)):
+        wanted = tuple(
+            {"p": count, "t": shape[axis]}.get(label_of.get(axis, ""), length)
+            for axis, length in enumerate(first)
+        )
+        if shape != wanted:
             raise OplearnError(
-                f"Field {name!r} has shape {array.shape} in sample {row}, which has {count} "
-                f"points. It should be {wanted}."
+                f"Field {name!r} has shape {shape} in sample {row}, which has {count} points. It "
+                f"should be {wanted}."
             )

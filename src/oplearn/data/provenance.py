@@ -3,15 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
+from oplearn.data.axis import Numbers
 from oplearn.data.cells import Cells
+from oplearn.data.geometry import Geometry
 
 Locator = Callable[[str, int], str]
 
 
-def _by_number(name: str, row: int) -> str:
+def by_number(name: str, row: int) -> str:
     return f"sample {row}"
 
 
@@ -24,11 +23,21 @@ class Provenance:
         locate: Says where a field of a run is stored, such as "sample 3 of runs.h5".
         cells: The cells of each run's mesh.
         unused: The source's scalars that were not chosen as fields, with a value for each run.
+        missing: The fill value that was named. NaN says that there is none.
         predicted: Whether the outputs came from a model, so that they are no truth.
+        on_cells: Whether values from mesh files lie on the cells. None for any other source.
+        notes: How the source was read, for the user to know.
+        source: What a writer needs to give results back in the source's form. Only `io` knows it.
+        geometry: The masks and the mesh that screening found in the runs.
     """
 
     names: Sequence[str] | None = None
-    locate: Locator = _by_number
+    locate: Locator = by_number
     cells: Sequence[Cells] | None = None
-    unused: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    unused: Mapping[str, Numbers] = field(default_factory=dict)
+    missing: float | None = None
     predicted: bool = False
+    on_cells: bool | None = None
+    notes: Sequence[str] = ()
+    source: object = None
+    geometry: Geometry = field(default_factory=Geometry)

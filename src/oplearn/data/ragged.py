@@ -1,4 +1,4 @@
-"""Samples that differ in their number of points."""
+"""Samples that differ in their number of points or frames."""
 
 from typing import Any
 
@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Ragged(list[NDArray[Any]]):
-    """A list with an array for each sample, which also offers what a data set needs of an array."""
+class Ragged(list[Any]):
+    """A list with an array for each sample, which also offers what a data set needs of an array.
+
+    The samples may be lazy.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,7 +34,7 @@ class Ragged(list[NDArray[Any]]):
     def padded(self) -> NDArray[Any]:
         """One array. A short sample starts over, so that it holds no value but its own."""
         block = np.empty(self.shape, self.dtype)
-        for row, sample in enumerate(self):
+        for row, sample in enumerate(map(np.asarray, self)):
             for axis, length in enumerate(block.shape[1:]):
                 if length != sample.shape[axis]:
                     sample = sample.take(np.arange(length), axis, mode="wrap")

@@ -1,34 +1,46 @@
 """The fields that an operator takes and gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.dataset import Dataset
+from oplearn.data.batch import Batch
+from oplearn.data.compare import same_number
+from oplearn.data.dataset import Dataset, provenance_of, unused_of
 from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
-
-Array = TypeVar("Array", bound=Any)
+from oplearn.data.geometry import Geometry
+from oplearn.data.space import Frames
 
 MAX_VALUES = 2**28  # in one sample of one field
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Of trajectories, the outputs are the states, and a step starts from `history` frames."""
+    """Of trajectories, the outputs are the states, and a step starts from `history` frames.
+
+    Attributes:
+        constants: The scalars that were no fields of the training runs, and never varied in them.
+        missing: The fill value that was named for them.
+        on_cells: Whether their values lay on the cells, if they came from mesh files.
+    """
 
     inputs: Mapping[str, Field]
     outputs: Mapping[str, Field]
     symmetries: tuple[str, ...] = ()
     history: int = 0
+    geometry: Geometry = field(default_factory=Geometry, compare=False)
+    constants: Mapping[str, float] = field(default_factory=dict)
+    missing: float | None = None
+    on_cells: bool | None = None
 
     def __post_init__(self) -> None:
-        for name, field in self.fields.items():
-            if not 0 < field.size <= MAX_VALUES:
+        for name, described in self.fields.items():
+            if not 0 < described.size <= MAX_VALUES:
                 raise OplearnError(
-                    f"Field {name!r} is {field.describe()}; the limit is {MAX_VALUES:,} values in "
-                    "a sample. Load it with a stride."
+                    f"Field {name!r} is {described.describe()}; the limit is {MAX_VALUES:,} values "
+                    "in a sample. Load it with a stride."
                 )
 
     @classmethod
@@ -36,8 +48,20 @@ class Schema:
         inputs, outputs = (
             {k: data.fields[k] for k in side} for side in (data.inputs, data.outputs)
         )
-        steps = any(field.frames for field in outputs.values())
-        return cls(inputs, outputs, data.symmetries, history if steps else 0)
+        steps = any(one.frames and one.frames.stepped for one in outputs.values())
+        known = provenance_of(data)
+        constants = {k: float(v[0]) for k, v in unused_of(data).items() if same_number(v, v[0])}
+        history = history if steps else 0
+        return cls(
+            inputs,
+            outputs,
+            data.symmetries,
+            history,
+            known.geometry,
+            constants,
+            known.missing,
+            known.on_cells,
+        )
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -49,60 +73,58 @@ class Schema:
         return self.fields if self.history else dict(self.inputs)
 
     @property
-    def scattered(self) -> bool:
-        return any(field.scattered for field in self.inputs.values())
+    def on_points(self) -> bool:
+        return any(described.on_points for described in self.inputs.values())
 
     @property
-    def frames(self) -> int:
-        return max(field.frames for field in self.fields.values())
+    def frames(self) -> Frames | None:
+        """Those of the outputs."""
+        return next((one.frames for one in self.outputs.values() if one.frames), None)
+
+    @property
+    def frame_count(self) -> int:
+        return self.frames.count if self.frames else 0
 
     @property
     def output_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: field.shape for name, field in self.outputs.items()}
+        return {name: described.shape for name, described in self.outputs.items()}
 
-    def split(self, block: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
-        """Packed samples as what is given and what is to be predicted. No frame is in both."""
-        given, wanted = ({k: block[k] for k in side} for side in (self.inputs, self.outputs))
+    def split(self, batch: Batch) -> tuple[Batch, Batch]:
+        """Samples as what is given and what is to be predicted. No frame is in both."""
+        given, wanted = ({k: batch[k] for k in side} for side in (self.inputs, self.outputs))
         if self.history:
             given |= {name: values[..., : self.history, :] for name, values in wanted.items()}
             wanted = {name: values[..., self.history :, :] for name, values in wanted.items()}
-        return given, wanted
+        return batch.holding(given), batch.holding(wanted)
 
     def outputs_for(self, given: Mapping[str, Field], steps: int = 1) -> dict[str, Field]:
-        """The outputs for these inputs. Each follows an input whose grid it shared in training."""
+        """The outputs for these inputs. Each follows an input whose space it shared in training."""
+        directions = {k: k in f.flipped for f in given.values() for k in f.space.labels}
+        trained = {k: k in f.flipped for f in self.given.values() for k in f.space.labels}
+        turned = {
+            label for label in trained if directions.get(label, trained[label]) != trained[label]
+        }
         outputs = {}
-        for name, field in self.outputs.items():
-            shapes = {
-                other: given[other].frame.shape
-                for other, known in self.given.items()
-                if (known.frame.domain, known.frame.shape)
-                == (field.frame.domain, field.frame.shape)
+        for name, described in self.outputs.items():
+            spaces = {
+                k: given[k].space for k, f in self.given.items() if f.space == described.space
             }
-            if len(set(shapes.values())) > 1:
-                sides = " but ".join(f"{other!r} is {given[other].describe()}" for other in shapes)
+            if len({space.shape for space in spaces.values()}) > 1:
+                sides = " but ".join(f"{other!r} is {given[other].describe()}" for other in spaces)
                 raise OplearnError(
                     f"These inputs shared one grid in training, and must now: {sides}."
                 )
-            shape = next(iter(shapes.values()), field.shape)
-            outputs[name] = replace(field, shape=(*shape, steps) if field.frames else shape)
+            flipped = [
+                k for k in described.space.labels if (k in described.flipped) != (k in turned)
+            ]
+            space = next(iter(spaces.values()), described.space)
+            described = replace(described, space=space, flipped=tuple(flipped))
+            outputs[name] = (
+                described.with_shape((*space.shape, steps)) if self.history else described
+            )
         return outputs
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "inputs": {name: field.to_json() for name, field in self.inputs.items()},
-            "outputs": {name: field.to_json() for name, field in self.outputs.items()},
-            "symmetries": list(self.symmetries),
-        } | ({"history": self.history} if self.history else {})
-
-    @classmethod
-    def from_json(cls, entry: dict[str, Any]) -> Self:
-        inputs, outputs = (
-            {name: Field.from_json(field) for name, field in entry[side].items()}
-            for side in ("inputs", "outputs")
-        )
-        return cls(inputs, outputs, tuple(entry["symmetries"]), entry.get("history", 0))
 
 
 def shapes_of(fields: Mapping[str, Any]) -> Shapes:
-    """The grids of packed fields."""
+    """The `Field.shape` of packed values."""
     return {name: tuple(values.shape[1:-1]) for name, values in fields.items()}

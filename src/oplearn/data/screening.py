@@ -1,13 +1,32 @@
-"""One pass over a data set, to find its failed runs and its fingerprint."""
+"""One pass over a data set, which finds its failed runs, its copies, its masks and its mesh."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.dataset import Dataset, blocks, locate
+from oplearn.data.axis import Numbers
+from oplearn.data.batch import Batch
+from oplearn.data.dataset import (
+    Dataset,
+    blocks,
+    cells_of,
+    is_predicted,
+    locate,
+    numbered_alike,
+    packed,
+    provenance_of,
+    set_provenance,
+)
+from oplearn.data.geometry import Flags, Geometry
+from oplearn.data.masks import FillValues, Gaps
+from oplearn.data.schema import Schema
+
+Keys = NDArray[np.int64]
+
+_FEW_INPUTS = 5
 
 
 @dataclass(frozen=True)
@@ -15,45 +34,138 @@ class Screened:
     """The sound samples of a data set.
 
     Attributes:
-        skipped: How many others held NaN or infinity.
+        skipped: How many others were failed runs.
         peaks: For each field, the largest absolute value in each sound sample.
-        fingerprint: Changes with any value of any field.
+        given_keys: For each sound sample, a hash of what a prediction of it starts from. Copies of
+            a run share it, even if one was saved as float32.
+        keys: Likewise, of all its fields.
+        fingerprint: Changes with any value of any field, in any sample.
     """
 
     data: Dataset
     skipped: int
-    peaks: dict[str, NDArray[np.float64]]
+    peaks: dict[str, Numbers]
+    given_keys: Keys
+    keys: Keys
     fingerprint: str
 
+    def among(self, keys: Keys) -> Flags:
+        """For each sample, whether one of its keys is among these."""
+        return np.isin(self.given_keys, keys) | np.isin(self.keys, keys)
 
-def screen(data: Dataset, *, skip_bad: bool = False) -> Screened:
-    """Refuse, or with `skip_bad` leave out, the samples that hold NaN or infinity."""
+    @property
+    def identities(self) -> Keys:
+        """The keys that tell copies: of the inputs, or of all fields if those hardly vary."""
+        return self.given_keys if len(np.unique(self.given_keys)) >= _FEW_INPUTS else self.keys
+
+    def only(self, kept: Flags) -> "Screened":
+        return (
+            self
+            if kept.all()
+            else replace(
+                self,
+                data=self.data[np.flatnonzero(kept)],
+                peaks={name: peaks[kept] for name, peaks in self.peaks.items()},
+                given_keys=self.given_keys[kept],
+                keys=self.keys[kept],
+            )
+        )
+
+
+def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = False) -> Screened:
+    """Refuse, or with `skip_bad` leave out, the samples with infinity or with NaN beside a mask.
+
+    The masks are those of `schema`. Without one, they and the mesh are found from `data`.
+    """
     if not len(data):
         raise OplearnError("The data set has no samples.")
-    digest, found = hashlib.sha256(), []
-    for block in blocks(data):
-        rows = [np.ascontiguousarray(values).reshape(len(values), -1) for values in block.values()]
-        found.append([np.abs(values).max(1) for values in rows])
-        for values in rows:
-            digest.update(values.data)
-    peaks = np.hstack(found)
-    faulty = ~np.isfinite(peaks)
-    sound = ~faulty.any(0)
+    if is_predicted(data):
+        raise OplearnError(
+            f"These outputs are a model's predictions ({locate(data, list(data.fields)[-1], 0)}), "
+            "so they cannot serve as the truth. Give the solver's own results."
+        )
+    gaps, fills, digest = Gaps(data.fields, len(data)), FillValues(), hashlib.sha256()
+    peaks: dict[str, list[Numbers]] = {name: [] for name in data.fields}
+    hashes: dict[str, list[bytes]] = {name: [] for name in data.fields}
+    for batch in blocks(data):
+        gaps.add(batch)
+        for name, values in batch.items():
+            fills.add(name, values)
+            peaks[name].append(np.fmax.reduce(np.abs(values).reshape(len(values), -1), 1))
+        for row in range(batch.count):
+            for name in batch:
+                digest.update(np.ascontiguousarray(batch.own(name, row)).data)
+                hashes[name].append(_rounded_hash(batch, name, row))
+    if provenance_of(data).missing is None and (schema is None or schema.missing is None):
+        refuse_fill_value(fills)
+
+    own = schema or Schema.of(data)
+    masks = schema.geometry.masks if schema else gaps.find_masks(own)
+    failed = gaps.failed(own, masks)
+    sound = ~np.any(list(failed.values()), 0)
     if not sound.all() and not (skip_bad and sound.any()):
-        raise _refusal(data, faulty)
-    return Screened(
-        data if sound.all() else data[np.flatnonzero(sound)],
-        int((~sound).sum()),
-        dict(zip(data.fields, peaks[:, sound], strict=True)),
-        digest.hexdigest(),
+        remedy = "Mend them, or leave them out with skip_bad=True (--skip-bad)."
+        raise failure(data, gaps, failed, remedy if sound.any() else "None is left to work with.")
+    given, whole = (_keys([hashes[name] for name in names]) for names in (own.given, own.fields))
+    largest = {name: np.concatenate(parts) for name, parts in peaks.items()}
+    found = Screened(data, int((~sound).sum()), largest, given, whole, digest.hexdigest()).only(
+        sound
     )
+    geometry = schema.geometry if schema else replace(_mesh(found.data, hashes, sound), masks=masks)
+    return replace(found, data=set_provenance(found.data, geometry=geometry))
 
 
-def _refusal(data: Dataset, faulty: NDArray[np.bool_]) -> OplearnError:
-    row, field = np.argwhere(faulty.T)[0]
-    name, count = list(data.fields)[field], faulty.any(0).sum()
-    remedy = "Mend them, or leave them out with skip_bad=True (--skip-bad)."
+def refuse_fill_value(fills: FillValues) -> None:
+    if found := fills.first():
+        name, value = found
+        raise OplearnError(
+            f"Field {name!r} holds {value:g}, far from its other values. That looks like a fill "
+            f"value: name it with missing={value:g} (--missing {value:g}). If it is a true value, "
+            "say so with missing=float('nan') (--missing nan)."
+        )
+
+
+def failure(data: Dataset, gaps: Gaps, failed: dict[str, Flags], remedy: str = "") -> OplearnError:
+    """The refusal that names the first failed sample."""
+    flags = np.array(list(failed.values()))
+    row, index = np.argwhere(flags.T)[0].tolist()
+    name = list(failed)[index]
+    cause = "holds NaN or infinity" if gaps.has_gaps(name, row) else "has values at inactive nodes"
+    rule = (
+        ""
+        if gaps.broken[name][row]
+        else (
+            " NaN mark inactive nodes only where they are the same in all runs, or where an output's "
+            "match those of an input."
+        )
+    )
     return OplearnError(
-        f"Field {name!r} holds NaN or infinity in {locate(data, name, row)}. Samples like that: "
-        f"{count} of {len(data)}. {remedy if count < len(data) else 'None is left to work with.'}"
+        f"Field {name!r} {cause} in {locate(data, name, row)}. Samples like that: "
+        f"{flags.any(0).sum()} of {len(data)}.{rule} {remedy}".strip()
     )
+
+
+def _rounded_hash(batch: Batch, name: str, row: int) -> bytes:
+    """Of a sample's values with the digits of float32, whatever their size."""
+    values = batch.own(name, row)
+    fractions, exponents = np.frexp(np.where(np.isfinite(values), values, 0.0) + 0.0)
+    fractions, carries = np.frexp(fractions.astype(np.float32))
+    digest = hashlib.sha256(np.ascontiguousarray(fractions).data)
+    digest.update((exponents + carries).astype(np.int16).tobytes())
+    return digest.digest()[:8]
+
+
+def _keys(hashes: list[list[bytes]]) -> Keys:
+    joined = (hashlib.sha256(b"".join(sample)).digest()[:8] for sample in zip(*hashes, strict=True))
+    return np.frombuffer(b"".join(joined), "<i8").astype(np.int64)
+
+
+def _mesh(data: Dataset, hashes: dict[str, list[bytes]], sound: Flags) -> Geometry:
+    names = [name for name, field in data.fields.items() if field.is_geometry]
+    if not (names and numbered_alike(data)):
+        return Geometry()
+    cells = cells_of(data, 0)
+    rows = np.flatnonzero(sound)
+    moves = any(hashes[name][row] != hashes[name][rows[0]] for name in names for row in rows)
+    first = packed(data, slice(1))
+    return Geometry({}, {} if moves else {name: first[name].copy() for name in names}, cells)

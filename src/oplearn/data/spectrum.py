@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from oplearn.data.axis import cells
 from oplearn.data.field import Field
-from oplearn.data.grid import cells
 
 
 def power_by_wavenumber(field: Field, values: NDArray[np.float64]) -> NDArray[np.float64]:

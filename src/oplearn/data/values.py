@@ -25,7 +25,8 @@ def as_values(name: str, values: Any) -> NDArray[Any] | LazyArray:
         except (TypeError, ValueError) as error:
             raise OplearnError(
                 f"Field {name!r} is not one rectangular array: {error} Samples on different meshes "
-                "need domain=oplearn.Points(...). Trajectories have to be cut to one length."
+                "need domain=oplearn.Points(...), and those of different lengths in time need a t "
+                "in axes= and times=."
             ) from error
     if values.dtype.kind == "c":
         raise OplearnError(
@@ -35,6 +36,33 @@ def as_values(name: str, values: Any) -> NDArray[Any] | LazyArray:
     if values.dtype.kind not in "biuf":
         raise OplearnError(f"Field {name!r} holds {values.dtype} values, not numbers.")
     return values
+
+
+def as_samples(name: str, values: Any) -> Values:
+    """As `as_values`, but a list of samples that differ in shape, or are lazy, stays a list."""
+    if isinstance(values, list | tuple) and len(values):
+        samples = Ragged(as_values(name, sample) for sample in values)
+        if len({sample.ndim for sample in samples}) > 1:
+            raise OplearnError(f"The samples of {name!r} differ in their number of axes.")
+        if len({s.shape for s in samples}) > 1 or isinstance(samples[0], LazyArray):
+            return samples
+        values = samples
+    return as_values(name, values)
+
+
+def without_fill(values: Any, missing: float) -> Any:
+    """`values` with NaN in place of the fill value `missing`. The user's arrays stay unchanged."""
+    if isinstance(values, Ragged):
+        return Ragged(without_fill(sample, missing) for sample in values)
+    dtype = np.result_type(values.dtype, np.float32)
+
+    def change(block: NDArray[Any]) -> NDArray[Any]:
+        filled = np.isclose(block, np.float64(missing), rtol=2e-7, atol=0)  # it may be a float32
+        return np.where(filled, np.nan, block.astype(dtype)) if filled.any() else block
+
+    if isinstance(values, LazyArray):
+        return values.convert(lambda block: change(block).astype(dtype, copy=False), dtype)
+    return change(values)
 
 
 def check_named(side: str, fields: Any) -> Mapping[str, Any]:

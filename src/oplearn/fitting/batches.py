@@ -1,14 +1,15 @@
 """Scaled, shuffled and augmented training batches."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.data.dataset import Dataset, blocks, packed
-from oplearn.fitting.stepping import Stepping
+from oplearn.data.dataset import Dataset, blocks, numbered_alike, packed
+from oplearn.data.ragged import Ragged
+from oplearn.data.retiming import cut_frames
+from oplearn.fitting.stepping import Stepping, window_counts
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.operators.symmetries import Group
@@ -22,12 +23,12 @@ RESIDENT_VALUES = {"cpu": 2**24, "other": 2**29}
 
 def scaled(data: Dataset, scalings: Mapping[str, Scaling]) -> Fields:
     """All of `data` in float32."""
+    if any(isinstance(values, Ragged) for values in (data.inputs | data.outputs).values()):
+        return encode(packed(data), scalings)  # in one batch, so that all are padded alike
     fields = {k: torch.empty(len(data), *f.shape, f.components) for k, f in data.fields.items()}
-    done = 0
-    for block in blocks(data):
-        for name, values in encode(block, scalings).items():
-            fields[name][done : done + len(values)] = values
-        done += len(values)
+    for batch in blocks(data):
+        for name, values in encode(batch, scalings).items():
+            fields[name][batch.rows[0] : batch.rows[-1] + 1] = values
     return fields
 
 
@@ -52,15 +53,17 @@ class Batches:
         self._data, self._seed, self._ranks, self._noise = data, seed, ranks, noise
         self._schema, self._scalings, self._device = engine.schema, engine.scalings, engine.device
         self._window = self._schema.history + unroll
-        self._starts = self._schema.frames - self._window + 1
-        self._count = len(data) * self._starts
+        self._stepped = [name for name, field in data.fields.items() if stepping and field.frames]
+        counts = window_counts(data, self._window) if stepping else [1] * len(data)
+        self._ends = torch.tensor(counts).cumsum(0)
+        self._count = int(self._ends[-1])
         self.per_epoch = -(-self._count // size)
         self._group = Group(self._schema, self._device) if data.symmetries else None
         self._epoch, self._resident = -1, {}
         values = len(data) * sum(field.size for field in data.fields.values())
-        # Points are padded batch by batch, which is less than padding all to the largest mesh.
         room = RESIDENT_VALUES["cpu" if self._device.type == "cpu" else "other"]
-        if values <= room and not self._schema.scattered:
+        # Meshes that differ are padded batch by batch, which is less than padding to the largest.
+        if values <= room and numbered_alike(data):
             self._resident = {
                 k: v.to(self._device) for k, v in scaled(data, self._scalings).items()
             }
@@ -73,15 +76,8 @@ class Batches:
         whole = _part(range(self._count), position, self.per_epoch)
         own = _part(whole, self._ranks.index, self._ranks.count)
         chosen = slice(own.start, own.stop) if own else slice(whole.start, whole.start + 1)
-        rows, starts = self._rows[chosen], self._first_frames[chosen]
-        if self._resident:
-            batch = self._take(self._resident, rows, starts)
-        else:
-            block = self._take(packed(self._data, rows.numpy()), torch.arange(len(rows)), starts)
-            batch = {
-                name: values.to(self._device, non_blocking=True)
-                for name, values in encode(block, self._scalings).items()
-            }
+        take = self._from_memory if self._resident else self._from_data
+        batch = take(self._rows[chosen], self._first_frames[chosen])
         if self._group:
             batch = self._group.apply(batch, self._elements[chosen])
         if self._noise:
@@ -92,24 +88,27 @@ class Batches:
         random = np.random.default_rng([self._seed, epoch])
         order = torch.from_numpy(random.permutation(self._count))
         elements = torch.from_numpy(random.integers(len(self._group or [0]), size=self._count))
-        order = order.to(self._device) if self._resident else order
-        self._rows, self._first_frames = order // self._starts, order % self._starts
+        rows = torch.searchsorted(self._ends, order, right=True)
+        starts = order - torch.cat([torch.zeros(1, dtype=torch.int64), self._ends])[rows]
+        device = self._device if self._resident else order.device
+        self._rows, self._first_frames = rows.to(device), starts.to(device)
         self._epoch, self._elements = epoch, elements.to(self._device)
 
-    def _take(self, fields: Mapping[str, Any], rows: Tensor, starts: Tensor) -> dict[str, Any]:
-        """These rows of packed arrays or tensors, and of their frames a window from each start."""
-        taken = {}
-        for name, values in fields.items():
-            index: tuple[Any, ...] = (rows,)
-            if self._schema.fields[name].frames:
-                frames = starts.unsqueeze(1) + torch.arange(self._window, device=starts.device)
-                index = (rows.unsqueeze(1), ..., frames, slice(None))
-            if isinstance(values, np.ndarray):
-                index = tuple(part.numpy() if torch.is_tensor(part) else part for part in index)
+    def _from_memory(self, rows: Tensor, starts: Tensor) -> Fields:
+        batch = {k: values[rows] for k, values in self._resident.items() if k not in self._stepped}
+        for name in self._stepped:
+            frames = starts.unsqueeze(1) + torch.arange(self._window, device=starts.device)
             # Indexing puts the frames next to the samples.
-            axes = [0, *range(2, values.ndim - 1), 1, values.ndim - 1]
-            taken[name] = values[index] if len(index) == 1 else _permuted(values[index], axes)
-        return taken
+            window = self._resident[name][rows.unsqueeze(1), ..., frames, :]
+            batch[name] = window.movedim(1, -2).contiguous()
+        return batch
+
+    def _from_data(self, rows: Tensor, starts: Tensor) -> Fields:
+        """Of a trajectory, only the window is read."""
+        counts = dict.fromkeys(self._stepped, self._window)
+        batch = packed(cut_frames(self._data[rows.numpy()], counts, starts.tolist()))
+        fields = encode(batch, self._scalings)
+        return {k: values.to(self._device, non_blocking=True) for k, values in fields.items()}
 
     def _disturb(self, batch: Fields, step: int, own: slice) -> None:
         for index, name in enumerate(self._schema.outputs):
@@ -117,10 +116,6 @@ class Batches:
             random = np.random.default_rng([self._seed, step, index, 1])
             noise = random.standard_normal((own.stop, *given.shape[1:]), np.float32)[own]
             given += self._noise * torch.from_numpy(noise).to(self._device, non_blocking=True)
-
-
-def _permuted(values: Any, axes: list[int]) -> Any:
-    return values.permute(axes).contiguous() if torch.is_tensor(values) else values.transpose(axes)
 
 
 def _part(rows: range, index: int, parts: int) -> range:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.data.points import WEIGHTS
+from oplearn.data.batch import Batch
 from oplearn.data.schema import shapes_of
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import Scaling
@@ -23,18 +23,29 @@ class Objective:
         self._losses = {
             k: _FieldLoss(engine.scalings[k], engine.device) for k in engine.schema.outputs
         }
+        self._fields = schema = engine.schema.fields
+        # Most fields lie on an even grid, where weights would only slow the step down.
+        self._weighted = {
+            name
+            for name, field in engine.schema.outputs.items()
+            if name in engine.schema.geometry.masks
+            or not field.space.even
+            or (field.space.shape and any(other.is_geometry for other in schema.values()))
+            or (field.frames and not field.frames.stepped)
+        }
 
     def __call__(self, operator: Callable[..., Fields], batch: Fields) -> Tensor:
         """Each sample's loss."""
-        given, truth = self._schema.split(batch)
-        predicted, terms = operator(given, shapes_of(truth)), []
+        given, truths = self._schema.split(Batch(batch, self._fields))
+        predicted, terms = operator(dict(given), shapes_of(truths)), []
         for name, loss in self._losses.items():
-            error = predicted[name] - truth[name]
-            if self._schema.outputs[name].scattered:  # they have weights, and no neighbours
-                roots = (given[WEIGHTS] / given[WEIGHTS].mean(1, keepdim=True)).sqrt()
-                terms.append(loss(error, truth[name], roots=roots))
-            else:
-                terms.append(loss(error, truth[name], self._derivative_weight))
+            error, truth, weights = predicted[name] - truths[name], truths[name], None
+            if name in self._weighted:
+                weights = truths.weights(name)
+                error, truth = (values.where(weights > 0, 0.0) for values in (error, truth))
+            # Points have no neighbours to take differences with.
+            share = 0 if self._fields[name].on_points else self._derivative_weight
+            terms.append(loss(error, truth, share, weights))
         return torch.stack(terms).mean(0)
 
 
@@ -57,10 +68,19 @@ class _FieldLoss:
         error: Tensor,
         truth: Tensor,
         derivative_weight: float = 0,
-        roots: Tensor | None = None,
+        weights: Tensor | None = None,
     ) -> Tensor:
         error, physical = error * self._weights, truth * self._scale + self._shift
-        weighed = (lambda values: values) if roots is None else roots.mul
+        differences = (
+            of_differences(error, truth * self._weights, GENTLEST, weights)
+            if derivative_weight
+            else 0
+        )
+        weighed: Callable[[Tensor], Tensor] = torch.positive
+        if weights is not None:
+            weighed = (
+                (weights / weights.mean(list(range(1, weights.ndim)), keepdim=True)).sqrt().mul
+            )
         error = weighed(error)
         if self._log:
             # Half for the peaks, which decide the physical error, and half for all the decades.
@@ -69,9 +89,7 @@ class _FieldLoss:
         else:
             size = norms(weighed(physical))
             loss = norms(error) / size.clamp(min=SMALLEST).where(size > 1e-5, 1.0)
-        if derivative_weight:
-            loss = loss + derivative_weight * of_differences(error, truth * self._weights, GENTLEST)
-        return loss
+        return loss + derivative_weight * differences if derivative_weight else loss
 
 
 def _root_mean_square(values: np.ndarray) -> float:

@@ -4,7 +4,7 @@ import copy
 import json
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from oplearn.base.errors import OplearnError, lookup
 from oplearn.base.files import PathLike
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
-from oplearn.fitting.stepping import Stepping
+from oplearn.fitting.stepping import Stepping, window_counts
+from oplearn.operators.adapter import adapted, plain_samples, plain_schema
 from oplearn.operators.networks import NETWORKS, default_network, outline
 from oplearn.operators.operator import Fields, Operator, Resources
 from oplearn.operators.own import OwnOperator
@@ -60,10 +61,11 @@ class Recipe:
     revision: int | None = None
 
     def to_json(self) -> dict[str, Any]:
+        """Its settings. Their names are the user's, and so the keys of stored files too."""
         training = (
-            vars(self.training) if self.kind.iterative else {"scaling": self.training.scaling}
+            asdict(self.training) if self.kind.iterative else {"scaling": self.training.scaling}
         )
-        stepping = vars(self.stepping) if self.stepping else {}
+        stepping = asdict(self.stepping) if self.stepping else {}
         return {"network": self.kind.name} | self.arguments | stepping | training
 
     def resumed(self, settings: Mapping[str, Any]) -> "Recipe":
@@ -80,9 +82,14 @@ class Recipe:
         """A new operator. `some()` gives a bounded set of scaled training samples."""
 
         def inner(schema: Schema, some: Callable[[], Fields]) -> Operator:
-            if self.module is None:
-                return self.kind.create(schema, self.arguments, some, self.revision)
-            return OwnOperator(schema, self.arguments, copy.deepcopy(self.module), self.revision)
+            plain, arguments = plain_schema(schema, self.kind), self.arguments
+            if self.module is not None:
+                module = copy.deepcopy(self.module)
+                return adapted(schema, OwnOperator(plain, arguments, module, self.revision))
+            operator = self.kind.create(
+                plain, arguments, lambda: plain_samples(schema, plain, some()), self.revision
+            )
+            return adapted(schema, operator)
 
         if self.stepping is None:
             return inner(schema, some)
@@ -129,11 +136,12 @@ def resolve(
         stepping = Stepping.suiting(data, kind.recurrent, asked)
         schema = step_schema(Schema.of(data, stepping.history), kind.recurrent)
         passes = stepping.unroll + kind.recurrent * (stepping.history - 1)
-        steps = len(data) * (Schema.of(data).frames - stepping.history)
+        steps = sum(window_counts(data, stepping.history + 1))
         resources = Resources(steps, resources.seconds and resources.seconds / passes)
     elif misplaced := of_time & given.keys():
         raise OplearnError(f"The setting {min(misplaced)} needs trajectories (--trajectories).")
 
+    schema = plain_schema(schema, kind)
     arguments = kind.default_arguments(schema, resources)
     training = {entry.name: getattr(Training(), entry.name) for entry in fields(Training)}
     training |= kind.default_training(schema, resources)

@@ -2,19 +2,24 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.errors import OplearnError
-from oplearn.base.files import to_json
-from oplearn.data.dataset import Dataset, locate
-from oplearn.data.points import WEIGHTS
+from oplearn.base.files import to_json, valid_text
+from oplearn.data.dataset import SMALL, Dataset, in_memory, provenance_of, times_of
+from oplearn.data.field import WEIGHTS
+from oplearn.data.geometry import Flags
+from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
-from oplearn.data.screening import Screened, screen
+from oplearn.data.screening import Keys, Screened, screen
+from oplearn.data.symmetry import symmetry_group
+from oplearn.fitting import format_1
 from oplearn.surrogate.match import match_to_model
 
+FINGERPRINT = "2:"  # starts each fingerprint, and changes with the way in which they are made
 HELD_OUT = 0.1
 FEWEST_TO_HOLD_OUT = 5
 RARE = 0.1
@@ -23,15 +28,18 @@ OUTLYING = 30  # times the largest value of a usual sample
 
 @dataclass(frozen=True)
 class Splits:
-    """Sound samples, in parts that share none.
+    """Sound samples, in parts that share none. Copies of a run stay together.
 
     Attributes:
         parts: "training" and, where there are such samples, "validation" and "test".
         calibration: Samples that were set aside for the error bars, if any.
         given: The parts that the user gave, beside the data.
-        skipped: The number of samples with NaN or infinity, in all parts.
+        skipped: The number of failed runs, in all parts.
         fingerprints: Of the "data" that can affect the weights, and of the "test" samples.
-        notes: What was left out, for the user to read.
+        notes: What was found or left out, for the user to read.
+        keys: Those of the training and validation samples, by which they are recognised.
+        left_out: For each given part, how many of its samples had been seen in an earlier one.
+        warnings: What the user has to be warned of.
     """
 
     parts: dict[str, Dataset]
@@ -40,6 +48,9 @@ class Splits:
     skipped: int
     fingerprints: dict[str, str | None]
     notes: list[str]
+    keys: Keys
+    left_out: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def training(self) -> Dataset:
@@ -50,6 +61,14 @@ class Splits:
         """The part whose error says most about new samples."""
         return list(self.parts)[-1]
 
+    @property
+    def is_format_1(self) -> bool:
+        return is_format_1(self.fingerprints["data"])
+
+
+def is_format_1(fingerprint: str | None) -> bool:
+    return fingerprint is not None and not fingerprint.startswith(FINGERPRINT)
+
 
 def split(
     data: Dataset,
@@ -59,48 +78,85 @@ def split(
     seed: int,
     skip_bad: bool,
     coverage: float | None = None,
+    earlier: str | None = None,
 ) -> Splits:
+    """`earlier` is the fingerprint of a stored run or study that goes on with the same parts."""
     if not data.outputs:
         raise OplearnError("The data set has no outputs to learn.")
-    schema, sound = Schema.of(data), screen(data, skip_bad=skip_bad)
-    if schema.frames == 1:
+    old = is_format_1(earlier)
+    data = in_memory(format_1.as_seen(data) if old else data, SMALL)
+    if Schema.of(data).history and Schema.of(data).frame_count == 1:
         raise OplearnError("The trajectories have one frame. Learning a step takes at least two.")
-    count, notes = len(sound.data), list(_doubts(sound))
-    training, held = np.ones(count, bool), {}
-    order, calibration = np.random.default_rng(seed).permutation(count), None
-    if validation is None and count >= FEWEST_TO_HOLD_OUT:
-        training[order[: max(1, round(HELD_OUT * count))]] = False
-        held["validation"] = sound.data[~training]
-    if coverage is not None:
-        aside = order[-_calibration_count(count, coverage) :]
-        training[aside], calibration = False, sound.data[aside]
+    sound = screen(data, Schema.of(data) if old else None, skip_bad=skip_bad)
+    retimed = on_model_frames(sound.data)
+    schema, notes = Schema.of(retimed), list(_notes(sound, retimed))
+    _check_masks_are_symmetric(schema)
 
-    # A rare all-zero field is most likely a run that wrote nothing, and would distort the scaling.
-    for name in data.outputs:
-        zero = sound.peaks[name] == 0
-        rare = 0 < zero.sum() <= max(1, RARE * count) and (training & ~zero).any()
-        if rare and schema.outputs[name].axes and (dropped := (training & zero).sum()):
-            training &= ~zero
-            notes.append(
-                f"Samples left out of training because {name} is zero everywhere: {dropped}."
-            )
-
-    skipped, digests = sound.skipped, {}
-    given = {k: v for k, v in {"validation": validation, "test": test}.items() if v is not None}
-    for part, samples in given.items():
-        try:
-            screened = screen(match_to_model(samples, schema, outputs=True), skip_bad=skip_bad)
-        except OplearnError as error:
-            raise OplearnError(f"In the {part} samples: {error}") from error
-        held[part], skipped = screened.data, skipped + screened.skipped
-        digests[part] = screened.fingerprint
+    given, skipped = {}, sound.skipped
+    digests = {"data": format_1.digest(data) if old else _digest(sound)}
+    for part, samples in {"validation": validation, "test": test}.items():
+        if samples is not None:
+            try:
+                matched = in_memory(match_to_model(samples, schema, outputs=True), SMALL)
+                given[part] = screen(matched, schema, skip_bad=skip_bad)
+            except OplearnError as error:
+                raise OplearnError(f"In the {part} samples: {error}") from error
+            digests[part] = format_1.digest(matched) if old else _digest(given[part])
+            skipped += given[part].skipped
     if skipped:
         notes.append(f"Samples skipped because they hold NaN or infinity: {skipped}.")
-    parts = {"training": sound.data if training.all() else sound.data[training]} | held
-    test_digest = digests.pop("test", None)
-    described = to_json([schema.to_json(), sound.fingerprint, *digests.values()])
-    fingerprints = {"data": hashlib.sha256(described.encode()).hexdigest(), "test": test_digest}
-    return Splits(parts, calibration, list(given), skipped, fingerprints, notes)
+
+    seen, left_out, warnings = sound.identities, {}, []
+    for part, own in list(given.items()):
+        # Other outputs for the same inputs, such as a finer solver's, may still validate.
+        known = own.among(seen) if part == "test" else np.isin(own.keys, [] if old else sound.keys)
+        if known.any():
+            left_out[part] = int(known.sum())
+            notes.append(
+                f"Left out of the {part} samples, as copies of earlier ones: {known.sum()}."
+            )
+        if known.all():
+            warnings.append(f"All {part} samples are among the earlier ones, so none was used.")
+            del given[part]
+        else:
+            given[part] = own = own.only(~known)
+            seen = np.concatenate([seen, own.identities]) if part == "validation" else seen
+
+    runs = np.arange(len(sound.data)) if old else _runs(sound.identities)
+    if copies := len(runs) - runs.max() - 1:
+        notes.append(f"Samples that repeat another run, and stay in its part: {copies}.")
+    training, held, aside = _divide(runs, seed, coverage, validating="validation" not in given)
+    if old:
+        training &= ~format_1.dropped(sound, training)
+    parts = {"training": retimed if training.all() else retimed[training]}
+    parts |= {"validation": sound.data[held]} if held.any() else {}
+    parts |= {part: own.data for part, own in given.items()}
+    calibration = sound.data[aside] if len(aside) else None
+    keys = np.setdiff1d(seen, sound.identities[aside])
+    fingerprints = (format_1.fingerprints if old else _fingerprints)(Schema.of(data), digests)
+    return Splits(
+        parts, calibration, list(given), skipped, fingerprints, notes, keys, left_out, warnings
+    )
+
+
+def _runs(keys: Keys) -> Keys:
+    """The number of each sample's run. Copies share one, and runs count in order of appearance."""
+    _, firsts, runs = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[runs]
+
+
+def _divide(
+    runs: Keys, seed: int, coverage: float | None, *, validating: bool
+) -> tuple[Flags, Flags, Keys]:
+    """Which samples train, which validate, and the rows that calibrate: one for each such run."""
+    count = int(runs.max()) + 1
+    order = np.random.default_rng(seed).permutation(count)
+    held = order[
+        : max(1, round(HELD_OUT * count)) if validating and count >= FEWEST_TO_HOLD_OUT else 0
+    ]
+    aside = order[:0] if coverage is None else order[-_calibration_count(count, coverage) :]
+    firsts = np.unique(runs, return_index=True)[1]
+    return ~np.isin(runs, [*held, *aside]), np.isin(runs, held), firsts[aside]
 
 
 def _calibration_count(count: int, coverage: float) -> int:
@@ -114,19 +170,74 @@ def _calibration_count(count: int, coverage: float) -> int:
     return min(max(round(HELD_OUT * count), 2 * needed), count // 3)
 
 
-def _doubts(sound: Screened) -> Iterator[str]:
-    for name, field in sound.data.fields.items():
-        if field.may_be_numbers:
+def _digest(screened: Screened) -> str:
+    """Of the values, and of the times of their frames."""
+    times = {name: [own.tolist() for own in runs] for name, runs in times_of(screened.data).items()}
+    return hashlib.sha256(to_json([screened.fingerprint, times]).encode()).hexdigest()
+
+
+def _fingerprints(schema: Schema, digests: dict[str, str]) -> dict[str, str | None]:
+    """Only what is listed here counts, so a new attribute of a field changes no fingerprint."""
+    fields = [
+        [
+            name,
+            name in schema.inputs,
+            one.shape,
+            one.components,
+            one.kind,
+            one.frames and one.frames.step,
+        ]
+        + [[a.name, a.extent, a.origin, a.nodes, a.boundary, a.places] for a in one.axes]
+        for name, one in schema.fields.items()
+    ]
+    text = to_json([fields, schema.symmetries, digests["data"], digests.get("validation")])
+    data = FINGERPRINT + hashlib.sha256(text.encode()).hexdigest()
+    return {"data": data, "test": FINGERPRINT + digests["test"] if "test" in digests else None}
+
+
+def _check_masks_are_symmetric(schema: Schema) -> None:
+    fixed = {k: mask.fixed for k, mask in schema.geometry.masks.items() if mask.fixed is not None}
+    for text in schema.symmetries if fixed else ():
+        for element in symmetry_group([text], schema.fields):
+            for name, flags in fixed.items():
+                if not np.array_equal(flags.ravel()[element[name].source], flags):
+                    raise OplearnError(
+                        f"The symmetry {text!r} does not hold for the mask of {name!r}."
+                    )
+
+
+def _notes(sound: Screened, retimed: Dataset) -> Iterator[str]:
+    schema = Schema.of(retimed)
+    yield from provenance_of(retimed).notes
+    for name, mask in schema.geometry.masks.items():
+        where = [] if mask.fixed is None else [f"at {mask.fixed.sum()} nodes in every run"]
+        where += [
+            "at nodes that differ by run" if k == name else f"where {k} is" for k in mask.follows
+        ]
+        yield f"{name} is inactive (NaN) {', and '.join(where)}."
+    for name, described in schema.outputs.items():
+        if (frames := described.frames) and frames.interpolated:
+            how = f"steps of {frames.step:g}" if frames.stepped else f"{frames.count} common frames"
+            yield f"The times of {name} are uneven or differ, and are interpolated to {how}."
+    for name, described in schema.fields.items():
+        if described.may_be_numbers:
             yield (
-                f"{name} is taken for a field on {field.size} nodes. If it lists parameters or "
+                f"{name} is taken for a field on {described.size} nodes. If it lists parameters or "
                 f'components, label it so: --axes "{name}=n c".'
             )
         peaks = sound.peaks[name]
         usual = np.quantile(peaks, 1 - RARE, method="lower")
-        measured = field.axes and not (field.scattered and name == WEIGHTS)
-        if measured and 0 < usual < peaks.max() / OUTLYING:
+        if described.shape and described.kind != WEIGHTS and 0 < usual < peaks.max() / OUTLYING:
+            run = valid_text(sound.data.names[int(peaks.argmax())])  # a path would be handed on
+            place = f"sample {run}" if run.isdecimal() else run
             yield (
-                f"{name} reaches a size of {peaks.max():.3g} in "
-                f"{locate(sound.data, name, int(peaks.argmax()))}, while most samples stay within "
-                f"{usual:.3g}. If that is a fill value or a failed run, it will spoil the model."
+                f"{name} reaches a size of {peaks.max():.3g} in {place}, while most samples stay "
+                f"within {usual:.3g}. If that is a fill value or a failed run, it will spoil the "
+                "model."
+            )
+        zero = int((peaks == 0).sum())
+        if name in schema.outputs and described.shape and 0 < zero <= max(1, RARE * len(peaks)):
+            yield (
+                f"Samples in which {name} is zero everywhere: {zero}. They count as data, so "
+                "remove them if they are failed runs."
             )

@@ -7,9 +7,10 @@ import numpy as np
 
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError
-from oplearn.data.dataset import Dataset, packed, spread
-from oplearn.data.grid import grid_weights
+from oplearn.data.dataset import Dataset, packed, set_times, spread, times_of
+from oplearn.data.retiming import cut_frames
 from oplearn.data.schema import Schema
+from oplearn.data.times import frame_counts
 
 RECURRENT_FRAMES = 4  # given, and again unrolled
 DRIFT = 1e-3  # of how much a state changes in a trajectory. A mean that moves less is conserved.
@@ -35,9 +36,13 @@ class Stepping:
     @classmethod
     def suiting(cls, data: Dataset, recurrent: bool, asked: dict[str, Any]) -> Self:
         """With defaults in place of what is not `asked`."""
-        frames, usual = Schema.of(data).frames, RECURRENT_FRAMES if recurrent else 1
-        history = asked.get("history", min(usual, frames // 2))
+        known, usual = Schema.of(data).frames, RECURRENT_FRAMES if recurrent else 1
+        assert known is not None
+        frames = known.count
+        history = asked.get("history", 1 if known.interpolated else min(usual, frames // 2))
         check_counts(history=history)
+        if known.interpolated and history > 1:
+            raise OplearnError("Frames that are uneven in time need history = 1.")
         defaults = {"history": history, "unroll": max(1, min(usual, frames - history))}
         if "conserve" not in asked:
             defaults["conserve"] = _conserves(spread(data, *_STUDIED))
@@ -52,17 +57,50 @@ class Stepping:
         return chosen
 
 
+def window_counts(data: Dataset, length: int) -> list[int]:
+    """How many windows of so many frames each trajectory holds."""
+    name = next(iter(data.outputs))
+    return [
+        max(0, count - length + 1) for count in frame_counts(data.outputs[name], data.fields[name])
+    ]
+
+
+def windows(data: Dataset, length: int, most: int) -> Dataset:
+    """At most `most` stretches of `length` frames from all over these trajectories, as samples."""
+    counts = window_counts(data, 1)
+    if max(counts) <= length:
+        return spread(data, most, 2**62)
+    places = [
+        (row, start)
+        for row, count in enumerate(counts)
+        for start in range(0, max(1, count - length + 1), max(1, length // 2))
+    ]
+    rows, starts = np.array(places)[np.unique(np.linspace(0, len(places) - 1, most).astype(int))].T
+    data = data[rows]
+    times = times_of(data)  # a forcing with times of its own is found by those
+    names = [
+        k for k, f in data.fields.items() if f.frames and (k in data.outputs or k not in times)
+    ]
+    later = {
+        k: [t[at : at + length] for t, at in zip(times[k], starts, strict=True)]
+        for k in names
+        if k in times
+    }
+    return set_times(cut_frames(data, dict.fromkeys(names, length), starts), times | later)
+
+
 def _conserves(data: Dataset) -> bool:
-    block = packed(data)
+    batch = packed(data)
     for name in data.outputs:
-        field, values = data.fields[name].frame, block[name] / (np.abs(block[name]).max() or 1)
-        if not field.axes:
+        space = tuple(range(1, batch[name].ndim - 2))
+        if not space:
             return False
-        means = np.tensordot(
-            grid_weights(field.axes, field.shape), np.moveaxis(values, 0, -3), len(field.axes)
-        )
-        drift = np.sqrt(np.square(means - means[:, :1]).mean((0, 1)))
-        change = (values - values[..., :1, :]).reshape(-1, field.components)
-        if (drift > DRIFT * np.sqrt(np.square(change).mean(0))).any():
+        values = batch[name] / (np.nanmax(np.abs(batch[name])) or 1)
+        weights = batch.weights(name, integral=True)
+        with np.errstate(invalid="ignore"):  # a short run has no weight in the later frames
+            means = np.nansum(weights * values, space) / weights.sum(space)
+        drift = np.sqrt(np.nanmean(np.square(means - means[:, :1]), (0, 1)))
+        change = (values - values[..., :1, :]).reshape(-1, values.shape[-1])
+        if (drift > DRIFT * np.sqrt(np.nanmean(np.square(change), 0))).any():
             return False
     return True

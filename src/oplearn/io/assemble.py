@@ -1,20 +1,101 @@
-"""From the chosen fields of a reading to arrays and their descriptions."""
+"""From the chosen fields of a reading to a data set."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from oplearn.base.errors import OplearnError, warn
-from oplearn.data.field import COMPONENTS, DROPPED, Field, read_layout
-from oplearn.data.grid import AXIS_NAMES, Axis, Grid, grid_of
-from oplearn.data.provenance import Locator
+from oplearn.data.axis import Axis
+from oplearn.data.build import build
+from oplearn.data.dataset import (
+    Dataset,
+    from_built,
+    from_fields,
+    set_provenance,
+    set_times,
+    times_of,
+)
+from oplearn.data.describe import labels_by_name
+from oplearn.data.field import COMPONENTS, DROPPED, read_layout
+from oplearn.data.grid import MAX_AXES
+from oplearn.data.points import POINTS
+from oplearn.data.ragged import Ragged
+from oplearn.data.schema import Schema
 from oplearn.data.values import Values
-from oplearn.io.reading import Geometry, Labelled, Reading
-from oplearn.io.stride import strided_index
+from oplearn.io.dimensions import Dimensions
+from oplearn.io.domains import Layouts, stated_domain, with_changes
+from oplearn.io.mesh import Mesh
+from oplearn.io.points import points_of
+from oplearn.io.reading import Labelled, Reading
+from oplearn.io.request import Request, Samples
+from oplearn.io.stride import strided
+from oplearn.io.task import as_names, check_present
 
-Samples = slice | range | None
+
+@dataclass(frozen=True)
+class SourceForm:
+    """The form in which samples came, so that results can go back in it.
+
+    Attributes:
+        meshes: Of each row of the data set's `Provenance`, if it came from a mesh file.
+        dimensions: The source's own names for its dimensions, with their coordinates.
+    """
+
+    meshes: list[Mesh]
+    dimensions: Dimensions | None
+
+
+def assemble(
+    reading: Reading,
+    inputs: list[str],
+    outputs: list[str],
+    request: Request,
+    schema: Schema | None = None,
+) -> Dataset:
+    """What the files omit is taken from `schema`, and what `request` states overrides them."""
+    entries = {name: reading.fields[name] for name in inputs + outputs}
+    check_present(reading, [reading.points] if reading.points else [])
+    rows = choose_rows(request.samples, _sample_count(reading, entries), reading.place)
+    with about(reading):
+        data = _described(reading, entries, outputs, rows, request, schema)
+        whole = with_changes(data, request.changes)
+        data = strided(whole, request.stride)
+    for name, entry in entries.items():
+        if entry.caution:
+            warn(f"Field {name!r}: {entry.caution}.")
+
+    symmetries = request.symmetries
+    if symmetries is None:  # they were declared for the file's own fields and grid
+        same = (inputs, outputs) == (reading.inputs, reading.outputs)
+        restated = request.axes is not None or request.domain is not None or request.changes
+        symmetries = reading.symmetries if same and not restated else ()
+    if symmetries and any(f.domain != whole.fields[name].domain for name, f in data.fields.items()):
+        warn(
+            f"A stride of {request.stride} shifts or shortens the domain, so its symmetries are "
+            "not used."
+        )
+        symmetries = ()
+    data = from_fields(
+        data.inputs | data.outputs, data.fields, data.inputs, data, symmetries=symmetries
+    )
+    for name in schema.outputs.keys() & reading.fields.keys() - entries.keys() if schema else ():
+        if (
+            reading.fields[name].times and schema and schema.outputs[name].frames
+        ):  # predict at those
+            data = set_times(data, times_of(data) | {name: _times(reading.fields[name], rows)})
+    return set_provenance(data, **_provenance(reading, entries, rows, request.stride))
+
+
+def main_count(reading: Reading) -> int:
+    """The number of samples that most of the values have."""
+    weights: Counter[int] = Counter()
+    for entry in reading.data_fields().values():
+        weights[entry.count] += entry.values.size
+    return max(weights, key=weights.__getitem__, default=0)
 
 
 def choose_rows(samples: Samples, count: int, place: str) -> range:
@@ -31,69 +112,9 @@ def choose_rows(samples: Samples, count: int, place: str) -> range:
     return rows
 
 
-def values_of(entry: Labelled, rows: range, whole: Field | None, stride: int) -> Values:
-    """The chosen samples and nodes: unread where the file allows that, unless they are scalars."""
-    stored = entry.values
-    nodes = strided_index(whole, stride) if whole and stride > 1 else ()
-    if stored.seekable and not entry.is_scalar:
-        lazy = stored.lazy().subset(np.array(rows))
-        return lazy.map(lambda block: block[nodes]) if nodes else lazy
-    array = stored.whole()[nodes]
-    if rows != range(entry.count):
-        array = array[np.array(rows)]
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
-
-
-def locator(reading: Reading, rows: range) -> Locator:
-    origins = reading.origins
-    return lambda name, row: origins[name].locate(rows[row])
-
-
 def labels_text(labels: Iterable[str]) -> str:
     """The labels as `axes=` spells them."""
     return " ".join(("n", *labels))
-
-
-def geometry_by_label(
-    name: str, entry: Labelled, labels: str | None, time: Axis | None = None
-) -> dict[str, Geometry]:
-    """What the file says of each axis of the field's grid, in the order x, y, z, t.
-
-    With the frame axis `time`, the field is a trajectory.
-    """
-    layout = read_layout(name, entry.values.shape, labels, frames=bool(time))
-    stated = dict(zip(layout, entry.geometry_by_axis(), strict=True))
-    stated |= {"t": time} if time else {}
-
-    def along(label: str) -> Geometry:
-        axis = stated[label]
-        if not isinstance(axis, Axis):
-            return axis
-        # Seconds are not metres: an axis is time only where a label says so.
-        return replace(axis, name=label) if (axis.name == "t") == (label == "t") else None
-
-    return {label: along(label) for label in AXIS_NAMES if label in stated}
-
-
-def describe(name: str, entry: Labelled, labels: str | None, time: Axis | None = None) -> Field:
-    """The field as its file describes it, on the unit box where the file is silent."""
-    layout = read_layout(name, entry.values.shape, labels, frames=bool(time))
-    sizes = dict(zip(layout, entry.values.shape[1:], strict=True))
-    axes = [
-        axis if isinstance(axis, Axis) else replace(Grid().axes[0], name=label)
-        for label, axis in geometry_by_label(name, entry, labels, time).items()
-    ]
-    shape = tuple(sizes[axis.name] for axis in axes)
-    return Field(layout, shape, sizes.get(COMPONENTS, 1), grid_of(axes), entry.unit)
-
-
-def cautions(name: str, entry: Labelled, geometry: Mapping[str, Geometry]) -> list[str]:
-    texts = [entry.caution, *(text for text in geometry.values() if isinstance(text, str))]
-    return [f"Field {name!r}: {text}." for text in dict.fromkeys(texts) if text]
-
-
-def without_dropped(field: Field) -> str:
-    return labels_text(label for label in field.layout if label != DROPPED)
 
 
 @contextmanager
@@ -105,6 +126,172 @@ def about(reading: Reading) -> Iterator[None]:
         raise OplearnError(f"{reading.place}: {error}") from error
 
 
-def warn_of(name: str, entry: Labelled, geometry: Mapping[str, Geometry]) -> None:
-    for text in cautions(name, entry, geometry):
-        warn(text)
+def values_of(entry: Labelled, rows: range, *, lazily: bool = True) -> Values:
+    """The chosen samples: unread where the file allows that, unless they are scalars."""
+    if entry.parts:
+        samples = [part.take(0, row) for part in entry.parts for row in range(len(part))]
+        return Ragged(samples[row] if lazily else samples[row].whole() for row in rows)
+    if lazily and entry.values.seekable and not entry.is_scalar:
+        return entry.values.subset(np.array(rows))
+    array = entry.values.whole()
+    if rows != range(entry.count):
+        array = array[np.array(rows)]
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
+
+
+def _sample_count(reading: Reading, entries: Mapping[str, Labelled]) -> int:
+    mesh = reading.fields.get(reading.points or next(iter(reading.curvilinear.values()), ""))
+    if reading.points and mesh and mesh.values.ndim > 2:
+        return mesh.count
+    return next((entry.count for entry in entries.values()), main_count(reading) or 1)
+
+
+def _described(
+    reading: Reading,
+    entries: Mapping[str, Labelled],
+    outputs: list[str],
+    rows: range,
+    request: Request,
+    schema: Schema | None,
+) -> Dataset:
+    labels = _labels(reading, entries, request, schema)
+    timed = [name for name, text in labels.items() if "t" in str(text).split()]
+    stepped = []
+    if reading.trajectories:
+        stepped = list(
+            dict.fromkeys([*outputs, *(as_names(request.forcing, "forcing") or ()), *timed])
+        )
+    # The fields of a steady mesh are small, and their files are slow to open.
+    lazily = {name: not reading.points or name in stepped or name in timed for name in entries}
+    values = {name: values_of(entry, rows, lazily=lazily[name]) for name, entry in entries.items()}
+    shapes = {name: array.shape for name, array in values.items()}
+
+    layouts: Layouts = {}
+    framed = bool(stepped or reading.points or (schema and schema.on_points))
+    if not reading.points:
+        framed = framed or _has_frames(entries, labels, timed, schema)
+        frames = stepped or (timed if framed else [])
+        layouts = {k: read_layout(k, shapes[k], labels.get(k), frames=k in frames) for k in entries}
+    axis_of = {name: layouts[name].index("t") if layouts else 0 for name in stepped or timed}
+    times, step = _stated_times(entries, axis_of if framed else {}, rows, request, stepped)
+
+    if reading.points:
+        for option in ("domain", "symmetries", "changes"):
+            if stated := getattr(request, option):
+                flag = f"--{next(iter(stated))}" if option == "changes" else f"`{option}`"
+                raise OplearnError(f"Its fields lie on points, and {flag} needs a grid.")
+        dimensions = schema.inputs[POINTS].components if schema and schema.on_points else None
+        domain: Any = points_of(reading, rows, dimensions, alone=not entries)
+    else:
+        domain = stated_domain(reading, layouts, rows, request, schema, framed=framed)
+        # An axis of points without any is one of the model's own mesh.
+        labels = {k: labels_text(layout) for k, layout in layouts.items() if "p" not in layout}
+    units = {name: entry.unit for name, entry in entries.items()} | dict(request.units or {})
+    vectors = as_names(request.vectors, "vectors")
+    built = build(
+        values,
+        stepped,
+        axes=labels,
+        domain=domain,
+        units=units,
+        vectors=[name for name in reading.vectors if name in entries]
+        if vectors is None
+        else vectors,
+        times=times if times or (framed and timed and not stepped) else None,
+        time_step=step,
+        missing=request.missing,
+        alike=schema is None,
+    )
+    return from_built(built, outputs)
+
+
+def _labels(
+    reading: Reading, entries: Mapping[str, Labelled], request: Request, schema: Schema | None
+) -> dict[str, str]:
+    """The user's labels, or else the files', or else the model's."""
+    shapes = {name: entry.values.shape for name, entry in entries.items()}
+    labels = {k: labels_text(e.labels) for k, e in entries.items() if e.labels is not None}
+    labels |= labels_by_name(request.axes, shapes)
+    for name in entries.keys() - labels.keys() if schema else ():
+        known = schema.fields[name] if schema else None
+        if known and not (known.on_points and not known.frames):
+            labels[name] = known.on_array(name, shapes[name]).labels
+    return labels
+
+
+def _has_frames(
+    entries: Mapping[str, Labelled],
+    labels: Mapping[str, str],
+    timed: list[str],
+    schema: Schema | None,
+) -> bool:
+    """Whether time is no axis of the grid: it differs by run, or there are three of space."""
+    if schema:
+        return any(schema.fields[name].frames for name in timed)
+    for name in timed:
+        entry, words = entries[name], labels[name].split()[1:]
+        time = entry.geometry_by_axis()[
+            read_layout(name, entry.values.shape, labels[name], frames=True).index("t")
+        ]
+        many = len(set(words) - {COMPONENTS, DROPPED}) > MAX_AXES
+        if entry.parts or many or (entry.times and not isinstance(time, Axis)):
+            return True
+    return False
+
+
+def _stated_times(
+    entries: Mapping[str, Labelled],
+    axis_of: Mapping[str, int],
+    rows: range,
+    request: Request,
+    stepped: list[str],
+) -> tuple[dict[str, Any], float | None]:
+    """The times of the frames by field, or else the step. `axis_of` says which axis holds them."""
+    if request.time_step is not None:
+        return {}, request.time_step
+    times, step = {}, None
+    for name, axis in axis_of.items():
+        entry = entries[name]
+        count, time = entry.values.shape[1 + axis], entry.geometry_by_axis()[axis]
+        if entry.times and (
+            entry.labels is not None or len(entry.times[0]) == count or entry.parts
+        ):
+            times[name] = _times(entry, rows)
+        elif isinstance(time, Axis) and time.name == "t" and not time.assumed:
+            times[name] = [time.coordinates(count)] * len(rows)
+        elif isinstance(time, tuple) and time[0].name == "t":
+            times[name] = [time[row].coordinates(count) for row in rows]
+        step = step or entry.time_step
+    return (times, None) if not stepped or stepped[0] in times else ({}, step)
+
+
+def _times(entry: Labelled, rows: range) -> list[Any]:
+    return [entry.times[row if len(entry.times) > 1 else 0] for row in rows]
+
+
+def _provenance(
+    reading: Reading, entries: Mapping[str, Labelled], rows: range, stride: int
+) -> dict[str, Any]:
+    count = _sample_count(reading, entries)
+    origins = {name: reading.origins[name] for name in entries}
+    main = next(iter(origins.values()), None) or next(iter(reading.origins.values()))
+    if reading.points and reading.fields[reading.points].values.ndim > 2:
+        main = reading.origins[reading.points]
+    names = reading.run_names if reading.run_names and len(reading.run_names) == count else None
+    unused = {
+        name: entry.values.whole().reshape(-1)[list(rows)].astype(float)
+        for name, entry in reading.data_fields().items()
+        if name not in entries and entry.is_scalar and entry.count == count
+    }
+    meshes = [reading.meshes[row] for row in rows] if len(reading.meshes) == count else []
+    return {
+        "names": [names[row] if names else str(row) for row in rows]
+        if names or len(rows) < count
+        else None,
+        "locate": lambda name, row: origins.get(name, main).locate(rows[row]),
+        "unused": {name: values for name, values in unused.items() if np.isfinite(values).all()},
+        "predicted": reading.predicted,
+        "on_cells": reading.on_cells if reading.meshes else None,
+        "notes": reading.notes,
+        "source": SourceForm(meshes if stride == 1 else [], reading.dimensions),
+    }

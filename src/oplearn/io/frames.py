@@ -1,20 +1,43 @@
-"""The two tasks in a simulation in time: stepping, or from the first frame to the later ones."""
+"""The tasks in a simulation in time: its end, stepping, or the later frames from the first."""
 
 from dataclasses import replace
 
-from oplearn.base.errors import OplearnError
-from oplearn.data.field import read_layout
-from oplearn.data.grid import MAX_AXES, Axis, cells
+from oplearn.data.axis import Axis
+from oplearn.data.describe import Axes
+from oplearn.data.grid import MAX_AXES
+from oplearn.data.lazy import concatenate
 from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
+from oplearn.io.runs.times import last_frames
 
 FIRST_FRAME = "{}_0"
+
+
+def steady_view(reading: Reading, axes: Axes, inputs: list[str]) -> Reading:
+    """The reading with only the last frame of each series in a mesh file, unless time is asked for.
+
+    It is asked for by trajectories, by a t in `axes`, or by an input that is a history.
+    """
+    if not reading.meshes:
+        return reading
+    labels = {name: set(entry.labels or ()) - {"c"} for name, entry in reading.fields.items()}
+    stated = (
+        {} if isinstance(axes, str) else {k: str(text).split() for k, text in (axes or {}).items()}
+    )
+    asked = reading.trajectories or any(labels.get(name) == {"t"} for name in inputs)
+    asked |= isinstance(axes, str) and "t" in axes.split()
+    steady = [
+        name
+        for name in reading.fields
+        if labels[name] > {"t"} and not ("t" in stated[name] if name in stated else asked)
+    ]
+    return last_frames(reading, steady) if steady else reading
 
 
 def split_frames(reading: Reading) -> Reading:
     """Turn each evolving field `u` into its first frame `u_0` and its later frames `u`."""
     fields, origins, firsts = {}, dict(reading.origins), {}
     for name, entry in reading.fields.items():
-        if not entry.evolves:
+        if not entry.evolves or entry.uneven:
             fields[name] = entry
             continue
         first = firsts[name] = entry.first or FIRST_FRAME.format(name)
@@ -26,53 +49,41 @@ def split_frames(reading: Reading) -> Reading:
     return replace(reading, fields=fields, origins=origins, inputs=inputs)
 
 
-def stated_time_step(name: str, entry: Labelled, labels: str | None) -> float | None:
-    """The time between the frames of a field, if its file says."""
-    layout = read_layout(name, entry.values.shape, labels, frames=True)
-    time, frames = entry.geometry_by_axis()[layout.index("t")], entry.values.shape[1:]
-    count = frames[layout.index("t")]
-    if isinstance(time, Axis) and time.name != "t" and entry.times and len(entry.times[0]) == count:
-        time = axis_through("t", entry.times[0])  # an axis of space is as long
-    if isinstance(time, str):
-        fault = "are not evenly spaced" if "evenly" in time else "differ between samples"
-        raise OplearnError(
-            f"The times of the frames of {name!r} {fault}, so no one step fits them. Resample "
-            "them. To train on them regardless, give time_step= (--time-step)."
-        )
-    if not isinstance(time, Axis) or time.name != "t" or time.assumed:
-        return None
-    return float(f"{time.extent / cells(count, time.nodes):.7g}")
-
-
-def _time(entry: Labelled) -> tuple[int, int]:
-    """The position of the time axis among the labels, and the number of frames."""
-    index = (entry.labels or ()).index("t")
-    return index, entry.values.shape[1 + index]
-
-
 def _frame(entry: Labelled, frame: int) -> Labelled:
-    index, _ = _time(entry)
+    """One frame of each sample. −1 is each one's own last."""
+    index = (entry.labels or ()).index("t")
     labels, geometry = list(entry.labels or ()), list(entry.geometry_by_axis())
     del labels[index], geometry[index]
-    values = entry.values.take(1 + index, frame)
+    parts = entry.parts or [entry.values]
+    values = concatenate([part.take(1 + index, frame % part.shape[1 + index]) for part in parts])
     return Labelled(values, tuple(labels), tuple(geometry), entry.unit)
 
 
 def _later(entry: Labelled) -> Labelled | None:
-    index, frames = _time(entry)
+    index = (entry.labels or ()).index("t")
+    frames = entry.values.shape[1 + index]
     if frames == 1:
         return None
     if frames == 2 or len(set(entry.labels or ()) - {"c"}) > MAX_AXES:
-        return _frame(entry, frames - 1)
+        return _frame(entry, -1)
     geometry = list(entry.geometry_by_axis())
     geometry[index] = _from_second_frame(geometry[index], frames)
-    values = entry.values.cut(1 + index, 1, frames)
-    return Labelled(values, entry.labels, tuple(geometry), entry.unit)
+    return replace(
+        entry,
+        values=entry.values.cut(1 + index, 1, frames),
+        parts=tuple(part.cut(1 + index, 1, frames) for part in entry.parts),
+        geometry=tuple(geometry),
+        times=tuple(times[1:] for times in entry.times),
+        evolves=False,
+        caution="",
+    )
 
 
 def _from_second_frame(time: Geometry, frames: int) -> Geometry:
-    if isinstance(time, str):
+    time = time or Axis.unstated("t")
+    if not isinstance(time, Axis):
         return time
-    time = time or Axis("t", 1.0, 0.0, "endpoints", "free")
+    if time.places:
+        return axis_through("t", time.coordinates(frames)[1:])
     step = time.extent / (frames - 1)
-    return replace(time, origin=time.origin + step, extent=time.extent - step)
+    return replace(time, origin=time.origin + step, extent=time.extent - step, assumed=False)

@@ -1,32 +1,31 @@
-"""Read a data set from files."""
+"""Read a data set from files: for `fit`, for a trained model, or to see what they hold."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
 
 from oplearn.base.errors import OplearnError, warn
-from oplearn.data.dataset import Dataset, from_fields, set_provenance
-from oplearn.data.describe import Axes, Domain, describe_fields, labels_by_name
-from oplearn.data.field import Field
-from oplearn.data.grid import Grid, frame_axis
-from oplearn.data.points import WEIGHTS
-from oplearn.io.assemble import (
-    Samples,
-    about,
-    choose_rows,
-    describe,
-    geometry_by_label,
-    labels_text,
-    locator,
-    values_of,
-    warn_of,
-)
-from oplearn.io.frames import split_frames, stated_time_step
-from oplearn.io.points import admit_points, load_points
-from oplearn.io.reading import Labelled
+from oplearn.base.progress import notify
+from oplearn.data.dataset import Dataset, provenance_of
+from oplearn.data.describe import Axes, Domain
+from oplearn.data.field import DROPPED
+from oplearn.data.lazy import held
+from oplearn.data.points import POINTS, WEIGHTS
+from oplearn.data.schema import Schema
+from oplearn.io.assemble import assemble, main_count
+from oplearn.io.frames import split_frames, steady_view
+from oplearn.io.points import admit_points, looks_like_points
+from oplearn.io.reading import Labelled, Reading
+from oplearn.io.request import Request, Samples
 from oplearn.io.runs.gather import gather
+from oplearn.io.runs.origin import Origin
+from oplearn.io.runs.sample_axis import samples_first
 from oplearn.io.runs.sources import Source
-from oplearn.io.stride import check_stride, strided_field
+from oplearn.io.stride import check_stride
 from oplearn.io.task import Names, as_names, choose_states, choose_task
+from oplearn.io.unwritten import mark_unwritten
 
 
 def load(
@@ -38,111 +37,143 @@ def load(
     domain: Domain = None,
     units: Mapping[str, str] | None = None,
     symmetries: Sequence[str] | None = None,
+    vectors: Names = None,
     trajectories: bool = False,
     forcing: Names = None,
     time_step: float | None = None,
     points: str | None = None,
+    missing: float | None = None,
+    constants: Mapping[str, float] | None = None,
     stride: int = 1,
     samples: Samples = None,
 ) -> Dataset:
-    """Read simulations from .npy, .npz, .mat, HDF5, NetCDF-4, .pt, .csv and mesh files.
+    """Read simulations from NumPy, MATLAB, HDF5, netCDF, Zarr, PyTorch, CSV and mesh files.
 
     HDF5 files, .npy files and folders of runs stay on disk until their samples are needed.
 
     Args:
-        source: A file, a folder or a glob, or a list of them.
+        source: A file, a folder or a glob, an `xarray.Dataset` or a PyVista mesh, or a list.
         inputs, outputs: The names of the fields. Known layouts, and names such as x and y, need
             neither. `outputs=[]` loads only inputs.
-        axes, domain, units, symmetries: As for `Dataset`, and in place of what the files say.
-            They describe the stacked samples on the files' whole grid, before any stride.
+        axes, domain, units, symmetries, vectors, missing: As for `Dataset`, and in place of what
+            the files say. They describe the samples on the files' whole grid, before any stride.
         trajectories: Load them as `Dataset.trajectories`. The `outputs` are the states.
         forcing, time_step: Of those: the inputs that have frames, and the time between two.
         points: The array that holds the coordinates, if the fields lie on scattered points. Arrays
-            called "cells" and "weights" are then those of `Points`. A mesh file needs none of this.
+            called "cells" and "weights" are then those of `Points`. For mesh files, "nodes" or
+            "cells" says where the values are to lie.
+        constants: Values by name that hold in all runs, in place of what the files say.
         stride: Keep every n-th node along each spatial axis, starting with the first.
         samples: The samples to keep, such as `range(1000)` or `slice(-200, None)`.
     """
-    check_stride(stride)
-    inputs, outputs = as_names(inputs, "inputs"), as_names(outputs, "outputs")
-    forcing = as_names(forcing, "forcing") or []
+    options = dict(locals())
+    data = read(options.pop("source"), Request(**options))
+    for note in provenance_of(data).notes:
+        notify(note)
+    return data
+
+
+def read(
+    source: Source, request: Request, schema: Schema | None = None, *, truth: bool = True
+) -> Dataset:
+    """The data set that is asked for.
+
+    For a trained model, its `schema` names the fields, with the outputs if `truth` is wanted. Axes
+    and domains that the files omit are then taken from it.
+    """
+    if schema:
+        request = _for_model(request, schema, truth)
+    reading = open_reading(source, request, schema)
+    inputs, outputs = as_names(request.inputs, "inputs"), as_names(request.outputs, "outputs")
+    forcing = as_names(request.forcing, "forcing") or []
+    if reading.points:
+        inputs = inputs and [k for k in inputs if k not in (reading.points, POINTS)]
+        if inputs is None and set(reading.data_fields()) == set(outputs or ()):
+            inputs = []  # the shape is all that varies
+    if reading.trajectories:
+        inputs, outputs = choose_states(reading, inputs, outputs, forcing)
+    else:
+        inputs, outputs = choose_task(reading, inputs, outputs)
+        if not (inputs or reading.points or reading.curvilinear or schema):
+            raise OplearnError("Name at least one input.")
+    for name in outputs if schema and schema.history else ():
+        origin, entry = reading.origins[name], reading.fields[name]
+        if origin.counts is None and entry.count == 1 and entry.labels is None:
+            warn(
+                f"{name!r} in {reading.place} has one axis fewer than in training, and is taken "
+                "for one trajectory. If it holds first frames, give it a time axis of length one."
+            )
+    request = replace(request, axes=samples_first(request.axes))
+    labels = _labels_of(schema) if schema else request.axes
+    reading = mark_unwritten(reading, outputs, axes=labels, trajectories=reading.trajectories)
+    return assemble(reading, inputs, outputs, request, schema)
+
+
+def open_reading(source: Source, request: Request, schema: Schema | None = None) -> Reading:
+    """All fields of a source, still unread, with their points and time as they are asked for."""
+    check_stride(request.stride)
+    inputs, outputs = as_names(request.inputs, "inputs"), as_names(request.outputs, "outputs")
+    forcing = as_names(request.forcing, "forcing") or []
     named = [*(inputs or ()), *(outputs or ()), *forcing]
-    only = None not in (inputs, outputs)
-    reading = gather(source, axes=axes, wanted=named, only=only, points=points)
-    trajectories = trajectories or reading.trajectories
-    if (forcing or time_step is not None) and not trajectories:
+    points, axes = request.points, request.axes
+    if schema:
+        points = points or (POINTS if schema.on_points else None)
+        labels = {name: text for name, text in _labels_of(schema).items() if name in named}
+        axes = axes if isinstance(axes, str) else labels | dict(axes or {})
+    reading = gather(
+        source,
+        axes=axes,
+        wanted=named,
+        only=None not in (inputs, outputs),
+        for_model=bool(schema),
+        points=points,
+        outputs=outputs or (),
+        on_cells=schema.on_cells if schema else None,
+    )
+    reading.trajectories = (
+        bool(schema.history) if schema else reading.trajectories or request.trajectories
+    )
+    if (forcing or request.time_step is not None) and not reading.trajectories:
         raise OplearnError("A forcing or a time step needs trajectories=True (--trajectories).")
+    if schema and points and points not in reading.fields and not request.points:
+        points = (
+            reading.points
+            or looks_like_points(reading)
+            or (None if schema.geometry.mesh else points)
+        )
     if points := points or reading.points:
-        gridded = {"trajectories": trajectories, "domain": domain, "symmetries": symmetries}
-        for option in (k for k, value in (gridded | {"stride": stride > 1}).items() if value):
-            raise OplearnError(f"{reading.place} lies on points, and `{option}` needs a grid.")
-        if isinstance(axes, str):
-            raise OplearnError('On points, label the axes by field, as in "parameters=n c".')
         if WEIGHTS in named:
             raise OplearnError(f"On points, {WEIGHTS!r} are those of the mesh. Rename that field.")
         reading = admit_points(reading, points)
-        return load_points(
-            reading, inputs, outputs, axes=axes or {}, units=units or {}, samples=samples
-        )
+    reading = steady_view(_with_constants(reading, request.constants or {}), axes, inputs or [])
+    return reading if reading.trajectories else split_frames(reading)
 
-    if trajectories:
-        inputs, outputs = choose_states(reading, inputs, outputs, forcing)
-    else:
-        reading = split_frames(reading)
-        inputs, outputs = choose_task(reading, inputs, outputs)
-        if not inputs:
-            raise OplearnError("Name at least one input.")
-    entries = {name: reading.fields[name] for name in inputs + outputs}
-    rows = choose_rows(samples, next(iter(entries.values())).count, reading.place)
 
-    with about(reading):
-        timed = outputs + forcing if trajectories else []
-        whole = _describe(entries, axes, domain, units, timed, time_step)
-        fields = {name: strided_field(name, field, stride) for name, field in whole.items()}
-
-    if symmetries is None:
-        # They were declared for the file's own fields and grid.
-        same = (inputs, outputs) == (reading.inputs, reading.outputs)
-        symmetries = reading.symmetries if same and axes is None and domain is None else ()
-    if symmetries and any(fields[name].domain != whole[name].domain for name in fields):
-        warn(f"A stride of {stride} shifts or shortens the domain, so its symmetries are not used.")
-        symmetries = ()
-    values = {name: values_of(entry, rows, whole[name], stride) for name, entry in entries.items()}
-    return set_provenance(
-        from_fields(values, fields, inputs, symmetries=symmetries), locate=locator(reading, rows)
+def _for_model(request: Request, schema: Schema, truth: bool) -> Request:
+    inputs = [name for name, field in schema.inputs.items() if not field.is_geometry]
+    forcing = [name for name in inputs if schema.history and schema.inputs[name].frames]
+    outputs = list(schema.outputs) if truth or schema.history else []
+    missing = schema.missing if request.missing is None else request.missing
+    return replace(
+        request, inputs=inputs, outputs=outputs, forcing=forcing, missing=missing, symmetries=()
     )
 
 
-def _describe(
-    entries: Mapping[str, Labelled],
-    axes: Axes,
-    domain: Domain,
-    units: Mapping[str, str] | None,
-    timed: list[str],
-    time_step: float | None,
-) -> dict[str, Field]:
-    """The fields as their files describe them, where the caller does not. `timed` have frames."""
-    shapes = {name: entry.values.shape for name, entry in entries.items()}
-    labels = {name: labels_text(e.labels) for name, e in entries.items() if e.labels is not None}
-    labels |= labels_by_name(axes, shapes)
-    time = None
-    if timed:
-        timed = timed + [name for name, text in labels.items() if "t" in str(text).split()]
-        if time_step is None:
-            time_step = stated_time_step(timed[0], entries[timed[0]], labels.get(timed[0]))
-        time = frame_axis(time_step)
-    times = {name: time if name in timed else None for name in entries}
-    stated = {k: describe(k, entry, labels.get(k), times[k]).frame for k, entry in entries.items()}
-    domains = _override({name: field.domain for name, field in stated.items()}, domain)
-    units = _override({name: field.unit for name, field in stated.items()}, units)
-    fields = describe_fields(shapes, labels, domains, units, time, dict.fromkeys(timed))
-    for name, entry in entries.items():
-        placed = isinstance(domain, Grid) or name in (domain or {})
-        geometry = {} if placed else geometry_by_label(name, entry, labels.get(name), times[name])
-        warn_of(name, entry, geometry)
-    return fields
+def _labels_of(schema: Schema) -> dict[str, str]:
+    return {
+        name: " ".join(label for label in field.labels.split() if label != DROPPED)
+        for name, field in schema.fields.items()
+    }
 
 
-def _override(stated: dict[str, Any], given: Any) -> Any:
-    if given is None:
-        return stated
-    return stated | dict(given) if isinstance(given, Mapping) else given
+def _with_constants(reading: Reading, constants: Mapping[str, float]) -> Reading:
+    fields, origins, count = dict(reading.fields), dict(reading.origins), main_count(reading) or 1
+    for name, value in constants.items():
+        if not (isinstance(value, Real) and np.isfinite(value)):
+            raise OplearnError(f"A constant is a finite number, unlike {name}={value!r}.")
+        entry = fields.get(name, Labelled(held(np.zeros(count)), ()))
+        parts = tuple(held(np.broadcast_to(float(value), part.shape)) for part in entry.parts)
+        values = held(np.broadcast_to(float(value), entry.values.shape))
+        fields[name] = replace(entry, values=values, parts=parts, aside="")
+        origins.setdefault(name, Origin(("the constants",), (count,)))
+    return replace(reading, fields=fields, origins=origins)

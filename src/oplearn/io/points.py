@@ -1,16 +1,13 @@
-"""From a reading to a data set on scattered points. Those are held in memory."""
+"""The mesh or the cloud of points that the fields of a reading lie on."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.dataset import Dataset, set_provenance
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
-from oplearn.io.assemble import Samples, about, choose_rows, locator
 from oplearn.io.reading import Labelled, Reading
-from oplearn.io.task import check_present, choose_task
 
 # What the coordinates of points tend to be called. Only `inspect` guesses by these.
 USUAL_NAMES = (POINTS, "vertices", "coordinates", "coords", "nodes", "xyz", "xy", "pos")
@@ -31,55 +28,44 @@ def samples_of(entry: Labelled) -> list[NDArray[Any]]:
     return [sample for part in entry.parts or [entry.values] for sample in part.whole()]
 
 
-def load_points(
-    reading: Reading,
-    inputs: list[str] | None,
-    outputs: list[str] | None,
-    *,
-    axes: Mapping[str, str],
-    units: Mapping[str, str],
-    samples: Samples,
-    dimensions: int | None = None,
-) -> Dataset:
-    """`reading` has passed `admit_points`. A flat mesh is 2D, unless `dimensions` is 3."""
-    check_present(reading, [reading.points])
-    own = (reading.points, POINTS, WEIGHTS)
-    inputs = inputs and [name for name in inputs if name not in own]
-    if inputs is None and set(reading.data_fields()) == set(outputs or ()):
-        inputs = []  # the shape is all that varies
-    inputs, outputs = choose_task(reading, inputs, outputs)
-    shared = reading.fields[reading.points].values.ndim == 2
-    first = next(iter([reading.points] * (not shared) + inputs + outputs), None)
-    rows = choose_rows(samples, reading.fields[first].count if first else 1, reading.place)
+def points_of(reading: Reading, rows: range, dimensions: int | None, *, alone: bool) -> Points:
+    """Those of these samples: one set if all share it. A flat mesh is 2D, unless `dimensions` is 3.
 
-    def chosen(name: str) -> list[NDArray[Any]]:
-        values = samples_of(reading.fields[name])
+    If they stand `alone`, without any field, they also have to say how many samples there are.
+    """
+    one_mesh = len(set(reading.meshes)) == 1
+
+    def by_sample(name: str, ndim: int) -> list[NDArray[Any]]:
+        entry = reading.fields[name]
+        if entry.values.ndim == ndim or (one_mesh and not entry.labels and not entry.parts):
+            return [entry.values.whole() if entry.values.ndim == ndim else entry.values[0]] * len(
+                rows
+            )
+        values = samples_of(entry)
         return [values[row] for row in rows]
 
-    def of_mesh(name: str, ndim: int) -> list[NDArray[Any]]:
-        values = reading.fields[name].values
-        return [values.whole()] * len(rows) if values.ndim == ndim else chosen(name)
+    kinds = [name for name in reading.fields if name == CELLS or name.startswith(f"{CELLS}/")]
+    arrays = {name: by_sample(name, 2) for name in [reading.points, *kinds]}
+    arrays |= {WEIGHTS: by_sample(WEIGHTS, 1)} if WEIGHTS in reading.fields else {}
+    shared = all(
+        one is own[0] or np.array_equal(one, own[0]) for own in arrays.values() for one in own
+    )
+    arrays = {name: own[:1] if shared else own for name, own in arrays.items()}
 
-    coordinates = of_mesh(reading.points, 2)
+    coordinates = arrays[reading.points]
     if dimensions != 3 and all(x.shape[1:] == (3,) and not x[:, 2].any() for x in coordinates):
         coordinates = [x[:, :2] for x in coordinates]
-    cells: Any = of_mesh(CELLS, 2) if CELLS in reading.fields else None
-    if kinds := [name for name in reading.fields if name.startswith(f"{CELLS}/")]:
-        by_kind = {name.removeprefix(f"{CELLS}/"): of_mesh(name, 2) for name in kinds}
-        cells = [{k: v[i] for k, v in by_kind.items() if v[i].size} for i in range(len(rows))]
-    weights = [w.ravel() for w in of_mesh(WEIGHTS, 1)] if WEIGHTS in reading.fields else None
-    used = inputs + outputs
-    with about(reading):
-        data = Dataset(
-            {name: chosen(name) for name in inputs},
-            {name: chosen(name) for name in outputs},
-            axes={k: "n c" for k in used if reading.fields[k].labels == ("c",)} | dict(axes),
-            domain=Points(coordinates, cells=cells, weights=weights),
-            units={name: reading.fields[name].unit for name in used} | dict(units),
-        )
-    origins = dict.fromkeys(own, reading.origins[first or reading.points])
-    return set_provenance(
-        data, locate=locator(replace(reading, origins=reading.origins | origins), rows)
+    cells: Any = arrays.get(CELLS)
+    if named := {name.removeprefix(f"{CELLS}/"): arrays[name] for name in kinds if name != CELLS}:
+        cells = [{k: v[i] for k, v in named.items() if v[i].size} for i in range(len(coordinates))]
+    weights = [own.ravel() for own in arrays[WEIGHTS]] if WEIGHTS in arrays else None
+    if shared and not alone:
+        return Points(coordinates[0], cells=cells and cells[0], weights=weights and weights[0])
+    repeats = len(rows) if shared else 1
+    return Points(
+        coordinates * repeats,
+        cells=cells and cells * repeats,
+        weights=weights and weights * repeats,
     )
 
 

@@ -6,18 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.grid import Axis
+from oplearn.base.errors import OplearnError
+from oplearn.data import axis
+from oplearn.data.axis import Axis
+from oplearn.data.lazy import LazyArray
 from oplearn.io.dimensions import Dimensions
 from oplearn.io.mesh import Mesh
 from oplearn.io.runs.origin import Origin
-from oplearn.io.stored import Stored
 
-# What a file says of one axis: where its nodes lie, a warning that says why no `Axis` can
-# describe them, or nothing.
-Geometry = Axis | str | None
-
-# Coordinates may stray from even spacing by this share of a cell.
-UNEVENNESS = 0.02
+# What a file says of one axis: where its nodes lie, in all samples or in each; why its coordinates
+# cannot be used; or nothing.
+Geometry = Axis | tuple[Axis, ...] | str | None
 
 UNIT_PERIOD = Axis("x", 1.0, 0.0, "left", "periodic")
 
@@ -36,9 +35,10 @@ class Labelled:
         aside: Why it is not data, though it can be asked for by name: "a coordinate vector".
         caution: A warning for whoever uses it.
         times: The time of each frame along t: one array for all samples, or one for each.
+        time_step: The time between its frames, if the file states no more than that.
     """
 
-    values: Stored
+    values: LazyArray
     labels: tuple[str, ...] | None = None
     geometry: tuple[Geometry, ...] = ()
     unit: str = ""
@@ -47,12 +47,13 @@ class Labelled:
     aside: str = ""
     caution: str = ""
     first: str = ""
-    parts: tuple[Stored, ...] = ()
+    parts: tuple[LazyArray, ...] = ()
     uneven: str = ""
     times: tuple[NDArray[np.float64], ...] = ()
+    time_step: float | None = None
 
     @classmethod
-    def ragged(cls, parts: tuple[Stored, ...], unit: str, uneven: str = "") -> Self:
+    def ragged(cls, parts: tuple[LazyArray, ...], unit: str, uneven: str = "") -> Self:
         largest = max(parts, key=lambda part: part.size).take(0, 0)
         values = largest.repeat(0, sum(part.shape[0] for part in parts))
         return cls(values, unit=unit, parts=parts, uneven=uneven)
@@ -105,6 +106,7 @@ class Reading:
     inputs: list[str] | None = None
     outputs: list[str] | None = None
     symmetries: tuple[str, ...] = ()
+    vectors: tuple[str, ...] = ()
     origins: dict[str, Origin] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
@@ -134,42 +136,10 @@ class Reading:
 
 
 def axis_through(name: str, coordinates: NDArray[Any], *, periodic: bool = False) -> Geometry:
-    """The axis whose nodes are these coordinates."""
-    points = np.asarray(coordinates, np.float64)
-    if len(points) < 2:
+    """What these coordinates say of their axis."""
+    if len(coordinates) < 2:
         return None
-    step = (points[-1] - points[0]) / (len(points) - 1)
-    error = np.abs(points - np.linspace(points[0], points[-1], len(points))).max()
-    if not error < UNEVENNESS * abs(step):
-        return (
-            f"its {name} coordinates are not evenly spaced, but it is treated as lying on an even "
-            "grid, so errors are not weighted by the true cell sizes"
-        )
-    low, step = float(points.min()), float(abs(step))
-    boundary = "periodic" if periodic else "free"
-    # Cells usually start at zero, or lie symmetrically about it with a round total length.
-    length = len(points) * step
-    symmetric = _close(-low, length / 2 - step / 2, step)
-    if name != "t" and (
-        _close(low, step / 2, step) or (symmetric and _is_round(length, length - step))
-    ):
-        origin = -_tidy(length) / 2 if symmetric else 0.0
-        return Axis(name, _tidy(length), origin, "centres", boundary)
-    if periodic:
-        return Axis(name, _tidy(length), _tidy(low), "left", boundary)
-    return Axis(name, _tidy(length - step), _tidy(low), "endpoints", boundary)
-
-
-def _close(a: float, b: float, step: float) -> bool:
-    return abs(a - b) < 1e-3 * step
-
-
-def _is_round(length: float, rival: float) -> bool:
-    """Whether `length` is written with fewer digits than `rival`."""
-    return len(f"{length:.5g}") < len(f"{rival:.5g}")
-
-
-def _tidy(value: float) -> float:
-    """Without the noise of float32 coordinates, so that equal domains compare equal."""
-    short = float(f"{value:.5g}")
-    return short if abs(short - value) <= 3e-7 * abs(value) else value
+    try:
+        return axis.axis_through(name, coordinates, "periodic" if periodic else "free")
+    except OplearnError:
+        return f"its {name} coordinates neither rise nor fall throughout. Sort it along {name}"

@@ -1,13 +1,15 @@
 """Keep every n-th node in space, and say truthfully where those nodes lie."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.field import Field
-from oplearn.data.grid import Axis, cells, grid_of
-from oplearn.io.stored import Box
+from oplearn.data.axis import Axis, axis_through, cells
+from oplearn.data.dataset import Dataset, from_fields
+from oplearn.data.lazy import Box, LazyArray
+from oplearn.data.ragged import Ragged
 
 SPACE = ("x", "y", "z")
 
@@ -17,19 +19,31 @@ def check_stride(stride: int) -> None:
         raise OplearnError(f"The stride is a whole number from 1 up, not {stride!r}.")
 
 
-def strided_index(field: Field, stride: int) -> Box:
-    """The index that keeps those nodes, in every sample of the field's array."""
-    steps = (stride if label in SPACE else 1 for label in ("n", *field.layout))
-    return tuple(slice(None, None, step) for step in steps)
+def strided(data: Dataset, stride: int) -> Dataset:
+    """`data` with every `stride`-th node in space, starting with the first that is stored."""
+    if stride == 1:
+        return data
+    values, fields = data.inputs | data.outputs, {}
+    for name, field in data.fields.items():
+        if field.on_points:
+            raise OplearnError("Its fields lie on points, and `stride` needs a grid.")
+        pairs = [
+            (a, n, stride if a.name in SPACE else 1)
+            for a, n in zip(field.domain.axes, field.shape, strict=False)
+        ]
+        axes = [_strided_axis(name, *pair) for pair in pairs]
+        fields[name] = field.with_shape([len(range(0, n, step)) for _, n, step in pairs]).with_axes(
+            axes
+        )
+        index = tuple(slice(None, None, stride if label in SPACE else 1) for label in field.layout)
+        values[name] = _kept(values[name], (slice(None), *index))
+    return from_fields(values, fields, data.inputs, data)
 
 
-def strided_field(name: str, field: Field, stride: int) -> Field:
-    axes, shape = [], []
-    for axis, count in zip(field.axes, field.shape, strict=True):
-        step = stride if axis.name in SPACE else 1
-        axes.append(_strided_axis(name, axis, count, step))
-        shape.append(len(range(0, count, step)))
-    return replace(field, shape=tuple(shape), domain=grid_of(axes))
+def _kept(values: Any, index: Box) -> Any:
+    if isinstance(values, Ragged):
+        return Ragged(_kept(sample, index[1:]) for sample in values)
+    return values.sliced(index) if isinstance(values, LazyArray) else values[index].copy()
 
 
 def _strided_axis(name: str, axis: Axis, count: int, stride: int) -> Axis:
@@ -45,9 +59,14 @@ def _strided_axis(name: str, axis: Axis, count: int, stride: int) -> Axis:
             f"A stride of {stride} {problem} of {name!r}, which has {count} nodes along "
             f"{axis.name}. These strides fit: {', '.join(map(str, fitting))}."
         )
-    if divides and axis.nodes != "centres":
+    if axis.places:
+        return axis_through(axis.name, nodes, axis.boundary if divides else "free")
+    if divides and (axis.nodes == "endpoints" or (axis.nodes == "left" and not axis.descending)):
         return axis
+    low, high = min(nodes), max(nodes)
     if axis.periodic:
-        return replace(axis, origin=nodes[0], nodes="left", trimmed=True)
+        return replace(axis, origin=low, nodes="left", trimmed=True)
     # The kept nodes stop short of a boundary, so what was known of it no longer holds.
-    return Axis(axis.name, nodes[-1] - nodes[0], nodes[0], "endpoints", "free", trimmed=True)
+    return replace(
+        axis, extent=high - low, origin=low, nodes="endpoints", boundary="free", trimmed=True
+    )

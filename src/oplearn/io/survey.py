@@ -1,32 +1,20 @@
 """What a source holds, without asking the user anything."""
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.field import Field
-from oplearn.data.grid import FRAMES, Axis
 from oplearn.data.provenance import Locator
 from oplearn.data.ragged import Ragged
 from oplearn.data.values import Values
-from oplearn.io.assemble import (
-    Samples,
-    cautions,
-    choose_rows,
-    describe,
-    geometry_by_label,
-    labels_text,
-    locator,
-    values_of,
-)
-from oplearn.io.frames import split_frames
-from oplearn.io.points import admit_points, looks_like_points, samples_of
+from oplearn.io.assemble import assemble, choose_rows, main_count, values_of
+from oplearn.io.load import open_reading
+from oplearn.io.points import looks_like_points
 from oplearn.io.reading import Labelled, Reading
-from oplearn.io.runs.gather import gather
+from oplearn.io.request import Request, Samples
 from oplearn.io.runs.sources import Source
-from oplearn.io.stride import check_stride, strided_field
 from oplearn.io.task import Task, left_aside, suggest_task
 
 
@@ -72,21 +60,20 @@ class Survey:
 
 
 def survey(source: Source, *, stride: int = 1, samples: Samples = None) -> Survey:
-    check_stride(stride)
-    reading = gather(source)
-    guess = "" if reading.points else looks_like_points(reading)
-    if guess:
-        reading = gather(source, points=guess)
-    if reading.points or guess:
-        reading, stride = admit_points(reading, reading.points or guess), 1
-    if not reading.trajectories:
-        reading = split_frames(reading)
+    request = Request(stride=stride, samples=samples)
+    reading = open_reading(source, request)
+    if guess := "" if reading.points else looks_like_points(reading):
+        reading = open_reading(source, replace(request, points=guess))
     reading.faults |= {name: e.uneven for name, e in reading.fields.items() if e.uneven}
     reading.fields = {name: e for name, e in reading.fields.items() if not e.uneven}
-    count = _main_count(reading)
+    count = main_count(reading)
     rows = choose_rows(samples if count else None, count, reading.place)
 
-    result = Survey(reading.layout or "plain arrays", rows, locator(reading, rows))
+    result = Survey(
+        reading.layout or "plain arrays",
+        rows,
+        lambda name, row: reading.origins[name].locate(rows[row]),
+    )
     result.points, result.guessed_points = reading.points, bool(guess)
     result.left_out = reading.faults | left_aside(reading)
     if reading.doubt:
@@ -94,7 +81,7 @@ def survey(source: Source, *, stride: int = 1, samples: Samples = None) -> Surve
     points = reading.fields[reading.points].values.shape[-2] if reading.points else 0
     for name, entry in reading.data_fields().items():
         if entry.count == count:
-            _add(result, name, entry, stride, points)
+            _add(result, reading, name, request, points)
         else:
             result.left_out[name] = (
                 f"{name!r} has shape {entry.values.shape} in {reading.origins[name]}, but the "
@@ -106,36 +93,31 @@ def survey(source: Source, *, stride: int = 1, samples: Samples = None) -> Surve
     return result
 
 
-def _on_points(entry: Labelled, rows: range) -> Values:
-    samples = samples_of(entry)
-    return Ragged(samples[row] for row in rows).padded()
+def _whole(entry: Labelled, rows: range) -> Values:
+    values = values_of(entry, rows)
+    return values.padded() if isinstance(values, Ragged) else values
 
 
-def _main_count(reading: Reading) -> int:
-    """The number of samples that most of the values have."""
-    weights: Counter[int] = Counter()
-    for entry in reading.data_fields().values():
-        weights[entry.count] += entry.values.size
-    return max(weights, key=weights.__getitem__, default=0)
-
-
-def _add(result: Survey, name: str, entry: Labelled, stride: int, points: int) -> None:
-    labels = None if entry.labels is None else labels_text(entry.labels)
-    whole = strided = None
+def _add(result: Survey, reading: Reading, name: str, request: Request, points: int) -> None:
+    entry = reading.fields[name]
+    found = Found(partial(_whole, entry, result.rows), None, entry.unit)
     if result.points:
         lengths = [length for length in entry.values.shape[1:] if length != 1]
-        if not lengths or (len(lengths) <= 2 and points in lengths):
-            result.fields[name] = Found(partial(_on_points, entry, result.rows), None, entry.unit)
+        if not lengths or entry.labels or (len(lengths) <= 2 and points in lengths):
+            result.fields[name] = found
         else:
             result.left_out[name] = f"it does not have a value for each point of {result.points!r}"
         return
-    time = next((a for a in entry.geometry if isinstance(a, Axis) and a.nodes == FRAMES), None)
+    result.doubts += [f"Field {name!r}: {entry.caution}."] if entry.caution else []
+    alone = replace(
+        reading, fields=reading.fields | {name: replace(entry, caution="")}, trajectories=False
+    )
     try:
-        whole = describe(name, entry, labels, time)
+        data = assemble(alone, [name], [], request)
     except OplearnError as error:
         result.doubts.append(str(error))
     else:
-        result.doubts += cautions(name, entry, geometry_by_label(name, entry, labels, time))
-        strided = strided_field(name, whole, stride)
-    read = partial(values_of, entry, result.rows, whole, stride)
-    result.fields[name] = Found(read, strided, entry.unit)
+        values = data.inputs[name]
+        read = values.padded if isinstance(values, Ragged) else lambda: values
+        found = Found(read, data.fields[name], entry.unit)
+    result.fields[name] = found

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, unknown
-from oplearn.data.grid import NODES, cells, positions, quadrature
+from oplearn.data.axis import NODES, cells, positions, quadrature
 
 KINDS = ("fourier", "sine", "cosine")
 

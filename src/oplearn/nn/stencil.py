@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oplearn.data.grid import cells
+from oplearn.data.axis import cells
 from oplearn.nn.basis import Basis, along
 
 _CONVOLUTIONS = (functional.conv1d, functional.conv2d, functional.conv3d)

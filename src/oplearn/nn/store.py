@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError
@@ -36,10 +36,11 @@ class TensorFormat:
         if not Path(path).is_file():
             raise OplearnError(f"There is no {self.kind} file {path}.")
         try:
-            with safe_open(path, "pt") as file:
-                header = json.loads((file.metadata() or {}).get(_KEY, "{}"))
-                self._check_kind(path, header)
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            content = Path(path).read_bytes()  # safetensors opens only paths that are UTF-8
+            tensors = {name: tensor.clone() for name, tensor in load(content).items()}
+            index = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+            header = json.loads((index.get("__metadata__") or {}).get(_KEY, "{}"))
+            self._check_kind(path, header)
         except (SafetensorError, ValueError) as error:
             raise OplearnError(
                 f"Cannot read {path}: it is cut short, damaged, or no {self.kind} file ({error})."

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from oplearn.base.checks import check_counts
+from oplearn.data.axis import Axis
 from oplearn.data.describe import Shapes
-from oplearn.data.grid import Axis
+from oplearn.data.field import POSITIONS
 from oplearn.data.regression import principal_components
 from oplearn.data.schema import Schema
 from oplearn.nn.deeponet import DeepONet
@@ -38,6 +39,9 @@ class DeepONetOperator(FlatOperator):
         sizes = {k: v for k, v in arguments.items() if k not in ("frequencies", "pod")}
         check_counts(0, frequencies=arguments["frequencies"])
         self.axes = {axis.name: axis for f in schema.outputs.values() for axis in f.axes}
+        mesh = next((f for f in schema.outputs.values() if f.on_points), None)
+        if mesh:  # the trunk takes the points as positions in their bounding box
+            self.axes = {name: Axis.unstated(name) for name in "xyz"}
         sensors = size_of(schema.inputs)
         if arguments["pod"]:
             self.network = _PODNet(sensors, size_of(schema.outputs), **sizes)
@@ -47,6 +51,8 @@ class DeepONetOperator(FlatOperator):
             )
             channels = sum(field.components for field in schema.outputs.values())
             self.network = DeepONet(sensors, max(features, 1), channels, **sizes)
+            if mesh:
+                self.network.register_buffer("points", torch.zeros(*mesh.shape, 3))
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
@@ -69,6 +75,12 @@ class DeepONetOperator(FlatOperator):
         operator = cls(schema, arguments, revision)
         if isinstance(operator.network, _PODNet):
             operator.network.take_basis(targets(schema, some()))
+        elif hasattr(operator.network, "points"):
+            mesh = schema.geometry.mesh
+            points = torch.tensor(mesh[POSITIONS][0]) if mesh else some()[POSITIONS].mean(0)
+            points = points - points.amin(0)
+            unit = points / points.amax(0).clamp(min=1e-30)
+            operator.network.get_buffer("points")[:, : unit.shape[1]] = unit
         return operator
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
@@ -84,11 +96,14 @@ class DeepONetOperator(FlatOperator):
         for name, field in self.schema.outputs.items():
             key = name if name in points else (field.axes, shapes[name])  # one trunk pass a grid
             if key not in results:
-                if name in points:
+                axes = tuple(self.axes.values()) if field.on_points else field.axes
+                if field.on_points:
+                    columns = self.network.get_buffer("points").unbind(1)
+                elif name in points:
                     columns = torch.tensor(points[name]).to(branch).unbind(1)
                 else:
                     columns = _nodes(field.axes, shapes[name], branch)
-                pieces = self._features(field.axes, columns, branch).split(_POINTS_AT_ONCE)
+                pieces = self._features(axes, columns, branch).split(_POINTS_AT_ONCE)
                 results[key] = torch.cat([self.network(branch, piece) for piece in pieces], 1)
             values = results[key][..., channel : channel + field.components]
             outputs[name] = (

@@ -17,7 +17,7 @@ import torch
 from scipy.linalg import orth
 from torch import Tensor
 
-from oplearn.data.grid import quadrature
+from oplearn.data.axis import quadrature
 from oplearn.nn.basis import Basis, along
 
 _MARGIN = 2  # times the most detail in a training sample

@@ -51,6 +51,8 @@ def split_outputs(schema: Schema, vector: Tensor, shapes: Shapes) -> Fields:
 
 
 class FlatOperator(Operator):
+    flat = True
+
     @classmethod
     def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         return {"batch_size": min(64, max(4, resources.samples // 4)), "derivative_weight": 0.0}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from torch import Tensor, nn
 
 from oplearn.base.checks import check_counts
-from oplearn.data.grid import Axis, cells
+from oplearn.data.axis import Axis, cells
 from oplearn.data.schema import Schema
 from oplearn.nn.basis import KINDS, Basis, capacity
 from oplearn.nn.fno import FNO

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError, listing
+from oplearn.data.axis import Axis, cells, positions
 from oplearn.data.describe import Shapes
-from oplearn.data.field import PACKED_ORDER, Field
-from oplearn.data.grid import MAX_AXES, Axis, cells, positions
+from oplearn.data.field import Field
+from oplearn.data.grid import AXIS_NAMES, MAX_AXES
 from oplearn.data.schema import Schema, shapes_of
 from oplearn.operators.interpolation import regrid
 from oplearn.operators.operator import Fields, Operator, Resources
@@ -20,9 +21,9 @@ def common_grid(schema: Schema) -> tuple[tuple[Axis, ...], tuple[int, ...]]:
     """Every axis that any field has, and its nodes: those of the finest output, else input."""
     found: dict[str, tuple[Axis, int]] = {}
     for side in (schema.inputs, schema.outputs):
-        pairs = [pair for f in side.values() for pair in zip(f.axes, f.shape, strict=True)]
+        pairs = [pair for f in side.values() for pair in zip(f.axes, f.shape, strict=False)]
         found |= {axis.name: (axis, n) for axis, n in sorted(pairs, key=lambda pair: pair[1])}
-    names = [name for name in PACKED_ORDER if name in found]
+    names = [name for name in AXIS_NAMES if name in found]
     return tuple(found[name][0] for name in names), tuple(found[name][1] for name in names)
 
 
@@ -34,6 +35,8 @@ def node_positions(axis: Axis, count: int, like: Tensor) -> Tensor:
     """The nodes on [0, 1], made on the device of `like` since a copy to it would wait for it."""
     first = float(positions(1, axis.nodes)[0])
     dtype = torch.promote_types(like.dtype, torch.float32)
+    if axis.places:
+        return like.new_tensor(axis.positions(count), dtype=dtype)
     return (torch.arange(count, dtype=dtype, device=like.device) + first) / cells(count, axis.nodes)
 
 
@@ -49,7 +52,7 @@ class GridOperator(Operator):
     The network never runs on a grid coarser than its training grid: inputs are interpolated to it.
 
     Arguments:
-        coordinates: Adds the position as further channels.
+        coordinates: Adds the true position of each node as further channels.
         average: Predicts the mean over the data's symmetries, at the cost of a pass for each.
     """
 
@@ -68,7 +71,7 @@ class GridOperator(Operator):
     @classmethod
     def grid_of(cls, schema: Schema) -> tuple[tuple[Axis, ...], tuple[int, ...]]:
         axes, shape = common_grid(schema)
-        if not has_grid(schema):
+        if not (has_grid(schema) or schema.on_points):
             raise OplearnError(
                 f"The network {cls.name!r} needs fields on 1 to 3 axes, and these have: "
                 f"{listing(axis.name for axis in axes)}. Use 'mlp', 'deeponet' or 'linear'."

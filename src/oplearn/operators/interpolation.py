@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from oplearn.data.grid import Axis, positions
+from oplearn.data.axis import Axis
 from oplearn.nn.basis import along
 
 _VALUES_AT_ONCE = 2**22
@@ -18,24 +18,25 @@ _VALUES_AT_ONCE = 2**22
 def regrid(
     values: Tensor, axes: Sequence[Axis], shape: Sequence[int], onto: Sequence[Axis] | None = None
 ) -> Tensor:
-    """(batch, *grid, components) on `shape` nodes, placed as on `axes` or as on `onto`."""
-    for index, (axis, count, target) in enumerate(zip(axes, shape, onto or axes, strict=True), 1):
-        if (values.shape[index], axis.nodes) != (count, target.nodes):
-            matrix = _matrix(axis, values.shape[index], count, target.nodes, values.device)
+    """Packed values on `shape` nodes along their `axes`, placed as on those or as on `onto`."""
+    for index, (axis, count, target) in enumerate(zip(axes, shape, onto or axes, strict=False), 1):
+        if (values.shape[index], axis.nodes, axis.places) != (count, target.nodes, target.places):
+            matrix = _matrix(axis, values.shape[index], target, count, values.device)
             values = along(matrix.to(values.dtype), values, index)
     return values
 
 
-def at_points(values: Tensor, axes: Sequence[Axis], points: NDArray[np.float64]) -> Tensor:
-    """(batch, points, components), at positions (points, axes) on the unit box."""
+def at_points(
+    values: Tensor, axes: Sequence[Axis], points: NDArray[np.float64], order: int = 4
+) -> Tensor:
+    """(batch, points, …, components), at positions (points, axes) on the unit box."""
     size = max(1, _VALUES_AT_ONCE // (prod(values.shape) // values.shape[1] + values.shape[1]))
     pieces = []
     for start in range(0, len(points), size):
+        columns = zip(axes, values.shape[1:], points[start : start + size].T, strict=False)
         first, *rest = (
-            torch.tensor(axis.interpolation(count, column)).to(values)
-            for axis, count, column in zip(
-                axes, values.shape[1:-1], points[start : start + size].T, strict=True
-            )
+            torch.tensor(axis.interpolation(count, column, order)).to(values)
+            for axis, count, column in columns
         )
         piece = along(first, values, 1)
         for matrix in rest:
@@ -44,7 +45,21 @@ def at_points(values: Tensor, axes: Sequence[Axis], points: NDArray[np.float64])
     return torch.cat(pieces, 1)
 
 
+def at_points_beside_mask(
+    values: Tensor, axes: Sequence[Axis], points: NDArray[np.float64]
+) -> Tensor:
+    """As `at_points`, but linear in the active nodes next to a mask, and NaN within it."""
+    gaps = values.isnan().to(values.dtype)
+    known = values.where(gaps == 0, 0.0)
+    active = 1 - at_points(gaps, axes, points, 2)
+    linear = at_points(known, axes, points, 2) / active.clamp(min=0.1)
+    # Unequal marks, so that the cubic's weights of two inactive nodes cannot cancel.
+    marks = gaps * torch.arange(2, 2 + gaps[0].numel()).to(gaps).sin().add(2).view(gaps.shape[1:])
+    clear = at_points(marks, axes, points).abs() < 1e-6
+    return at_points(known, axes, points).where(clear, linear).where(active > 0.499, torch.nan)
+
+
 @lru_cache(maxsize=16)
 @torch.inference_mode(False)  # a cached tensor may be needed for gradients later
-def _matrix(axis: Axis, source: int, target: int, nodes: str, device: torch.device) -> Tensor:
-    return torch.tensor(axis.interpolation(source, positions(target, nodes))).to(device)
+def _matrix(axis: Axis, source: int, onto: Axis, target: int, device: torch.device) -> Tensor:
+    return torch.tensor(axis.interpolation(source, onto.positions(target))).to(device)

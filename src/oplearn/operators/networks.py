@@ -37,7 +37,7 @@ MAX_WEIGHTS = 2**30
 
 def default_network(schema: Schema) -> str:
     """The FNO wherever there is a grid. Scalars alone need no operator."""
-    if schema.scattered:
+    if schema.on_points:
         return "transformer"
     if has_grid(schema):
         return "fno"

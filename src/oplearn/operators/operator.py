@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Shapes
 from oplearn.data.schema import Schema
 from oplearn.operators.interpolation import at_points
@@ -35,7 +34,8 @@ class Operator(nn.Module):
             The class has the newest, and an operator the one that it was built at.
         iterative: False if `create` finds the weights in closed form.
         recurrent: Whether `step` carries a memory from one frame to the next.
-        takes_points: Whether its fields may lie on scattered points.
+        takes_points: Whether its fields may lie on any points, which differ by sample.
+        flat: Whether it takes all nodes as one vector, so that they must be numbered alike.
         may_skip_weights: Whether a pass may leave weights unused, which ranks have to be told.
         arguments: With the schema, all that is needed to build it again. Plain JSON values.
     """
@@ -45,6 +45,7 @@ class Operator(nn.Module):
     iterative: ClassVar[bool] = True
     recurrent: ClassVar[bool] = False
     takes_points: ClassVar[bool] = False
+    flat: ClassVar[bool] = False
     may_skip_weights: ClassVar[bool] = False
 
     network: nn.Module
@@ -53,11 +54,6 @@ class Operator(nn.Module):
         self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
     ) -> None:
         super().__init__()
-        if schema.scattered and not self.takes_points:
-            raise OplearnError(
-                f"The network {self.name!r} needs fields on a grid, and these lie on scattered "
-                "points. Use 'transformer'."
-            )
         self.schema, self.arguments = schema, arguments
         self.revision = revision or type(self).revision
 
@@ -108,3 +104,17 @@ class Operator(nn.Module):
         for name, places in points.items():
             outputs[name] = at_points(outputs[name], self.schema.outputs[name].axes, places)
         return outputs
+
+
+class Wrapper(Operator):
+    """An operator around another, whose network and properties it shows as its own."""
+
+    def __init__(self, schema: Schema, inner: Operator) -> None:
+        super().__init__(schema, inner.arguments, inner.revision)
+        self.inner = inner
+        for attribute in ("name", "recurrent", "takes_points", "flat", "may_skip_weights"):
+            setattr(self, attribute, getattr(inner, attribute))
+
+    @property
+    def network(self) -> nn.Module:  # type: ignore[override]
+        return self.inner.network

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError, lookup, unknown
-from oplearn.data.dataset import Dataset, Packed, blocks
-from oplearn.data.points import POINTS, WEIGHTS
+from oplearn.data.dataset import Dataset, blocks
+from oplearn.data.field import POSITIONS, VECTOR, WEIGHTS
+from oplearn.data.symmetry import negated
 
 KINDS = ("affine", "log")
 DECADES = (2, 16)  # a span that calls for logarithms. Beyond it, a field merely decays to zero.
@@ -29,11 +30,11 @@ class Scaling:
     shift: list[float]
     scale: list[float]
 
-    def encode(self, values: Tensor) -> Tensor:
-        """From float64 to float32. Subtracting first keeps the digits of 101325 ± 1."""
+    def encode(self, values: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """From physical float64 to scaled. Subtracting first keeps the digits of 101325 ± 1."""
         shift, scale = values.new_tensor([self.shift, self.scale])
         values = values.log() if self.kind == "log" else values
-        return ((values - shift) / scale.where(scale > 0, torch.inf)).float()
+        return ((values - shift) / scale.where(scale > 0, torch.inf)).to(dtype)
 
     def decode(self, scaled: Tensor) -> Tensor:
         shift, scale = scaled.new_tensor([self.shift, self.scale], dtype=torch.float64)
@@ -44,26 +45,29 @@ class Scaling:
         """Whether a component that was constant in training has another value here."""
         constant = np.equal(self.scale, 0)
         usual = np.exp(self.shift) if self.kind == "log" else np.array(self.shift)
-        return not np.allclose(values[..., constant], usual[constant], rtol=1e-6, atol=0)
+        found = values[..., constant]
+        return not (np.isclose(found, usual[constant], rtol=1e-6, atol=0) | np.isnan(found)).all()
 
 
-def encode(block: Packed, scalings: Mapping[str, Scaling]) -> dict[str, Tensor]:
+def encode(
+    block: Mapping[str, NDArray[np.float64]], scalings: Mapping[str, Scaling]
+) -> dict[str, Tensor]:
     return {k: scalings[k].encode(torch.from_numpy(values.copy())) for k, values in block.items()}
 
 
-def fit_scalings(data: Dataset, kinds: Mapping[str, str], odd: set[str]) -> dict[str, Scaling]:
-    """Each field's scaling, from two passes over `data`.
+def fit_scalings(data: Dataset, kinds: Mapping[str, str]) -> dict[str, Scaling]:
+    """Each field's scaling, from two passes over `data`. `kinds` are those asked for.
 
-    Args:
-        kinds: For some fields, the kind that the user asks for.
-        odd: The fields that a symmetry negates. They keep their zero.
+    Weights keep their zero, and so does a field that a symmetry negates or turns.
     """
     for name, kind in kinds.items():
         lookup("field", name, data.fields, "the data set, but `scaling` names it")
         if kind not in KINDS:
             raise unknown("scaling", kind, KINDS)
-    if any(field.scattered for field in data.fields.values()):
-        kinds, odd = {POINTS: "affine", **kinds, WEIGHTS: "affine"}, odd | {WEIGHTS}
+    turned = {k for k, field in data.fields.items() if field.kind == VECTOR and data.symmetries}
+    odd = negated(data.symmetries) | turned
+    if any(field.is_geometry for field in data.fields.values()):
+        kinds, odd = {POSITIONS: "affine", **kinds, WEIGHTS: "affine"}, odd | {WEIGHTS}
     low, high = ranges(data)
     candidates = {}
     for name in data.fields:
@@ -76,8 +80,9 @@ def fit_scalings(data: Dataset, kinds: Mapping[str, str], odd: set[str]) -> dict
             candidates[name, kind] = _Moments(np.log(ends) if kind == "log" else ends)
     for block in blocks(data):
         for (name, kind), moments in candidates.items():
-            real = block[WEIGHTS][..., 0] > 0 if data.fields[name].scattered else ...
-            moments.add(np.log(block[name][real]) if kind == "log" else block[name][real])
+            counted = block.weights(name)[..., 0] > 0
+            values = block[name] if counted.all() else block[name][counted]
+            moments.add(np.log(values) if kind == "log" else values)
 
     scalings = {}
     for name in data.fields:
@@ -87,6 +92,8 @@ def fit_scalings(data: Dataset, kinds: Mapping[str, str], odd: set[str]) -> dict
         shift, scale = candidates[name, kind].mean_and_deviation()
         if name in odd:
             shift, scale = 0 * shift, np.hypot(shift, scale)
+        if name in turned:  # its components change places
+            scale = np.full_like(scale, np.hypot.reduce(scale) / len(scale) ** 0.5)
         scalings[name] = Scaling(kind, shift.tolist(), scale.tolist())
     return scalings
 
@@ -98,8 +105,8 @@ def ranges(data: Dataset) -> tuple[dict[str, NDArray[np.float64]], ...]:
     for block in blocks(data):
         for name, values in block.items():
             rows = values.reshape(-1, values.shape[-1])
-            low[name] = np.minimum(low[name], rows.min(0))
-            high[name] = np.maximum(high[name], rows.max(0))
+            low[name] = np.fmin(low[name], np.fmin.reduce(rows))
+            high[name] = np.fmax(high[name], np.fmax.reduce(rows))
     return low, high
 
 

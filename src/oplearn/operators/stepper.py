@@ -1,17 +1,17 @@
 """Any operator as a step in time: it predicts the increment, and its result is fed back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from oplearn.data.batch import Batch
 from oplearn.data.describe import Shapes
-from oplearn.data.field import COMPONENTS, Field
-from oplearn.data.grid import grid_weights
 from oplearn.data.schema import Schema
-from oplearn.operators.operator import Fields, Operator
+from oplearn.operators.adapter import folded
+from oplearn.operators.operator import Fields, Operator, Wrapper
 
 PAST = "{} (past)"
 BLOW_UP = 20  # times the largest departure from the mean, in training or in the given frames
@@ -34,21 +34,20 @@ def step_schema(schema: Schema, recurrent: bool) -> Schema:
     """
     if not schema.history:
         return schema
-
-    def stacked(field: Field, frames: int) -> Field:
-        layout = (*(axis.name for axis in field.frame.axes), COMPONENTS)
-        return replace(field.frame, layout=layout, components=frames * field.components)
-
-    past = 1 if recurrent else schema.history
-    inputs = {PAST.format(name): stacked(field, past) for name, field in schema.outputs.items()}
-    inputs |= {
-        k: stacked(field, 2) if field.frames else field for k, field in schema.inputs.items()
+    past, names = 1 if recurrent else schema.history, {k: PAST.format(k) for k in schema.outputs}
+    inputs = {names[name]: folded(field, past) for name, field in schema.outputs.items()}
+    inputs |= {k: folded(field, 2) if field.frames else field for k, field in schema.inputs.items()}
+    masks = {
+        key: replace(mask, follows=tuple(names.get(other, other) for other in mask.follows))
+        for name, mask in schema.geometry.masks.items()
+        for key in (name, names.get(name, name))
     }
-    return Schema(inputs, {name: field.frame for name, field in schema.outputs.items()})
+    outputs = {name: field.frame for name, field in schema.outputs.items()}
+    return Schema(inputs, outputs, geometry=replace(schema.geometry, masks=masks))
 
 
-class Stepper(Operator):
-    """From given frames (batch, *grid, frames, components) to as many new ones as are asked for.
+class Stepper(Wrapper):
+    """From given frames (batch, *space, frames, components) to as many new ones as are asked for.
 
     Outside training, a sample that blows up is NaN from that step on.
 
@@ -60,10 +59,8 @@ class Stepper(Operator):
     def __init__(
         self, schema: Schema, inner: Operator, scales: dict[str, StateScale], conserve: bool
     ) -> None:
-        super().__init__(schema, inner.arguments)
-        self.inner, self.scales, self.conserve = inner, scales, conserve
-        for attribute in ("name", "revision", "recurrent", "may_skip_weights"):
-            setattr(self, attribute, getattr(inner, attribute))
+        super().__init__(schema, inner)
+        self.scales, self.conserve = scales, conserve
 
     @classmethod
     def around(
@@ -80,9 +77,10 @@ class Stepper(Operator):
         inner = create(step_schema(schema, recurrent), lambda: _pairs(schema, scales, some))
         return cls(schema, inner, scales, conserve)
 
-    @property
-    def network(self) -> torch.nn.Module:  # type: ignore[override]
-        return self.inner.network
+    def fit_all(self, batches: Callable[[], Iterable[Fields]]) -> None:
+        self.inner.fit_all(
+            lambda: (_steps(self.schema, self.scales, some, 1) for some in batches())
+        )
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         frames = {name: list(inputs[name].unbind(-2)) for name in self.schema.outputs}
@@ -97,7 +95,7 @@ class Stepper(Operator):
             increments, memory = self.inner.step(step, grids, memory)
             if now + 1 >= given:  # earlier frames only fill the memory
                 for name, some in frames.items():
-                    some.append(some[-1] + self._increment(name, increments[name]))
+                    some.append(some[-1] + self._increment(name, increments[name], inputs))
         new = {name: torch.stack(some[given:], -2) for name, some in frames.items()}
         return new if self.training else {k: self._guard(k, new[k], inputs[k]) for k in new}
 
@@ -116,25 +114,32 @@ class Stepper(Operator):
         chosen = torch.rand(len(memory), *[1] * (memory.ndim - 1)) < 0.5
         return memory * chosen.to(memory.device)
 
-    def _increment(self, name: str, scaled: Tensor) -> Tensor:
-        axes = self.schema.outputs[name].frame.axes
-        if self.conserve and axes:
-            weights = scaled.new_tensor(grid_weights(axes, scaled.shape[1:-1])).unsqueeze(-1)
-            scaled = scaled - (scaled * weights).sum(list(range(1, 1 + len(axes))), keepdim=True)
+    def _increment(self, name: str, scaled: Tensor, inputs: Fields) -> Tensor:
+        if self.conserve and scaled.ndim > 2:
+            fields = self.inner.schema.fields
+            mesh = {k: inputs[k] for k, field in fields.items() if field.is_geometry}
+            weights = Batch({name: scaled}, fields, mesh=mesh).weights(name, integral=True)
+            space = list(range(1, scaled.ndim - 1))
+            total = (scaled.where(weights > 0, 0.0) * weights).sum(space, keepdim=True)
+            scaled = scaled - total / weights.sum(space, keepdim=True)
         return scaled * scaled.new_tensor(self.scales[name].increment)
 
     def _guard(self, name: str, new: Tensor, given: Tensor) -> Tensor:
+        active = new
+        if name in self.schema.geometry.masks:
+            given, active = given.nan_to_num(), new.masked_fill(new[..., :1, :].isnan(), 0.0)
         limit = BLOW_UP * given.abs().flatten(1).amax(1, keepdim=True).clamp(self.scales[name].peak)
         steps = torch.arange(new.shape[-2], device=new.device)
         limit = limit + GROWTH * max(self.scales[name].increment) * steps
-        peaks = new.abs().movedim(-2, 1).flatten(2).amax(2)
+        peaks = active.abs().movedim(-2, 1).flatten(2).amax(2)
         lost = (~(peaks <= limit)).cumsum(1) > 0
         return new.masked_fill(lost.view(-1, *[1] * (new.ndim - 3), new.shape[-2], 1), torch.nan)
 
 
 def _scale(states: Tensor) -> StateScale:
-    squares = [one.diff(dim=-2).square().flatten(0, -2).mean(0) for one in states]
-    return StateScale(torch.stack(squares).mean(0).sqrt().tolist(), float(states.abs().max()))
+    squares = [one.diff(dim=-2).square().flatten(0, -2).nanmean(0) for one in states]
+    peak = float(states.nan_to_num().abs().max())
+    return StateScale(torch.stack(squares).nanmean(0).sqrt().tolist(), peak)
 
 
 def _step_inputs(
@@ -158,13 +163,24 @@ def _in_increments(change: Tensor, scale: StateScale) -> Tensor:
 
 def _pairs(schema: Schema, scales: dict[str, StateScale], some: Fields) -> Fields:
     """Single steps from all over these trajectories: their inputs and their true increments."""
-    starts, count = range(schema.history - 1, schema.frames - 1), len(next(iter(some.values())))
+    first = some[next(iter(schema.outputs))]
+    count = len(first) * (first.shape[-2] - schema.history)
     most = min(_PAIRS[0], _PAIRS[1] // sum(f.frame.size for f in schema.fields.values()))
-    stride, found = -(-count * len(starts) // max(most, 2)), []
-    for now in starts:
-        part = {name: values[now % stride :: stride] for name, values in some.items()}
-        states = {k: part[k][..., now + 1 - schema.history : now + 2, :] for k in schema.outputs}
-        past = {name: values.unbind(-2)[:-1] for name, values in states.items()}
-        changes = {k: _in_increments(states[k].diff(dim=-2)[..., -1, :], scales[k]) for k in states}
-        found.append(_step_inputs(schema, scales, past, part, now) | changes)
-    return {name: torch.cat([pair[name] for pair in found]) for name in found[0]}
+    return _steps(schema, scales, some, -(-count // max(most, 2)))
+
+
+def _steps(schema: Schema, scales: dict[str, StateScale], some: Fields, stride: int) -> Fields:
+    """For each frame, the step from it in every `stride`-th trajectory that goes on after it."""
+    first, found = some[next(iter(schema.outputs))], []
+    for now in range(schema.history - 1, first.shape[-2] - 1):
+        rows = torch.arange(len(first))[now % stride :: stride]
+        rows = rows[~first[..., now + 1, :].flatten(1).isnan().all(1)[rows]]
+        part = {
+            name: values[rows] for name, values in some.items() if not schema.fields[name].frames
+        }
+        start = now + 1 - schema.history
+        part |= {k: some[k][..., start : now + 2, :][rows] for k in some.keys() - part.keys()}
+        past = {name: part[name].unbind(-2)[:-1] for name in schema.outputs}
+        changes = {k: _in_increments(part[k].diff(dim=-2)[..., -1, :], scales[k]) for k in past}
+        found.append(_step_inputs(schema, scales, past, part, schema.history - 1) | changes)
+    return {name: torch.cat([step[name] for step in found]) for name in found[0]}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,7 +19,7 @@ class Group:
     def __init__(self, schema: Schema, device: torch.device, shapes: Shapes | None = None) -> None:
         fields = schema.fields
         for name, shape in (shapes or {}).items():
-            fields[name] = replace(fields[name], shape=tuple(shape))
+            fields[name] = fields[name].with_shape(shape)
         generators = []
         for text in schema.symmetries:
             with suppress(OplearnError):  # such as a swap on a grid that is no longer square
@@ -32,8 +31,8 @@ class Group:
         self._tables = {}
         for name in fields:
             sources = torch.from_numpy(np.stack([g[name].source.ravel() for g in group]))
-            signs = torch.tensor([g[name].sign for g in group], dtype=torch.float32)
-            self._tables[name] = sources[:, :, None].to(device), signs[:, None, None].to(device)
+            turns = torch.from_numpy(np.stack([g[name].turn for g in group])).float()
+            self._tables[name] = sources[:, :, None].to(device), turns.to(device)
 
     def __len__(self) -> int:
         return len(self.elements)
@@ -42,9 +41,12 @@ class Group:
         """Change each sample by its own element."""
         changed = {}
         for name, values in fields.items():
-            source, sign = (table[elements] for table in self._tables[name])
+            source, turn = (table[elements] for table in self._tables[name])
             flat = values.reshape(values.shape[0], source.shape[1], -1)
-            changed[name] = (flat.gather(1, source.expand_as(flat)) * sign).view(values.shape)
+            moved, size = flat.gather(1, source.expand_as(flat)), turn.shape[-1]
+            if size > 1:
+                moved = moved.reshape(turn.shape[0], -1, size) @ turn.to(moved.dtype)
+            changed[name] = (moved if size > 1 else moved * turn).view(values.shape)
         return changed
 
 
@@ -56,7 +58,7 @@ def _inverse(element: Symmetry, group: list[Symmetry]) -> int:
         for name, change in element.items():
             nodes = np.arange(0, change.source.size, 1 + 2 * (change.source.size // 1024))
             back = change.source.ravel()[other[name].source.ravel()[nodes]]
-            total += (change.sign == other[name].sign) * int((back == nodes).sum())
+            total += np.array_equal(change.turn.T, other[name].turn) * int((back == nodes).sum())
         return total
 
     return int(np.argmax([undone(other) for other in group]))

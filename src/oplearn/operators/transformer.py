@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from oplearn.base.checks import check_counts
+from oplearn.data.axis import Axis
 from oplearn.data.describe import Shapes
-from oplearn.data.grid import Axis, grid_weights
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
+from oplearn.data.space import Lattice
 from oplearn.nn.transformer import Transformer
 from oplearn.operators.grid import GridOperator, node_positions
 from oplearn.operators.operator import Fields, Resources, Space
@@ -38,22 +39,20 @@ class TransformerOperator(GridOperator):
         super().__init__(schema, arguments, revision)
         sizes = self.network_arguments
         check_counts(0, frequencies=(frequencies := sizes.pop("frequencies")))
-        dimensions = schema.inputs[POINTS].components if schema.scattered else len(self.axes)
-        channels = self.in_channels - schema.scattered + 2 * frequencies * dimensions
+        dimensions = schema.inputs[POINTS].components if schema.on_points else len(self.axes)
+        channels = self.in_channels - schema.on_points + 2 * frequencies * dimensions
         self.network = Transformer(channels, self.out_channels, **sizes)
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         sizes = {"width": 32, "depth": 4, "tokens": 32, "heads": 2, "frequencies": 2}
-        if (resources.seconds or 0) * _NODES_A_SECOND > _MANY_SAMPLES * prod(
-            cls.grid_of(schema)[1]
-        ):
+        if (resources.seconds or 0) * _NODES_A_SECOND > _MANY_SAMPLES * cls._node_count(schema):
             sizes |= {"width": 48, "tokens": 64, "heads": 4}
-        return {"coordinates": not schema.scattered, "average": False} | sizes
+        return {"coordinates": not schema.on_points, "average": False} | sizes
 
     @classmethod
     def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
-        size = max(1, min(8, 2**11 // prod(cls.grid_of(schema)[1]), resources.samples // 4))
+        size = max(1, min(8, 2**11 // cls._node_count(schema), resources.samples // 4))
         return {"batch_size": size, "learning_rate": 6e-3}
 
     @classmethod
@@ -61,12 +60,16 @@ class TransformerOperator(GridOperator):
         sizes = {"width": [32, 48, 64, 96], "depth": [2, 3, 4, 6], "tokens": [32, 64, 128]}
         return {**sizes, "frequencies": [0, 2, 4, 8]}
 
+    @classmethod
+    def _node_count(cls, schema: Schema) -> int:
+        return prod(schema.inputs[POINTS].shape if schema.on_points else cls.grid_of(schema)[1])
+
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
-        if not self.schema.scattered:
+        if not self.schema.on_points:
             return super().forward(inputs, shapes)
         weights, x = inputs[WEIGHTS], inputs[POINTS] / _SPAN
         channels = [
-            inputs[name] if field.axes else inputs[name].unsqueeze(1).expand(-1, x.shape[1], -1)
+            inputs[name] if field.shape else inputs[name].unsqueeze(1).expand(-1, x.shape[1], -1)
             for name, field in self.schema.inputs.items()
             if name != WEIGHTS
         ]
@@ -74,7 +77,7 @@ class TransformerOperator(GridOperator):
         fields = self.schema.outputs
         parts = result.split([field.components for field in fields.values()], 2)
         return {
-            name: part if field.axes else (part * weights).sum(1) / weights.sum(1)
+            name: part if field.shape else (part * weights).sum(1) / weights.sum(1)
             for (name, field), part in zip(fields.items(), parts, strict=True)
         }
 
@@ -96,6 +99,6 @@ def _nodes(axes: Sequence[Axis], grid: Sequence[int], like: Tensor) -> tuple[Ten
     """Their positions (1, nodes, axes) and their weights (1, nodes)."""
     pairs = list(zip(axes, grid, strict=True))
     lines = torch.meshgrid(*(node_positions(*pair, like) for pair in pairs), indexing="ij")
-    weights = grid_weights(axes, grid).ravel()
+    weights = Lattice(tuple(axes), tuple(grid)).quadrature().ravel()
     x = torch.stack(lines, -1).view(1, -1, len(axes))
     return x, x.new_tensor(weights[None])

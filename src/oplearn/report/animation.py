@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from oplearn.report.drawing import panels
-from oplearn.report.fields import draw_on_grid
+from oplearn.report.fields import draw
 from oplearn.report.findings import Findings
 from oplearn.report.panels import compared, components
 
@@ -17,7 +17,7 @@ _MILLISECONDS = 200
 
 
 def rollout_animation(findings: Findings) -> bytes:
-    """Of the median sample. Empty if no state has a grid."""
+    """Of the median sample. Empty if no state lies in space."""
     example, outputs = findings.examples["median"], findings.schema.outputs
     rows = components({name: field.frame for name, field in outputs.items()})[:MOST_ROWS]
     if not rows:
@@ -26,9 +26,9 @@ def rollout_animation(findings: Findings) -> bytes:
     films = []
     for axes, (name, c) in zip(grid, rows, strict=True):
         sides = (side[name][0, ..., c] for side in (example.truth, example.prediction))
-        field, drawn = outputs[name].frame, compared(findings, (name, c), *sides)
+        drawn = compared(findings, (name, c), *sides)
         for one, (text, values, scale, style) in zip(axes, drawn, strict=True):
-            films.append((draw_on_grid(one, text, field, values[..., 0], scale, style), values))
+            films.append((draw(one, text, example, name, values[..., 0], scale, style), values))
 
     steps, caption = values.shape[-1], figure.suptitle(" ", size=11)
     figure.set_dpi(90)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.data.batch import Batch
 from oplearn.data.cells import Cells
-from oplearn.data.dataset import Packed
 from oplearn.data.schema import Schema
 
 Array = NDArray[np.float64]
@@ -19,9 +19,9 @@ class Example:
     """One sample: where it is stored, its fields, the prediction, and each output's error."""
 
     place: str
-    given: Packed
-    truth: Packed
-    prediction: Packed
+    given: Batch
+    truth: Batch
+    prediction: Batch
     errors: Mapping[str, float]
     cells: Cells
 

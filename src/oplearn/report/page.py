@@ -7,6 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from oplearn.base.files import to_toml
+from oplearn.data.field import WEIGHTS
+from oplearn.data.metrics import PHYSICAL
 from oplearn.report.animation import rollout_animation
 from oplearn.report.drawing import MAX_ROWS, png
 from oplearn.report.findings import Findings
@@ -18,7 +20,7 @@ from oplearn.report.plots import (
     spread_figure,
     steps_figure,
 )
-from oplearn.report.verdict import error_table, step_table, verdict
+from oplearn.report.verdict import error_table, physical_table, step_table, verdict
 
 
 def render(findings: Findings) -> str:
@@ -30,7 +32,7 @@ def render(findings: Findings) -> str:
         figures["spectrum"] = spectrum_figure(findings)
     if findings.scalars:
         figures["scalars"] = scalars_figure(findings)
-    if any(field.axes for field in findings.schema.outputs.values()):
+    if any(field.shape for field in findings.schema.outputs.values()):
         figures |= {rank: prediction_figure(findings, rank) for rank in findings.examples}
     images = {name: _embedded(png(figure), "png") for name, figure in figures.items()}
     if "rollout" in record:
@@ -45,6 +47,10 @@ def render(findings: Findings) -> str:
         record=record,
         verdict=verdict(record),
         table=error_table(record),
+        physical=physical_table(
+            {key: record[key][record["scored_on"]] for key in PHYSICAL}, record["units"]
+        ),
+        inputs=[name for name, field in findings.schema.given.items() if field.kind != WEIGHTS],
         figures=images,
         steps=step_table(**record["rollout"]) if "rollout" in record else None,
         max_rows=MAX_ROWS,

@@ -1,7 +1,6 @@
 """One sample as a picture: input, truth, prediction and error."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -9,10 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from oplearn.data.field import Field
-from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.report import fields
 from oplearn.report.drawing import MAX_ROWS, heading, panels
-from oplearn.report.fields import Style, draw_on_grid, draw_on_points, scale_of
+from oplearn.report.fields import Style, draw, scale_of
 from oplearn.report.findings import Array, Example, Findings
 from oplearn.report.plots import scalars_figure
 
@@ -22,26 +20,27 @@ Component = tuple[str, int]
 def prediction_figure(findings: Findings, rank: str) -> Figure:
     """A row for each output component. A rollout shows its last given frame and its last step."""
     example, schema = findings.examples[rank], findings.schema
-    shown = {k: f for k, f in schema.given.items() if not (f.scattered and k in (POINTS, WEIGHTS))}
+    shown = {name: field for name, field in schema.given.items() if not field.is_geometry}
     inputs, outputs = components(shown), components(schema.outputs)
     if not outputs:
         return scalars_figure(findings)
     rows = list(zip_longest(sorted(inputs, key=lambda c: c[0] not in schema.outputs), outputs))
     figure, grid = panels(len(rows[:MAX_ROWS]), 3 + bool(inputs))
 
-    def draw(axes: Any, text: str, field: Field, values: Array, scale: Any, style: Style) -> None:
-        if field.scattered:
-            points = example.given[POINTS][0]
-            draw_on_points(axes, text, points, example.cells, values, scale, style)
-        else:
-            draw_on_grid(axes, text, pictured(field, values), values, scale, style)
-
     for axes, (given, wanted) in zip(grid, rows, strict=False):
         if given:
             field = shown[given[0]]
             values = _last(field, example.given[given[0]][0, ..., given[1]])
             scale = scale_of(values, given[0] in findings.logarithmic)
-            draw(axes[0], f"input {label(given, field)}", field, values, scale, fields.INPUT)
+            draw(
+                axes[0],
+                f"input {label(given, field)}",
+                example,
+                given[0],
+                values,
+                scale,
+                fields.INPUT,
+            )
         if wanted:
             field = schema.outputs[wanted[0]]
             sides = (
@@ -49,7 +48,7 @@ def prediction_figure(findings: Findings, rank: str) -> Figure:
                 for s in (example.truth, example.prediction)
             )
             for one, panel in zip(axes[-3:], compared(findings, wanted, *sides), strict=True):
-                draw(one, panel[0], field, *panel[1:])
+                draw(one, panel[0], example, wanted[0], *panel[1:])
         for unused in axes:
             unused.set_visible(unused.has_data())
     heading(figure, _caption(findings, example, rank))
@@ -70,12 +69,9 @@ def compared(
 
 
 def components(described: Mapping[str, Field]) -> list[Component]:
-    return [(k, c) for k, field in described.items() if field.axes for c in range(field.components)]
-
-
-def pictured(field: Field, values: Array) -> Field:
-    """What a panel shows: one frame of a field, or all frames of a scalar."""
-    return field.frame if field.frame.axes else replace(field, shape=values.shape)
+    return [
+        (k, c) for k, field in described.items() if field.shape for c in range(field.components)
+    ]
 
 
 def label(component: Component, field: Field) -> str:
@@ -84,21 +80,22 @@ def label(component: Component, field: Field) -> str:
 
 
 def _last(field: Field, values: Array) -> Array:
-    return values[..., -1] if field.frames and field.frame.axes else values
+    return values[..., -1] if field.frames and field.space.shape else values
 
 
 def _caption(findings: Findings, example: Example, rank: str) -> str:
     def numbers(values: Array) -> str:
         return " ".join(f"{value:.4g}" for value in values.ravel())
 
-    schema, known = findings.schema, example.given | example.truth
+    schema, known = findings.schema, {**example.given, **example.truth}
     errors = ", ".join(f"{name} {error:.3g}" for name, error in example.errors.items())
-    after = f", after {schema.frames - schema.history} steps" if schema.history else ""
-    over = " over all steps" if schema.history else ""
+    steps = next(iter(example.truth.values())).shape[-2] if schema.history else 0
+    after = f", after {steps} steps" if steps else ", at its last time" if schema.frames else ""
+    over = " over all steps" if steps else " over all times" if schema.frames else ""
     part = findings.record["scored_on"]
     parts = [f"The {rank} {part} sample{after}. Relative L2 error{over}: {errors}"]
     for name, field in schema.fields.items():
-        if not field.axes:
+        if not field.shape:
             parts.append(f"{name} = {numbers(known[name])} {field.unit}".strip())
             if name in example.errors:
                 parts[-1] += f" (predicted {numbers(example.prediction[name])})"

@@ -1,12 +1,13 @@
 """What a run's errors mean, in words."""
 
 from collections.abc import Mapping
-from math import inf, isfinite
+from math import floor, inf, isfinite, log10
 from typing import Any
 
 Record = Mapping[str, Any]
 
 BASELINES = {"mean": "the mean field", "linear": "linear regression", "persistence": "persistence"}
+_IN_UNITS = ("rmse", "max_error", "peak_error")
 CLEARLY = 1.1  # a smaller ratio of two errors is a tie
 OVERFITTING = 1.5  # held-out error over training error
 FEW = 10  # held-out samples
@@ -25,11 +26,30 @@ def error_table(record: Record) -> tuple[list[str], list[list[str]]]:
     """The heads and the rows of the table of errors, with a row for each output."""
     scores, part = record["relative_l2"], record["scored_on"]
     columns = {part: scores[part], "mean field": record["baselines"]["mean"]}
-    columns |= {"linear regression": record["baselines"]["linear"]}
-    columns |= {k: v for k, v in record["baselines"].items() if k == "persistence"} | scores
+    columns |= {BASELINES[k]: v for k, v in record["baselines"].items() if k != "mean"} | scores
     cell = _of_rollout if "rollout" in record else number
     rows = [[name, *(cell(errors[name]) for errors in columns.values())] for name in scores[part]]
     return ["field", *columns], rows
+
+
+def physical_table(errors: Record, units: Mapping[str, str]) -> tuple[list[str], list[list[str]]]:
+    """The heads and the rows of the errors in each output's own unit, and of r2."""
+    rows = [
+        [
+            name,
+            *(f"{number(errors[key][name])} {units.get(name, '')}".strip() for key in _IN_UNITS),
+            _r2(errors["r2"][name]),
+        ]
+        for name in errors["rmse"]
+    ]
+    return ["field", "rmse", "max error", "peak error", "r2"], rows
+
+
+def _r2(value: float | None) -> str:
+    """With the digits that tell it from 1."""
+    if value is None or not isfinite(value):
+        return "undefined"
+    return f"{value:.{min(8, max(3, 1 - floor(log10(max(1 - value, 1e-9)))))}f}"
 
 
 def step_table(by_step: Record, persistence_by_step: Record) -> tuple[list[str], list[list[str]]]:
@@ -59,6 +79,8 @@ def _judge(record: Record, name: str) -> list[str]:
     error, trained = (record["relative_l2"][key][name] for key in (part, "training"))
     mean = record["baselines"]["mean"][name]
     count, zeros = record["samples"][part], record["zero_targets"][name]
+    if reason := record.get("unusable", {}).get(name):
+        return [f"Do not use this model: {reason}."]
     if zeros == count:
         return [f"It is zero in every {part} sample, so it has no relative error."]
     if part == "training":
@@ -77,14 +99,16 @@ def _judge(record: Record, name: str) -> list[str]:
     if count < FEW:
         sentences.append(f"The figures are rough: the number of {part} samples is only {count}.")
     if zeros:
-        sentences.append(f"Samples left out because it is zero everywhere: {zeros}.")
+        sentences.append(f"Samples without a relative error, since it is zero everywhere: {zeros}.")
     return sentences
 
 
 def _against_baselines(error: float, baselines: dict[str, float]) -> str:
     for label, trivial in baselines.items():
         if label != BASELINES["linear"] and error * CLEARLY > trivial:
-            return f"The model does not beat {label}: it has learned nothing useful. Do not use it."
+            return (
+                f"The model does not beat {label}: it has learned nothing useful for these samples."
+            )
     best, label = min((value, label) for label, value in baselines.items())
     if error * CLEARLY < best:
         factor = f"{best / error:,.1f}".removesuffix(".0") if error else "infinitely many"

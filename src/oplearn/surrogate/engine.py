@@ -1,7 +1,10 @@
 """The inside of a surrogate. It works on packed fields that `match` has passed."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -10,15 +13,17 @@ import torch
 from torch import Tensor
 
 from oplearn.base.checks import check_counts
-from oplearn.base.errors import OplearnError, warn
-from oplearn.data.dataset import Dataset, Packed, blocks
+from oplearn.base.errors import OplearnError
+from oplearn.data.axis import Numbers
+from oplearn.data.dataset import Dataset
 from oplearn.data.describe import Shapes
-from oplearn.data.metrics import Evaluation, node_weights, score
-from oplearn.data.schema import Schema, shapes_of
+from oplearn.data.field import WEIGHTS
+from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
+from oplearn.data.schema import Schema
+from oplearn.data.transfer import Packed
 from oplearn.nn.precision import matmul_precision
 from oplearn.operators.operator import Operator, Places
 from oplearn.operators.scaling import Scaling, encode
-from oplearn.surrogate.inputs import check_inputs, describe_strange, strange_samples
 from oplearn.trust.band import Band
 from oplearn.trust.summary import Summary
 
@@ -36,6 +41,7 @@ class Engine:
     device: torch.device = CPU
     summary: Summary = field(default_factory=Summary)
     band: Band | None = None
+    _doubles: dict[Any, Operator] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.operator.to(self.device).eval()
@@ -49,10 +55,14 @@ class Engine:
         return sum(parameter.numel() for parameter in self.operator.parameters())
 
     @property
-    def band_steps(self) -> int:
-        """The length of the rollouts that calibrated the band; 1 without time."""
-        assert self.band is not None
-        return next(iter(self.band.widths.values())).usual.shape[-2] if self.schema.history else 1
+    def unusable(self) -> dict[str, str]:
+        """The outputs for which the model does not beat the mean field, each with the reason."""
+        return self.record.get("unusable", {})
+
+    @property
+    def had_weights(self) -> bool:
+        """Whether the points of training had cells or weights, and did not all count alike."""
+        return not np.isclose(self.scalings[WEIGHTS].scale[0], 1, rtol=1e-9)
 
     def forward(
         self,
@@ -61,32 +71,51 @@ class Engine:
         places: Places | None = None,
         *,
         quick: bool = False,
+        precise: bool = False,
     ) -> dict[str, Tensor]:
-        """Packed float64 inputs to packed float64 outputs, differentiably. `quick` is one pass."""
-        scaled = {k: self.scalings[k].encode(values).to(self.device) for k, values in given.items()}
+        """Packed float64 inputs to packed float64 outputs, differentiably.
+
+        Args:
+            quick: Make one pass, and take no mean over symmetries.
+            precise: Compute in float64, so that finite differences see the slope.
+        """
+        operator = self._in_float64() if precise else self.operator
+        dtype = next(operator.parameters()).dtype
+        if self.schema.on_points and not self.had_weights:
+            given = {**given, WEIGHTS: given[WEIGHTS].sign()}
+        scaled = {k: self.scalings[k].encode(v, dtype).to(self.device) for k, v in given.items()}
         with matmul_precision(self.device):
             if places:
-                outputs = self.operator.predict_at(scaled, shapes, places)
+                outputs = operator.predict_at(scaled, shapes, places)
             else:
-                outputs = (self.operator if quick else self.operator.predict)(scaled, shapes)
+                outputs = (operator if quick else operator.predict)(scaled, shapes)
         return {name: self.scalings[name].decode(values.cpu()) for name, values in outputs.items()}
 
+    def scaled_pass(self, given: Mapping[str, Tensor], shapes: Shapes) -> dict[str, Tensor]:
+        """One differentiable pass between scaled float32 fields on the CPU."""
+        like = next(self.operator.parameters())
+        with matmul_precision(self.device):
+            outputs = self.operator(
+                {name: values.to(like) for name, values in given.items()}, shapes
+            )
+        return {name: values.float().cpu() for name, values in outputs.items()}
+
     @torch.no_grad()
-    def run(
-        self, given: Packed, shapes: Shapes, places: Places | None = None, *, quick: bool = False
-    ) -> Packed:
+    def run(self, given: Mapping[str, Numbers], shapes: Shapes, **options: Any) -> Packed:
         """`forward` on arrays."""
         tensors = {name: torch.from_numpy(values.copy()) for name, values in given.items()}
-        outputs = self.forward(tensors, shapes, places, quick=quick)
+        try:
+            outputs = self.forward(tensors, shapes, **options)
+        except OplearnError:
+            if not options.get("precise"):
+                raise
+            # A user's own module may insist on float32.
+            outputs = self.forward(tensors, shapes, options.get("places"))
         return {name: values.numpy() for name, values in outputs.items()}
 
-    def comparisons(
-        self, data: Dataset, batch_size: int | None = None
-    ) -> Iterator[tuple[Packed, Packed, Packed]]:
+    def comparisons(self, data: Dataset, batch_size: int | None = None) -> Iterator[Comparison]:
         """What is given, the truth and the prediction, a batch at a time."""
-        for block in blocks(data, self.batch_size(data, batch_size)):
-            given, truth = self.schema.split(block)
-            yield given, truth, self.run(given, shapes_of(truth))
+        return comparisons(self.run, data, self.schema, self.batch_size(data, batch_size))
 
     def score(
         self,
@@ -96,47 +125,49 @@ class Engine:
         quick: bool = False,
         schema: Schema | None = None,
     ) -> Evaluation:
-        def predict(given: Packed, shapes: Shapes) -> Packed:
-            return self.run(given, shapes, quick=quick)
-
+        predict = partial(self.run, quick=quick)
         return score(predict, data, schema or self.schema, self.batch_size(data, batch_size))
 
-    def scaled(self, block: Packed) -> Packed:
+    def scaled(self, block: Mapping[str, Numbers]) -> Packed:
         return {k: values.double().numpy() for k, values in encode(block, self.scalings).items()}
 
-    def half_widths(self, given: Packed, predicted: Packed) -> Packed:
+    def half_widths(self, given: Mapping[str, Numbers], predicted: Mapping[str, Numbers]) -> Packed:
         assert self.band is not None
         return self.band.half_widths(self.schema, self.scaled(given), self.scaled(predicted))
 
     def coverage(self, data: Dataset, batch_size: int | None = None) -> dict[str, float]:
-        """How much of `data` the band holds, in the sense of its promise. Empty without a band."""
-        if self.band is None:
+        """How much of `data` the band holds, in the sense of its promise. Empty if it made none."""
+        new = self.schema.outputs_for(
+            data.fields, Schema.of(data).frame_count - self.schema.history
+        )
+        outputs = new if self.schema.history else data.fields
+        if self.band is None or self.band.uncalibrated(outputs):
             return {}
         held = dict.fromkeys(self.schema.outputs, 0.0)
         for given, truth, predicted in self.comparisons(data, batch_size):
             for name, half in self.half_widths(given, predicted).items():
                 outside = ~(np.abs(predicted[name] - truth[name]) <= half)
-                weights = node_weights(self.schema.outputs[name], given, outside.shape)
-                missed = (weights * outside).reshape(len(half), -1).sum(1)
+                missed = (truth.shares(name) * outside).reshape(len(half), -1).sum(1)
                 held[name] += float((1 - missed if self.band.pointwise else missed == 0).sum())
         return {name: total / len(data) for name, total in held.items()}
-
-    def check(self, data: Dataset, *, strict: bool = False, strange: bool = True) -> None:
-        """Refuse inputs that cannot be scaled. Warn of doubtful ones, or with `strict` refuse."""
-        doubts = check_inputs(data, self.schema, self.scalings)
-        if strange:
-            found = strange_samples(data, self.schema, self.scalings, self.summary)
-            doubts += describe_strange(data, found)
-        if strict and doubts:
-            raise OplearnError(" ".join(doubts))
-        for doubt in doubts:
-            warn(doubt)
 
     def batch_size(self, data: Dataset, asked: int | None = None) -> int:
         if asked is not None:
             check_counts(batch_size=asked)
             return asked
         fields = [*data.fields.values(), *self.schema.fields.values()]
-        nodes, values = max(prod(f.frame.shape) for f in fields), max(f.size for f in fields)
+        nodes, values = max(prod(f.space.shape) for f in fields), max(f.size for f in fields)
         most = _NODES_AT_ONCE.get(self.device.type, 2**15) // nodes
         return max(1, min(most, _VALUES_AT_ONCE // values))
+
+    def _in_float64(self) -> Operator:
+        """A copy of the operator, which is made again whenever its weights have changed."""
+        tensors = list(chain(self.operator.parameters(), self.operator.buffers()))
+        if all(one.dtype == torch.float64 for one in tensors) or self.device.type == "mps":
+            return self.operator
+        key = tuple((one.data_ptr(), 0 if one.is_inference() else one._version) for one in tensors)
+        if key not in self._doubles:
+            self._doubles.clear()
+            with torch.inference_mode(False):
+                self._doubles[key] = copy.deepcopy(self.operator).double()
+        return self._doubles[key]

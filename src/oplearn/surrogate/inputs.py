@@ -5,72 +5,135 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError, listing
-from oplearn.data.dataset import Dataset, blocks, locate
-from oplearn.data.points import WEIGHTS
-from oplearn.data.schema import Schema
-from oplearn.operators.scaling import Scaling, encode
-from oplearn.trust.summary import Summary
+from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.data.batch import Batch
+from oplearn.data.compare import same_cells
+from oplearn.data.dataset import Dataset, blocks, cells_of, from_fields, locate, provenance_of
+from oplearn.data.field import POSITIONS, WEIGHTS
+from oplearn.data.geometry import Flags
+from oplearn.data.masks import FillValues, Gaps
+from oplearn.data.screening import failure, refuse_fill_value
+from oplearn.surrogate.engine import Engine
+from oplearn.trust.summary import measurable
+
+Unusual = Mapping[tuple[str, str], list[int]]  # the rows, by field and reason
 
 _NAMED = 5  # samples in a message
 
 
-def check_inputs(data: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> list[str]:
-    """Refuse inputs that cannot be scaled. Returns doubts of those that the model ignores."""
+def check_use(engine: Engine, data: Dataset, *, strict: bool = False) -> Flags:
+    """Check a model and its inputs before a prediction. Returns which are out of distribution.
+
+    Those, and a model that does not beat the mean field, are warned of, or with `strict` refused.
+    """
+    unusual = check_inputs(engine, data, novelty=True)
+    warnings = [*unusable_warnings(engine), *describe_unusual(data, unusual)]
+    if strict and warnings:
+        raise OplearnError(" ".join(warnings))
+    for message in warnings:
+        warn(message)
+    return np.isin(np.arange(len(data)), [row for rows in unusual.values() for row in rows])
+
+
+def unusable_warnings(engine: Engine) -> list[str]:
+    """One message, or none."""
+    reasons = [f"For {name!r} {reason}." for name, reason in engine.unusable.items()]
+    return [f"This model should not be used. {' '.join(reasons)}"] if reasons else []
+
+
+def check_inputs(engine: Engine, data: Dataset, *, novelty: bool = False) -> Unusual:
+    """Refuse inputs that the model cannot take. With `novelty`, find the unusual ones too."""
     if not len(data):
         raise OplearnError("The data set has no samples.")
-    done, changed, weighted = 0, {}, False
-    for block in blocks(data):
-        for name in schema.given:
-            scaling, rows = scalings[name], block[name].reshape(len(block[name]), -1)
-            if (broken := ~np.isfinite(rows).all(1)).any():
-                place = locate(data, name, done + int(broken.argmax()))
-                raise OplearnError(f"Field {name!r} holds NaN or infinity in {place}.")
-            if scaling.kind == "log" and (broken := (rows <= 0).any(1)).any():
-                raise OplearnError(
-                    f"Field {name!r} was positive in training and is log-scaled, but it is not "
-                    f"positive in {locate(data, name, done + int(broken.argmax()))}. To allow "
-                    f'that, train with the setting scaling.{name} = "affine".'
-                )
-            if scaling.departs(block[name]):
-                changed[name] = True
-        weighted |= schema.scattered and not np.isin(block[WEIGHTS], (0, 1)).all()
-        done += len(rows)
-    doubts = [
-        f"The model cannot react to {listing(changed)}, which never varied in training and has "
-        "another value here."
-    ] * bool(changed)
-    if schema.scattered and weighted == np.isclose(scalings[WEIGHTS].scale[0], 1, rtol=1e-9):
-        sides = ["weights or cells", "none"][:: -1 if weighted else 1]
-        doubts.append(
-            "The points had {} in training, and have {} here, so they count differently.".format(
-                *sides
-            )
-        )
-    return doubts
+    schema, stored = engine.schema, data.inputs | data.outputs
+    data = from_fields(
+        {name: stored[name] for name in schema.given}, data.fields, data.inputs, data
+    )
+    gaps, fills = Gaps(data.fields, len(data)), FillValues()
+    unusual = defaultdict[tuple[str, str], list[int]](list)
+    for batch in blocks(data):
+        gaps.add(batch)
+        for name, values in batch.items():
+            fills.add(name, values)
+        if schema.missing is None and provenance_of(data).missing is None:
+            refuse_fill_value(fills)
+        _check_values(engine, data, batch)
+        if POSITIONS in batch.mesh:
+            _check_mesh(engine, data, batch)
+        if novelty:
+            scaled = measurable(batch, schema, engine.scalings)
+            for name, reason, rows in engine.summary.strange(scaled, schema):
+                unusual[name, reason] += [batch.rows[row] for row in rows]
+    failed = gaps.failed(schema, schema.geometry.masks)
+    if any(flags.any() for flags in failed.values()):
+        raise failure(data, gaps, failed)
+    return dict(unusual)
 
 
-def strange_samples(
-    data: Dataset, schema: Schema, scalings: Mapping[str, Scaling], summary: Summary
-) -> dict[tuple[str, str], list[int]]:
-    """The rows of the samples that are unlike those of training, by field and reason."""
-    found, done = defaultdict[tuple[str, str], list[int]](list), 0
-    for block in blocks(data):
-        scaled = encode({name: block[name] for name in schema.given}, scalings)
-        for name, reason, rows in summary.strange(scaled, schema):
-            found[name, reason] += [done + row for row in rows]
-        done += len(next(iter(block.values())))
-    return dict(found)
-
-
-def describe_strange(data: Dataset, strange: Mapping[tuple[str, str], list[int]]) -> list[str]:
+def describe_unusual(data: Dataset, unusual: Unusual) -> list[str]:
     """One message, or none."""
     sentences = [
         f"Field {name!r} {reason} in {listing((locate(data, name, r) for r in rows), _NAMED)}."
-        for (name, reason), rows in strange.items()
+        for (name, reason), rows in unusual.items()
     ]
-    count = len({row for rows in strange.values() for row in rows})
-    return [
-        f"Samples unlike those of training: {count} of {len(data)}. {' '.join(sentences)} Their "
-        "predictions may be far off. Check the units."
-    ] * bool(count)
+    count = len({row for rows in unusual.values() for row in rows})
+    message = (
+        f"Samples unlike those of training (out of distribution): {count} of {len(data)}. "
+        f"{' '.join(sentences)} Their predictions may be far off. Check the units."
+    )
+    return [message] if count else []
+
+
+def _check_values(engine: Engine, data: Dataset, batch: Batch) -> None:
+    for name, values in batch.items():
+        scaling = engine.scalings[name]
+        if scaling.kind == "log" and (rows := (values <= 0).reshape(len(values), -1).any(1)).any():
+            raise OplearnError(
+                f"Field {name!r} was positive in training and is log-scaled, but it is not "
+                f"positive in {locate(data, name, batch.rows[rows.argmax()])}. To allow that, "
+                f'train with the setting scaling.{name} = "affine".'
+            )
+        if scaling.departs(values):
+            row = next(
+                row for row, own in zip(batch.rows, values, strict=True) if scaling.departs(own)
+            )
+            usual = np.exp(scaling.shift) if scaling.kind == "log" else scaling.shift
+            raise OplearnError(
+                f"The model cannot react to {name}, which never varied in training and has another "
+                f"value in {locate(data, name, row)}. Train on runs in which it varies. To predict "
+                f"regardless, restate its value of training: {listing(f'{v:.7g}' for v in usual)} "
+                "(--constants)."
+            )
+
+
+def _check_mesh(engine: Engine, data: Dataset, batch: Batch) -> None:
+    """Refuse another mesh, where the model has learned by the numbers of the nodes."""
+    schema, geometry = engine.schema, engine.schema.geometry
+    masked = any(mask.fixed is not None for mask in geometry.masks.values())
+    if schema.on_points and engine.operator.takes_points and not masked:
+        if engine.had_weights and np.isin(batch[WEIGHTS], (0, 1)).all():
+            raise OplearnError(
+                "The points had cells or weights in training, and have none here, so they would "
+                "count differently. Give their cells, or the area that each stands for as weights."
+            )
+        return
+    for index, row in enumerate(batch.rows):
+        points, cells = batch.own(POSITIONS, index), cells_of(data, row)
+        same = points.shape[:-1] == schema.inputs[POSITIONS].shape
+        fits = same or not schema.on_points
+        if cells and geometry.cells:
+            fits &= same_cells(cells, geometry.cells)
+        if fits and geometry.mesh:
+            known = geometry.mesh[POSITIONS][0]
+            ours, theirs = (one.reshape(-1, one.shape[-1]) for one in (points, known))
+            size = np.ptp(theirs, axis=0).max()
+            if not same:  # a finer curvilinear grid has to span the same region
+                ours, theirs = (np.array([one.min(0), one.max(0)]) for one in (ours, theirs))
+            fits = np.allclose(ours, theirs, rtol=2e-7, atol=(1e-5 if same else 0.05) * size)
+        if not fits:
+            what = "mesh" if geometry.mesh else "numbering of the nodes and cells"
+            raise OplearnError(
+                f"The model knows only the {what} of its training runs, and "
+                f"{locate(data, POSITIONS, row)} has another. For meshes that differ, train a "
+                "'transformer' on several."
+            )

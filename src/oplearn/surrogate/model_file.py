@@ -1,8 +1,10 @@
-"""The model file. `docs/models.md` describes its format."""
+"""The model file. `docs/models.md` describes its format.
+
+Its keys are written out here and in `data/stored.py`, and stay for ever.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from functools import reduce
 from typing import Any
 
@@ -12,40 +14,74 @@ from torch import Tensor, nn
 from oplearn.base.errors import OplearnError
 from oplearn.base.files import PathLike
 from oplearn.data.schema import Schema
+from oplearn.data.stored import geometry_arrays, schema_from_json, schema_to_json
 from oplearn.nn.store import TensorFormat
+from oplearn.operators.adapter import adapted, plain_schema
 from oplearn.operators.networks import NETWORKS, outline
 from oplearn.operators.operator import Operator
 from oplearn.operators.own import OwnOperator
 from oplearn.operators.scaling import Scaling
 from oplearn.operators.stepper import StateScale, Stepper, step_schema
 from oplearn.surrogate.engine import Engine
-from oplearn.trust.band import Band
+from oplearn.trust.band import Band, Width
+from oplearn.trust.prior import Prior
 from oplearn.trust.summary import Summary
 
-MODEL = TensorFormat("model", 1)
+MODEL = TensorFormat("model", 2)
 FILE_NAME = "model.safetensors"  # in a run's folder
 
 _EXTRA = "oplearn:"  # starts the names of the tensors that are not the network's
 
 
 def write_model(path: PathLike, engine: Engine) -> None:
-    operator, band = engine.operator, engine.band
+    operator, band, summary = engine.operator, engine.band, engine.summary
     weights = operator.network.state_dict()
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise OplearnError(f"Refusing to write {path}: some weights are NaN or infinite.")
     header = {
-        "schema": engine.schema.to_json(),
-        "scaling": {name: asdict(scaling) for name, scaling in engine.scalings.items()},
-        "network": {key: getattr(operator, key) for key in ("name", "revision", "arguments")},
+        "schema": schema_to_json(engine.schema),
+        "scaling": {
+            name: {"kind": one.kind, "shift": one.shift, "scale": one.scale}
+            for name, one in engine.scalings.items()
+        },
+        "network": {
+            "name": operator.name,
+            "revision": operator.revision,
+            "arguments": operator.arguments,
+        },
         "record": engine.record,
     }
-    extras = {"summary": engine.summary.to_tensors()}
+    priors = {
+        name: {
+            "mean": p.mean,
+            "directions": p.directions,
+            "deviations": p.deviations,
+            "ends": p.ends,
+        }
+        for name, p in summary.priors.items()
+    }
+    extras: dict[str, Any] = {"geometry": geometry_arrays(engine.schema.geometry)}
+    extras["summary"] = {"limits": summary.limits, "priors": priors, "errors": summary.errors}
+    extras["summary"] |= {"keys": summary.keys, "seen": summary.seen}
     if isinstance(operator, Stepper):
-        scales = {name: asdict(scale) for name, scale in operator.scales.items()}
+        scales = {k: {"increment": s.increment, "peak": s.peak} for k, s in operator.scales.items()}
         header["stepper"] = {"conserve": operator.conserve, "scales": scales}
     if band:
-        header["band"], extras["band"] = band.to_json(), band.to_tensors()
+        header["band"] = band_to_json(band)
+        extras["band"] = {
+            name: {"size": w.size, "usual": w.usual, "ends": w.ends, "slopes": w.slopes}
+            for name, w in band.widths.items()
+        }
     MODEL.write(path, header, weights | dict(_flattened(extras)))
+
+
+def band_to_json(band: Band) -> dict[str, Any]:
+    return {
+        "coverage": band.coverage,
+        "pointwise": band.pointwise,
+        "samples": band.samples,
+        "steps": band.steps,
+    }
 
 
 def read_model(path: PathLike, network: nn.Module | None, device: torch.device) -> Engine:
@@ -53,16 +89,19 @@ def read_model(path: PathLike, network: nn.Module | None, device: torch.device) 
     weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(_EXTRA)}
     try:
         extras = _nested({name: t for name, t in tensors.items() if name not in weights})
-        schema = Schema.from_json(header["schema"])
-        scalings = {name: Scaling(**header["scaling"][name]) for name in schema.fields}
-        operator = _operator(schema, network, **header["network"])
+        schema = schema_from_json(header["schema"], _arrays(extras.get("geometry", {})))
+        entries = {name: header["scaling"][name] for name in schema.fields}
+        scalings = {k: Scaling(e["kind"], e["shift"], e["scale"]) for k, e in entries.items()}
+        entry = header["network"]
+        operator = _operator(schema, network, entry["name"], entry["revision"], entry["arguments"])
         _check_weights(operator.network, weights)
         operator.network.load_state_dict(weights, assign=network is None)
         if schema.history:
-            scales = {name: StateScale(**s) for name, s in header["stepper"]["scales"].items()}
+            entries = header["stepper"]["scales"]
+            scales = {k: StateScale(e["increment"], e["peak"]) for k, e in entries.items()}
             operator = Stepper(schema, operator, scales, header["stepper"]["conserve"])
-        summary = Summary.from_tensors(extras.get("summary", {}))
-        band = Band.from_stored(header["band"], extras["band"]) if "band" in header else None
+        band = _band(header["band"], extras["band"], schema) if "band" in header else None
+        summary = _summary(extras.get("summary", {}))
         return Engine(operator, scalings, header["record"], device, summary, band)
     except OplearnError as error:
         raise OplearnError(f"Cannot load {path}. {error}") from error
@@ -70,12 +109,36 @@ def read_model(path: PathLike, network: nn.Module | None, device: torch.device) 
         raise OplearnError(f"Cannot load {path}: its header is malformed ({error!r}).") from error
 
 
+def _summary(tensors: dict[str, Any]) -> Summary:
+    priors = {
+        name: Prior(parts["mean"], parts["directions"], parts["deviations"], parts["ends"])
+        for name, parts in tensors.get("priors", {}).items()
+    }
+    keys, seen = (tensors.get(key, torch.zeros(0, dtype=torch.int64)) for key in ("keys", "seen"))
+    return Summary(tensors.get("limits", {}), priors, tensors.get("errors", {}), keys, seen)
+
+
+def _band(entry: dict[str, Any], tensors: dict[str, Any], schema: Schema) -> Band:
+    widths = {
+        name: Width(parts["size"], parts["usual"], parts["ends"], parts["slopes"])
+        for name, parts in _arrays(tensors).items()
+    }
+    frames = next(iter(widths.values())).usual.shape[-2] if schema.history else 1
+    steps: int = entry.get("steps") or frames
+    return Band(entry["coverage"], entry["pointwise"], entry["samples"], widths, steps)
+
+
+def _arrays(tensors: dict[str, Any]) -> dict[str, Any]:
+    return {key: {k: tensor.numpy() for k, tensor in part.items()} for key, part in tensors.items()}
+
+
 def _flattened(tree: Mapping[str, Any], *path: str) -> Iterator[tuple[str, Tensor]]:
     for key, entry in tree.items():
-        if isinstance(entry, Tensor):
-            yield _EXTRA + json.dumps([*path, key]), entry
-        else:
+        if isinstance(entry, Mapping):
             yield from _flattened(entry, *path, key)
+        else:
+            tensor = entry if isinstance(entry, Tensor) else torch.from_numpy(entry.copy())
+            yield _EXTRA + json.dumps([*path, key]), tensor
 
 
 def _nested(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -93,16 +156,17 @@ def _operator(
     if kind is None or revision > kind.revision:
         raise OplearnError(f"Its network, {name!r} of revision {revision}, needs a newer oplearn.")
     schema = step_schema(schema, kind.recurrent)
+    plain = plain_schema(schema, kind)
     if kind is not OwnOperator:
         if own is not None:
             raise OplearnError(f"It holds the built-in network {name!r}, so leave out network=.")
-        return outline(kind, schema, arguments, revision)
+        return adapted(schema, outline(kind, plain, arguments, revision))
     if not isinstance(own, nn.Module):
         raise OplearnError(
             "It was trained with your own module, and a file never names code to import. Build "
             "that module again, and call Surrogate.load(path, network=module)."
         )
-    return OwnOperator(schema, arguments, own, revision)
+    return adapted(schema, OwnOperator(plain, arguments, own, revision))
 
 
 def _check_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:

@@ -1,20 +1,24 @@
 """Predictions as users get them: checked, in their own axes, and without any padding."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
-from oplearn.base.errors import OplearnError, warn
-from oplearn.data.dataset import Dataset, Packed, blocks, locate
-from oplearn.data.field import Field
-from oplearn.data.points import POINTS
+from oplearn.base.errors import OplearnError
+from oplearn.data.batch import Batch
+from oplearn.data.dataset import Dataset, blocks, locate, times_of
+from oplearn.data.field import POSITIONS, Field
 from oplearn.data.ragged import Ragged
-from oplearn.operators.operator import Places
+from oplearn.data.times import Times
+from oplearn.data.transfer import Packed, answer, continued, inactive, leaves_grid
+from oplearn.operators.operator import Wrapper
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.probes import probes_for
 
-Outputs = dict[str, Any]  # arrays, or lists of them where the points came in a list
+Outputs = dict[str, Any]  # arrays, or lists of them where the samples differ in size
 
 LOWER, UPPER = "{}_lower", "{}_upper"
 
@@ -22,10 +26,24 @@ LOWER, UPPER = "{}_lower", "{}_upper"
 def output_fields(engine: Engine, data: Dataset, steps: int, *, bounds: bool) -> dict[str, Field]:
     """Those that `predictions` gives."""
     fields = engine.schema.outputs_for(data.fields, steps)
+    for name, runs in output_times(engine, data, steps).items():
+        fields[name] = fields[name].with_shape((*fields[name].space.shape, max(map(len, runs))))
     ends = {end.format(k): fields[k] for k in fields for end in (LOWER, UPPER) if bounds}
     for name in ends.keys() & engine.schema.fields.keys():
         raise OplearnError(f"The name {name!r} is both a field's and that of a band's end.")
     return fields | ends
+
+
+def output_times(engine: Engine, data: Dataset, steps: int) -> Times:
+    """The time of each predicted frame, where that is known: the data's own, else the model's."""
+    found, stated = {}, times_of(data)
+    for name, frames in ((k, f.frames) for k, f in engine.schema.outputs.items() if f.frames):
+        if frames.times:
+            found[name] = stated.get(name, [np.array(frames.times)] * len(data))
+        elif frames.stepped and frames.step:
+            given, runs = data.fields[name].frame_count, stated.get(name, [np.zeros(1)] * len(data))
+            found[name] = [continued(own, given + steps, frames.step)[given:] for own in runs]
+    return found
 
 
 def predictions(
@@ -33,24 +51,40 @@ def predictions(
     data: Dataset,
     *,
     steps: int = 1,
-    places: Places | None = None,
+    at: Any = None,
     batch_size: int | None = None,
     bounds: bool = False,
+    precise: bool = False,
 ) -> Iterator[Outputs]:
     """A batch at a time. With `bounds`, the ends of the band stand beside each output."""
-    fields, places, done = output_fields(engine, data, steps, bounds=bounds), places or {}, 0
-    shapes = {name: fields[name].shape for name in engine.schema.outputs}
-    if bounds:
-        _compare_with_calibration(engine, fields)
+    schema, fields = engine.schema, output_fields(engine, data, steps, bounds=bounds)
+    wanted = {name: fields[name] for name in schema.outputs}
+    if bounds and engine.band and (reason := engine.band.uncalibrated(wanted)):
+        raise OplearnError(f"The band promises nothing here: {reason}. Calibrate on such samples.")
+    probes = {} if at is None else probes_for(at, wanted, schema)
+    # On a plain grid the operator itself knows best what lies between its nodes.
+    plain = not (
+        isinstance(engine.operator, Wrapper)
+        or POSITIONS in schema.inputs
+        or leaves_grid(schema, data.fields)
+    )
+    places = {name: probe.places for name, probe in probes.items()} if plain else None
+    predict = partial(engine.run, places=places, precise=precise)
+    counts = {k: list(map(len, runs)) for k, runs in output_times(engine, data, steps).items()}
     for given in blocks(data, engine.batch_size(data, batch_size)):
-        batch = data[done : done + len(next(iter(given.values())))]
-        found, done = engine.run(given, shapes, places), done + len(batch)
-        _check_finite(found, fields, batch)
+        found = answer(predict, schema, given, _on_points_of(given, wanted))
+        _check_finite(engine, found, wanted, given, data, counts)
+        for name, probe in {}.items() if plain else probes.items():
+            found[name] = probe(torch.from_numpy(found[name].copy()), data, given).numpy()
         for name, half in engine.half_widths(given, found).items() if bounds else ():
             least = 0 if engine.scalings[name].kind == "log" else -np.inf
             found[LOWER.format(name)] = np.maximum(found[name] - half, least)
             found[UPPER.format(name)] = found[name] + half
-        yield {k: _unpacked(values, fields[k], batch, k in places) for k, values in found.items()}
+            counts |= {end.format(name): counts[name] for end in (LOWER, UPPER) if name in counts}
+        yield {
+            name: _unpacked(values, fields[name], given, counts.get(name, []), name in probes)
+            for name, values in found.items()
+        }
 
 
 def joined(batches: Iterable[Outputs], count: int) -> Outputs:
@@ -66,29 +100,54 @@ def joined(batches: Iterable[Outputs], count: int) -> Outputs:
     return results
 
 
-def _unpacked(values: Any, field: Field, batch: Dataset, placed: bool) -> Any:
-    if placed:
-        return values[..., 0] if field.components == 1 else values
-    if field.scattered and isinstance(points := batch.inputs[POINTS], Ragged):
-        pairs = zip(values, points, strict=True)
-        return Ragged(field.unpack(one[None, : len(own)])[0] for one, own in pairs)
-    return field.unpack(values)
+def _on_points_of(given: Batch, fields: Mapping[str, Field]) -> dict[str, Field]:
+    """A batch is padded only to its own largest mesh."""
+    return {
+        k: f.with_shape(given[POSITIONS].shape[1:2]) if f.on_points else f
+        for k, f in fields.items()
+    }
 
 
-def _check_finite(found: Packed, fields: Mapping[str, Field], batch: Dataset) -> None:
-    broken = [
-        (step, row, name)
-        for name, values in found.items()
-        for step, frame in enumerate(
-            np.moveaxis(values, -2, 0) if fields[name].frames else [values]
-        )
-        for row in np.flatnonzero(~np.isfinite(frame).reshape(len(frame), -1).all(1))[:1]
-    ]
+def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed: bool) -> Any:
+    def unpack(some: Any) -> Any:
+        if not probed:
+            return field.unpack(some)
+        if field.frames and field.layout.index("t") < field.layout.index(field.space.labels[0]):
+            some = some.swapaxes(1, 2)
+        return some[..., 0] if field.components == 1 else some
+
+    meshes = given.shapes.get(POSITIONS) if field.on_points and not probed else None
+    if not meshes and len(set(frames)) < 2:
+        return unpack(values)
+    samples = Ragged()
+    for index, (row, sample) in enumerate(zip(given.rows, values, strict=True)):
+        sample = sample[: meshes[index][0]] if meshes else sample
+        samples.append(unpack((sample[..., : frames[row], :] if frames else sample)[None])[0])
+    return samples
+
+
+def _check_finite(
+    engine: Engine,
+    found: Packed,
+    fields: Mapping[str, Field],
+    given: Batch,
+    data: Dataset,
+    counts: Mapping[str, list[int]],
+) -> None:
+    broken = []
+    for name, values in found.items():
+        flags, field = ~np.isfinite(values), fields[name]
+        if mask := engine.schema.geometry.masks.get(name):
+            flags &= ~inactive(mask, name, given, field)
+        flags = np.moveaxis(flags, -2, 1) if field.frames else flags[:, None]
+        for index, frame in np.argwhere(flags.reshape(*flags.shape[:2], -1).any(2)).tolist():
+            if name not in counts or frame < counts[name][given.rows[index]]:
+                broken.append((frame, given.rows[index], name))
     if not broken:
         return
     step, row, name = min(broken)
-    place = locate(batch, next(iter(batch.fields)), int(row))
-    if fields[name].frames:
+    place = locate(data, next(iter(data.fields)), row)
+    if engine.schema.history:
         raise OplearnError(
             f"The rollout of {name!r} for {place} blows up at step {step + 1}: it leaves the range "
             "of training by far. Ask for fewer steps, or train with more unroll or noise."
@@ -97,14 +156,3 @@ def _check_finite(found: Packed, fields: Mapping[str, Field], batch: Dataset) ->
         f"The prediction of {name!r} for {place} is not finite. Its inputs are probably far from "
         "those of training: check their units."
     )
-
-
-def _compare_with_calibration(engine: Engine, fields: Mapping[str, Field]) -> None:
-    assert engine.band is not None
-    for name, width in engine.band.widths.items():
-        calibrated = replace(fields[name], shape=width.usual.shape[:-1])
-        if not calibrated.scattered and calibrated.shape != fields[name].shape:
-            warn(
-                f"The band of {name!r} was calibrated on {calibrated.describe()}, and promises "
-                f"nothing on {fields[name].describe()}. Calibrate on samples of that grid."
-            )

@@ -5,22 +5,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from torch import nn
 
 from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.files import PathLike
-from oplearn.data.dataset import Dataset
+from oplearn.data.axis import Numbers
+from oplearn.data.dataset import SMALL, Dataset, in_memory
 from oplearn.data.metrics import Evaluation, blow_ups
 from oplearn.data.screening import screen
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.match import match_to_model, unit_points
+from oplearn.surrogate.inputs import check_inputs, check_use, unusable_warnings
+from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
 from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, joined, predictions
 from oplearn.surrogate.starts import start_of
 
 Inputs = Mapping[str, Any] | Dataset
+
+_FEW = 16  # values of a field that may be a list of parameters
 
 
 class Surrogate:
@@ -59,15 +64,28 @@ class Surrogate:
         """What the band of `interval` holds, as a sentence; None before calibration."""
         return self._engine.band.promise if self._engine.band else None
 
+    @property
+    def times(self) -> dict[str, Numbers]:
+        """For each history that it takes or gives in one pass, the times of the frames."""
+        fields = self._engine.schema.fields.items()
+        return {k: np.array(f.frames.times) for k, f in fields if f.frames and f.frames.times}
+
+    @property
+    def time_step(self) -> float | None:
+        """The time between the frames of a rollout, if it is known."""
+        schema = self._engine.schema
+        return schema.frames.step if schema.history and schema.frames else None
+
     def predict(
         self,
         inputs: Inputs,
         *,
         at: ArrayLike | Mapping[str, ArrayLike] | None = None,
+        times: Any = None,
         batch_size: int | None = None,
         strict: bool = False,
     ) -> Outputs:
-        """The outputs in physical units, with the axes that they had in training.
+        """The outputs in physical units, with the axes of training, and NaN at inactive nodes.
 
         Args:
             inputs: Arrays by name, samples first, on any number of nodes. A bare number holds for
@@ -75,14 +93,17 @@ class Surrogate:
             at: Physical coordinates (points, axes), for all outputs that have a domain or by name.
                 The columns are in the order x, y, z, t, however the arrays are stored.
                 Those outputs come back as (samples, points), or (samples, points, components).
-            strict: Refuse inputs that are unlike those of training, instead of warning.
+            times: At which to give a history, or a mapping with those of any inputs too. The
+                default is those of a `Dataset`, and else the model's `times`.
+            strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
         """
         engine = self._engine
         refuse_stepper(engine)
-        data = match_to_model(inputs, engine.schema, outputs=False)
-        places = {} if at is None else unit_points(at, engine.schema.outputs)
-        engine.check(data, strict=strict)
-        return joined(predictions(engine, data, places=places, batch_size=batch_size), len(data))
+        data = in_memory(match_to_model(inputs, engine.schema, outputs=False, times=times), SMALL)
+        check_use(engine, data, strict=strict)
+        precise = has_scalars(engine, inputs)
+        batches = predictions(engine, data, at=at, batch_size=batch_size, precise=precise)
+        return joined(batches, len(data))
 
     def interval(
         self, inputs: Inputs, *, batch_size: int | None = None, strict: bool = False
@@ -97,13 +118,16 @@ class Surrogate:
                 "The model has no error bars yet. Get them from oplearn.calibrate(model, unseen), "
                 "or train with coverage=0.9."
             )
-        steps = engine.band_steps
+        steps = engine.band.steps
         if engine.schema.history:
             data = start_of(inputs, engine, steps)
         else:
             data = match_to_model(inputs, engine.schema, outputs=False)
-        engine.check(data, strict=strict)
-        batches = predictions(engine, data, steps=steps, batch_size=batch_size, bounds=True)
+        data, precise = in_memory(data, SMALL), has_scalars(engine, inputs)
+        check_use(engine, data, strict=strict)
+        batches = predictions(
+            engine, data, steps=steps, batch_size=batch_size, bounds=True, precise=precise
+        )
         found = joined(batches, len(data))
         return {k: (found[LOWER.format(k)], found[UPPER.format(k)]) for k in engine.schema.outputs}
 
@@ -115,21 +139,43 @@ class Surrogate:
         Trajectories are rolled out from their first frames, which are not scored, to their end.
 
         Args:
-            skip_bad: Leave out and count the samples with NaN or infinity, instead of refusing.
+            skip_bad: Leave out and count the failed runs, instead of refusing.
         """
-        engine = self._engine
-        screened = screen(match_to_model(data, engine.schema, outputs=True), skip_bad=skip_bad)
-        engine.check(screened.data, strange=False)
-        found = engine.score(screened.data, batch_size)
-        for message in blow_ups(found):
+        found = evaluated(self._engine, data, batch_size=batch_size, skip_bad=skip_bad)
+        for message in unusable_warnings(self._engine):
             warn(message)
-        coverage = engine.coverage(screened.data, batch_size)
-        return replace(found, skipped=screened.skipped, coverage=coverage)
+        return found
 
     def __repr__(self) -> str:
         engine = self._engine
         sides = f"{listing(engine.schema.given)} → {listing(engine.schema.outputs)}"
         return f"<Surrogate {sides}: {engine.operator.name}, {engine.weights:,} weights>"
+
+
+def evaluated(
+    engine: Engine, data: Dataset, *, batch_size: int | None, skip_bad: bool
+) -> Evaluation:
+    """What `Surrogate.evaluate` returns."""
+    data = in_memory(match_to_model(data, engine.schema, outputs=True), SMALL)
+    screened = screen(data, engine.schema, skip_bad=skip_bad)
+    check_inputs(engine, screened.data)
+    found = engine.score(screened.data, batch_size)
+    for message in blow_ups(found):
+        warn(message)
+    if seen := int(engine.summary.recognises(screened, engine.schema).sum()):
+        warn(
+            f"The model was trained or validated on {seen} of these {found.samples} samples, so "
+            "their errors say little of new ones."
+        )
+    coverage = engine.coverage(screened.data, batch_size)
+    return replace(found, skipped=screened.skipped, coverage=coverage)
+
+
+def has_scalars(engine: Engine, inputs: Inputs) -> bool:
+    """Whether an optimiser may take differences in an input, for which float32 is too coarse."""
+    fields = engine.schema.inputs.values()
+    bare = isinstance(inputs, Mapping) and any(map(np.isscalar, inputs.values()))
+    return bare or engine.operator.flat or any(not f.space.shape or f.size <= _FEW for f in fields)
 
 
 def engine_of(model: Surrogate) -> Engine:

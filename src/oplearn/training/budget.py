@@ -16,6 +16,11 @@ class Budget:
     steps: int | None = None
     seconds: float | None = None
 
+    @property
+    def steps_between(self) -> int:
+        """The fewest steps between two validations. In a budget of seconds, their cost decides."""
+        return max(STEPS_BETWEEN, self.steps // VALIDATIONS) if self.steps else 2**31
+
     def share(self, steps: int, seconds: float) -> float:
         """How much of it is spent. There is always room for a first step."""
         if self.steps is not None:

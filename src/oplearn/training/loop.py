@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from oplearn.base.errors import OplearnError
 from oplearn.base.progress import Update
 from oplearn.training.budget import Budget, schedule
 from oplearn.training.gradient import Execution, Gradient, Objective, Share
@@ -37,7 +38,7 @@ def train(
     execution: Execution | None = None,
     ranks: Ranks = ALONE,
     checkpoint: Checkpoint | None = None,
-    update: Update = lambda share, remark: None,
+    update: Update = lambda share, note: None,
 ) -> Log:
     """Minimise the mean of `objective`, and leave `module` with its best weights.
 
@@ -59,7 +60,15 @@ def train(
     with deferred([signal.SIGINT, *[signal.SIGTERM] * bool(checkpoint)]) as stop:
         share = budget.share(log.steps, log.seconds)
         while share < 1 and log.ending == "finished":
-            losses.append(gradient(batches(log.steps)))
+            try:
+                batch = batches(log.steps)
+            except OplearnError as error:
+                if ranks.count > 1 or not log.steps:
+                    raise
+                _validate(state, validate, share)
+                log.ending, log.error = "unreadable", str(error)
+                break
+            losses.append(gradient(batch))
             state.optimiser.step(learning_rate * schedule(share))
             clock = (time.monotonic() - started) * ranks.leads
             log.steps, (log.seconds, stopped) = log.steps + 1, ranks.largest(clock, stop.is_set())

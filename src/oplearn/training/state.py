@@ -1,7 +1,7 @@
 """All that a training run needs to go on, and the checkpoint file that holds it."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ class Log:
     Attributes:
         history: One entry for each validation: its step and time, and what `validate` returned.
         best: The index of the entry whose weights are kept.
-        ending: "finished", "diverged" or "interrupted".
+        ending: "finished", "diverged", "interrupted", or "unreadable" if the samples were.
+        error: Why they were. It is not stored, since it may name a path.
     """
 
     steps: int = 0
@@ -31,6 +32,17 @@ class Log:
     history: list[dict[str, Any]] = field(default_factory=list)
     best: int = 0
     ending: str = "finished"
+    error: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        """With the keys of checkpoints and records."""
+        entry = {"steps": self.steps, "seconds": self.seconds, "first_loss": self.first_loss}
+        return entry | {"history": self.history, "best": self.best, "ending": self.ending}
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Log":
+        keys = ("steps", "seconds", "first_loss", "history", "best", "ending")
+        return cls(*(entry[key] for key in keys))
 
 
 @dataclass
@@ -59,14 +71,14 @@ class State:
 
         def restore() -> dict[str, Any]:
             if not (checkpoint and checkpoint.path.exists()):
-                return asdict(self.log)
+                return self.log.to_json()
             header, stored = CHECKPOINT.read(checkpoint.path)
             for name, tensor in self._tensors().items():
                 tensor.copy_(stored[name])
             torch.set_rng_state(stored["random"])
             return header["log"]
 
-        self.log = Log(**self.ranks.from_leader(restore))
+        self.log = Log.from_json(self.ranks.from_leader(restore))
         self.synchronise()
 
     def synchronise(self) -> None:
@@ -78,7 +90,7 @@ class State:
 
         def write() -> float:
             start = time.monotonic()
-            header = {"settings": checkpoint.settings, "log": asdict(self.log)}
+            header = {"settings": checkpoint.settings, "log": self.log.to_json()}
             random = {"random": torch.get_rng_state()}  # for a user's network with dropout
             CHECKPOINT.write(checkpoint.path, header, self._tensors() | random)
             return time.monotonic() - start

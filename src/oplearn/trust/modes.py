@@ -18,12 +18,12 @@ MANY = {1: 64, 2: 32, 3: 12}
 class Modes:
     """Orthonormal cosines, or waves on a periodic axis, up to half of what the field's grid holds.
 
-    A scalar is its own mode.
+    A scalar is its own mode, and so is each point of a mesh.
     """
 
     def __init__(self, field: Field, most: dict[int, int] = FEW) -> None:
         self._field, self._bases = field, []
-        for axis, count in zip(field.axes, field.shape, strict=True):
+        for axis, count in zip(field.axes, field.shape, strict=False):
             kind = "fourier" if axis.periodic else "cosine"
             half = (capacity(kind, count, axis.nodes) + 1) // 2
             modes = min(half, most[len(field.axes)] // (1 + axis.periodic))
@@ -41,8 +41,9 @@ class Modes:
 
     def synthesise(self, coefficients: Tensor, shape: tuple[int, ...]) -> Tensor:
         """(batch, functions · components), or as `analyse` gives them, to values on `shape`."""
-        values = coefficients.reshape(len(coefficients), *self._norms.shape[:-1], -1) / self._norms
-        for axis, (basis, count) in enumerate(zip(self._bases, shape, strict=True), start=1):
+        functions = self._norms.shape[:-1] if self._bases else shape
+        values = coefficients.reshape(len(coefficients), *functions, -1) / self._norms
+        for axis, (basis, count) in enumerate(zip(self._bases, shape, strict=False), start=1):
             values = basis.synthesise(values, axis, count)
         return values
 

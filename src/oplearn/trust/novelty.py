@@ -30,21 +30,22 @@ _ROUNDING = 1e-5  # of a field's deviation: older files hold components of mere 
 _FLAT = 1e-3  # of a field's deviation in training. Less variation than that is rounding.
 
 
-def measure(field: Field, values: Tensor, weights: Tensor | None) -> tuple[Measures, Tensor | None]:
-    """The measures that need no prior, and the low modes (samples, frames, modes) on a grid."""
+def measure(field: Field, values: Tensor, weights: Tensor | None) -> tuple[Measures, Tensor]:
+    """The measures that need no prior, and the low modes (samples, frames, modes)."""
     count, nodes = len(values), values.reshape(len(values), -1, field.components)
     found = {"range": torch.cat([nodes.amax(1), -nodes.amin(1)], 1)}
     frames = values.movedim(-2, 1) if field.frames else values.unsqueeze(1)
-    chosen = torch.linspace(0, frames.shape[1] - 1, min(_FRAMES, frames.shape[1])).round().long()
+    spaced = min(_FRAMES, field.frame_count or 1)  # the same number for every run, however long
+    chosen = torch.linspace(0, frames.shape[1] - 1, spaced).round().long()
     field, values = field.frame, frames[:, chosen].flatten(0, 1)
 
-    if field.scattered:
+    by_frame = {}
+    if field.on_points:
         assert weights is not None
-        shares = weights / weights.sum(1, keepdim=True)
+        shares = (weights / weights.sum(1, keepdim=True)).repeat_interleave(len(chosen), 0)
         mean = (shares * values).sum(1)
-        found |= _moments(mean, (shares * (values - mean.unsqueeze(1)).square()).sum(1).sqrt())
-        return found, None
-    if field.axes:
+        by_frame = _moments(mean, (shares * (values - mean.unsqueeze(1)).square()).sum(1).sqrt())
+    elif field.axes:
         basis = Modes(field, MANY)
         modes, waves = basis.analyse(values).flatten(1, -2), basis.waves().flatten()
         # Half an octave to a band. Only the low modes count, since those suit every grid.
@@ -54,7 +55,7 @@ def measure(field: Field, values: Tensor, weights: Tensor | None) -> tuple[Measu
         size = power.sum(1).sqrt()
         spectrum = (power.sqrt() / (size.unsqueeze(1) + _FLAT)).flatten(1)
         by_frame = _moments(modes[:, 0], size) | {"spectrum": spectrum}
-        found |= {kind: some.unflatten(0, (count, -1)).amax(1) for kind, some in by_frame.items()}
+    found |= {kind: some.unflatten(0, (count, -1)).amax(1) for kind, some in by_frame.items()}
     return found, Modes(field).analyse(values).reshape(count, len(chosen), -1)
 
 

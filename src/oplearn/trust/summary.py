@@ -3,17 +3,20 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from oplearn.data.dataset import Dataset, Packed, blocks, spread
-from oplearn.data.field import Field
-from oplearn.data.points import WEIGHTS
+from oplearn.data.batch import Batch, filled
+from oplearn.data.dataset import Dataset, blocks, spread
+from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.schema import Schema
+from oplearn.data.screening import Screened
+from oplearn.data.transfer import inactive, leaves_grid, to_model_frames, to_model_nodes
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.operators.symmetries import Group
@@ -30,6 +33,7 @@ from oplearn.trust.prior import COMPONENTS, Prior
 
 SUMMARISED = (1024, 2**26)  # samples and values
 _FEWEST_FOR_COMPONENTS = 8  # samples
+_MESH_VALUES = 2**15  # the most in a sample on a shared mesh that gets a prior
 
 
 @dataclass(frozen=True)
@@ -38,34 +42,35 @@ class Summary:
 
     Attributes:
         limits: For each input and kind of measure, the values beyond which a sample is unusual.
-        priors: For each input on a grid, and each scalar.
+        priors: For each scalar input, and each on a grid or on a mesh that all runs share.
         errors: What `analysis.model_errors` found on held-out samples.
-        seen: A checksum of each summarised sample.
+        keys: Of each training and validation sample, one of its `Screened` keys.
+        seen: In their place in format 1, a checksum of each of up to 1024 training samples.
     """
 
     limits: dict[str, Measures] = field(default_factory=dict)
     priors: dict[str, Prior] = field(default_factory=dict)
     errors: dict[str, Any] = field(default_factory=dict)
+    keys: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
     seen: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
 
     @classmethod
     def learn(cls, data: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Self:
         group = Group(schema, torch.device("cpu")) if schema.symmetries else None
-        found, seen = defaultdict(list), list[int]()
+        found = defaultdict(list)
         for block in blocks(spread(data, *SUMMARISED)):
-            scaled, done = encode({name: block[name] for name in schema.given}, scalings), len(seen)
-            seen += checksums(block, schema)
+            scaled = measurable(block, schema, scalings)
             if group:  # training has seen those images too. Taken in turn, they could miss a case.
-                drawn = np.random.default_rng(done).integers(len(group), size=len(seen) - done)
+                drawn = np.random.default_rng(block.rows[0]).integers(len(group), size=block.count)
                 scaled = group.apply(scaled, torch.from_numpy(drawn))
             for name, described in _judged(schema):
                 found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
 
-        summary, measured = cls(seen=torch.tensor(seen)), {}
+        summary, measured = cls(), {}
         for name, parts in found.items():
             measures = measured[name] = _joined([own for own, _ in parts])
-            if parts[0][1] is not None:
-                modes = torch.cat([modes for _, modes in parts if modes is not None])
+            if _has_prior(schema, name):
+                modes = torch.cat([modes for _, modes in parts])
                 high, low = measures["range"].amax(0).chunk(2)
                 summary.priors[name] = Prior.learn(modes.flatten(0, 1), torch.stack([-low, high]))
                 if modes.shape[2] > 1 and len(modes) >= _FEWEST_FOR_COMPONENTS:
@@ -74,7 +79,7 @@ class Summary:
         chance = false_alarm_chance(sum(v.shape[1] for m in measured.values() for v in m.values()))
         for name, measures in measured.items():
             ends = summary.limits[name] = {k: limits(k, v, chance) for k, v in measures.items()}
-            if not schema.fields[name].axes and scalings[name].kind == "affine":
+            if not schema.fields[name].shape and scalings[name].kind == "affine":
                 ends["range"] = short_of_zero(
                     ends["range"], measures["range"], scalings[name], chance
                 )
@@ -84,38 +89,57 @@ class Summary:
         """Each field, reason and the rows of these samples for which that is the first reason."""
         for name, described in _judged(schema) if self.limits else ():
             measures, modes = measure(described, scaled[name], scaled.get(WEIGHTS))
-            if modes is not None:
+            if name in self.priors and modes.shape[-1] == len(self.priors[name].mean):
                 measures |= measure_against(self.priors[name], modes)
             usual = torch.ones(len(scaled[name]), dtype=torch.bool)
-            for kind in (kind for kind in REASONS if kind in self.limits[name]):
+            for kind in (kind for kind in REASONS if kind in self.limits[name].keys() & measures):
                 beyond = usual & ~(measures[kind] <= self.limits[name][kind]).all(1)
                 if beyond.any():
                     usual &= ~beyond
                     yield name, REASONS[kind][0], beyond.nonzero()[:, 0].tolist()
 
-    def to_tensors(self) -> dict[str, Any]:
-        return vars(self) | {"priors": {name: vars(prior) for name, prior in self.priors.items()}}
+    def recognises(self, screened: Screened, schema: Schema) -> NDArray[np.bool_]:
+        """For each sample, whether the model was trained or validated on it."""
+        if len(self.seen):
+            sums = [one for batch in blocks(screened.data) for one in _checksums(batch, schema)]
+            return np.isin(sums, self.seen.numpy())
+        return screened.among(self.keys.numpy())
 
-    @classmethod
-    def from_tensors(cls, tensors: dict[str, Any]) -> Self:
-        priors = {name: Prior(**parts) for name, parts in tensors.get("priors", {}).items()}
-        return replace(cls(**tensors), priors=priors)
+
+def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) -> Fields:
+    """What is given in these samples: scaled, placed as in training, and without NaN."""
+    given = batch.only(schema.given)
+    given = to_model_nodes(schema, given) if leaves_grid(schema, given.fields) else given
+    given = to_model_frames(schema, given)
+    arrays = dict(given)
+    for name, mask in schema.geometry.masks.items():
+        if name in arrays:  # whatever stands at an inactive node is ignored
+            arrays[name] = np.where(
+                inactive(mask, name, given, given.fields[name]), np.nan, given[name]
+            )
+    return encode({name: filled(values) for name, values in arrays.items()}, scalings)
 
 
-def checksums(block: Packed, schema: Schema) -> list[int]:
+def _checksums(batch: Batch, schema: Schema) -> list[int]:
     """One for each sample, of its fields as float32 would hold them."""
-    sums = [0] * len(next(iter(block.values())))
-    for name, described in schema.fields.items():
-        for row, values in enumerate(block[name]):
-            real = block[WEIGHTS][row, :, 0] > 0 if described.scattered else ...
+    sums = [0] * batch.count
+    for name in schema.fields:
+        for row in range(batch.count):
             with np.errstate(over="ignore"):
-                sums[row] = zlib.crc32(values[real].astype(np.float32).tobytes(), sums[row])
+                sums[row] = zlib.crc32(batch.own(name, row).astype(np.float32).tobytes(), sums[row])
     return sums
 
 
 def _judged(schema: Schema) -> list[tuple[str, Field]]:
-    """A finer mesh has smaller weights, and is not strange for that."""
-    return [(k, one) for k, one in schema.given.items() if not (one.scattered and k == WEIGHTS)]
+    """A finer mesh has smaller weights, and is not unusual for that."""
+    return [(name, one) for name, one in schema.given.items() if one.kind != WEIGHTS]
+
+
+def _has_prior(schema: Schema, name: str) -> bool:
+    described, mesh = schema.fields[name].frame, schema.geometry.mesh
+    return not described.on_points or bool(
+        mesh and name not in mesh and described.size <= _MESH_VALUES
+    )
 
 
 def _held_out(modes: Tensor, ends: Tensor) -> Measures:

@@ -140,7 +140,7 @@ def _measure(model: Surrogate, problem: str) -> Row:
         "training_seconds": record["training"]["seconds"],
         "prediction_seconds": _seconds_each(lambda: engine.run(given, shapes_of(truth))),
         "solver_seconds": _seconds_each(
-            lambda: solver.solve(some if engine.schema.scattered else start)
+            lambda: solver.solve(some if engine.schema.on_points else start)
         ),
         "generation_seconds": _seconds_each(lambda: solver.generate(TIMED_SAMPLES, workers=1)),
         **{key: record["settings"][key] for key in ("minutes", "epochs", "seed", "recipe")},
@@ -151,7 +151,7 @@ def _measure(model: Surrogate, problem: str) -> Row:
 
 def _is_one_array(engine: Engine) -> bool:
     """Whether the output is a plain field, as those of the published errors are."""
-    return not (engine.schema.history or engine.schema.scattered)
+    return not (engine.schema.history or engine.schema.on_points)
 
 
 def _errors(engine: Engine, data: Dataset, name: str, lowest: float | None) -> Row:

@@ -25,6 +25,18 @@ from oplearn.workflows.sources import open_for, open_source, problem_named
 
 DEFAULT_MINUTES = 3.0
 
+# The options of the data that describe the validation and test files too.
+_FOR_ALL_PARTS = (
+    "stride",
+    "resolution",
+    "points",
+    "missing",
+    "constants",
+    "time_step",
+    "changes",
+    "units",
+)
+
 
 def fit(
     data: Dataset | Source,
@@ -60,7 +72,7 @@ def fit(
         recipe: Sizes and training settings by name, such as {"width": 16}, or a TOML file of them.
         learning_rate, batch_size: In place of the recipe's.
         coverage: Set samples aside, and `calibrate` error bars on them that hold this share.
-        skip_bad: Leave out and count the samples with NaN or infinity, instead of refusing.
+        skip_bad: Leave out and count the failed runs, instead of refusing.
         out: A folder for checkpoints, the model, its metrics, a picture and the report.
         resume: Go on from the checkpoint in `out`. The data and settings must be the same.
         overwrite: Replace an earlier run in `out`.
@@ -126,7 +138,9 @@ class Job:
         with ExitStack() as stack:
             if folder:
                 lead(lambda: stack.enter_context(folder.claim(resume=resume, overwrite=overwrite)))
-            splits, problem = self.splits(), problem_named(self.data)
+            earlier = lead(folder.earlier_settings) if folder and resume else None
+            splits = self.splits(earlier=earlier and earlier["data"])
+            problem = problem_named(self.data)
             recipe = resolve(
                 self.network, self.recipe, problem, splits.training, budget["minutes"], ranks.count
             )
@@ -160,9 +174,10 @@ class Job:
         check_counts(epochs=self.epochs)
         return {"minutes": None, "epochs": int(self.epochs)}
 
-    def splits(self, *, tested: bool = True) -> Splits:
+    def splits(self, *, tested: bool = True, earlier: str | None = None) -> Splits:
+        """`earlier` is the fingerprint of a stored run or study that is to go on."""
         data = open_source(self.data, "train", **self.reading)
-        grid = {k: v for k, v in self.reading.items() if k in ("stride", "resolution", "points")}
+        grid = {k: v for k, v in self.reading.items() if k in _FOR_ALL_PARTS}
         held = []
         for part, given in {"validation": self.validation, "test": self.test}.items():
             source = problem_named(self.data) if given is None else given
@@ -171,4 +186,5 @@ class Job:
             held.append(
                 None if source is None else open_for(source, Schema.of(data), named, **grid)
             )
-        return split(data, *held, seed=self.seed, skip_bad=self.skip_bad, coverage=self.coverage)
+        options: dict[str, Any] = {"skip_bad": self.skip_bad, "coverage": self.coverage}
+        return split(data, *held, seed=self.seed, earlier=earlier, **options)

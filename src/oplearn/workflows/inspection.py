@@ -9,8 +9,9 @@ import numpy as np
 from oplearn import problems
 from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import BLOCK_VALUES
-from oplearn.data.field import COMPONENTS
-from oplearn.io.assemble import Samples, labels_text, without_dropped
+from oplearn.data.field import COMPONENTS, DROPPED
+from oplearn.io.assemble import labels_text
+from oplearn.io.request import Samples
 from oplearn.io.runs.sample_axis import SHORT
 from oplearn.io.runs.sources import Source, as_paths
 from oplearn.io.survey import Survey, survey
@@ -115,7 +116,7 @@ def _summarise(found: Survey, name: str) -> FieldSummary:
         bad += (start + np.flatnonzero(~finite.all(axis=1))).tolist()
         if size > 1:
             zero += (start + np.flatnonzero(~block.any(axis=1))).tolist()
-    axes = without_dropped(entry.field) if entry.field else ""
+    axes = labels_text(k for k in entry.field.layout if k != DROPPED) if entry.field else ""
     if found.points:
         axes = labels_text(["p", COMPONENTS][: sum(length != 1 for length in values.shape[1:])])
     return FieldSummary(

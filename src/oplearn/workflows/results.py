@@ -4,6 +4,7 @@ import numpy as np
 
 from oplearn.base.files import atomic_write, to_json, valid_text, write_text
 from oplearn.base.overwrite import marked_markup, marked_png
+from oplearn.data.batch import filled
 from oplearn.data.dataset import Dataset, cells_of, spread
 from oplearn.data.field import Field
 from oplearn.data.metrics import Evaluation, overall
@@ -47,13 +48,16 @@ def _findings(engine: Engine, data: Dataset, found: Evaluation) -> Findings:
         examples[rank] = Example(place, given, truth, guess, own, cells_of(data, row))
 
     studied, spectra, scalars = list(engine.comparisons(spread(data, *STUDIED))), {}, {}
-    for name in (name for name in data.outputs if not data.fields[name].scattered):
+    for name in (name for name in data.outputs if not data.fields[name].on_points):
         field = data.fields[name].frame
         true, predicted = (
-            np.concatenate([_as_samples(batch[side][name], data.fields[name]) for batch in studied])
+            np.concatenate(
+                [_as_samples(filled(batch[side][name]), data.fields[name]) for batch in studied]
+            )
             for side in (1, 2)
         )
         if not field.axes:
+            true, predicted = (side[~np.isnan(true).any(-1)] for side in (true, predicted))
             scalars[name] = true, predicted
         elif peak := np.abs(true).max():
             parts = (true / peak, (predicted - true) / peak)

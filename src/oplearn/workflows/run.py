@@ -2,27 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, asdict, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 import torch
 
-from oplearn.analysis.calibration import calibrated
-from oplearn.analysis.model_errors import model_errors
 from oplearn.base.errors import OplearnError, warn
 from oplearn.base.progress import notify, progress
-from oplearn.data.dataset import in_memory, spread
-from oplearn.data.metrics import Evaluation, blow_ups, overall
+from oplearn.data.dataset import Dataset, blocks, in_memory, spread
+from oplearn.data.metrics import overall
 from oplearn.data.schema import Schema
-from oplearn.data.symmetry import negated
-from oplearn.fitting.baselines import score_baselines
 from oplearn.fitting.batches import Batches, scaled
 from oplearn.fitting.objective import Objective
 from oplearn.fitting.recipe import Recipe
 from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT, Splits
-from oplearn.operators.scaling import fit_scalings, ranges
+from oplearn.fitting.stepping import windows
+from oplearn.operators.scaling import encode, fit_scalings, ranges
 from oplearn.surrogate.engine import CPU, Engine
+from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import write_model
 from oplearn.training.budget import Budget
@@ -32,12 +30,13 @@ from oplearn.training.state import CHECKPOINT, Checkpoint, Log
 from oplearn.trust.summary import Summary
 from oplearn.workflows.results import write_results
 from oplearn.workflows.run_folder import RunFolder
+from oplearn.workflows.scoring import Scoring
 
 # Bounds on work that is repeated or held in memory, as (samples, values).
 CLOSED_FORM = (4096, 2**26)
 VALIDATING = (1024, 2**22)
 LEARNING_CURVE = (32, 2**19)
-TRAINING_SCORE = (256, 2**19)
+VALIDATED_STEPS = 64  # of a rollout during training, at most
 
 
 class Interrupted(KeyboardInterrupt):
@@ -65,57 +64,54 @@ class Run:
 
     def train(self, folder: RunFolder | None, *, fresh: bool = False) -> Engine:
         """With `fresh`, an earlier run in `folder` is removed, once nothing can be refused."""
-        splits, lead = self.splits, self.ranks.from_leader
-        recipe = self.recipe
+        splits, lead, recipe = self.splits, self.ranks.from_leader, self.recipe
         if folder and not fresh and lead(folder.checkpoint.exists):
             recipe = recipe.resumed(lead(lambda: CHECKPOINT.read(folder.checkpoint)[0]["settings"]))
         with self._seeded():
             engine = self._untrained(recipe)
             self._announce(engine)
             summary = Summary.learn(splits.training, engine.schema, engine.scalings)
-            engine, scored = replace(engine, summary=summary), splits.parts[splits.headline]
-            engine.record["baselines"] = score_baselines(splits.training, scored, engine)
+            engine = replace(engine, summary=replace(summary, keys=torch.from_numpy(splits.keys)))
+            scoring = Scoring(splits, engine)
             if folder and fresh:
                 lead(folder.clear)
-            log = self._optimise(engine, folder)
+            log, watched = self._optimise(engine, folder)
 
         machine = {"device": self.device.type, "threads": torch.get_num_threads()}
-        engine.record["training"] = asdict(log) | machine | {"ranks": self.ranks.count}
+        engine.record["training"] = log.to_json() | machine | {"ranks": self.ranks.count}
+        warnings = [*splits.warnings, *self._warnings(log)]
         if folder and log.ending == "interrupted":
+            scoring.judge(engine, watched)
             lead(lambda: write_model(folder.model, engine))
             raise Interrupted(
                 f"Stopped at step {log.steps}. {folder.model} has the best weights so far. To go "
                 "on, repeat the command with --resume (resume=True)."
             )
-        summary.errors.update(model_errors(engine, splits.parts.get("validation", splits.training)))
-        parts = splits.parts | {"training": spread(splits.training, *TRAINING_SCORE)}
-        scores = {k: engine.score(v) for k, v in (parts | {splits.headline: scored}).items()}
-        found, cautions = scores[splits.headline], self._cautions(log)
-        engine.record.update(
-            scored_on=splits.headline,
-            relative_l2={part: errors.relative_l2 for part, errors in scores.items()},
-            zero_targets=found.zero_targets,
-        )
-        if found.by_step:
-            engine.record["rollout"] = _curves(found)
-            cautions += blow_ups(found)
-        if self.coverage and splits.calibration:
-            try:
-                engine = calibrated(engine, splits.calibration, self.coverage, pointwise=False)
-            except OplearnError as error:  # which must not cost the training
-                cautions.append(f"The model has no error bars. {error}")
-        engine.record["notes"] += cautions
-        if folder:
-            lead(lambda: write_results(folder, engine, scored, found))
-        for caution in cautions if self.ranks.leads else ():
-            warn(caution)
+        engine.record["notes"] += warnings
+        try:
+            engine, found, later = scoring.finish(engine, self.coverage)
+            warnings += later
+            if folder:
+                lead(lambda: write_results(folder, engine, splits.parts[splits.headline], found))
+        except OplearnError as error:  # a source that has changed must not cost the training
+            if "unusable" not in engine.record:
+                scoring.judge(engine, watched)
+            if folder:
+                lead(lambda: write_model(folder.model, engine))
+                if "scored_on" in engine.record and not log.error:
+                    raise OplearnError(f"{error} The model itself is in {folder.model}.") from error
+            warnings.append(f"The model is trained, but it could not be scored. {error}")
+        if log.error:
+            warnings.append(log.error)
+        for message in [*warnings, *unusable_warnings(engine)] if self.ranks.leads else ():
+            warn(message)
         return engine
 
     def trial(self, watch: Callable[[float], None]) -> float:
         """Only train, and return the best validation score. `watch` sees each, and may raise."""
         with self._seeded():
             engine = self._untrained(self.recipe)
-            log = self._optimise(engine, None, watch)
+            log, _ = self._optimise(engine, None, watch)
         if log.ending == "interrupted":
             raise KeyboardInterrupt
         if log.history:
@@ -140,10 +136,10 @@ class Run:
             if "log" in map(kinds.get, schema.outputs):
                 raise OplearnError("A log-scaled state needs the setting conserve = false.")
             kinds |= dict.fromkeys(schema.outputs, "affine")
-        scalings = fit_scalings(splits.training, kinds, negated(schema.symmetries))
-        operator = recipe.create(
-            schema, lambda: scaled(spread(splits.training, *CLOSED_FORM), scalings)
-        )
+        scalings = fit_scalings(splits.training, kinds)
+        some = spread(splits.training, *CLOSED_FORM, even=splits.is_format_1)
+        operator = recipe.create(schema, lambda: scaled(some, scalings))
+        operator.fit_all(lambda: (encode(block, scalings) for block in blocks(splits.training)))
         samples = {part: len(data) for part, data in splits.parts.items()}
         samples |= {"calibration": len(splits.calibration)} if splits.calibration else {}
         record = {
@@ -153,11 +149,13 @@ class Run:
             "settings": self.settings,
             "samples": samples | {"skipped": splits.skipped},
             "given": splits.given,
+            "left_out": splits.left_out,
+            "units": {name: field.unit for name, field in schema.outputs.items()},
             "notes": list(splits.notes),
         }
         engine = Engine(operator, scalings, record, self.device)
         for held in list(splits.parts.values())[1:]:
-            engine.check(match_to_model(held, engine.schema, outputs=True), strange=False)
+            check_inputs(engine, match_to_model(held, engine.schema, outputs=True))
         return engine
 
     def _announce(self, engine: Engine) -> None:
@@ -174,16 +172,27 @@ class Run:
 
     def _optimise(
         self, engine: Engine, folder: RunFolder | None, watch: Callable[[float], object] = float
-    ) -> Log:
-        if not self.recipe.kind.iterative:
-            return Log()
-        training, settings = self.splits.training, self.recipe.training
-        batches = Batches(
-            training, engine, settings.batch_size, self.seed, self.ranks, self.recipe.stepping
+    ) -> tuple[Log, Dataset]:
+        """The course of the training, and the samples that chose its best weights."""
+        settings, minutes, epochs = (
+            self.recipe.training,
+            self.budget["minutes"],
+            self.budget["epochs"],
         )
-        watched = {"training": in_memory(spread(training, *LEARNING_CURVE))}
-        if "validation" in self.splits.parts:
-            watched["validation"] = in_memory(spread(self.splits.parts["validation"], *VALIDATING))
+        if not self.recipe.kind.iterative:
+            return Log(), list(self._watched(engine, Budget(seconds=0)).values())[-1]
+        batches = Batches(
+            self.splits.training,
+            engine,
+            settings.batch_size,
+            self.seed,
+            self.ranks,
+            self.recipe.stepping,
+        )
+        budget = (
+            Budget(steps=epochs * batches.per_epoch) if epochs else Budget(seconds=60 * minutes)
+        )
+        watched = self._watched(engine, budget)
 
         def validate() -> dict[str, Any]:
             errors = {k: engine.score(data, quick=True).relative_l2 for k, data in watched.items()}
@@ -191,13 +200,9 @@ class Run:
             watch(score)
             return errors | {"score": score}
 
-        minutes, epochs = self.budget["minutes"], self.budget["epochs"]
-        budget = (
-            Budget(steps=epochs * batches.per_epoch) if epochs else Budget(seconds=60 * minutes)
-        )
         stored = self.settings | {"revision": engine.operator.revision}
         with progress("Training", show=not self.quiet) as update:
-            return train(
+            log = train(
                 engine.operator,
                 batches,
                 Objective(engine, settings.derivative_weight),
@@ -210,12 +215,26 @@ class Run:
                 checkpoint=Checkpoint(folder.checkpoint, stored) if folder else None,
                 update=update,
             )
+        return log, list(watched.values())[-1]
 
-    def _cautions(self, log: Log) -> list[str]:
-        cautions = []
+    def _watched(self, engine: Engine, budget: Budget) -> dict[str, Dataset]:
+        """The samples of the learning curves. Rollouts are cut, to bound their cost."""
+        watched, history = {}, engine.schema.history
+        for part, (most, values) in {"training": LEARNING_CURVE, "validation": VALIDATING}.items():
+            if part in self.splits.parts:
+                data = self.splits.parts[part]
+                if history:
+                    steps = min(VALIDATED_STEPS, max(1, budget.steps_between // 6))
+                    fitting = 2 * self.recipe.training.batch_size if budget.steps else 32
+                    data = windows(data, history + steps, max(fitting, min(most, len(data))))
+                watched[part] = in_memory(spread(data, most, values))
+        return watched
+
+    def _warnings(self, log: Log) -> list[str]:
+        warnings = []
         if "validation" not in self.splits.parts:
             told = "" if "test" in self.splits.parts else ", so the errors say nothing of new ones"
-            cautions.append(
+            warnings.append(
                 f"With fewer than {FEWEST_TO_HOLD_OUT} samples, none could be held out for "
                 f"validation. All were trained on{told}."
             )
@@ -223,16 +242,12 @@ class Run:
             kept = log.history[log.best]["step"]
             cause = {
                 "interrupted": "was interrupted",
+                "unreadable": "could not read its samples any more, and was stopped",
                 "diverged": "diverged (the loss blew up or is not finite) and was stopped",
             }[log.ending]
             remedy = f" Try a learning rate below {self.recipe.training.learning_rate:g}."
-            cautions.append(
+            warnings.append(
                 f"Training {cause} at step {log.steps}. The model has the last good weights, from "
                 f"step {kept}.{remedy if log.ending == 'diverged' else ''}"
             )
-        return cautions
-
-
-def _curves(found: Evaluation) -> dict[str, Any]:
-    curves = {"by_step": found.by_step, "persistence_by_step": found.persistence_by_step}
-    return {key: {name: errors.tolist() for name, errors in c.items()} for key, c in curves.items()}
+        return warnings

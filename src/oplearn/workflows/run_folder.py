@@ -82,14 +82,16 @@ class RunFolder:
         if not self.checkpoint.exists():
             return not training["steps"]  # a fit in closed form has none, and comes out the same
         earlier = CHECKPOINT.read(self.checkpoint)[0]["settings"]
-        return bool(training["ending"] == "interrupted" or settings == earlier)
+        return bool(training["ending"] == "interrupted" or settings.items() <= earlier.items())
+
+    def earlier_settings(self) -> dict[str, Any] | None:
+        """Those of the run that the folder holds."""
+        if self.checkpoint.exists():
+            return dict(CHECKPOINT.read(self.checkpoint)[0]["settings"])
+        return MODEL.read(self.model)[0]["record"]["settings"] if self.model.exists() else None
 
     def check_resumable(self, settings: dict[str, Any]) -> None:
-        if self.checkpoint.exists():
-            earlier = CHECKPOINT.read(self.checkpoint)[0]["settings"]
-        elif self.model.exists():
-            earlier = MODEL.read(self.model)[0]["record"]["settings"]
-        else:
+        if (earlier := self.earlier_settings()) is None:
             return
         before, now = (
             {**entry, **entry["recipe"], "recipe": None} for entry in (earlier, settings)

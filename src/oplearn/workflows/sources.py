@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 from collections.abc import Mapping
 from glob import glob
 from pathlib import Path
@@ -12,13 +11,12 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from oplearn import problems
-from oplearn.base.errors import OplearnError, OplearnWarning, listing
+from oplearn.base.errors import OplearnError, listing
 from oplearn.base.files import locked, write_text
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
-from oplearn.io.geometry import changed_domains
-from oplearn.io.load import load
-from oplearn.io.load_for import load_for
+from oplearn.io.load import read
+from oplearn.io.request import Request
 from oplearn.io.runs.sources import Source, find_files
 from oplearn.io.writers.save import save
 
@@ -53,16 +51,10 @@ def files_read(source: Source | Dataset) -> list[Path]:
 
 
 def open_source(source: Source | Dataset, split: str, **options: Any) -> Dataset:
-    """Takes `resolution`, the `geometry` of `changed_domains`, and the options of `load`."""
+    """Samples to train on. Takes `resolution`, and the attributes of `Request`."""
     if isinstance(source, Dataset):
         return source
-    files = files_of(source, split, options.pop("resolution", None))
-    if geometry := options.pop("geometry", None):
-        with warnings.catch_warnings(action="ignore", category=OplearnWarning):
-            whole: dict[str, Any] = options | {"stride": 1, "symmetries": ()}
-            stated = load(files, **whole)
-        options["domain"] = changed_domains(stated, geometry)
-    return load(files, **options)
+    return read(files_of(source, split, options.pop("resolution", None)), Request(**options))
 
 
 def open_for(
@@ -73,13 +65,13 @@ def open_for(
     outputs: bool = True,
     **options: Any,
 ) -> Dataset:
-    """The fields of `schema`. Takes `resolution` and the options of `load_for`."""
+    """Load files for a trained model. Takes `resolution`, and the attributes of `Request`."""
     if isinstance(source, Dataset):
         return source
     if split and not problem_named(source):
         raise OplearnError("--split applies to a problem's name. Choose from files with --samples.")
     files = files_of(source, split or "test", options.pop("resolution", None))
-    return load_for(files, schema, outputs=outputs, **options)
+    return read(files, Request(**options), schema, truth=outputs)
 
 
 def cached_split(problem: problems.Problem, split: str, resolution: int | None = None) -> Path:

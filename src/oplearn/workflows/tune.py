@@ -21,7 +21,7 @@ from oplearn.surrogate.device import choose_device
 from oplearn.workflows.fit import Job
 from oplearn.workflows.run import Run
 from oplearn.workflows.sources import problem_named
-from oplearn.workflows.study import Study
+from oplearn.workflows.study import Study, stored_fingerprint
 
 DEFAULT_MINUTES = 10.0
 TRIALS = 16  # whole ones in the budget, by default. Pruning makes room for more.
@@ -84,7 +84,10 @@ class Search:
             trial_minutes=minutes if self.trial_minutes is None else self.trial_minutes,
         )
         check_counts(0, seed=job.seed)
-        device, splits = choose_device(self.device), job.splits(tested=False)
+        device, splits = (
+            choose_device(self.device),
+            job.splits(tested=False, earlier=stored_fingerprint(self.out)),
+        )
         if "validation" not in splits.parts:
             raise OplearnError(
                 f"Tuning needs validation samples, and so {FEWEST_TO_HOLD_OUT} in all."
@@ -135,8 +138,8 @@ def _space(recipe: Recipe, schema: Schema) -> Space:
         "batch_size": sorted(sizes),
         "weight_decay": [0.0, 0.02, 0.1],
     }
-    space |= {} if schema.scattered else {"derivative_weight": [0.0, 0.2, 0.6]}
+    space |= {} if schema.on_points else {"derivative_weight": [0.0, 0.2, 0.6]}
     if recipe.stepping:
-        longest = schema.frames - recipe.stepping.history
+        longest = schema.frame_count - recipe.stepping.history
         space |= {"unroll": [n for n in (1, 2, 4, 8) if n <= longest], "noise": [0.0, 0.001, 0.01]}
     return space

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
-from oplearn.io.stored import Shape, Stored, held
+from oplearn.data.lazy import LazyArray, Shape, held
 
 # Deflate shrinks data by 1032 times at best, so a larger claim is not backed by the file.
 MAX_EXPANSION = 2000
@@ -91,12 +91,12 @@ class Contents:
     """
 
     file: File
-    arrays: dict[str, Stored] = field(default_factory=dict)
+    arrays: dict[str, LazyArray] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
 
-    def add(self, name: str, array: Stored) -> None:
+    def add(self, name: str, array: LazyArray) -> None:
         """List an array as usable, or note why it is not."""
         if array.dtype.kind == "c" or array.dtype.names in (("real", "imag"), ("r", "i")):
             self.refuse(name, COMPLEX)
@@ -114,7 +114,7 @@ class Contents:
             self.add(name, held(array.copy()))
         else:
             read = lambda box: np.array(again()[box])  # noqa: E731
-            self.add(name, Stored(array.shape, array.dtype, read, seekable=False))
+            self.add(name, LazyArray(array.shape, array.dtype, read, seekable=False))
 
     def refuse(self, name: str, reason: str) -> None:
         self.faults[name] = f"{self.mention(name)} {reason}."

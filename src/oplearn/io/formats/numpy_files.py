@@ -12,9 +12,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
+from oplearn.data.lazy import Box, LazyArray, Shape, box_shape
 from oplearn.io.formats.file import BARE, Contents, File
 from oplearn.io.formats.tiles import tiled
-from oplearn.io.stored import Box, Shape, Stored, box_shape
 
 PICKLED = (
     "is a pickled object array, and reading a pickle can run code. If you trust the file, open it "
@@ -35,7 +35,7 @@ def read_npy(file: File) -> Contents:
     with file.path.open("rb") as stream:
         header = _header(stream)
     if _is_plain(contents, BARE, header, file.size):
-        array = Stored(header.shape, header.dtype, partial(_read_box, file, header))
+        array = LazyArray(header.shape, header.dtype, partial(_read_box, file, header))
         if header.fortran_order:
             array = tiled(array, (1,) * array.ndim, first_axis_fastest=True)
         contents.add(BARE, array)
@@ -54,7 +54,7 @@ def read_npz(file: File) -> Contents:
                 header = _header(stream)
             if _is_plain(contents, name, header, member.file_size):
                 read = partial(_read_member, file, member.filename)
-                contents.add(name, Stored(header.shape, header.dtype, read, seekable=False))
+                contents.add(name, LazyArray(header.shape, header.dtype, read, seekable=False))
     return contents
 
 

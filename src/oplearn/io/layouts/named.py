@@ -35,7 +35,7 @@ def label_by_dimensions(contents: Contents, reading: Reading) -> None:
         reading.stacked = True
     elif any(file.labels[one] for one in file.main):
         reading.stacked = False
-    if file.scattered:
+    if file.on_points:
         reading.points = POINTS
         reading.fields[POINTS] = Labelled(_points(file))
     reading.curvilinear = file.curvilinear
@@ -95,7 +95,7 @@ def _of_axes(file: Variables, own: list[str]) -> tuple[str, ...] | None:
     """
     labels: list[Any] = [file.labels[one] for one in own]
     in_use = {file.labels[one] for one in file.main} | set(labels)
-    free = [label for label in SPACE if label not in in_use and not file.scattered]
+    free = [label for label in SPACE if label not in in_use and not file.on_points]
     if own and not any(labels):
         return None
     for axis, dimension in enumerate(own):
@@ -110,7 +110,7 @@ def _of_axes(file: Variables, own: list[str]) -> tuple[str, ...] | None:
 
 def _points(file: Variables) -> LazyArray:
     """The scattered coordinates, side by side along a last axis."""
-    columns = [_by_sample(file, name) for name in file.scattered]
+    columns = [_by_sample(file, name) for name in file.on_points]
     stacked = concatenate([column.repeat(0, 1) for column in columns])
     return stacked.transpose([*range(1, stacked.ndim), 0])
 

@@ -1,22 +1,26 @@
 """Files that oplearn wrote, above all its own .h5 format, which docs/files.md specifies."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.field import Field
-from oplearn.data.points import CELLS, POINTS, WEIGHTS
+from oplearn.data.field import POSITIONS, VECTOR, Field
+from oplearn.data.lazy import Box, LazyArray, held
+from oplearn.data.points import CELLS, POINTS
+from oplearn.data.stored import field_from_json
 from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.plain import read_plain
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.record import take_record
-from oplearn.io.stored import held
 
-VERSION = 1
+VERSION = 2
 HEADER = "oplearn"
 COUNTS = "counts/{}"  # how many rows of a joined array each sample has
+FRAMES, TIMES = "frames/{}", "times/{}"  # of a joined field: each sample's number, and their times
+REPEATED = -1  # in place of a count: the sample has the rows of the one before
 
 
 def read_native(contents: Contents) -> Reading | None:
@@ -50,28 +54,82 @@ def _read_h5(contents: Contents, header: dict[str, Any]) -> Reading:
     reading.inputs = [entry["name"] for entry in header["inputs"]]
     reading.outputs = [entry["name"] for entry in header["outputs"]]
     for entry in header["inputs"] + header["outputs"]:
-        name, field = entry["name"], Field.from_json(entry)
-        array = contents.arrays.get(entry["path"])
-        if array is None or array.ndim != len(field.layout) + (not field.scattered):
-            raise ValueError(f"{entry['path']} is not as the header describes it")
-        if field.scattered:
-            _add_joined(reading, contents, name, entry["path"], field.layout.index("p"), field.unit)
+        name, path = entry["name"], entry["path"]
+        field = field_from_json(name, entry)
+        array = contents.arrays.get(path)
+        if array is not None and COUNTS.format(path) in contents.arrays:
+            found = Labelled.ragged(_samples(contents, path, field), "")
+        elif array is not None and array.ndim == 1 + len(field.layout):
+            found = Labelled(array)
         else:
-            axes = {axis.name: axis for axis in field.axes}
-            geometry = tuple(axes.get(label) for label in field.layout)
-            reading.fields[name] = Labelled(array, field.layout, geometry, field.unit)
-            reading.trajectories |= bool(field.frames)
-    if reading.points:
-        reading.inputs = [name for name in reading.inputs if name not in (POINTS, WEIGHTS)]
-        for path in (path for path in contents.arrays if path.startswith(f"{CELLS}/")):
-            _add_joined(reading, contents, path, path, 0, "")
+            raise ValueError(f"{path} is not as the header describes it")
+        axes = {axis.name: axis for axis in field.domain.axes}
+        geometry = tuple(axes.get(label) for label in field.layout)
+        found = replace(found, labels=field.layout, geometry=geometry, unit=field.unit)
+        if field.frames:
+            stated = TIMES.format(path) in contents.arrays
+            times = tuple(map(np.asarray, _split(contents, TIMES.format(path)))) if stated else ()
+            found = replace(found, times=times, time_step=field.frames.step)
+            reading.trajectories |= field.frames.stepped
+        reading.fields[name] = found
+        reading.vectors += (name,) if field.kind == VECTOR else ()
+        if field.is_geometry:
+            _set_aside_mesh(reading, name, field)
+    for path in (path for path in contents.arrays if path.startswith(f"{CELLS}/")):
+        parts = tuple(held(np.asarray(rows)[None]) for rows in _split(contents, path))
+        reading.fields[path] = Labelled.ragged(parts, "")
     return reading
 
 
-def _add_joined(
-    reading: Reading, contents: Contents, name: str, path: str, axis: int, unit: str
-) -> None:
-    ends = contents.arrays[COUNTS.format(path)].whole().cumsum()
-    samples = np.split(contents.arrays[path].whole(), ends[:-1])
-    parts = tuple(held(np.moveaxis(sample, 0, axis)[None]) for sample in samples)
-    reading.fields[name], reading.points = Labelled.ragged(parts, unit), POINTS
+def _set_aside_mesh(reading: Reading, name: str, field: Field) -> None:
+    reading.inputs = [other for other in reading.inputs or () if other != name]
+    if field.on_points:
+        reading.points = POINTS
+        return
+    entry = reading.fields.pop(name)
+    for index, label in enumerate("xyz"[: field.components] if field.kind == POSITIONS else ""):
+        values = entry.values.take(len(field.layout), index)
+        reading.curvilinear[label] = f"{POINTS}/{label}"
+        reading.fields[f"{POINTS}/{label}"] = Labelled(
+            values, field.layout[:-1], aside="a coordinate of the grid"
+        )
+
+
+def _split(contents: Contents, path: str) -> list[LazyArray]:
+    """The rows of a joined array that each sample has."""
+    samples, start = list[LazyArray](), 0
+    for count in contents.arrays[COUNTS.format(path)].whole().tolist():
+        if count == REPEATED:
+            samples.append(samples[-1])
+        else:
+            samples.append(contents.arrays[path].cut(0, start, start := start + count))
+    return samples
+
+
+def _samples(contents: Contents, path: str, field: Field) -> tuple[LazyArray, ...]:
+    """Each sample of a joined field, in the user's layout. Its rows were its frames and points."""
+    samples, joined = _split(contents, path), [label for label in "tp" if label in field.layout]
+    if not field.frames:  # read them at once
+        whole = dict(zip(map(id, samples), samples, strict=True))
+        arrays = np.split(
+            contents.arrays[path].whole(), np.cumsum([len(one) for one in whole.values()])
+        )
+        read = dict(zip(whole, map(held, arrays), strict=False))
+        samples = [read[id(sample)] for sample in samples]
+    elif len(joined) == 2:
+        samples = list(
+            map(_by_frame, samples, contents.arrays[FRAMES.format(path)].whole().tolist())
+        )
+    first = [field.layout.index(label) for label in joined]
+    order = np.argsort([*first, *(axis for axis in range(len(field.layout)) if axis not in first)])
+    return tuple(sample.transpose(order.tolist()).repeat(0, 1) for sample in samples)
+
+
+def _by_frame(rows: LazyArray, frames: int) -> LazyArray:
+    points = len(rows) // frames
+
+    def read(box: Box) -> Any:
+        block = rows[box[0].start * points : box[0].stop * points]
+        return block.reshape(-1, points, *rows.shape[1:])[:, *box[1:]]
+
+    return LazyArray((frames, points, *rows.shape[1:]), rows.dtype, read)

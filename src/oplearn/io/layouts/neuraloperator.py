@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from oplearn.data.grid import Axis
+from oplearn.data.axis import Axis
 from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.plain import read_plain
 from oplearn.io.reading import UNIT_PERIOD, Labelled, Reading

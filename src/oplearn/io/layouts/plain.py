@@ -78,7 +78,7 @@ def _along(length: int, coordinates: Coordinates) -> Geometry:
     if not all(np.allclose(one.points, first.points, rtol=0, atol=tolerance) for one in others):
         return (
             f"the coordinates {' and '.join(fitting)} are equally long, so the file does not say "
-            "which belongs to which axis, and they are not used. Label the axes with axes= (--axes)"
+            "which belongs to which axis. Label the axes with axes= (--axes)"
         )
     return axis_through(first.label, first.points)
 

@@ -51,7 +51,7 @@ class Variables:
         self.labels = self._labels()
         self.samples = self._sample_dimensions()
         self.labels |= dict.fromkeys(self.samples, SAMPLES)
-        self.scattered = self._scattered()
+        self.on_points = self._scattered()
         self.along = {one: name for one in self.lengths if (name := self._coordinate(one))}
         self.curvilinear = self._curvilinear(data)
         self.not_data |= {name: why for name in data if (why := self._why_not_data(name))}
@@ -185,7 +185,7 @@ class Variables:
 
     def _why_not_data(self, name: str) -> str:
         own = self.dimensions[name]
-        if name in (*self.curvilinear.values(), *self.scattered):
+        if name in (*self.curvilinear.values(), *self.on_points):
             return "a coordinate"
         if name in self.along.values():
             return "a coordinate vector"

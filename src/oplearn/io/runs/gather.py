@@ -34,7 +34,6 @@ from oplearn.io.runs.sources import (
     meshes_in_memory,
     source_name,
 )
-from oplearn.io.runs.times import last_frames
 from oplearn.io.tables.rows import match_rows, runs_named_by
 from oplearn.io.tables.table import read_table
 
@@ -48,7 +47,7 @@ def gather(
     for_model: bool = False,
     points: str | None = None,
     outputs: Collection[str] = (),
-    frames: bool = False,
+    on_cells: bool | None = None,
 ) -> Reading:
     """All runs of a source, as one reading.
 
@@ -61,7 +60,7 @@ def gather(
         points: The array of coordinates, if the fields lie on points. For mesh files, "nodes" or
             "cells" says where the fields are to lie.
         outputs: The names of the outputs. If those lie on a mesh's cells, all fields do.
-        frames: Whether mesh files give their series in time, and not only its last frame.
+        on_cells: Whether the fields of mesh files are to lie on the cells, if that is decided.
     """
     files = list_files(source)
     tables = [path for path in files.paths if path.suffix.lower() == TABLE]
@@ -78,6 +77,7 @@ def gather(
         wanted=wanted,
         deciding=outputs or (wanted if only and not for_model else ()),
         points=points,
+        cells=on_cells,
     )
     families = _families(readings)
     if datasets := [read_xarray(dataset) for dataset in datasets_in_memory(source)]:
@@ -90,8 +90,7 @@ def gather(
         axes = None
     parts = []
     if meshes:
-        series = join([add_sample_axis(run, stacked=False) for run in meshes])
-        parts.append(series if frames else last_frames(series))
+        parts.append(join([add_sample_axis(run, stacked=False) for run in meshes]))
     path_of = {id(reading): path for path, reading in readings.items()}
     for family in families:
         part = _stack(family, axes, wanted if only else ())
@@ -224,7 +223,7 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
     whole = Reading(place, stacked=True, layout=known[0].layout if known else "")
     if len(known) == 1:
         whole.inputs, whole.outputs = known[0].inputs, known[0].outputs
-        whole.symmetries = known[0].symmetries
+        whole.symmetries, whole.vectors = known[0].symmetries, known[0].vectors
     for part in parts:
         whole.doubt, whole.points = whole.doubt or part.doubt, whole.points or part.points
         whole.trajectories |= part.trajectories
@@ -232,7 +231,6 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
         whole.on_cells |= part.on_cells
         whole.dimensions = whole.dimensions or part.dimensions
         whole.meshes = whole.meshes or part.meshes
-        whole.dimensions = whole.dimensions or part.dimensions
         whole.curvilinear = whole.curvilinear or part.curvilinear
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.faults |= part.faults

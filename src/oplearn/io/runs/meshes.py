@@ -31,6 +31,7 @@ def read_meshes(
     wanted: Collection[str],
     deciding: Collection[str],
     points: str | None,
+    cells: bool | None = None,
 ) -> list[Reading]:
     """One reading for each run, all on nodes or all on cells, and all points or all grids.
 
@@ -39,6 +40,7 @@ def read_meshes(
         wanted: The fields that will be used. They choose among several meshes of one run.
         deciding: The values stay on cells if these fields, or else all, lie on cells alone.
         points: `NODES` or `CENTRES` to choose the place. With any value, grids become points.
+        cells: Whether the values lie on cells, unless `points` says.
     """
     runs = _merged(_read_runs(paths, run_folders), wanted)
     folders = Counter(run.path.parent for run in runs if run.path)
@@ -56,7 +58,7 @@ def read_meshes(
     on_cells = {name for run in runs for name in run.on_cells}
     chosen = (on_nodes | on_cells) & set(deciding) or (on_nodes | on_cells) - NUMBERING - {PHYSICAL}
     several = all(run.mesh.geometry.n_cells > 1 for run in runs)
-    keep_cells = bool(chosen) and not chosen & on_nodes and several
+    keep_cells = bool(chosen) and not chosen & on_nodes and several if cells is None else cells
     keep_cells = points == CENTRES if points in (NODES, CENTRES) else keep_cells
     for run in (run for run in runs if keep_cells and not run.mesh.dimension):
         raise OplearnError(f"{run.place} has no cells, so its values cannot lie on cells.")

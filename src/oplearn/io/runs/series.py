@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.grid import Axis
+from oplearn.data.axis import Axis
+from oplearn.data.compare import same_nodes
+from oplearn.data.lazy import concatenate, held
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
 from oplearn.io.reading import Geometry, Labelled, Reading
 from oplearn.io.runs.origin import Origin
-from oplearn.io.stored import concatenate, held
 
 # What the samples of a field share. An empty text says nothing.
 _PROPERTIES: dict[str, Callable[[Labelled], object]] = {
     "shape": lambda entry: () if entry.is_scalar else entry.values.shape[1:],
     "axes": lambda entry: " ".join(entry.labels or ()),
     "unit": lambda entry: entry.unit,
+    "time step": lambda entry: entry.time_step or "",
 }
 
 
@@ -80,11 +82,13 @@ def join(readings: Sequence[Reading]) -> Reading:
         elif fault := _disagreement(name, readings):
             (joined.remarks if all(e.aside for e in entries) else joined.faults)[name] = fault
         else:
-            uneven = _difference(name, "shape", readings)
+            uneven, entries = _difference(name, "shape", readings), _aligned(entries)
             ragged = uneven or any(entry.parts for entry in entries)
             field = _ragged(entries, uneven) if ragged else _joined_field(entries)
             warning = next((entry.caution for entry in entries if entry.caution), "")
-            joined.fields[name] = replace(field, times=_times(entries), caution=warning)
+            joined.fields[name] = replace(
+                field, times=_times(entries), time_step=entries[0].time_step, caution=warning
+            )
             joined.origins[name] = _joined_origin([reading.origins[name] for reading in readings])
     if len(readings) > 1:
         _check_counts(joined, readings)
@@ -120,7 +124,8 @@ def _disagreement(name: str, readings: Sequence[Reading]) -> str:
         holder = next(reading.place for reading in readings if name in reading.fields)
         more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
         return f"{name!r} is missing from {lacking[0]}{more}, though {holder} has it."
-    return _difference(name, "axes", readings) or _difference(name, "unit", readings)
+    differences = (_difference(name, what, readings) for what in ("axes", "unit", "time step"))
+    return next(filter(None, differences), "")
 
 
 def _difference(name: str, what: str, readings: Sequence[Reading]) -> str:
@@ -144,7 +149,7 @@ def _ragged(entries: Sequence[Labelled], uneven: str) -> Labelled:
     joined = replace(joined, aside=first.aside if all(e.aside for e in entries) else "")
     if labels is None or any(entry.labels != labels for entry in entries):
         return joined
-    geometry = tuple(map(_agreed, *(entry.geometry_by_axis() for entry in entries)))
+    geometry = _geometry(entries)
     lengths = zip(labels, *(part.shape[1:] for part in parts), strict=True)
     if (differing := {label for label, *each in lengths if len(set(each)) > 1}) == {"t"}:
         joined = replace(joined, uneven="")  # runs need not be equally long
@@ -161,23 +166,68 @@ def _joined_field(entries: Sequence[Labelled]) -> Labelled:
             first = replace(first, labels=None, geometry=())
             parts = [held(part.whole().reshape(-1)) for part in parts]
         return replace(first, values=held(concatenate(parts).whole()))
-    geometry = tuple(map(_agreed, *(entry.geometry_by_axis() for entry in entries)))
+    geometry = _geometry(entries)
     aside = first.aside if all(entry.aside for entry in entries) else ""
     return replace(first, values=concatenate(parts), geometry=geometry, aside=aside)
 
 
-def _agreed(first: Geometry, *others: Geometry) -> Geometry:
-    def same(other: Geometry) -> bool:
-        if isinstance(first, Axis) and isinstance(other, Axis):
-            # When a simulation starts does not change what it does.
-            shift = 0 if first.name == "t" else abs(first.origin - other.origin)
-            close = max(shift, abs(first.extent - other.extent)) < 1e-5 * first.extent
-            return close and (first.nodes, first.boundary) == (other.nodes, other.boundary)
-        return first == other
+def _aligned(entries: Sequence[Labelled]) -> list[Labelled]:
+    """The entries, each with its axes in the directions of the first."""
 
-    if all(map(same, others)):
+    def aligned(entry: Labelled) -> Labelled:
+        geometry, index = list(entry.geometry_by_axis()), [slice(None)] * entry.values.ndim
+        for place, (own, usual) in enumerate(
+            zip(geometry, entries[0].geometry_by_axis(), strict=False)
+        ):
+            if (
+                isinstance(own, Axis)
+                and isinstance(usual, Axis)
+                and own.descending != usual.descending
+            ):
+                geometry[place] = replace(own, descending=usual.descending)
+                index[1 + place] = slice(None, None, -1)
+        if all(part == slice(None) for part in index):
+            return entry
+        parts = tuple(part.sliced(tuple(index)) for part in entry.parts)
+        return replace(
+            entry, values=entry.values.sliced(tuple(index)), parts=parts, geometry=tuple(geometry)
+        )
+
+    return list(map(aligned, entries))
+
+
+def _geometry(entries: Sequence[Labelled]) -> tuple[Geometry, ...]:
+    """For each axis what all entries say of it, or else what each sample's own does."""
+    columns = zip(*(entry.geometry_by_axis() for entry in entries), strict=True)
+    lengths, counts = entries[0].values.shape[1:], [entry.count for entry in entries]
+    return tuple(
+        _agreed(column, length, counts) for column, length in zip(columns, lengths, strict=True)
+    )
+
+
+def _agreed(column: Sequence[Geometry], length: int, counts: list[int]) -> Geometry:
+    stated = [one for one in column if one and not (isinstance(one, Axis) and one.assumed)]
+    if errors := [one for one in stated if isinstance(one, str)]:
+        return errors[0]
+    first = stated[0] if stated else column[0]
+
+    def same(other: Geometry) -> bool:
+        if other is first or not (isinstance(first, Axis) and isinstance(other, Axis)):
+            return other is first
+        # When a simulation starts does not change what it does.
+        other = replace(other, origin=first.origin) if first.name == "t" else other
+        return other == first or (
+            other.boundary == first.boundary and same_nodes(other, first, length)
+        )
+
+    if all(map(same, stated)):
         return first
-    return "its coordinates differ between samples, but all are treated as lying on one grid"
+    if len(stated) < len(column):
+        return "its coordinates differ between files, and some files have none"
+    each = (
+        one if isinstance(one, tuple) else (one,) * n for one, n in zip(column, counts, strict=True)
+    )
+    return tuple(axis for axes in each for axis in axes if isinstance(axis, Axis))
 
 
 def _joined_origin(origins: Sequence[Origin]) -> Origin:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath, PureWindowsPath
 
 from oplearn.base.errors import OplearnError
+from oplearn.data.lazy import held
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.runs.origin import Origin
-from oplearn.io.stored import held
 from oplearn.io.tables.summary import refuse_summary
 from oplearn.io.tables.table import Table, parse_number
 

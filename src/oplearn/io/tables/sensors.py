@@ -39,13 +39,15 @@ def read_sensors(path: Path, outputs: Mapping[str, Field]) -> Sensors:
         read = np.flatnonzero(~np.isnan(values).all(1)).tolist()
         if not read:
             continue
-        if not field.axes and len(np.unique(values[read], axis=0)) == 1:
+        if not field.shape and len(np.unique(values[read], axis=0)) == 1:
             read = read[:1]  # one reading, filled down its column
         refuse_summary(table, read)
         if noisy and (shared := [row for row in read if row in used]):
             raise table.refusal(noisy, shared[0], "would serve two outputs. Give each its own row")
         used.update(read)
-        needed = [*titles, *(axis.name for axis in field.axes), *[NOISE] * bool(noisy)]
+        in_space = ["x", "y", *(["z"] if "z" in table.columns else [])]
+        coordinates = in_space if field.on_points else list(field.space.labels)
+        needed = [*titles, *coordinates, *[NOISE] * bool(noisy)]
         columns = {
             title: _numbers(table, title, read, field.unit * (title == NOISE)) for title in needed
         }
@@ -53,8 +55,8 @@ def read_sensors(path: Path, outputs: Mapping[str, Field]) -> Sensors:
             for row in np.flatnonzero(~np.isfinite(numbers)):
                 raise table.refusal(_title(table, title), read[row], "is not a number")
         found.readings[name] = values[read]
-        if field.axes:
-            found.at[name] = np.stack([columns[axis.name] for axis in field.axes], 1)
+        if field.shape:
+            found.at[name] = np.stack([columns[label] for label in coordinates], 1)
         if NOISE in columns:
             found.noise[name] = columns[NOISE].repeat(field.components)
     if not found.readings:

@@ -10,9 +10,11 @@ import h5py
 import numpy as np
 
 from oplearn.base.files import atomic_write
-from oplearn.data.dataset import Dataset, cells_of
+from oplearn.data.dataset import Dataset, cells_of, times_of
 from oplearn.data.points import CELLS
-from oplearn.io.layouts.native import COUNTS, HEADER, VERSION
+from oplearn.data.ragged import Ragged
+from oplearn.data.stored import field_to_json
+from oplearn.io.layouts.native import COUNTS, FRAMES, HEADER, REPEATED, TIMES, VERSION
 from oplearn.io.record import Record
 
 
@@ -21,7 +23,7 @@ def _header(data: Dataset, command: str) -> dict[str, Any]:
         # HDF5 cannot take every name, and no identifier can clash with a number.
         return [
             {"name": name, "path": f"{side}/{name if name.isidentifier() else index}"}
-            | data.fields[name].to_json()
+            | field_to_json(name, data.fields[name])
             for index, name in enumerate(names)
         ]
 
@@ -38,16 +40,32 @@ def write_h5(blocks: Iterable[Dataset], count: int, path: Path, record: Record) 
     with atomic_write(path) as draft, created(draft) as root:
         for name, array in record.arrays().items():
             root[name] = array.astype(h5py.string_dtype()) if array.dtype.kind == "U" else array
-        start = 0
+        start, last = 0, dict[str, Any]()
         for block in blocks:
             header = _header(block, record.command)
             rows = slice(start, start + len(block))
             root.attrs[HEADER], arrays = json.dumps(header), block.inputs | block.outputs
             for entry in header["inputs"] + header["outputs"]:
                 values, field = arrays[entry["name"]], block.fields[entry["name"]]
-                if field.scattered:
-                    samples = [np.moveaxis(v, field.layout.index("p"), 0) for v in values]
-                    _append(root, entry["path"], samples, rows, count)
+                if times := times_of(block).get(entry["name"]):
+                    _append(root, TIMES.format(entry["path"]), times, rows, count, last)
+                if field.on_points or isinstance(values, Ragged):
+                    axes = [field.layout.index(label) for label in "tp" if label in field.layout]
+                    samples = [np.moveaxis(np.asarray(v), axes, range(len(axes))) for v in values]
+                    if len(axes) == 2:
+                        frames = root.require_dataset(
+                            FRAMES.format(entry["path"]), (count,), np.int64
+                        )
+                        frames[rows] = list(map(len, samples))
+                        samples = [sample.reshape(-1, *sample.shape[2:]) for sample in samples]
+                    _append(
+                        root,
+                        entry["path"],
+                        samples,
+                        rows,
+                        count,
+                        last if field.is_geometry else None,
+                    )
                 else:
                     shape = (count, *values.shape[1:])
                     stored = root.require_dataset(entry["path"], shape, values.dtype, exact=True)
@@ -55,17 +73,27 @@ def write_h5(blocks: Iterable[Dataset], count: int, path: Path, record: Record) 
             cells = [cells_of(block, row) for row in range(len(block))]
             for kind, none in {k: v[:0] for one in cells for k, v in one.items()}.items():
                 samples = [one.get(kind, none) for one in cells]
-                _append(root, f"{CELLS}/{kind}", samples, rows, count)
+                _append(root, f"{CELLS}/{kind}", samples, rows, count, last)
             start += len(block)
 
 
-def _append(root: Any, path: str, samples: list[Any], rows: slice, count: int) -> None:
-    joined = np.concatenate(samples)
+def _append(
+    root: Any, path: str, samples: list[Any], rows: slice, count: int, last: dict[str, Any] | None
+) -> None:
+    """With `last`, which holds the latest sample of each path, a repeated one is stored once."""
+    counts, new = [], [samples[0][:0]]
+    for sample in samples:
+        repeated = last is not None and path in last and np.array_equal(sample, last[path])
+        counts.append(REPEATED if repeated and len(sample) else len(sample))
+        new += [] if repeated else [sample]
+        if last is not None:
+            last[path] = sample
+    joined = np.concatenate(new)
     if path not in root:
         root.create_dataset(path, data=joined[:0], maxshape=(None, *joined.shape[1:]))
     root[path].resize(len(root[path]) + len(joined), 0)
-    root[path][-len(joined) :] = joined
-    root.require_dataset(COUNTS.format(path), (count,), np.int64)[rows] = list(map(len, samples))
+    root[path][len(root[path]) - len(joined) :] = joined
+    root.require_dataset(COUNTS.format(path), (count,), np.int64)[rows] = counts
 
 
 def written_by(path: Path, command: str) -> bool:

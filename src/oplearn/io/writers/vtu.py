@@ -11,12 +11,13 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError, optional
+from oplearn.base.errors import OplearnError
 from oplearn.base.files import atomic_write
 from oplearn.base.overwrite import has_mark, marked_markup, passes
 from oplearn.data.dataset import Dataset, cells_of, packed
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
+from oplearn.io.mesh import to_pyvista
 from oplearn.io.record import NAMES, Record, read_xml_comment, xml_comment
 
 
@@ -42,16 +43,16 @@ def stale_vtu_paths(path: Path, count: int, command: str) -> list[Path]:
 
 
 def write_vtu(blocks: Iterable[Dataset], count: int, path: Path, record: Record) -> None:
-    meshio, arrays = optional("meshio", "mesh"), record.arrays()
+    arrays = record.arrays()
     samples = ((data, row) for data in blocks for row in range(len(data)))
     with atomic_write(path) as draft:
         files = vtu_paths(draft, count)
         for index, (data, row) in enumerate(samples):
-            if not Schema.of(data).scattered:
+            if not Schema.of(data).on_points:
                 raise OplearnError(
                     f"Cannot write {path}: it takes fields on points. Use .h5 or .npz."
                 )
-            meshio.vtu.write(str(files[index]), meshio.Mesh(**_mesh(data, row)))
+            _mesh(data, row).save(files[index])
             own = {name: (a[index] if a.ndim else a).item() for name, a in arrays.items()}
             comment = xml_comment({"series": path.name, "name": own.pop(NAMES, None)})
             text = _with_flags(files[index].read_text("utf-8"), own) + comment
@@ -62,27 +63,22 @@ def _numbered(path: Path, row: int) -> Path:
     return path.with_stem(f"{path.stem}_{row}")
 
 
-def _mesh(data: Dataset, row: int) -> dict[str, Any]:
-    """The arguments of meshio's Mesh."""
+def _mesh(data: Dataset, row: int) -> Any:
+    """One sample as a PyVista mesh."""
     sample = {name: values[0] for name, values in packed(data, slice(row, row + 1)).items()}
     points, cells = sample.pop(POINTS), cells_of(data, row)
     if cells or (sample[WEIGHTS] == 1).all():
         del sample[WEIGHTS]
-    fields = {}
+    mesh = to_pyvista(points, cells)
     for name, values in sample.items():
         values = np.broadcast_to(values, (len(points), values.shape[-1]))
-        # meshio puts the name into an XML attribute as it is, in the locale's encoding.
-        title = escape(name, {'"': "&quot;"}).encode("ascii", "xmlcharrefreplace").decode()
-        fields[title] = values[:, 0] if values.shape[1] == 1 else values
-    return {
-        "points": np.pad(points, [(0, 0), (0, 3 - points.shape[1])]),
-        "cells": cells or {"vertex": np.arange(len(points))[:, None]},
-        "point_data": fields,
-    }
+        title = escape(name, {'"': "&quot;"})  # VTK puts the name into an XML attribute as it is
+        mesh.point_data.set_array(np.array(values[:, 0] if values.shape[1] == 1 else values), title)
+    return mesh
 
 
 def _with_flags(text: str, flags: dict[str, bool]) -> str:
-    """The file's XML with the flags as field data, which meshio does not write."""
+    """The file's XML with the flags as field data."""
     if not flags:
         return text
     arrays = "".join(

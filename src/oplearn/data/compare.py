@@ -1,0 +1,48 @@
+"""Whether two statements of a unit, an axis or a number agree, but for spelling and rounding."""
+
+import re
+import unicodedata
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oplearn.data.axis import UNEVENNESS, Axis
+from oplearn.data.cells import Cells
+
+_FLOAT32 = 3e-7  # how far rounding may move a coordinate, as a share of its size
+
+
+def same_unit(first: str, second: str) -> bool:
+    """m², m^2 and m2 are the same, as are °C and degC. An empty unit agrees with any."""
+
+    def plain(unit: str) -> str:
+        return re.sub(r"[\s^*·_]", "", unicodedata.normalize("NFKC", unit)).replace("°", "deg")
+
+    return not (first and second) or plain(first) == plain(second)
+
+
+def same_number(first: Any, second: Any) -> bool:
+    return bool(np.allclose(first, second, rtol=1e-6, atol=0))
+
+
+def same_cells(first: Cells, second: Cells) -> bool:
+    return first is second or (
+        first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+    )
+
+
+def same_interval(first: Axis, second: Axis) -> bool:
+    gaps = first.origin - second.origin, first.extent - second.extent
+    return max(map(abs, gaps)) <= 1e-4 * second.extent + _rounding(second)
+
+
+def same_nodes(first: Axis, second: Axis, count: int) -> bool:
+    """Whether `count` nodes lie at the same places on both, in whichever direction."""
+    ours, theirs = (replace(a, descending=False).coordinates(count) for a in (first, second))
+    tolerance = np.minimum(UNEVENNESS * np.gradient(theirs), 1e-4 * second.extent)
+    return bool((np.abs(ours - theirs) <= tolerance + _rounding(second)).all())
+
+
+def _rounding(axis: Axis) -> float:
+    return min(_FLOAT32 * (abs(axis.origin) + axis.extent), 0.01 * axis.extent)

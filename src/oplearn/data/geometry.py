@@ -1,0 +1,73 @@
+"""What a model keeps of its runs' geometry: their masks, and the mesh if they share it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oplearn.data.axis import Numbers
+from oplearn.data.cells import Cells
+from oplearn.data.field import Field
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """Where a field is inactive, and so NaN.
+
+    Attributes:
+        fixed: The nodes that are inactive in every run, if there are any.
+        follows: The given fields whose NaN in a run mark further nodes, as of a moving obstacle.
+    """
+
+    fixed: Flags | None = None
+    follows: tuple[str, ...] = ()
+
+    def inactive(self, name: str, given: Mapping[str, Any], fields: Mapping[str, Field]) -> Any:
+        """Flags that broadcast to (samples, *space) of that field. `given` is packed."""
+        flags: Any = False
+        if self.fixed is not None:
+            flags = like(self.fixed[None], next(iter(given.values()))) > 0
+        for other in self.follows:
+            first = given[other][..., 0, 0] if fields[other].frames else given[other][..., 0]
+            flags = spread_over(first != first, fields[other], fields[name]) | flags
+        return flags
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """What all runs have in common.
+
+    Attributes:
+        masks: For each field that has inactive nodes.
+        mesh: The positions and the weights, packed as one sample, if they never change.
+        cells: If all runs number their nodes alike, their cells, which may be none. Else None.
+        ignores_coordinates: Of a model of format 1, which saw each array in the order in which it
+            was stored, and uneven nodes as if they were even.
+    """
+
+    masks: Mapping[str, Mask] = field(default_factory=dict)
+    mesh: Mapping[str, Numbers] = field(default_factory=dict)
+    cells: Cells | None = None
+    ignores_coordinates: bool = False
+
+
+def covers(inner: Field, outer: Field) -> bool:
+    """Whether `outer` lies on the nodes of `inner`, and perhaps along further axes."""
+    nodes = dict(zip(outer.space.labels, outer.space.shape, strict=True))
+    pairs = list(zip(inner.space.labels, inner.space.shape, strict=True))
+    return bool(pairs) and all(nodes.get(label) == count for label, count in pairs)
+
+
+def spread_over(values: Any, inner: Field, outer: Field) -> Any:
+    """(samples, *space of `inner`), with a new axis for each further one of `outer`."""
+    own = inner.space.labels
+    return values[:, *(slice(None) if label in own else None for label in outer.space.labels)]
+
+
+def like(array: NDArray[Any], values: Any) -> Any:
+    """`array` as the kind that `values` is: an array, or a tensor of its type on its device."""
+    return values.new_tensor(array) if hasattr(values, "new_tensor") else array
