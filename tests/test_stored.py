@@ -89,3 +89,23 @@ def test_a_model_of_descending_and_uneven_coordinates_keeps_the_order_of_its_arr
         loaded = oplearn.load(STORED / "descending-v1.npz")
     for given in (loaded, {"a": data["a"]}):
         assert_allclose(model.predict(given)["u"], data["u"], rtol=1e-4)
+
+
+def test_a_model_with_a_mask_on_uneven_and_descending_axes():
+    known, model = np.load(STORED / "masks-v2.npz"), Surrogate.load(STORED / "masks-v2.safetensors")
+    grid = oplearn.Grid(coordinates={"x": known["x"], "y": known["y"]})
+    for given in ({"k": known["k"]}, oplearn.Dataset({"k": known["k"]}, domain=grid)):
+        assert_allclose(model.predict(given)["u"], known["found"], atol=1e-4)
+    assert_array_equal(np.isnan(known["found"]), np.isnan(known["k"]))
+    assert_allclose(model.predict(given, at=known["at"])["u"], known["found_at"], atol=1e-4)
+
+
+def test_a_model_of_a_history_on_a_shared_mesh():
+    known = np.load(STORED / "history-v2.npz")
+    model = Surrogate.load(STORED / "history-v2.safetensors")
+    assert_allclose(model.times["u"], known["times"])
+    exact = 1.4 * np.outer(np.exp(-known["times"]), 1 + known["points"][:, 0])
+    assert_allclose(model.predict({"a": 1.4})["u"][0], exact, atol=1e-3)
+    readings = {"u": 1.4 * 1.3 * np.exp(-known["times"])}
+    found = oplearn.invert(model, readings, at=[[0.3, 0.5]], noise=1e-3)
+    assert found.estimate["a"] == pytest.approx(1.4, abs=0.01)

@@ -75,6 +75,7 @@ def test_frames_and_meshes(heat, discs, quick_fit):
         oplearn.rollout(stepper, {"u": 1000 * heat(1, 1)}, 1, strict=True)
     meshes = discs()
     model = quick_fit(Dataset({}, {"u": meshes["u"]}, domain=Points(meshes["points"])), 1)
+    model.record.pop("unusable", None)  # one epoch teaches it nothing, which `strict` refuses too
     model.predict({"points": discs(3, 400, seed=1)["points"]}, strict=True)
     with pytest.raises(OplearnError, match="Field 'points'"):
         model.predict({"points": 1000 * meshes["points"][0]}, strict=True)

@@ -5,7 +5,7 @@ from hypothesis import given, strategies
 from numpy.testing import assert_allclose
 
 import oplearn
-from oplearn import Dataset, OplearnError, Points
+from oplearn import Dataset, OplearnError, OplearnWarning, Points
 
 CUBE = np.array(
     [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1.0]]

@@ -69,6 +69,7 @@ def invert(
 
     Args:
         readings: By output: (sensors,) or (sensors, components). Of a scalar, its value.
+            Of a history, a reading at each of `model.times`, with the axes that `at=` predicts.
         at: The sensors' physical coordinates, (sensors, axes): for all outputs, or by name.
         noise: The readings' standard deviation, in their unit: one for all, or one for each.
             With several outputs, a mapping gives each its own.
@@ -144,8 +145,8 @@ class _Unknown:
         schema = engine.schema
         if not can_invert(schema):
             raise OplearnError(
-                "Inversion needs a model without frames in time, on a grid or on meshes that are "
-                "all numbered alike."
+                "Inversion needs a model that does not step in time, on a grid or on meshes that "
+                "are all numbered alike."
             )
         if not engine.summary.errors:
             raise OplearnError(
@@ -159,7 +160,9 @@ class _Unknown:
             for name, field in schema.inputs.items()
             if name not in known and not field.is_geometry
         }
-        for name in self._fields:
+        for name, field in self._fields.items():
+            if field.frames:
+                raise OplearnError(f"The input {name!r} is a history, so it has to be known.")
             if name not in self._priors or (
                 name in schema.geometry.masks and schema.geometry.masks[name].follows
             ):

@@ -9,7 +9,8 @@ from oplearn.data.batch import filled
 from oplearn.data.dataset import Dataset, numbered_alike, packed, spread
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema, shapes_of
-from oplearn.data.transfer import leaves_grid, to_model_nodes
+from oplearn.data.transfer import leaves_grid, to_model_frames, to_model_nodes
+from oplearn.operators.adapter import folded
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import encode
 from oplearn.surrogate.engine import Engine
@@ -32,6 +33,7 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
         return {}
     batch = packed(spread(data, *MEASURED))
     batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
+    batch = to_model_frames(schema, batch)
     given, truth = (encode(side, engine.scalings) for side in schema.split(batch))
 
     def run(inputs: Fields) -> Fields:
@@ -47,7 +49,11 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     predicted, smooth, detail = run(given), {}, {}
     for name, field in schema.inputs.items():
         detail[name] = torch.zeros(field.components)
-        if field.shape and name in engine.summary.priors and not field.is_geometry:
+        if (
+            field.shape
+            and name in engine.summary.priors
+            and not (field.is_geometry or field.frames)
+        ):
             basis, prior = Modes(field), engine.summary.priors[name]
             z = prior.scores(
                 basis.analyse(torch.from_numpy(filled(given[name].numpy()))).flatten(1)
@@ -68,20 +74,26 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
 
 
 def can_invert(schema: Schema) -> bool:
-    """Whether it has no frames, and its nodes mean the same in every run."""
-    timeless = not any(field.frames for field in schema.fields.values())
-    return timeless and (not schema.on_points or schema.geometry.cells is not None)
+    """Whether it answers in one pass, and its nodes mean the same in every run."""
+    return not schema.history and (not schema.on_points or schema.geometry.cells is not None)
 
 
 def _on_its_mesh(schema: Schema, data: Dataset) -> bool:
     return numbered_alike(data) and all(
-        data.fields[k].shape == f.shape for k, f in schema.fields.items()
+        data.fields[k].space.shape == f.space.shape for k, f in schema.fields.items()
     )
 
 
 def _described(field: Field, error: Tensor) -> dict[str, Tensor]:
-    """Each sample's low "modes", and the "rest" as one size."""
-    basis, error = Modes(field), torch.from_numpy(filled(error.numpy())).nan_to_num(0, 0, 0)
+    """Each sample's low "modes", and the "rest" as one size. Frames count as components."""
+    if field.frames:
+        error = torch.nn.functional.pad(
+            error, (0, 0, 0, field.frame_count - error.shape[-2]), value=torch.nan
+        )
+    error = torch.from_numpy(filled(error.numpy())).nan_to_num(0, 0, 0)
+    if field.frames:
+        field, error = folded(field, field.frame_count), error.flatten(-2)
+    basis = Modes(field)
     modes = basis.analyse(error)
     rest = error - basis.synthesise(modes, error.shape[1:-1])
     return {"modes": modes.flatten(1), "rest": _size(rest)}

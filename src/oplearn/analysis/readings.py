@@ -43,7 +43,7 @@ class Readings:
         self._fields = {name: lookup("output", name, outputs, "the model") for name in readings}
         self._scalings, self._case = engine.scalings, (case, packed(case))
         self._probes: dict[str, Probe] = {}
-        placed = {name: field for name, field in self._fields.items() if field.shape}
+        placed = {name: field for name, field in self._fields.items() if field.space.shape}
         if len(readings) > 1 and not isinstance(noise, Mapping) and np.any(noise):
             raise OplearnError(
                 f"Outputs differ in size and unit, so each of {listing(readings)} needs its own "
@@ -81,14 +81,18 @@ class Readings:
         return torch.linalg.solve_triangular(self._root, differences.T, upper=False).T
 
     def physical(self, outputs: Mapping[str, Tensor]) -> dict[str, NDArray[np.float64]]:
-        found = {k: self._scalings[k].decode(self._at(k, outputs[k].cpu())) for k in self._fields}
-        return {name: values[0].squeeze(-1).numpy() for name, values in found.items()}
+        found = {}
+        for name in self._fields:
+            values = self._scalings[name].decode(self._at(name, outputs[name].cpu()))[0]
+            values = values.transpose(0, 1) if self._fields[name].frames_first else values
+            found[name] = values.squeeze(-1).numpy()
+        return found
 
     def _at(self, name: str, values: Tensor) -> Tensor:
         found = self._probes[name](values, *self._case) if name in self._probes else values
-        if name in self._probes and (lost := found[0].isnan().any(-1)).any():
+        if name in self._probes and (lost := found[0].isnan().flatten(1).any(1)).any():
             raise OplearnError(
-                f"Sensor {int(lost.nonzero()[0])} of {name!r} lies where it is inactive."
+                f"Sensor {int(lost.nonzero()[0, 0])} of {name!r} lies where it is inactive."
             )
         return found
 
@@ -98,7 +102,8 @@ class Readings:
     def _covariance(self, errors: Mapping[str, Mapping[str, Tensor]]) -> Tensor:
         smooth, rest = {}, []
         for name, field in self._fields.items():
-            smooth[name] = Modes(field).synthesise(errors[name]["modes"], field.shape)
+            values = Modes(field.frame).synthesise(errors[name]["modes"], field.space.shape)
+            smooth[name] = values.reshape(-1, *field.shape, field.components)
             rest.append(errors[name]["rest"].repeat(len(self._places.get(name, [0]))))
         E = self._read(smooth)
         moments = E.T @ E / len(E)
@@ -106,14 +111,16 @@ class Readings:
 
     def _scaled(self, name: str, given: Any, noise: Any) -> tuple[Tensor, Tensor]:
         scaling, field = self._scalings[name], self._fields[name]
-        shape = (len(self._places.get(name, [0])), field.components)
+        shape = [len(self._places.get(name, [0])), field.components]
+        if field.frames:
+            shape.insert(0 if field.frames_first else 1, field.frame_count)
         if not any(scaling.scale):
             raise OplearnError(f"{name!r} never varied in training, so its readings tell nothing.")
         values = np.asarray(as_values(name, given), np.float64)
         if [n for n in values.shape if n != 1] != [n for n in shape if n != 1]:
             raise OplearnError(
-                f"The readings of {name!r} have shape {values.shape}. Its sensors and components "
-                f"call for {shape}."
+                f"The readings of {name!r} have shape {values.shape}. Its sensors, any frames "
+                f"and its components call for {tuple(shape)}."
             )
         noise = lookup("output", name, noise, "`noise`") if isinstance(noise, Mapping) else noise
         noise = np.asarray(as_values("noise", noise), np.float64)
@@ -123,6 +130,8 @@ class Readings:
                 f"readings, or one for each, in the shape {values.shape}."
             )
         values, noise = values.reshape(shape), np.resize(noise, shape)
+        if field.frames_first:
+            values, noise = values.swapaxes(0, 1), noise.swapaxes(0, 1)
         logarithmic = scaling.kind == "log"
         if (bad := ~np.isfinite(values) | (logarithmic & (values <= 0))).any():
             wanted = "positive, since it is log-scaled" if logarithmic else "a finite number"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,14 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
     if not parts or not all(isinstance(part, Dataset) for part in parts):
         raise OplearnError("Dataset.concatenate takes a list of one or more data sets.")
     first = parts[0]
-    for number, part in enumerate(parts[1:], 1):
-        if difference := _difference(first, part):
-            raise OplearnError(f"Cannot join data sets 0 and {number}: {difference}.")
+    # A part may leave a unit open, so the first alone cannot vouch for two others.
+    units = {
+        tuple(p.fields[name].unit for name in sorted(p.fields)): k for k, p in enumerate(parts)
+    }
+    pairs = [(0, k) for k in range(1, len(parts))] + list(combinations(sorted(units.values()), 2))
+    for one, other in pairs:
+        if difference := _difference(parts[one], parts[other]):
+            raise OplearnError(f"Cannot join data sets {one} and {other}: {difference}.")
     values, fields = {}, {}
     for name, field in first.fields.items():
         values[name] = _joined([_stored_as(field, part, name) for part in parts])

@@ -77,6 +77,13 @@ class Field:
         return self.frames.count if self.frames else 0
 
     @property
+    def frames_first(self) -> bool:
+        """Whether it has frames and a space, and the user's array has the frames before that."""
+        if not (self.frames and self.space.labels):
+            return False
+        return self.layout.index("t") < self.layout.index(self.space.labels[0])
+
+    @property
     def frame(self) -> Self:
         """One of its frames. A field without frames is its own."""
         if not self.frames:

@@ -29,6 +29,7 @@ class Provenance:
         notes: How the source was read, for the user to know.
         source: What a writer needs to give results back in the source's form. Only `io` knows it.
         geometry: The masks and the mesh that screening found in the runs.
+        descending: The axes along which predictions are to descend, as the runs' own outputs do.
     """
 
     names: Sequence[str] | None = None
@@ -41,3 +42,4 @@ class Provenance:
     notes: Sequence[str] = ()
     source: object = None
     geometry: Geometry = field(default_factory=Geometry)
+    descending: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
-from oplearn.data.batch import Batch
 from oplearn.data.dataset import (
     Dataset,
     blocks,
@@ -27,6 +26,11 @@ from oplearn.data.schema import Schema
 Keys = NDArray[np.int64]
 
 _FEW_INPUTS = 5
+_START = 2  # frames that tell a trajectory, so that a shorter copy of it is recognised
+_MASK_RULE = (
+    "NaN mark inactive nodes only where they are the same in all runs, or where an output's match "
+    "those of an input."
+)
 
 
 @dataclass(frozen=True)
@@ -84,9 +88,11 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
             f"These outputs are a model's predictions ({locate(data, list(data.fields)[-1], 0)}), "
             "so they cannot serve as the truth. Give the solver's own results."
         )
+    own = schema or Schema.of(data)
     gaps, fills, digest = Gaps(data.fields, len(data)), FillValues(), hashlib.sha256()
     peaks: dict[str, list[Numbers]] = {name: [] for name in data.fields}
     hashes: dict[str, list[bytes]] = {name: [] for name in data.fields}
+    starts: dict[str, list[bytes]] = {name: [] for name in own.outputs if own.history}
     for batch in blocks(data):
         gaps.add(batch)
         for name, values in batch.items():
@@ -95,18 +101,20 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
         for row in range(batch.count):
             for name in batch:
                 digest.update(np.ascontiguousarray(batch.own(name, row)).data)
-                hashes[name].append(_rounded_hash(batch, name, row))
+                hashes[name].append(_rounded_hash(batch.own(name, row)))
+            for name, runs in starts.items():
+                runs.append(_rounded_hash(batch.own(name, row)[..., :_START, :]))
     if provenance_of(data).missing is None and (schema is None or schema.missing is None):
         refuse_fill_value(fills)
 
-    own = schema or Schema.of(data)
     masks = schema.geometry.masks if schema else gaps.find_masks(own)
     failed = gaps.failed(own, masks)
     sound = ~np.any(list(failed.values()), 0)
     if not sound.all() and not (skip_bad and sound.any()):
         remedy = "Mend them, or leave them out with skip_bad=True (--skip-bad)."
         raise failure(data, gaps, failed, remedy if sound.any() else "None is left to work with.")
-    given, whole = (_keys([hashes[name] for name in names]) for names in (own.given, own.fields))
+    given = _keys([starts.get(name, hashes[name]) for name in own.given])
+    whole = _keys([hashes[name] for name in own.fields])
     largest = {name: np.concatenate(parts) for name, parts in peaks.items()}
     found = Screened(data, int((~sound).sum()), largest, given, whole, digest.hexdigest()).only(
         sound
@@ -131,23 +139,15 @@ def failure(data: Dataset, gaps: Gaps, failed: dict[str, Flags], remedy: str = "
     row, index = np.argwhere(flags.T)[0].tolist()
     name = list(failed)[index]
     cause = "holds NaN or infinity" if gaps.has_gaps(name, row) else "has values at inactive nodes"
-    rule = (
-        ""
-        if gaps.broken[name][row]
-        else (
-            " NaN mark inactive nodes only where they are the same in all runs, or where an output's "
-            "match those of an input."
-        )
-    )
+    rule = "" if gaps.broken[name][row] else f" {_MASK_RULE}"
     return OplearnError(
         f"Field {name!r} {cause} in {locate(data, name, row)}. Samples like that: "
         f"{flags.any(0).sum()} of {len(data)}.{rule} {remedy}".strip()
     )
 
 
-def _rounded_hash(batch: Batch, name: str, row: int) -> bytes:
+def _rounded_hash(values: Numbers) -> bytes:
     """Of a sample's values with the digits of float32, whatever their size."""
-    values = batch.own(name, row)
     fractions, exponents = np.frexp(np.where(np.isfinite(values), values, 0.0) + 0.0)
     fractions, carries = np.frexp(fractions.astype(np.float32))
     digest = hashlib.sha256(np.ascontiguousarray(fractions).data)

@@ -17,7 +17,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
 from oplearn.data.geometry import Mask
 from oplearn.data.masks import nearest_flags
-from oplearn.data.retiming import CUBIC, LINEAR
+from oplearn.data.retiming import CUBIC, LINEAR, last_of
 from oplearn.data.schema import Schema
 from oplearn.data.times import same_times
 
@@ -80,12 +80,15 @@ def to_model_nodes(schema: Schema, batch: Batch) -> Batch:
 
 
 def to_model_frames(schema: Schema, batch: Batch) -> Batch:
-    """With each input that is a history at the times that the model takes it at."""
+    """With each history at the model's times. After its end an input holds on, an output is NaN."""
     arrays = dict(batch)
-    for name, field in schema.inputs.items():
-        if field.frames and field.frames.times and name in batch.times:
-            targets = [np.array(field.frames.times)] * batch.count
-            arrays[name] = _retimed(batch[name], batch.times[name], targets, LINEAR)
+    for name in batch.keys() & batch.times.keys():
+        frames, runs = schema.fields[name].frames, batch.times[name]
+        if frames and frames.times:
+            times, whole = np.array(frames.times), name in schema.inputs
+            targets = [times if whole else times[times <= last_of(own)] for own in runs]
+            order = LINEAR if whole else CUBIC
+            arrays[name] = _retimed(batch[name], runs, targets, order, len(times))
     return batch.holding(arrays)
 
 

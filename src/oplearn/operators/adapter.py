@@ -15,6 +15,7 @@ from oplearn.data.schema import Schema
 from oplearn.operators.operator import Fields, Operator, Wrapper
 
 MASK = "{} (mask)"
+_RIDGE = 1e-3
 
 
 def folded(field: Field, frames: int) -> Field:
@@ -56,7 +57,14 @@ def plain_schema(schema: Schema, kind: type[Operator] | Operator) -> Schema:
     if not inputs:
         raise OplearnError("All runs share one mesh, and there is no other input to learn from.")
     symmetries = () if any(field.frames for field in schema.fields.values()) else schema.symmetries
-    return Schema(inputs, outputs, symmetries, geometry=replace(geometry, masks={}))
+    return replace(
+        schema,
+        inputs=inputs,
+        outputs=outputs,
+        symmetries=symmetries,
+        history=0,
+        geometry=replace(geometry, masks={}),
+    )
 
 
 def adapted(schema: Schema, inner: Operator) -> Operator:
@@ -73,10 +81,32 @@ def plain_samples(schema: Schema, plain: Schema, fields: Fields) -> Fields:
         if field.frames:
             absent = field.frames.count - values.shape[-2]
             values = torch.nn.functional.pad(values, (0, 0, 0, absent), value=torch.nan)
+            values = _completed(values)
         if field.frames or name in schema.geometry.masks:
             values = torch.from_numpy(filled(values.numpy()))
         outputs[name] = values.flatten(-2) if field.frames else values
     return _plain_inputs(schema, plain, fields) | outputs
+
+
+def _completed(values: Tensor) -> Tensor:
+    """Histories in which each run that ends early goes on as the longer runs suggest.
+
+    The change to the next frame is regressed on the frame before it, among the runs that have both.
+    """
+    values = values.to(torch.float64, copy=True)
+    for frame in range(1, values.shape[-2]):
+        last, new = values[..., frame - 1, :], values[..., frame, :]
+        ended = new.isnan().flatten(1).all(1)
+        if ended.any() and not ended.all():
+            X, change = last.flatten(1).nan_to_num(), (new - last)[~ended].flatten(1).nan_to_num()
+            X, usual = X - X[~ended].mean(0), change.mean(0)
+            gram = X[~ended] @ X[~ended].T
+            ridge = (_RIDGE * gram.diag().mean() + 1e-12) * torch.eye(len(gram))
+            guess = usual + X[ended] @ X[~ended].T @ torch.linalg.solve(
+                gram + ridge, change - usual
+            )
+            new[ended] = last[ended] + guess.view_as(last[ended])
+    return values.float()
 
 
 class Adapter(Wrapper):

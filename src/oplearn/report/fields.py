@@ -129,4 +129,7 @@ def _on_points(
 def _finish(axes: Axes, drawn: Any, text: str, upwards: str) -> None:
     axes.figure.colorbar(drawn, ax=axes).ax.tick_params(labelsize=8)
     axes.set_ylabel(upwards, labelpad=1)
+    axes.ticklabel_format(useOffset=False, scilimits=(-4, 8))  # map coordinates are read whole
+    if max(map(abs, axes.get_xlim())) >= 1e4:
+        axes.locator_params(axis="x", nbins=2)
     title(axes, text)

@@ -25,7 +25,8 @@ from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
 from oplearn.data.times import check_time_step, read_times
 from oplearn.data.values import Values, as_samples, as_values, count_samples, without_fill
-from oplearn.surrogate.statements import check_constants, checked_times, like_known
+from oplearn.surrogate.frames import checked_times
+from oplearn.surrogate.statements import check_constants, like_known, output_directions
 
 Described = tuple[dict[str, Values], dict[str, Field]]
 
@@ -81,6 +82,8 @@ def match_to_model(
 
     data = from_fields(values, matched, schema.inputs, origin)
     data = set_provenance(data, cells=cells) if cells and not origin else data
+    if origin:
+        data = set_provenance(data, descending=output_directions(origin, schema))
     others = {name: named[name] for name in named.keys() & schema.constants.keys()}
     check_constants(data, schema, (unused_of(origin) if origin else {}) | others)
     return checked_times(set_times(data, stated), schema, outputs=outputs)

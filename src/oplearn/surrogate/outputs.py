@@ -1,6 +1,7 @@
 """Predictions as users get them: checked, in their own axes, and without any padding."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.batch import Batch
-from oplearn.data.dataset import Dataset, blocks, locate, times_of
+from oplearn.data.dataset import Dataset, blocks, locate, provenance_of, times_of
 from oplearn.data.field import POSITIONS, Field
 from oplearn.data.ragged import Ragged
 from oplearn.data.times import Times
@@ -26,6 +27,8 @@ LOWER, UPPER = "{}_lower", "{}_upper"
 def output_fields(engine: Engine, data: Dataset, steps: int, *, bounds: bool) -> dict[str, Field]:
     """Those that `predictions` gives."""
     fields = engine.schema.outputs_for(data.fields, steps)
+    for name, flipped in provenance_of(data).descending.items():
+        fields[name] = replace(fields[name], flipped=flipped)
     for name, runs in output_times(engine, data, steps).items():
         fields[name] = fields[name].with_shape((*fields[name].space.shape, max(map(len, runs))))
     ends = {end.format(k): fields[k] for k in fields for end in (LOWER, UPPER) if bounds}
@@ -112,7 +115,7 @@ def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed
     def unpack(some: Any) -> Any:
         if not probed:
             return field.unpack(some)
-        if field.frames and field.layout.index("t") < field.layout.index(field.space.labels[0]):
+        if field.frames_first:
             some = some.swapaxes(1, 2)
         return some[..., 0] if field.components == 1 else some
 

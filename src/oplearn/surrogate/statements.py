@@ -10,12 +10,11 @@ import numpy as np
 from oplearn.base.errors import OplearnError, warn
 from oplearn.data.axis import NODES, Axis, axis_through, cells
 from oplearn.data.compare import same_interval, same_nodes, same_number, same_unit
-from oplearn.data.dataset import Dataset, from_fields, locate, set_times, times_of
+from oplearn.data.dataset import Dataset, locate, times_of
 from oplearn.data.field import Field
-from oplearn.data.retiming import check_span
 from oplearn.data.schema import Schema
 from oplearn.data.space import Frames, Lattice
-from oplearn.data.times import Times, frame_counts, same_times, with_times
+from oplearn.data.times import Times, same_times
 from oplearn.data.values import as_values
 
 _ASPECT_TOLERANCE = 1.1
@@ -35,12 +34,8 @@ def like_known(
 
     Time may pass between an axis and frames, and its coordinates then pass through `times`.
     """
-    if stated and not same_unit(stated.unit, known.unit):
-        raise OplearnError(
-            f"Field {name!r} is in {stated.unit}, but the model was trained on {known.unit}. "
-            f"Convert it. If those are the same unit, restate it: units={{{name!r}: "
-            f"{known.unit!r}}} (--units)."
-        )
+    if stated:
+        _compare_units(name, stated, known)
     if stated and stated is not field and stated.packed_labels == field.packed_labels:
         field = replace(
             field.with_axes(stated.domain.axes),
@@ -53,11 +48,39 @@ def like_known(
         )
     field = _with_time_as(name, field, known, times, count)
     _compare_shapes(name, field, known)
-    pairs = zip(field.domain.axes, field.shape, known.domain.axes, known.shape, strict=False)
-    field = field.with_axes(
-        _axis(name, *pair, schema.geometry.ignores_coordinates) for pair in pairs
-    )
+    field = _on_known_axes(name, field, known, schema)
     return replace(field, kind=known.kind, unit=known.unit or (stated.unit if stated else ""))
+
+
+def output_directions(data: Dataset, schema: Schema) -> dict[str, tuple[str, ...]]:
+    """The descending axes of each output that `data` holds on stated coordinates.
+
+    A prediction needs no outputs, but it is taken to be in their unit and on their domain, so a
+    difference in those is refused too.
+    """
+    found = {}
+    for name in (name for name in schema.outputs if name in data.fields):
+        field, known = data.fields[name], schema.outputs[name]
+        _compare_units(name, field, known)
+        stated = not all(axis.assumed for axis in field.axes)
+        if stated and field.space.labels == known.space.labels:
+            found[name] = _on_known_axes(name, field, known, schema).flipped
+    return found
+
+
+def _compare_units(name: str, stated: Field, known: Field) -> None:
+    if not same_unit(stated.unit, known.unit):
+        raise OplearnError(
+            f"Field {name!r} is in {stated.unit}, but the model was trained on {known.unit}. "
+            f"Convert it. If those are the same unit, restate it: units={{{name!r}: "
+            f"{known.unit!r}}} (--units)."
+        )
+
+
+def _on_known_axes(name: str, field: Field, known: Field, schema: Schema) -> Field:
+    pairs = zip(field.domain.axes, field.shape, known.domain.axes, known.shape, strict=False)
+    as_stored = schema.geometry.ignores_coordinates
+    return field.with_axes(_axis(name, *pair, as_stored) for pair in pairs)
 
 
 def _stated_frames(field: Field, stated: Field) -> Frames | None:
@@ -186,66 +209,3 @@ def check_constants(data: Dataset, schema: Schema, others: Mapping[str, Any]) ->
                 f"cannot react to that. If it does not matter, restate "
                 f"{'the time step: --time-step, or time_step=' if step else f'it: {restate}'}."
             )
-
-
-def checked_times(data: Dataset, schema: Schema, *, outputs: bool) -> Dataset:
-    """`data`, if the model can take its frames. Times that a step implies are written out."""
-    values, times = data.inputs | data.outputs, dict(times_of(data))
-    if not any(field.frames for field in schema.fields.values()):
-        return data
-    if not schema.history:
-        _check_histories(data, schema)
-        return data
-    fields, known = with_times(data.fields, values, times, alike=outputs), schema.frames
-    first = next(iter(schema.outputs))
-    frames = fields[first].frames
-    assert known is not None
-    assert frames is not None
-    if known.interpolated and frames.step and first not in times:
-        timed = (name for name, field in fields.items() if field.frames and name not in times)
-        times |= {
-            k: [np.arange(n, dtype=float) * frames.step for n in frame_counts(values[k], fields[k])]
-            for k in timed
-        }
-    elif not known.interpolated:
-        if frames.step and known.step and abs(frames.step / known.step - 1) > 1e-3:
-            raise OplearnError(
-                f"The frames of {first!r} are {frames.step:g} apart, but the model steps by "
-                f"{known.step:g}. If that is the same time in another unit, restate it with "
-                "time_step= (--time-step)."
-            )
-        if first in times and not frames.step and max(map(len, times[first])) > 1:
-            raise OplearnError(
-                f"The frames of {first!r} are not evenly spaced, unlike those of training. To take "
-                "them for even, restate the step with time_step= (--time-step)."
-            )
-    if outputs:
-        if min(frame_counts(values[first], fields[first])) <= schema.history:
-            raise OplearnError(f"A score needs trajectories with over {schema.history} frames.")
-        for name in (name for name in schema.inputs if name in times and first in times):
-            for row, pair in enumerate(zip(times[name], times[first], strict=True)):
-                check_span(name, *pair, locate(data, name, row))
-    return set_times(from_fields(values, fields, data.inputs, data), times)
-
-
-def _check_histories(data: Dataset, schema: Schema) -> None:
-    """Of a model that takes or gives all frames at once: they must lie within those of training."""
-    times = times_of(data)
-    with_times(data.fields, data.inputs | data.outputs, times)
-    ends = [runs for name, runs in times.items() if name in schema.outputs]
-    for name, known in schema.fields.items():
-        if known.frames and known.frames.times and name in times:
-            usual = np.array(known.frames.times)
-            for row, own in enumerate(times[name]):
-                if name in schema.outputs:
-                    check_span(name, usual, own, "the training runs")
-                else:
-                    last = max((runs[row][-1] for runs in ends), default=np.inf)
-                    check_span(name, own, usual[usual <= last], locate(data, name, row))
-        elif known.frames and name in data.fields:
-            count, trained = data.fields[name].frame_count, known.frames.count
-            if count > trained or (
-                count < trained and (known.frames.times or name in schema.inputs)
-            ):
-                remedy = " Give their times, with times=." if known.frames.times else ""
-                raise OplearnError(f"Field {name!r} has {count} frames, and had {trained}.{remedy}")
