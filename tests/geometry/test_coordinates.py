@@ -59,6 +59,22 @@ def test_another_place_is_refused(model):
         model.evaluate(straight(x=X + 5))
 
 
+def test_a_descending_input_in_a_band_an_inversion_and_an_export(quick_fit, tmp_path):
+    def runs(seed):
+        k = straight(seed=seed).outputs["u"]
+        return Dataset({"k": k}, {"u": 2 * k}, domain=Grid(coordinates={"x": X, "y": Y}))
+
+    model, k = quick_fit(runs(0), network="linear"), runs(1).inputs["k"][:1]
+    assert_allclose(oplearn.calibrate(model, runs(2)).interval({"k": k})["u"][0], 2 * k, atol=0.02)
+    at = [[X[3], Y[1]], [X[9], Y[5]]]
+    found = oplearn.invert(model, {"u": 2 * k[0, [3, 9], [1, 5]]}, at=at, noise=1e-3)
+    assert_allclose(found.estimate["k"], k[0], atol=1.5)  # it is smoothed; mirrored, it is 9 off
+    runtime = pytest.importorskip("onnxruntime")
+    oplearn.export(model, tmp_path / "m.onnx")
+    u = runtime.InferenceSession(tmp_path / "m.onnx").run(["u"], {"k": k})[0]
+    assert_allclose(u, 2 * k, atol=0.02)
+
+
 def test_a_curvilinear_grid_is_kept_in_the_model(quick_fit, tmp_path):
     x, y = sector()
     data = Dataset(*plane(x, y), domain=Grid(coordinates={"x": x, "y": y}))

@@ -113,3 +113,18 @@ def test_a_rollout_keeps_the_mask(quick_fit):
     u = (runs()[1]["u"][:, None] - 50) * 0.9 ** np.arange(5)[:, None, None]
     model = quick_fit(Dataset.trajectories({"u": u}), network="linear")
     assert_allclose(oplearn.rollout(model, {"u": u[:2, :1]}, 4)["u"], u[:2, 1:], atol=0.02)
+
+
+def test_a_step_keeps_the_integral_over_the_active_cells(quick_fit):
+    x = np.linspace(0, 1, 11) ** 2
+    areas = np.outer(*(np.trapezoid(np.eye(len(line)), line) for line in (x, Y[0]))) * ~LAND
+
+    def mean(u):
+        return np.nansum(u * areas, (-2, -1), keepdims=True) / areas.sum()
+
+    start = runs(12)[1]["u"][:, None]
+    u = mean(start) + (start - mean(start)) * 0.7 ** np.arange(4)[:, None, None]
+    data = Dataset.trajectories({"u": u}, domain=oplearn.Grid(coordinates={"x": x}))
+    model = quick_fit(data, network="fno", recipe={"conserve": True})
+    found = oplearn.rollout(model, data[:2], 3)["u"]
+    assert_allclose(mean(found), mean(u[:2, 1:]), atol=1e-4)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from oplearn import Dataset, OplearnError
+from oplearn import Dataset, Grid, OplearnError
 
 
 def gradient(a):
@@ -28,3 +28,16 @@ def test_predictions_turn_as_a_gradient_does(a, quick_fit):
 def test_components_that_are_no_vector_cannot_be_flipped(a):
     with pytest.raises(OplearnError, match="vectors"):
         Dataset({"a": a}, {"v": gradient(a)}, axes={"v": "n x y c"}, symmetries=["flip x"])
+
+
+def test_a_vector_on_a_descending_axis_keeps_its_physical_sign(a, quick_fit):
+    def predicted(step):
+        v, grid = (
+            gradient(a)[:, :, ::step],
+            Grid(coordinates={"y": np.arange(8.0)[::step], "x": range(8)}),
+        )
+        options = {"axes": {"v": "n x y c"}, "vectors": ["v"], "symmetries": ["swap x y"]}
+        data = Dataset({"a": a[:, :, ::step]}, {"v": v}, domain=grid, **options)
+        return quick_fit(data, network="fno").predict(data[:2])["v"][:, :, ::step]
+
+    assert_allclose(predicted(-1), predicted(1), atol=1e-4)

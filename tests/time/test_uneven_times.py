@@ -7,6 +7,7 @@ from scipy.spatial import Delaunay
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, Points, Surrogate
+from oplearn.data.lazy import LazyArray
 
 XY = np.r_[[[0, 0], [1, 0], [0, 1], [1, 1]], np.random.default_rng(0).random((16, 2))]
 MESH = Points(XY, cells=Delaunay(XY).simplices)
@@ -89,3 +90,19 @@ def test_a_periodic_domain_does_not_make_time_periodic(quick_fit):
     u = decay(A, TIMES, np.cos(2 * np.pi * np.arange(8) / 8))
     data = Dataset({"a": A}, {"u": u}, axes={"u": "n t x"}, domain=Grid(boundary="periodic"))
     assert [axis.boundary for axis in data.fields["u"].axes] == ["periodic", "free"]
+
+
+@pytest.mark.parametrize("times", [np.arange(200.0), np.arange(200.0) ** 1.1])
+def test_a_window_is_read_without_its_trajectory(times, quick_fit, monkeypatch):
+    u, frames = decay(A[:6], times / 200, np.arange(1, 9)), []
+
+    def read(box):
+        frames.append(u[box].shape[1])
+        return u[box]
+
+    monkeypatch.setattr("oplearn.fitting.splits.SMALL", 0)
+    monkeypatch.setattr("oplearn.fitting.batches.RESIDENT_VALUES", {"cpu": 0})
+    data = Dataset.trajectories({"u": LazyArray(u.shape, u.dtype, read)}, times=times)
+    quick_fit(data, 1, network="mlp")
+    assert len(frames) > 500
+    assert np.quantile(frames, 0.9) <= 6

@@ -116,7 +116,7 @@ class _Graph(nn.Module):
 def _traced(graph: _Graph) -> Any:
     fields = graph.given
     arrays = tuple(
-        torch.tensor(fields[k].unpack(v)).contiguous() for k, v in graph.examples(2).items()
+        fields[k].unpack(torch.tensor(v)).contiguous() for k, v in graph.examples(2).items()
     )
     free = [
         {0: "samples"}

@@ -148,7 +148,8 @@ class Surrogate:
 
     def __repr__(self) -> str:
         engine = self._engine
-        sides = f"{listing(engine.schema.given)} → {listing(engine.schema.outputs)}"
+        needed = (name for name in engine.schema.given if name not in engine.schema.geometry.mesh)
+        sides = f"{listing(needed)} → {listing(engine.schema.outputs)}"
         return f"<Surrogate {sides}: {engine.operator.name}, {engine.weights:,} weights>"
 
 
