@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from oplearn import OplearnError, OplearnWarning
 from oplearn.io.load import load
-from oplearn.io.survey import survey
+from oplearn.workflows.inspection import inspect_source
 
 
 class Payload:
@@ -32,7 +32,7 @@ def test_values_and_types_survive(write, suffix, random):
     assert_array_equal(data.inputs["count"], count, strict=True)
     assert_array_equal(data.outputs["u"], u.astype("f4"), strict=True)
     assert_array_equal(data.outputs["u"][[5, 1, 2, 5]], u.astype("f4")[[5, 1, 2, 5]])
-    assert list(survey(path).left_out) == ["note"]
+    assert list(inspect_source(path).left_out) == ["note"]
 
 
 def test_a_constant_is_repeated_for_each_sample(write, suffix, random):

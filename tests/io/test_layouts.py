@@ -9,7 +9,7 @@ from oplearn.data.dataset import locate
 from oplearn.data.schema import Schema
 from oplearn.io.load import load
 from oplearn.io.runs.gather import gather
-from oplearn.io.survey import survey
+from oplearn.workflows.inspection import inspect_source
 from oplearn.workflows.sources import open_for
 
 
@@ -160,7 +160,7 @@ def test_the_well(write, random):
     assert_array_equal(data.outputs["stress"], stress)
     assert data.fields["velocity"].labels == "n t x y c"
     assert grid(data, "wall") == [("x", 0, 6, "left", "periodic"), ("y", 0, 2, "endpoints", "free")]
-    assert survey("a.hdf5").fields["energy"].field.labels == "n t"
+    assert inspect_source("a.hdf5").fields["energy"].axes == "n t"
 
 
 def test_poseidon(write, random):

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oplearn import Dataset, Grid, OplearnError, OplearnWarning
 from oplearn.data.schema import Schema
 from oplearn.io.load import load
-from oplearn.io.survey import survey
 from oplearn.io.writers.save import save
 from oplearn.surrogate.match import match_to_model
+from oplearn.workflows.inspection import inspect_source
 from oplearn.workflows.sources import open_for
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -212,19 +212,19 @@ def test_a_model_of_the_unit_box_refuses_other_coordinates(write, random):
         matched(path, Schema.of(Dataset({"a": random(2, 8)})))
 
 
-def test_a_survey_asks_nothing(write, random):
+def test_an_inspection_asks_nothing(write, random):
     arrays = {"k": random(4, 9, 7), "v": random(4, 9, 2), "mask": random(9, 7), "x": np.arange(9)}
-    found = survey(write("a.npz", arrays | {"z": random(4) * 1j}), stride=2, samples=range(1, 4))
-    assert (found.layout, found.task) == ("plain arrays", None)
-    assert_array_equal(found.fields["k"].read(), arrays["k"][1:, ::2, ::2])
-    assert_array_equal(found.fields["v"].read(), arrays["v"][1:])
-    assert found.fields["k"].field.domain == Grid((8, 1))
+    path = write("a.npz", arrays | {"z": random(4) * 1j})
+    found = inspect_source(path, stride=2, samples=range(1, 4))
+    k, v = found.fields.values()
+    assert (found.layout, k.shape, v.shape) == ("plain arrays", (3, 5, 4), (3, 9, 2))
+    assert (k.maximum, v.maximum) == (arrays["k"][1:, ::2, ::2].max(), arrays["v"][1:].max())
     assert set(found.left_out) == {"mask", "x", "z"}
-    assert "'v' has shape (3, 9, 2), which is ambiguous" in found.doubts[0]
-    assert found.locate("k", 0) == "sample 1 of a.npz"
+    assert "'v' has shape (3, 9, 2), which is ambiguous" in found.warnings[0]
 
 
-def test_a_survey_knows_what_load_would_choose(write, random):
-    found = survey(write("a.nc", {"velocity": random(2, 4, 2, 6, 6)}))
-    assert (found.layout, found.task) == ("Poseidon", (["velocity_0"], ["velocity"]))
-    assert [one.field.labels for one in found.fields.values()] == ["n c x y", "n t c x y"]
+def test_an_inspection_knows_what_load_would_choose(write, random):
+    found = inspect_source(write("a.nc", {"velocity": random(2, 4, 2, 6, 6)}))
+    assert found.layout == "Poseidon"
+    assert found.command.endswith("--inputs velocity_0 --outputs velocity")
+    assert [one.axes for one in found.fields.values()] == ["n c x y", "n t c x y"]

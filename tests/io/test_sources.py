@@ -1,5 +1,7 @@
 """Folders, globs and lists: which files, in which order, and how they fit together."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -158,12 +160,13 @@ def test_a_damaged_run_is_named(write, write_runs):
         ("nowhere", "no file or folder nowhere"),
         ("d/*.npz", r"no file or folder d/\*.npz"),
         ("d", r"d has no file of a known format.*'d/\*'"),
-        ("d/e/notes.txt", "notes.txt: the known formats are .csv, .h5"),
+        ("d/e/notes.doc", "notes.doc: the known formats are .csv, .tsv, .txt, .dat, .h5"),
         ([], "A source is a path"),
         (np.ones(3), "A source is a path"),
     ],
 )
 def test_sources_without_data(write, source, message):
     write("d/e/notes.txt", "hello")
+    Path("d/e/notes.doc").touch()
     with pytest.raises(OplearnError, match=message):
         load(source)

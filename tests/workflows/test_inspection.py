@@ -40,7 +40,7 @@ def runs():
 
 
 def test_fields_ranges_and_bad_samples(runs, monkeypatch):
-    monkeypatch.setattr("oplearn.workflows.inspection.BLOCK_VALUES", 4 * 30)
+    monkeypatch.setattr("oplearn.data.dataset.BLOCK_VALUES", 4 * 30)
     summary = inspect_source(runs)
     level, k, rate, _ = summary.fields.values()
     assert (summary.samples, summary.layout) == (10, "plain arrays")
@@ -96,18 +96,20 @@ def test_guessed_axes_are_marked_and_load(shape, files, axes):
     assert summary.command == (
         f"oplearn fit '*.npz' --inputs x --outputs y --axes 'x={axes}' --axes 'y={axes}'"
     )
-    assert "ambiguous" in summary.doubts[0]
+    assert "ambiguous" in summary.warnings[0]
     assert "The axes of 'x' are a guess." in summary.guesses
     assert load("*.npz", axes={"x": axes, "y": axes}).fields["y"].labels == axes
 
 
-def test_placeholders():
+def test_no_command_is_suggested_where_none_can_work():
     np.save("k.npy", random(4, 9))
     summary = inspect_source("k.npy")
-    assert summary.command == "oplearn fit k.npy --inputs INPUTS --outputs OUTPUTS"
-    assert all("placeholder" in guess for guess in summary.guesses)
+    assert not summary.command
+    assert "needs an input and an output that vary" in summary.warnings[-1]
     np.savez("a.npz", x=random(2, 9), y=random(2, 5, 5, 5, 5))
-    assert inspect_source("a.npz").command.endswith("--axes y=AXES")
+    summary = inspect_source("a.npz")
+    assert not summary.command
+    assert "more than three axes" in summary.warnings[-1]
 
 
 def test_samples_that_were_never_written_show_as_zero():
@@ -122,7 +124,7 @@ def test_a_field_that_cannot_be_read_is_left_out(monkeypatch):
     summary = inspect_source("a.mat")
     assert list(summary.fields) == ["x"]
     assert "complex" in summary.left_out["y"]
-    assert "OUTPUTS" in summary.command
+    assert not summary.command
 
 
 def test_a_source_without_fields(capsys):
@@ -134,7 +136,7 @@ def test_a_source_without_fields(capsys):
 
 
 def test_memory_does_not_grow_with_the_samples(monkeypatch):
-    monkeypatch.setattr("oplearn.workflows.inspection.BLOCK_VALUES", 4 * 64 * 64)
+    monkeypatch.setattr("oplearn.data.dataset.BLOCK_VALUES", 4 * 64 * 64)
     peaks = []
     for count in (10, 100):
         np.save("k.npy", random(count, 64, 64))

@@ -2,7 +2,8 @@
 
 from oplearn.base.errors import listing
 from oplearn.cli.printing import heading, section, table
-from oplearn.workflows.inspection import FieldSummary, SourceSummary
+from oplearn.workflows.inspection import SourceSummary
+from oplearn.workflows.suggestion import FieldSummary
 
 LISTED_SAMPLES = 5
 
@@ -22,7 +23,8 @@ def show_source(summary: SourceSummary) -> None:
         (_samples(one, one.zero_samples) for one in fields if one.zero_samples),
     )
     section("Left out", (f"{name}: {why}" for name, why in summary.left_out.items()))
-    section("Doubts", summary.doubts)
+    section("Notes", summary.notes)
+    section("Warnings", summary.warnings)
     section("Suggested command", [summary.command] if summary.command else [])
     section("Check before you run it", summary.guesses)
 

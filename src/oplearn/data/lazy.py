@@ -181,10 +181,6 @@ class LazyArray:
         shape = (len(self), *probe.shape[1:])
         return LazyArray(shape, probe.dtype, read, self.seekable)._row_by_row()
 
-    def lazy(self) -> "LazyArray":
-        """The array in native byte order."""
-        return self.subset(np.arange(len(self)))
-
     def _row_by_row(self) -> "LazyArray":
         def read(box: Box) -> NDArray[Any]:
             block = np.empty(box_shape(box), self.dtype)

@@ -8,16 +8,17 @@ from oplearn.data.grid import MAX_AXES
 from oplearn.data.lazy import concatenate
 from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
 from oplearn.io.runs.times import last_frames
+from oplearn.io.tables.nodes import NODE_TABLES
 
 FIRST_FRAME = "{}_0"
 
 
 def steady_view(reading: Reading, axes: Axes, inputs: list[str]) -> Reading:
-    """The reading with only the last frame of each series in a mesh file, unless time is asked for.
+    """The reading with only the last frame of each series on a mesh, unless time is asked for.
 
     It is asked for by trajectories, by a t in `axes`, or by an input that is a history.
     """
-    if not reading.meshes:
+    if not reading.meshes and reading.layout != NODE_TABLES:
         return reading
     labels = {name: set(entry.labels or ()) - {"c"} for name, entry in reading.fields.items()}
     stated = (

@@ -47,7 +47,7 @@ def load(
     stride: int = 1,
     samples: Samples = None,
 ) -> Dataset:
-    """Read simulations from NumPy, MATLAB, HDF5, netCDF, Zarr, PyTorch, CSV and mesh files.
+    """Read simulations from NumPy, MATLAB, HDF5, netCDF, Zarr, PyTorch, table and mesh files.
 
     HDF5 files, .npy files and folders of runs stay on disk until their samples are needed.
 
@@ -83,7 +83,12 @@ def read(
     """
     if schema:
         request = _for_model(request, schema, truth)
-    reading = open_reading(source, request, schema)
+    return choose(open_reading(source, request, schema), request, schema)
+
+
+def choose(reading: Reading, request: Request, schema: Schema | None = None) -> Dataset:
+    """The data set that is asked for, from the fields that `open_reading` found."""
+    reading = in_view(reading, request, schema)
     inputs, outputs = as_names(request.inputs, "inputs"), as_names(request.outputs, "outputs")
     forcing = as_names(request.forcing, "forcing") or []
     if reading.points:
@@ -110,19 +115,15 @@ def read(
 
 
 def open_reading(source: Source, request: Request, schema: Schema | None = None) -> Reading:
-    """All fields of a source, still unread, with their points and time as they are asked for."""
+    """All fields of a source, still unread, on the points that are asked for."""
     check_stride(request.stride)
     inputs, outputs = as_names(request.inputs, "inputs"), as_names(request.outputs, "outputs")
     forcing = as_names(request.forcing, "forcing") or []
     named = [*(inputs or ()), *(outputs or ()), *forcing]
-    points, axes = request.points, request.axes
-    if schema:
-        points = points or (POINTS if schema.on_points else None)
-        labels = {name: text for name, text in _labels_of(schema).items() if name in named}
-        axes = axes if isinstance(axes, str) else labels | dict(axes or {})
+    points = request.points or (POINTS if schema and schema.on_points else None)
     reading = gather(
         source,
-        axes=axes,
+        axes=_axes(request, schema),
         wanted=named,
         only=None not in (inputs, outputs),
         for_model=bool(schema),
@@ -130,11 +131,6 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         outputs=outputs or (),
         on_cells=schema.on_cells if schema else None,
     )
-    reading.trajectories = (
-        bool(schema.history) if schema else reading.trajectories or request.trajectories
-    )
-    if (forcing or request.time_step is not None) and not reading.trajectories:
-        raise OplearnError("A forcing or a time step needs trajectories=True (--trajectories).")
     if schema and points and points not in reading.fields and not request.points:
         points = (
             reading.points
@@ -145,8 +141,27 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         if WEIGHTS in named:
             raise OplearnError(f"On points, {WEIGHTS!r} are those of the mesh. Rename that field.")
         reading = admit_points(reading, points)
-    reading = steady_view(_with_constants(reading, request.constants or {}), axes, inputs or [])
-    return reading if reading.trajectories else split_frames(reading)
+    return _with_constants(reading, request.constants or {})
+
+
+def in_view(reading: Reading, request: Request, schema: Schema | None = None) -> Reading:
+    """The reading with its series in time as trajectories, as histories or as their last frames."""
+    stepped = bool(schema.history) if schema else reading.trajectories or request.trajectories
+    if (request.forcing or request.time_step is not None) and not stepped:
+        raise OplearnError("A forcing or a time step needs trajectories=True (--trajectories).")
+    inputs = as_names(request.inputs, "inputs") or []
+    reading = steady_view(replace(reading, trajectories=stepped), _axes(request, schema), inputs)
+    return reading if stepped else split_frames(reading)
+
+
+def _axes(request: Request, schema: Schema | None) -> Axes:
+    """The user's labels, and for the other fields that are asked for the model's."""
+    if not schema or isinstance(request.axes, str):
+        return request.axes
+    named = {*(request.inputs or ()), *(request.outputs or ())}
+    return {k: text for k, text in _labels_of(schema).items() if k in named} | dict(
+        request.axes or {}
+    )
 
 
 def _for_model(request: Request, schema: Schema, truth: bool) -> Request:

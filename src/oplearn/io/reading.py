@@ -143,3 +143,16 @@ def axis_through(name: str, coordinates: NDArray[Any], *, periodic: bool = False
         return axis.axis_through(name, coordinates, "periodic" if periodic else "free")
     except OplearnError:
         return f"its {name} coordinates neither rise nor fall throughout. Sort it along {name}"
+
+
+def axes_through(name: str, rows: NDArray[Any], *, periodic: bool = False) -> Geometry:
+    """What coordinates that differ by sample, a row for each, say of their axis."""
+    each = [axis_through(name, row, periodic=periodic) for row in rows]
+    axes = tuple(one for one in each if isinstance(one, Axis))
+    if len(axes) < len(each):
+        return next(one for one in each if not isinstance(one, Axis))
+    if len({one.descending for one in axes}) > 1:
+        return (
+            f"its {name} coordinates rise in some samples and fall in others. Sort it along {name}"
+        )
+    return axes

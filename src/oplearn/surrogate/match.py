@@ -25,6 +25,9 @@ from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
 from oplearn.data.times import check_time_step, read_times
 from oplearn.data.values import Values, as_samples, as_values, count_samples, without_fill
+from oplearn.io.load import read
+from oplearn.io.request import Request
+from oplearn.io.runs.sources import is_in_memory
 from oplearn.surrogate.frames import checked_times
 from oplearn.surrogate.statements import check_constants, like_known, output_directions
 
@@ -44,6 +47,8 @@ def match_to_model(
     What `given` leaves open is taken from the schema. What it states otherwise is refused.
     `times` and `time_step` take the place of what it states of those.
     """
+    if is_in_memory(given):
+        given = read(given, Request(), schema, truth=outputs)
     if not isinstance(given, Mapping | Dataset):
         example = ", ".join(f"{name!r}: …" for name in schema.given)
         raise OplearnError(f"Give a Dataset, or the fields by name, as in {{{example}}}.")

@@ -1,202 +1,307 @@
-"""What a source holds, and the `oplearn fit` command that would suit it."""
+"""What a source holds, and an `oplearn fit` command whose data has been loaded and screened."""
 
 import shlex
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
 
 from oplearn import problems
-from oplearn.base.errors import OplearnError
-from oplearn.data.dataset import BLOCK_VALUES
-from oplearn.data.field import COMPONENTS, DROPPED
-from oplearn.io.assemble import labels_text
-from oplearn.io.request import Samples
-from oplearn.io.runs.sample_axis import SHORT
+from oplearn.base.errors import OplearnError, OplearnWarning, listing
+from oplearn.data import dataset
+from oplearn.data.axis import Numbers
+from oplearn.data.dataset import Dataset, blocks, provenance_of
+from oplearn.data.field import DROPPED
+from oplearn.data.masks import FillValues, Gaps
+from oplearn.data.ragged import Ragged
+from oplearn.data.retiming import on_model_frames
+from oplearn.data.schema import Schema
+from oplearn.data.screening import screen
+from oplearn.data.values import Values
+from oplearn.io.assemble import assemble, choose_rows, labels_text, main_count, values_of
+from oplearn.io.load import choose, in_view, open_reading
+from oplearn.io.points import looks_like_points
+from oplearn.io.request import Request, Samples
 from oplearn.io.runs.sources import Source, as_paths
-from oplearn.io.survey import Survey, survey
-from oplearn.io.task import Task
+from oplearn.io.task import Task, left_aside, suggest_task
 from oplearn.workflows.sources import files_of, problem_named
-
-# What the results of a simulation tend to be called. They only ever make a guess.
-RESULTS = (
-    *("u", "y", "output", "outputs", "target", "targets", "sol", "solution", "result"),
-    *("head", "flux", "pressure", "press", "velocity", "temperature", "stress", "displacement"),
-)
+from oplearn.workflows.suggestion import FieldSummary, guess_axes, guess_task
 
 
-@dataclass(frozen=True)
-class FieldSummary:
-    """One field, after the stride and the choice of samples.
-
-    Attributes:
-        shape: Samples first.
-        axes: Labels such as "n x y"; empty where they are ambiguous.
-        minimum, maximum: Of the finite values; None if there are none.
-        bad_samples: Where each sample with a NaN or an infinity is stored.
-        zero_samples: Likewise for those that are zero at every node.
-    """
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    axes: str
-    unit: str
-    minimum: float | None
-    maximum: float | None
-    bad_samples: tuple[str, ...]
-    zero_samples: tuple[str, ...]
-
-    @property
-    def lengths(self) -> list[int]:
-        """Those of a sample's axes, other than one. A scalar has none."""
-        return [length for length in self.shape[1:] if length != 1]
-
-
-@dataclass(frozen=True)
+@dataclass
 class SourceSummary:
     """What `oplearn inspect` shows of a source.
 
     Attributes:
         layout: The name of the known layout, or "plain arrays".
         left_out: The reason for each entry that is not among `fields`.
-        doubts: What `fit` would ask or warn about.
-        command: A line for a POSIX shell; empty if there is no field.
+        notes: How the source is read: its masks, its times, its copies.
+        warnings: What `fit` would ask or warn about, and why there is no command.
+        command: A line for a POSIX shell; empty if none was found that can work.
         guesses: The parts of `command` that the files do not settle, each as a sentence.
     """
 
     source: tuple[str, ...]
     layout: str
     samples: int
-    fields: dict[str, FieldSummary]
-    left_out: dict[str, str]
-    doubts: list[str]
+    fields: dict[str, FieldSummary] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     command: str = ""
     guesses: list[str] = field(default_factory=list)
 
 
 def inspect_source(source: Source, *, stride: int = 1, samples: Samples = None) -> SourceSummary:
-    """Read every value once: field by field, and in blocks where the format allows."""
-    found = survey(files_of(source, "train"), stride=stride, samples=samples)
-    fields, left_out = {}, dict(found.left_out)
-    for name in found.fields:
-        try:
-            fields[name] = _summarise(found, name)
-        except OplearnError as error:
-            left_out[name] = str(error)
-    paths = tuple(as_paths(source))
-    summary = SourceSummary(paths, found.layout, len(found.rows), fields, left_out, found.doubts)
-    if not fields:
+    """Summarise each field, and load and screen the command's data, in blocks of bounded size."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", OplearnWarning)
+        summary = _Inspection(source, Request(stride=stride, samples=samples)).run()
+    summary.warnings += [str(one.message) for one in caught if one.category is OplearnWarning]
+    summary.warnings = list(dict.fromkeys(summary.warnings))
+    summary.notes = list(dict.fromkeys(summary.notes))
+    return summary
+
+
+class _Inspection:
+    """`request` grows into what the suggested command states."""
+
+    def __init__(self, source: Source, request: Request) -> None:
+        self.source, self.files, self.request = source, files_of(source, "train"), request
+        self.whole = open_reading(self.files, request)
+        guesses = []
+        if guess := "" if self.whole.points else looks_like_points(self.whole):
+            self.request = replace(request, points=guess)
+            self.whole = open_reading(self.files, self.request)
+            guesses.append(f"That the fields lie on the points {guess!r} is a guess.")
+        # With all their frames, unless a known layout says what its frames are for.
+        evolves = any(entry.evolves for entry in self.whole.fields.values())
+        self.reading = in_view(self.whole, request) if evolves else self.whole
+        self.count = main_count(self.reading)
+        self.rows = choose_rows(
+            request.samples if self.count else None, self.count, self.whole.place
+        )
+        layout = self.whole.layout or "plain arrays"
+        self.summary = SourceSummary(tuple(as_paths(source)), layout, len(self.rows))
+        self.summary.guesses, self.summary.notes = guesses, list(self.reading.notes)
+        self.fill_values: dict[str, float] = {}
+
+    def run(self) -> SourceSummary:
+        reading, summary = self.reading, self.summary
+        summary.left_out = reading.faults | left_aside(reading)
+        summary.warnings += [reading.doubt] if reading.doubt else []
+        for name in reading.data_fields():
+            try:
+                summary.fields[name] = self._summarise(name)
+            except OplearnError as error:
+                summary.left_out[name] = str(error)
+        if summary.fields:
+            try:
+                summary.command = self._command()
+            except OplearnError as error:
+                summary.warnings.append(f"No command is suggested. {error}")
+                summary.guesses = []
         return summary
 
-    options, guesses = ([], []) if problem_named(source) else _suggest(found, fields)
-    if stride != 1:
-        options += ["--stride", str(stride)]
-    if samples is not None:
-        rows = found.rows
-        options += ["--samples", f"{rows.start}:{rows.stop}:{rows.step}".removesuffix(":1")]
-    words = paths if problem_named(source) else map(_as_argument, paths)
-    command = shlex.join(["oplearn", "fit", *words, *options])
-    return replace(summary, command=command, guesses=guesses)
-
-
-def _summarise(found: Survey, name: str) -> FieldSummary:
-    entry = found.fields[name]
-    values = entry.read()
-    size = prod(values.shape[1:])
-    step = max(1, BLOCK_VALUES // size)
-    extremes: list[float] = []
-    bad: list[int] = []
-    zero: list[int] = []
-    for start in range(0, len(values), step):
-        block = values[start : start + step].reshape(-1, size)
-        finite = np.isfinite(block)
-        if (numbers := block[finite]).size:
-            extremes += [float(numbers.min()), float(numbers.max())]
-        bad += (start + np.flatnonzero(~finite.all(axis=1))).tolist()
-        if size > 1:
-            zero += (start + np.flatnonzero(~block.any(axis=1))).tolist()
-    axes = labels_text(k for k in entry.field.layout if k != DROPPED) if entry.field else ""
-    if found.points:
-        axes = labels_text(["p", COMPONENTS][: sum(length != 1 for length in values.shape[1:])])
-    return FieldSummary(
-        name,
-        values.shape,
-        values.dtype.name,
-        axes,
-        entry.unit,
-        minimum=min(extremes, default=None),
-        maximum=max(extremes, default=None),
-        bad_samples=tuple(found.locate(name, row) for row in bad),
-        zero_samples=tuple(found.locate(name, row) for row in zero),
-    )
-
-
-def _suggest(found: Survey, fields: dict[str, FieldSummary]) -> tuple[list[str], list[str]]:
-    """The options of `fit` that describe the fields, and which of them are guesses."""
-    guesses: list[str] = []
-    if found.task and all(name in fields for side in found.task for name in side):
-        inputs, outputs = found.task
-        # A list on the command line cannot spell such a name, and `fit` knows this task anyway.
-        spelt = not any("," in name for name in inputs + outputs)
-    else:
-        (inputs, outputs), spelt = _guess_task(fields), True
-        if found.points and not outputs and len(fields) == 1:
-            outputs = list(fields)
-        if inputs and outputs:
-            guesses.append(
-                "--inputs and --outputs are a guess: the files do not say. Check that no result "
-                "of the simulation is among the inputs."
-            )
-    options = ["--points", found.points] * found.guessed_points
-    guesses += [f"That the fields lie on the points {found.points!r} is a guess."] * bool(options)
-    for side, names in {"inputs": inputs, "outputs": outputs}.items():
-        if side == "inputs" and not names and outputs and (found.points or found.task):
-            continue  # the shape, or the state itself, is all that goes in
-        options += [f"--{side}", ",".join(names) or side.upper()] if spelt else []
-        if not names:
-            guesses.append(f"{side.upper()} is a placeholder for names, separated by commas.")
-
-    used = [fields[name] for name in inputs + outputs]
-    for one in used:
-        if one.axes and not (found.assumes_runs and one.lengths):
-            continue
-        labels = one.axes or _guess_axes(one.lengths)
-        options += ["--axes", f"{one.name}={labels or 'AXES'}"]
-        guesses.append(
-            f"The axes of {one.name!r} are a guess."
-            if labels
-            else f"AXES is a placeholder: {one.name!r} has more axes than a grid can have."
+    def _summarise(self, name: str) -> FieldSummary:
+        values, axes, alone = self._values(name)
+        fills, extremes, bad, zero = FillValues(), [], [], []
+        for start, block in _blocks(values):
+            fills.add(name, block)
+            finite = np.isfinite(block)
+            if (numbers := block[finite]).size:
+                extremes += [float(numbers.min()), float(numbers.max())]
+            bad += (start + np.flatnonzero(~finite.all(axis=1))).tolist()
+            if block.shape[1] > 1:
+                zero += (start + np.flatnonzero(~block.any(axis=1))).tolist()
+        if found := fills.first():
+            self.fill_values[name] = found[1]
+        if bad and alone:
+            bad = _failed_rows(alone)[name]
+        return FieldSummary(
+            name,
+            values.shape,
+            values.dtype.name,
+            axes,
+            self.reading.fields[name].unit,
+            minimum=min(extremes, default=None),
+            maximum=max(extremes, default=None),
+            bad_samples=self._places(name, bad),
+            zero_samples=self._places(name, zero),
         )
-    if found.assumes_runs:
-        guesses.append("That each file is one run, and not a stack of samples, is a guess.")
-    if any(one.bad_samples for one in used):
-        options.append("--skip-bad")
-    return options, guesses
+
+    def _values(self, name: str) -> tuple[Values, str, Dataset | None]:
+        """A field's values and axes, and the data set of it alone unless those are ambiguous."""
+        reading, entry = self.reading, self.reading.fields[name]
+        if entry.uneven:
+            raise OplearnError(entry.uneven)
+        if entry.count != self.count:
+            raise OplearnError(
+                f"{name!r} has shape {entry.values.shape} in {reading.origins[name]}, but the "
+                f"other fields have {self.count} samples."
+            )
+        try:
+            alone = assemble(replace(reading, trajectories=False), [name], [], self.request)
+        except OplearnError as error:
+            if reading.points:
+                raise
+            self.summary.warnings.append(str(error))
+            return values_of(entry, self.rows), "", None
+        axes = labels_text(label for label in alone.fields[name].layout if label != DROPPED)
+        return alone.inputs[name], axes, alone
+
+    def _places(self, name: str, rows: list[int]) -> tuple[str, ...]:
+        return tuple(self.reading.origins[name].locate(self.rows[row]) for row in rows)
+
+    def _command(self) -> str:
+        """Raises the refusal that `fit` would give for the best guess."""
+        inputs, outputs = self._task()
+        used = inputs + outputs
+        axes = self._axes(used)
+        if fills := {k: value for k, value in self.fill_values.items() if k in used}:
+            missing = float(f"{next(iter(fills.values())):.8g}")
+            self.request = replace(self.request, missing=missing)
+            self.summary.guesses.append(
+                f"That {missing:g} in {listing(fills)} is a fill value, and no result, is a guess."
+            )
+        request = replace(self.request, inputs=inputs or None, outputs=outputs, axes=axes or None)
+        # The outputs decide between nodes and cells, and the axes between runs and stacks.
+        again = axes or self.whole.meshes
+        data = choose(open_reading(self.files, request) if again else self.whole, request)
+        skip_bad = self._screen(data)
+
+        options = ["--points", request.points] if request.points else []
+        options += ["--trajectories"] * request.trajectories
+        if not any("," in name for name in used):
+            options += ["--inputs", ",".join(inputs)] if inputs else []
+            options += ["--outputs", ",".join(outputs)]
+        elif suggest_task(self.reading) != (inputs, outputs):
+            raise OplearnError("A name has a comma, which --inputs cannot spell. Use oplearn.load.")
+        options += [word for pair in axes.items() for word in ("--axes", "=".join(pair))]
+        options += [f"--missing={request.missing:.8g}"] if request.missing is not None else []
+        options += ["--skip-bad"] * skip_bad
+        words = [_as_argument(path) for path in self.summary.source]
+        if problem_named(self.source):
+            words, options, self.summary.guesses = list(self.summary.source), [], []
+        options += ["--stride", str(request.stride)] * (request.stride != 1)
+        if request.samples is not None:
+            rows = self.rows
+            options += ["--samples", f"{rows.start}:{rows.stop}:{rows.step}".removesuffix(":1")]
+        return shlex.join(["oplearn", "fit", *words, *options])
+
+    def _task(self) -> Task:
+        fields, reading = self.summary.fields, self.reading
+        task = suggest_task(reading)
+        if task and all(name in fields for side in task for name in side):
+            return task
+        points = reading.fields.get(reading.points)
+        moves = (
+            points is not None
+            and len(self.rows) > 1
+            and points.values.ndim > 2
+            and (bool(points.parts) or not np.array_equal(points.values[0], points.values[-1]))
+        )
+        inputs, outputs = guess_task(fields, shape_varies=moves)
+        states = [k for k, one in fields.items() if one.varies and _frame_count(one) > 1]
+        in_space = [name for name in states if fields[name].axes != "n t"]
+        if in_space and (len(self.rows) == 1 or set(inputs) <= set(in_space)):
+            self.request = replace(self.request, trajectories=True)
+            self.summary.guesses.append(
+                "That the model is to step these states in time is a guess. Name those that drive "
+                "the others as --forcing."
+            )
+            return [], in_space
+        if len(self.rows) == 1:
+            raise OplearnError("This is one run, and a model learns from many. Give them together.")
+        if not outputs:
+            raise OplearnError(
+                "A model needs an input and an output that vary, and these files hold "
+                f"{listing(k for k, one in fields.items() if one.varies) or 'neither'}. Give the "
+                "other files too, such as a table with the parameters of each run."
+            )
+        self.summary.guesses.append(
+            "--inputs and --outputs are a guess: the files do not say. Check that no result "
+            "of the simulation is among the inputs."
+        )
+        if series := [name for name in outputs if name in in_space]:
+            whole = f'--axes "{series[0]}={fields[series[0]].axes}"'
+            steady = in_view(reading, replace(self.request, inputs=inputs)).fields[series[0]]
+            self.summary.guesses.append(
+                f"{listing(series)}: the command learns "
+                + (
+                    "all times at once."
+                    if "t" in (steady.labels or "t")
+                    else f"the last time. For all times, add {whole}."
+                )
+                + " To step in time, add --trajectories, and name inputs with frames as --forcing."
+            )
+        return inputs, outputs
+
+    def _axes(self, names: list[str]) -> dict[str, str]:
+        """Labels for those of these fields that need them."""
+        axes, may_be_stacks = {}, bool(self.reading.doubt)
+        for one in (self.summary.fields[name] for name in names):
+            if one.axes and not (may_be_stacks and one.lengths):
+                continue
+            if labels := one.axes or guess_axes(one.lengths):
+                axes[one.name] = labels
+                self.summary.guesses.append(f"The axes of {one.name!r} are a guess.")
+        if may_be_stacks:
+            self.summary.guesses.append(
+                "That each file is one run, and not a stack of samples, is a guess."
+            )
+        return axes
+
+    def _screen(self, data: Dataset) -> bool:
+        """Note what `fit` finds in the samples. Returns whether some are failed runs."""
+        summary = self.summary
+        summary.notes += provenance_of(data).notes
+        sound = screen(data, skip_bad=True)
+        on_model_frames(sound.data)
+        failed = _failed_rows(data) if sound.skipped else {}
+        for name in summary.fields.keys() & data.fields.keys():
+            places = self._places(name, failed.get(name, []))
+            summary.fields[name] = replace(summary.fields[name], bad_samples=places)
+        for name, mask in provenance_of(sound.data).geometry.masks.items():
+            where = [] if mask.fixed is None else [f"at {mask.fixed.sum()} nodes in every run"]
+            where += [
+                "at nodes that differ by run" if k == name else f"where {k} is"
+                for k in mask.follows
+            ]
+            summary.notes.append(f"{name} has a mask: it is inactive (NaN) {', and '.join(where)}.")
+        if copies := len(sound.data) - len(np.unique(sound.identities)):
+            summary.notes.append(f"Samples that repeat another run: {copies}.")
+        return sound.skipped > 0
 
 
-def _guess_task(fields: dict[str, FieldSummary]) -> Task:
-    """The outputs are named like results or fail in some runs; else they are the last field."""
-    varying = [one for one in fields.values() if one.minimum != one.maximum]
-    if len(varying) < 2:
-        return [], []
-    gridded = [one for one in varying if one.lengths]
-    outputs = [
-        one.name
-        for one in varying
-        if one.name.lower() in RESULTS or (one.lengths and one.bad_samples)
-    ]
-    if len(outputs) in (0, len(varying)):
-        outputs = [(gridded or varying)[-1].name]
-    return [one.name for one in varying if one.name not in outputs], outputs
+def _blocks(values: Values) -> Iterator[tuple[int, Numbers]]:
+    """Samples as the rows of matrices of bounded size, each with the number of its first."""
+    step = (
+        1 if isinstance(values, Ragged) else max(1, dataset.BLOCK_VALUES // prod(values.shape[1:]))
+    )
+    for start in range(0, len(values), step):
+        block = np.asarray(values[start])[None] if step == 1 else values[start : start + step]
+        yield start, np.asarray(block, float).reshape(len(block), -1)
 
 
-def _guess_axes(lengths: list[int]) -> str:
-    """The short axis that made them ambiguous holds components. Empty if no labels can fit."""
-    space = "xyz"[: len(lengths) - 1]
-    if len(space) < len(lengths) - 1 or min(lengths[0], lengths[-1]) > SHORT:
-        return ""
-    return labels_text(space + COMPONENTS if lengths[-1] <= SHORT else COMPONENTS + space)
+def _failed_rows(data: Dataset) -> dict[str, list[int]]:
+    """For each field, the samples that have infinity, or NaN that are no mask."""
+    gaps, schema = Gaps(data.fields, len(data)), Schema.of(data)
+    for batch in blocks(data):
+        gaps.add(batch)
+    failed = gaps.failed(schema, gaps.find_masks(schema))
+    return {name: np.flatnonzero(flags).tolist() for name, flags in failed.items()}
+
+
+def _frame_count(one: FieldSummary) -> int:
+    labels = one.axes.split()[1:]
+    return (
+        dict(zip(labels, one.lengths, strict=True)).get("t", 0)
+        if len(labels) == len(one.lengths)
+        else 0
+    )
 
 
 def _as_argument(path: str) -> str:

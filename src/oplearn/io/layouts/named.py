@@ -14,7 +14,7 @@ from oplearn.io.formats.conventions import LIMITS, PACKING
 from oplearn.io.formats.file import Contents
 from oplearn.io.formats.tiles import moved_to_front
 from oplearn.io.layouts.variables import Variables
-from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
+from oplearn.io.reading import Geometry, Labelled, Reading, axes_through, axis_through
 from oplearn.io.runs.sample_axis import SHORT
 
 # Attributes that say how values were stored, and so do not hold for results.
@@ -63,9 +63,10 @@ def _field(file: Variables, name: str, entry: Labelled) -> Labelled:
             rows = rows[:1] if (rows == rows[:1]).all() else rows
             # When a run starts does not change what it does.
             steps = np.diff(rows) if label == "t" else rows
-            axis = f"its {dimension} coordinates differ between samples, so they are not used"
             if len(rows) == 1 or np.allclose(steps, steps[0], rtol=1e-6, atol=0):
                 axis = axis_through(label or dimension, rows[0])
+            else:
+                axis = axes_through(label or dimension, rows)
             times = tuple(rows) if label == "t" else times
         geometry.append(axis)
     return replace(

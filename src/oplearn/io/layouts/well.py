@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from oplearn.data.lazy import Box, LazyArray, full_box
 from oplearn.io.formats.attributes import WARNING
 from oplearn.io.formats.file import Contents
-from oplearn.io.reading import Geometry, Labelled, Reading, axis_through
+from oplearn.io.reading import Geometry, Labelled, Reading, axes_through, axis_through
 
 # The number of trailing component axes in each group of fields.
 TENSOR_ORDER = {"t0_fields": 0, "t1_fields": 1, "t2_fields": 2}
@@ -69,16 +69,17 @@ def _axis(contents: Contents, dimension: str, label: str) -> Geometry:
     kind = contents.attributes["/"].get("grid_type", "cartesian")
     if kind != "cartesian" and label != "t":
         return f"its grid is {kind}, but it is treated as a box"
-    rows = coordinates.whole().reshape(-1, coordinates.shape[-1])
-    if not np.allclose(np.diff(rows), np.diff(rows[0]), rtol=1e-3, atol=0):
-        return f"its {dimension} coordinates differ between samples, so they are not used"
+    rows = coordinates.whole().reshape(-1, coordinates.shape[-1]).astype(np.float64)
     periodic = any(
         str(condition.get("bc_type")).lower() == "periodic"
         and dimension in _listed(condition.get("associated_dims"))
         for path, condition in contents.attributes.items()
         if path.startswith("boundary_conditions/")
     )
-    return axis_through(label, rows[0], periodic=periodic)
+    steps = np.diff(rows) if label == "t" else rows - rows[0, 0]
+    if np.allclose(steps, steps[0], rtol=0, atol=1e-3 * np.abs(np.diff(rows)).min(initial=np.inf)):
+        return axis_through(label, rows[0], periodic=periodic)
+    return axes_through(label, rows, periodic=periodic)
 
 
 def _field(

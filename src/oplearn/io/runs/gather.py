@@ -1,14 +1,14 @@
 """From a source to one reading, in which every field has a sample axis."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Axes
+from oplearn.data.points import CELLS, WEIGHTS
 from oplearn.io.formats.file import BARE
 from oplearn.io.layouts import read_file
 from oplearn.io.layouts.in_memory import read_xarray
@@ -22,20 +22,19 @@ from oplearn.io.runs.sample_axis import (
     is_stacked,
     samples_first,
     second_thoughts,
+    with_samples_first,
 )
 from oplearn.io.runs.series import add_sample_axis, join
 from oplearn.io.runs.sources import (
-    TABLE,
-    Files,
     Source,
     datasets_in_memory,
     is_mesh_file,
+    is_table,
     list_files,
     meshes_in_memory,
     source_name,
 )
-from oplearn.io.tables.rows import match_rows, runs_named_by
-from oplearn.io.tables.table import read_table
+from oplearn.io.runs.tables import Tables
 
 
 def gather(
@@ -63,7 +62,7 @@ def gather(
         on_cells: Whether the fields of mesh files are to lie on the cells, if that is decided.
     """
     files = list_files(source)
-    tables = [path for path in files.paths if path.suffix.lower() == TABLE]
+    tables = [path for path in files.paths if is_table(path)]
     mesh_files = [path for path in files.paths if is_mesh_file(path)]
     others = {*tables, *mesh_files}
     readings = {path: read_file(path) for path in files.paths if path not in others}
@@ -85,7 +84,22 @@ def gather(
             reading.place = f"data set {number}"
         families.append(datasets)
     for family in families if points else ():
+        family[:] = [
+            with_samples_first(one, axes, shared=_mesh_arrays(one, str(points))) for one in family
+        ]
         _read_as_points(family, str(points))
+    labels = axes if isinstance(axes, Mapping) else {}
+    # One file of parameters may stand beside the tables of many runs.
+    flat = all(e.values.ndim < 3 for one in readings.values() for e in one.fields.values())
+    parameters = len(readings) == 1 and len(tables) > 2 and flat and not datasets
+    own_tables = Tables(
+        tables,
+        files.run_folders,
+        hold_runs=not meshes and (parameters or not families),
+        wanted={name: str(labels.get(name, "")).split() for name in wanted},
+        on_points=bool(points),
+    )
+    meshes = meshes or own_tables.runs_on_nodes()
     if points or any(reading.points for reading in [*readings.values(), *meshes]):
         axes = None
     parts = []
@@ -99,21 +113,7 @@ def gather(
             part.run_names = run_names(paths, files.run_folders)
         parts.append(part)
 
-    runs = _main_origin(parts)
-    own_tables = _tables_of_runs(tables, files)
-    if own_tables:
-        reason = f"a table in the folder of one run ({len(own_tables)} in all)"
-        parts.append(Reading("", remarks={str(next(iter(own_tables))): reason}))
-    for path in (path for path in tables if path not in own_tables):
-        try:
-            table = read_table(path)
-            parts.append(match_rows(table, runs, parts))
-            runs = runs or runs_named_by(table)
-        except OplearnError as error:
-            if len(files.paths) == 1 and not parts:
-                raise
-            # A folder may hold a log or a summary, which matters only if it is asked for.
-            parts.append(Reading(str(path), faults={str(path): str(error)}))
+    parts += own_tables.beside(parts, _main_origin(parts))
     return _side_by_side(parts, source_name(source))
 
 
@@ -122,11 +122,6 @@ def _one_run_each(joined: Reading, family: Sequence[Reading]) -> bool:
     places = tuple(reading.place for reading in family)
     origin = next(iter(joined.origins.values()), None)
     return origin is not None and origin.counts is None and origin.places == places
-
-
-def _tables_of_runs(tables: Sequence[Path], files: Files) -> dict[Path, None]:
-    """The tables that lie in the folder of a single run, in their order."""
-    return dict.fromkeys(path for path in tables if path.parent in files.run_folders)
 
 
 def _name_bare_arrays(
@@ -181,6 +176,13 @@ def _families(readings: dict[Path, Reading]) -> list[list[Reading]]:
         for name in reading.names if first == path else ():
             holders[name].append(path)
     return list(families.values())
+
+
+def _mesh_arrays(reading: Reading, points: str) -> list[str]:
+    """The arrays of one mesh for all samples, which have no sample axis."""
+    ranks = {name: 2 for name in reading.fields if name.partition("/")[0] == CELLS}
+    ranks |= {points: 2, WEIGHTS: 1}
+    return [k for k, entry in reading.fields.items() if entry.values.ndim == ranks.get(k)]
 
 
 def _read_as_points(family: list[Reading], points: str) -> None:

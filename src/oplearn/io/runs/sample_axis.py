@@ -1,7 +1,7 @@
 """Which axis of these files' arrays counts the samples, or is each file one run?"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,7 +48,7 @@ def arrange(readings: Sequence[Reading], axes: Axes) -> list[Reading]:
     _check_coordinate_units(readings)
     if axes is None:
         return list(readings)
-    moved = [_with_samples_first(reading, axes) for reading in readings]
+    moved = [with_samples_first(reading, axes) for reading in readings]
     return [_with_coordinates(reading, samples_first(axes)) for reading in moved]
 
 
@@ -78,10 +78,11 @@ def labels_of(name: str, shape: Shape, axes: Axes, without: str = "") -> list[st
     return []
 
 
-def _with_samples_first(reading: Reading, axes: Axes) -> Reading:
+def with_samples_first(reading: Reading, axes: Axes, shared: Collection[str] = ()) -> Reading:
+    """The reading with the axis that `axes` labels n in front, but for the `shared` arrays."""
     if reading.origins or (reading.dimensions and reading.stacked):
         return reading  # the file itself says where its samples lie
-    fields = reading.data_fields()
+    fields = {k: entry for k, entry in reading.data_fields().items() if k not in shared}
     labels = {name: labels_of(name, entry.values.shape, axes) for name, entry in fields.items()}
     at = {name: words.index("n") for name, words in labels.items() if words.count("n") == 1}
     if not any(at.values()):

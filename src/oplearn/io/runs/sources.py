@@ -16,12 +16,13 @@ from oplearn.io.formats.labelled import is_xarray
 from oplearn.io.formats.mesh_index import PARALLEL, SERIES, is_openfoam_case, listed_files, normal
 from oplearn.io.formats.vtk_files import MESH_FORMATS
 from oplearn.io.runs.names import natural_order, without_numbers
+from oplearn.io.tables.nodes import is_table_of_numbers
+from oplearn.io.tables.text import TABLES, TEXTS
 
 # A source may also be, or list, PyVista meshes or xarray data sets.
 Source = PathLike | Sequence[PathLike]
 
-TABLE = ".csv"
-SUFFIXES = [TABLE, *sorted(FORMATS), *sorted(MESH_FORMATS)]
+SUFFIXES = [*TABLES, *TEXTS, *sorted(FORMATS), *sorted(MESH_FORMATS)]
 KNOWN_FORMATS = f"{', '.join(SUFFIXES)}, and OpenFOAM case folders"
 
 
@@ -57,6 +58,12 @@ def datasets_in_memory(source: Source) -> list[Any]:
     return [entry for entry in _entries(source) if is_xarray(entry)]
 
 
+def is_in_memory(source: Any) -> bool:
+    """Whether it is an xarray data set or a PyVista mesh, or a list of those."""
+    entries = _entries(source)
+    return bool(entries) and all(_is_pyvista(entry) or is_xarray(entry) for entry in entries)
+
+
 def source_name(source: Source) -> str:
     held = {"the given mesh": meshes_in_memory, "the given data set": datasets_in_memory}
     return listing([name for name, find in held.items() if find(source)] + as_paths(source), 3)
@@ -86,6 +93,10 @@ def find_files(source: Source) -> list[Path]:
     return [*files.paths, *sorted(files.parts)]
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (*TABLES, *TEXTS)
+
+
 def is_mesh_file(path: Path) -> bool:
     suffix = path.suffix.lower()
     return suffix in MESH_FORMATS or (suffix != ".zarr" and path.is_dir())
@@ -107,7 +118,7 @@ def _expand(path: Path, run_folders: set[Path]) -> list[Path]:
     if path.is_dir():
         found = list(path.iterdir())
         files = _data_among(found)
-        if all(file.suffix.lower() == TABLE for file in files):
+        if all(map(is_table, files)):
             within = _runs_in_subfolders(found)
             run_folders.update(file.parent for file in within)
             files += within
@@ -120,6 +131,8 @@ def _expand(path: Path, run_folders: set[Path]) -> list[Path]:
         run_folders.update(file.parent for file in series)
         found += [file for folder in folders for file in folder.iterdir()]
         files = _data_among(found)
+        if all(map(is_table, files)):
+            run_folders.update(_folders_of_tables(folders, files))
     if not files:
         deeper = any(entry.is_dir() for entry in found)
         hint = f" To read the folders within it, use '{path / '*'}'." if deeper else ""
@@ -134,14 +147,35 @@ def _is_data(path: Path) -> bool:
 
 
 def _data_among(paths: Sequence[Path]) -> list[Path]:
-    return [path for path in paths if not path.name.startswith(".") and _is_data(path)]
+    """The visible files of known formats. Text files count only if they are tables of numbers."""
+    known = [path for path in paths if not path.name.startswith(".") and _is_data(path)]
+    kinds = {path: without_numbers(path.name) for path in known if path.suffix.lower() in TEXTS}
+    tables: set[str] = set()
+    for path, kind in kinds.items():
+        if kind not in tables and is_table_of_numbers(path):
+            tables.add(kind)
+    return [path for path in known if path not in kinds or kinds[path] in tables]
+
+
+def _folders_of_tables(folders: Sequence[Path], tables: Sequence[Path]) -> list[Path]:
+    """The numbered folders that hold tables, but for those of a fit."""
+    parents = {table.parent for table in tables}
+    return [
+        folder
+        for folder in folders
+        if folder in parents
+        and without_numbers(folder.name) != folder.name
+        and not any(folder.glob("*.safetensors"))
+    ]
 
 
 def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:
     """The files of the subfolders, if each of those is one run."""
     folders = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
     held = {folder: _data_among(list(folder.iterdir())) for folder in folders}
-    held = {k: files for k, files in held.items() if any(f.suffix.lower() != TABLE for f in files)}
+    tables = [file for files in held.values() for file in files if is_table(file)]
+    of_tables = [file for folder in _folders_of_tables(folders, tables) for file in held[folder]]
+    held = {folder: files for folder, files in held.items() if not all(map(is_table, files))}
     # Numbered folders are runs. Those beside them, such as that of a fit, are not.
     numbered = [folder for folder in held if without_numbers(folder.name) != folder.name]
     runs = numbered or [folder for folder in held if any(map(is_mesh_file, held[folder]))]
@@ -150,7 +184,7 @@ def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:
         kinds = Counter((without_numbers(file.stem), file.suffix) for file in arrays)
         if max(kinds.values(), default=0) > 2 and not any(map(is_mesh_file, held[folder])):
             return []  # a batch of runs
-    return [file for folder in runs for file in held[folder]]
+    return [file for folder in runs for file in held[folder]] or of_tables
 
 
 def _with_whole_runs(files: Sequence[Path]) -> list[Path]:

@@ -11,11 +11,12 @@ from oplearn.io.reading import Labelled, Reading
 def last_frames(reading: Reading, names: Collection[str] | None = None) -> Reading:
     """The reading with each run's last frame in place of its series, and a note that says so.
 
-    It changes the fields that have `times`: all of them, or those among `names`.
+    It changes the fields in space that have `times`: all of them, or those among `names`.
     """
     fields, errors, ends, taken = dict(reading.fields), dict(reading.faults), set(), []
     for name, entry in reading.fields.items():
-        if not entry.times or "t" not in (entry.labels or ()) or name not in (names or [name]):
+        in_space = {"t"} < set(entry.labels or ()) - {"c"}
+        if not (entry.times and in_space and name in (names or [name])):
             continue
         fields[name] = _last_frame(entry)
         longest = max(entry.times, key=len)

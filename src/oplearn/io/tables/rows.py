@@ -56,6 +56,11 @@ def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ())
             raise _unmatched(table, runs, "each run's name or number")
 
     reading = Reading(table.place, stacked=True)
+    if runs is None:
+        named = [
+            table.columns[key] for key in sorted(keys, key=lambda k: not table.is_text(k)) if key
+        ]
+        reading.run_names = next((n for n in named if all(n) and len(set(n)) == len(n)), None)
     places = tuple(f"line {table.lines[row]} of {table.place}" for row in rows)
     for name, unit in table.units.items():
         aside = "a column that names the runs" if name in keys else ""

@@ -1,9 +1,7 @@
-"""A CSV file with a header and one row for each run."""
+"""A table's columns by name, with their units and their numbers."""
 
-import csv
 import re
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -11,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, listing
-from oplearn.io.formats.file import File
+from oplearn.io.tables.text import TableText, read_text
 
-SEPARATORS = "\t;,"
 MISSING = ("", "nan", "na", "n/a", "#n/a", "null")
 WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING, np.nan)
 NAME_AND_UNIT = re.compile(r"(.+?)\s*\[(.*)\]|(.+?)\s+\((.*)\)")
@@ -25,31 +22,53 @@ GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*((?!\1)[.,]\d
 NUMERIC = re.compile(r"\W{0,2}\d")
 DATE_OR_TIME = re.compile(r"\d+[-/]\w+[-/]\d|\d\d?\.\d\d?\.\d\d|\d+:\d\d")
 
-Rows = dict[int, list[str]]
-
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text. `lines` has the line of the file on which each row stands."""
+    """Cells as text.
+
+    Attributes:
+        lines: The line of the file on which each row stands.
+        titles: What messages call a column, if not by its name.
+    """
 
     place: str
     separator: str
     columns: dict[str, list[str]]
     units: dict[str, str]
     lines: list[int]
+    titles: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every cell is a number as a program writes it."""
+        return self._plain is not None
 
     def is_text(self, name: str) -> bool:
-        cells = [cell for cell in self.columns[name] if cell.lower() not in MISSING]
-        cells = [cell for cell in cells if not DATE_OR_TIME.match(cell)]
+        cells = (cell for cell in self.columns[name] if cell.lower() not in MISSING)
+        cells = (cell for cell in cells if not DATE_OR_TIME.match(cell))
         return not any(NUMERIC.match(cell) or parse_number(cell) is not None for cell in cells)
 
     def numbers(self, name: str, rows: list[int]) -> NDArray[np.float64]:
         """The values of a column in these rows."""
+        if self._plain is not None:
+            return self._plain[name][rows]
         return np.array([self._number(name, row) for row in rows])
 
     def refusal(self, name: str, row: int, problem: str) -> OplearnError:
         where = f"line {self.lines[row]} of {self.place}"
-        return OplearnError(f"{self.columns[name][row]!r} in column {name!r}, {where}, {problem}.")
+        cell, title = self.columns[name][row], self.titles.get(name, name)
+        return OplearnError(f"{cell!r} in column {title!r}, {where}, {problem}.")
+
+    @cached_property
+    def _plain(self) -> dict[str, NDArray[np.float64]] | None:
+        """All columns as numbers, if none needs a look at each cell. That is much quicker."""
+        if self.separator == ";" or any("_" in "".join(cells) for cells in self.columns.values()):
+            return None
+        try:
+            return {name: np.array(cells, float) for name, cells in self.columns.items()}
+        except ValueError:
+            return None
 
     def _number(self, name: str, row: int) -> float:
         cell = self.columns[name][row]
@@ -82,32 +101,30 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    file = File(path)
-    with file.reading():
-        try:
-            lines = path.read_text(encoding="utf-8-sig").split("\n")
-        except UnicodeDecodeError as error:
-            raise OplearnError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-        for separator in SEPARATORS:
-            rows = _rows(lines, separator)
-            if 2 * sum(len(row) > 1 for row in rows.values()) > len(rows):
-                break
-    header, body = _split_header(rows, str(file))
+    return table_of(read_text(path))
 
+
+def name_and_unit(title: str) -> tuple[str, str]:
+    """("rate", "m3/s") of `rate [m3/s]` or `rate (m3/s)`."""
+    match = NAME_AND_UNIT.fullmatch(title)
+    return (match[1] or match[3], match[2] or match[4] or "") if match else (title, "")
+
+
+def table_of(text: TableText) -> Table:
+    header, body = text.header, text.body
     columns: dict[str, list[str]] = {}
     units = {}
     for index, title in enumerate(header):
         cells = [row[index] for row in body.values()]
-        match = NAME_AND_UNIT.fullmatch(title)
-        name, unit = (match[1] or match[3], match[2] or match[4] or "") if match else (title, "")
+        name, unit = name_and_unit(title)
         if name in columns or (NUMERIC.match(name) and parse_number(name) is not None):
             raise OplearnError(
-                f"{file} needs a header with a different name for each column, but it starts "
+                f"{text.place} needs a header with a different name for each column, but it starts "
                 f"with {listing(header)}."
             )
         if name or any(cells):
             columns[name], units[name] = cells, unit
-    return Table(str(file), separator, columns, units, list(body))
+    return Table(text.place, text.separator, columns, units, list(body))
 
 
 def parse_number(cell: str) -> float | None:
@@ -126,30 +143,3 @@ def _ungrouped(cell: str) -> str:
     """1234.5 of 1,234.5."""
     match = GROUPED.fullmatch(cell)
     return cell.replace(match[1], "") if match and not AMBIGUOUS.fullmatch(cell) else cell
-
-
-def _rows(lines: list[str], separator: str) -> Rows:
-    """The rows that hold anything, by line number."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return {line: row for line, row in rows if any(row)}
-
-
-def _split_header(rows: Rows, place: str) -> tuple[list[str], Rows]:
-    """The header is the first row that reaches the last column, so titles above it are skipped."""
-    widths = {line: max(i for i, cell in enumerate(row) if cell) + 1 for line, row in rows.items()}
-    counts = Counter(widths.values())
-    usual = max(counts, key=lambda width: (counts[width], width), default=0)
-    start = next((line for line in rows if widths[line] >= usual), 0)
-    body = {line: row for line, row in rows.items() if line > start and not row[0].startswith("# ")}
-    if not body:
-        raise OplearnError(f"{place} needs a header with names, and below it a row for each run.")
-    header = rows[start][: widths[start]]
-    header[0] = header[0].removeprefix("# ")  # as np.savetxt writes it
-    for line, row in body.items():
-        if not widths[line] <= len(header) <= len(row):
-            raise OplearnError(
-                f"Line {line} of {place} has {widths[line]} values, but the header on line "
-                f"{start} has {len(header)} names."
-            )
-    return header, body
