@@ -50,8 +50,9 @@ def test_save_keeps_any_names(tmp_path_factory, names):
         reading = read_file(folder / name)
         assert (reading.run_names, reading.predicted) == (names, True)
     oplearn.save(data, folder / "a.vtu")
-    ElementTree.parse(folder / "a_1.vtu")
-    assert take_mesh_record(folder / "a_1.vtu", {})[0] == names[1]
+    for file in folder.glob("a_*.vtu"):
+        ElementTree.parse(file)
+    assert sorted(take_mesh_record(file, {})[0] for file in folder.glob("a_*.vtu")) == sorted(names)
 
 
 def test_simulations_have_no_mark(tmp_path, toy):
@@ -66,11 +67,11 @@ def test_vtk_reads_the_flags(tmp_path, discs):
     points = oplearn.Points(meshes["points"], cells=meshes["cells"])
     data = oplearn.Dataset({}, {"θ": meshes["u"]}, domain=points)
     save_blocks([data], 2, tmp_path / "p.vtu", Record("predict", "ab", True, np.array([0, 1])))
-    mesh = pyvista.read(tmp_path / "p_1.vtu")
+    mesh = pyvista.read(tmp_path / "p_b.vtu")
     assert mesh.field_data["oplearn_out_of_distribution"] == [1]
     assert np.array_equal(mesh["θ"], meshes["u"][1])
     constants = dict(mesh.field_data)
-    assert (take_mesh_record(tmp_path / "p_1.vtu", constants), constants) == (("b", True), {})
+    assert (take_mesh_record(tmp_path / "p_b.vtu", constants), constants) == (("b", True), {})
 
 
 def test_no_band_on_another_grid(run, toy, quick_fit):

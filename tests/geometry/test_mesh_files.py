@@ -102,7 +102,7 @@ def test_the_commands(run, discs):
     assert run("fit", "runs", "--inputs", "f", "--outputs", "u", *small, "--out", "run")[0] == 1
     assert "up to" in Path("run/report.html").read_text("utf-8")
     assert run("predict", "run", "runs", "--out", "out/guess.vtu", "--force")[0] == 0
-    written, model = meshio.read("out/guess_5.vtu"), oplearn.Surrogate.load("run")
+    written, model = meshio.read("out/guess_run5.vtu"), oplearn.Surrogate.load("run")
     assert_array_equal(written.cells_dict["triangle"], discs(6)["cells"][5])
     assert_allclose(
         written.point_data["u"], model.predict(oplearn.load("runs", outputs="u"))["u"][5]

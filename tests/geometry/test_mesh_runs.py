@@ -363,7 +363,7 @@ def test_a_prediction_is_known_as_one_under_its_runs_name(tmp_path):
     data = oplearn.load([square(u=0), square(u=1)], inputs=[], outputs="u")
     save_blocks([data], 2, tmp_path / "u.vtu", Record(names=["wing", "flap"], predicted=True))
     reading = last_frames(gather(tmp_path))
-    assert (reading.predicted, reading.run_names) == (True, ["wing", "flap"])
+    assert (reading.predicted, reading.run_names) == (True, ["flap", "wing"])
     assert not any(name.startswith("oplearn") for name in reading.fields)
     square(u=2).save(tmp_path / "a.vtu")
     assert last_frames(gather(tmp_path)).predicted

@@ -62,7 +62,7 @@ def test_npz_holds_plain_arrays(tmp_path):
     data = example()
     save_blocks([data[:1], data[1:]], 3, tmp_path / "a.npz")
     with np.load(tmp_path / "a.npz") as arrays:
-        assert list(arrays) == list(data.fields)
+        assert [name for name in arrays if "oplearn_" not in name] == list(data.fields)
         for name, values in (data.inputs | data.outputs).items():
             assert_array_equal(arrays[name], values, strict=True)
 
@@ -94,8 +94,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, name, blocks, message):
 
 def test_other_formats_are_refused(tmp_path):
     for attempt in (check_target, lambda path: save(example(), path)):
-        with pytest.raises(OplearnError, match="a.csv: its name must end in .h5 or .npz"):
-            attempt(tmp_path / "a.csv")
+        with pytest.raises(OplearnError, match="a.txt: its name must end in one of .h5, .npz"):
+            attempt(tmp_path / "a.txt")
 
 
 @pytest.mark.parametrize(

@@ -22,19 +22,40 @@ _SECONDS_TO_LOCK = 600  # far more than a writer takes from making its folder to
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[Path]:
+def atomic_write(path: PathLike, *, folder: bool = False) -> Iterator[Path]:
     """Yield a path of the same name in a hidden folder, and move the file to `path` once written.
 
     Further files that are written beside it, as those of a series are, move with it.
+
+    Args:
+        folder: Whether `path` is a folder that is to be replaced whole, such as a Zarr store.
     """
-    with _draft(Path(path)) as draft:
+    path = Path(path)
+    with _draft(path, folder) as draft:
         yield draft
-        files = [file for file in draft.parent.iterdir() if file.name != _DRAFT_LOCK]
-        for file in filter(Path.is_file, files):
+        files = [f for f in draft.parent.rglob("*") if f.is_file() and f.name != _DRAFT_LOCK]
+        for file in files:
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
-        for file in files:
-            file.replace(Path(path).parent / file.name)
+        if draft.is_dir():
+            _swap(draft, path)
+            return
+        for file in sorted(files, key=lambda file: -len(file.parts)):  # an index after its frames
+            target = path.parent / file.relative_to(draft.parent)
+            target.parent.mkdir(exist_ok=True)
+            file.replace(target)
+
+
+def _swap(draft: Path, path: Path) -> None:
+    """Put a folder in the place of `path`. What was there is deleted with the hidden folder."""
+    old = draft.with_name(".replaced")
+    try:
+        with suppress(FileNotFoundError):
+            path.rename(old)
+        draft.rename(path)
+    finally:
+        if os.path.lexists(old) and not os.path.lexists(path):
+            old.rename(path)
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -62,9 +83,9 @@ def to_toml(settings: Mapping[str, Any]) -> str:
     return "\n".join(f"{key} = {text(value)}" for key, value in settings.items())
 
 
-def check_writable(path: PathLike) -> None:
+def check_writable(path: PathLike, *, folder: bool = False) -> None:
     """Refuse now, before any long work, a file that could not be written afterwards."""
-    with _draft(Path(path)) as draft:
+    with _draft(Path(path), folder) as draft:
         draft.touch()
 
 
@@ -84,12 +105,12 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
 
 
 @contextmanager
-def _draft(path: Path) -> Iterator[Path]:
+def _draft(path: Path, may_be_folder: bool) -> Iterator[Path]:
     """Yield a path in a new hidden folder, which is locked while it is in use."""
     folder = path.parent / f".{uuid.uuid4().hex}.partial"
     lock = FileLock(folder / _DRAFT_LOCK)
     try:
-        if path.is_dir():
+        if path.is_dir() and not may_be_folder:
             raise OplearnError(f"Cannot write {path}: it is a folder.")
         folder.mkdir(parents=True)
         with suppress(NotImplementedError, OSError):  # a file system without locks

@@ -26,7 +26,10 @@ def check_replaceable(
         sources: The files that the command reads. Not even `overwrite` replaces those.
     """
     present = [path for path in paths if os.path.lexists(path)]
-    read = {_identity(source) for source in sources if source.exists()} if present else set()
+    sources = [source for source in sources if source.exists()] if present else []
+    if any(path.is_dir() for path in present):  # it goes with all that it holds
+        sources += {folder for source in sources for folder in source.resolve().parents}
+    read = set(map(_identity, sources))
     for path in present:
         if path.exists() and _identity(path) in read:
             raise OplearnError(f"{path} is one of the files to read. Write the results elsewhere.")
@@ -41,7 +44,7 @@ def check_replaceable(
 def passes(test: Callable[[Path], bool], path: Path) -> bool:
     """`test(path)`, or False if the file cannot be read."""
     try:
-        return path.is_file() and test(path)
+        return (path.is_file() or path.is_dir()) and test(path)
     except Exception:  # parsers meet a foreign file with every kind of exception
         return False
 

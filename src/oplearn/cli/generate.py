@@ -1,5 +1,6 @@
 """`oplearn generate`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,9 @@ from oplearn.cli import options
 def generate(
     problem: Annotated[str, Argument(help="Such as darcy, poisson or navier-stokes.")],
     samples: Annotated[int, Option(metavar="N", help="How many to draw.")],
-    out: Annotated[Path, Option(metavar="FILE", help="A .h5, .npz or .vtu file.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A .h5, .npz, .nc, .zarr, .vtu or .pvd file.")
+    ],
     seed: options.Seed = 0,
     resolution: options.Resolution = None,
     shifted: Annotated[bool, Option("--shifted", help="Draw out-of-distribution inputs.")] = False,
@@ -28,12 +31,14 @@ def generate(
     """Solve a built-in problem for random inputs, and write the samples."""
     from oplearn import problems
     from oplearn.io.record import Record
-    from oplearn.io.writers.save import check_result, save_blocks, written_to
+    from oplearn.io.writers.result import Result
+    from oplearn.io.writers.save import check_format, check_place, save_blocks, written_to
 
     equation = problems.get(problem, **options.settings(constant))
-    check_result(out, samples, "generate", overwrite=overwrite)
-    data = equation.generate(
-        samples, seed=seed, resolution=resolution, shifted=shifted, workers=workers
-    )
+    check_place(out, range(samples), "generate", overwrite=overwrite)
+    draw = partial(equation.generate, seed=seed, resolution=resolution, shifted=shifted)
+    first = draw(min(samples, 1), workers=1)  # shows the fields, before the long work
+    check_format(Result(first, first.fields, first.outputs), out)
+    data = draw(samples, workers=workers)
     save_blocks([data], samples, out, Record("generate"))
-    typer.echo(f"Wrote {written_to(out, samples)}. Samples: {samples}.")
+    typer.echo(f"Wrote {written_to(out, range(samples))}. Samples: {samples}.")

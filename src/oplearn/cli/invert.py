@@ -15,7 +15,9 @@ def invert(
     readings: Annotated[
         Path, Argument(metavar="READINGS", help="A CSV file with columns such as x, y and u.")
     ],
-    out: Annotated[Path, Option(metavar="FILE", help="A .h5 or .npz file for the estimate.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="For the estimate: .h5, .npz, .nc, .zarr, .vtu or .csv.")
+    ],
     noise: Annotated[
         list[str] | None,
         Option(metavar="[OUTPUT=]SIGMA", help="The readings' standard deviation, in their unit."),

@@ -9,6 +9,7 @@ from typer import Option
 from oplearn.cli import options
 from oplearn.cli.reading import selection
 
+RESULTS = "For the results: .h5, .npz, .nc, .zarr, .vtu, .pvd (time) or .csv (scalars)."
 Strict = Annotated[bool, Option("--strict", help="Refuse out-of-distribution inputs.")]
 
 
@@ -16,7 +17,7 @@ Strict = Annotated[bool, Option("--strict", help="Refuse out-of-distribution inp
 def predict(
     model: options.Model,
     source: options.Sources,
-    out: Annotated[Path, Option(metavar="FILE", help="A .h5, .npz or .vtu file for the results.")],
+    out: Annotated[Path, Option(metavar="FILE", help=RESULTS)],
     selection: dict[str, Any],
     strict: Strict = False,
     device: options.Device = None,
@@ -28,11 +29,11 @@ def predict(
     from oplearn.workflows.predict import predict_to_file
 
     surrogate = options.load_model(model, device, force=force)
-    count, banded = predict_to_file(
+    names, banded = predict_to_file(
         surrogate, source, out, strict=strict, overwrite=overwrite, **selection
     )
     promise = f" {surrogate.promise}" if banded else ""
-    typer.echo(f"Wrote {written_to(out, count)}. Samples: {count}.{promise}")
+    typer.echo(f"Wrote {written_to(out, names)}. Samples: {len(names)}.{promise}")
 
 
 @options.including(selection)
@@ -40,7 +41,7 @@ def rollout(
     model: options.Model,
     source: options.Sources,
     steps: Annotated[int, Option(metavar="N", help="How many new frames.")],
-    out: Annotated[Path, Option(metavar="FILE", help="A .h5 or .npz file for them.")],
+    out: Annotated[Path, Option(metavar="FILE", help=RESULTS)],
     selection: dict[str, Any],
     given: Annotated[
         int | None, Option(metavar="N", help="The frames to start from. Default: as in training.")
@@ -52,13 +53,14 @@ def rollout(
 ) -> None:
     """Step on in time from the first frames of a source, and compare with its later ones."""
     from oplearn.cli.show_model import show_steps
+    from oplearn.io.writers.save import written_to
     from oplearn.workflows.predict import rollout_to_file
 
     surrogate = options.load_model(model, device, force=force)
-    count, found = rollout_to_file(
+    names, found = rollout_to_file(
         surrogate, source, out, steps, given=given, strict=strict, overwrite=overwrite, **selection
     )
-    typer.echo(f"Wrote {steps} new frames to {out}. Samples: {count}.")
+    typer.echo(f"Wrote {steps} new frames to {written_to(out, names)}. Samples: {len(names)}.")
     if found:
         show_steps(found.by_step, found.persistence_by_step)
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,22 @@ from numpy.typing import NDArray
 
 from oplearn.base.files import valid_text
 from oplearn.base.overwrite import tail
+from oplearn.io.formats.attributes import TEXT
 from oplearn.io.formats.file import Contents
+from oplearn.io.tables.table import Table
 
 NAMES = "oplearn_names"
 PREDICTED = "oplearn_predicted"
 OUT_OF_DISTRIBUTION = "oplearn_out_of_distribution"
-ARRAYS = (NAMES, PREDICTED, OUT_OF_DISTRIBUTION)
+CHECKSUM = "oplearn_checksum"  # the column by which a command knows its own table
+FIELDS = "oplearn_fields"  # the description of the fields in a .npz file
+ARRAYS = (NAMES, PREDICTED, OUT_OF_DISTRIBUTION, CHECKSUM, FIELDS)
+VTK_SUFFIXES = (".vtu", ".vti", ".vtr", ".vts", ".pvd")
+
+Names = Sequence[str] | range  # of runs, or their numbers
+
+# Spreadsheets take a cell that starts so for a formula. The apostrophe is our own escape.
+_FORMULA = re.compile(r"\s*[=+\-@']|[\t\r]")
 
 _COMMENT = re.compile(rb"<!-- oplearn (\{.*\}) -->")
 _COMMENT_BYTES = 2**14
@@ -68,21 +78,41 @@ def take_mesh_record(path: Path | None, constants: dict[str, Any]) -> tuple[str 
     predicted = PREDICTED in constants
     for key in ARRAYS:
         constants.pop(key, None)
-    is_vtu = path is not None and path.suffix.lower() == ".vtu"
-    return read_xml_comment(path).get("name") if path and is_vtu else None, predicted
+    is_xml = path is not None and path.suffix.lower() in VTK_SUFFIXES
+    return read_xml_comment(path).get("name") if path and is_xml else None, predicted
+
+
+def spreadsheet_text(text: str) -> str:
+    """The text as a cell that no spreadsheet takes for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def take_table_record(table: Table) -> tuple[Table, bool]:
+    """The table without oplearn's own columns and escapes, and whether it is predicted."""
+    if not table.columns.keys() & ARRAYS:
+        return table, False
+    kept = {name: name.removeprefix("'") for name in table.columns if name not in ARRAYS}
+    columns = {
+        title: [cell.removeprefix("'") for cell in table.columns[name]]
+        for name, title in kept.items()
+    }
+    units = {title: table.units[name] for name, title in kept.items()}
+    return replace(table, columns=columns, units=units), PREDICTED in table.columns
 
 
 def take_record(contents: Contents) -> tuple[list[str] | None, bool]:
     """The runs' names, and whether the file is predicted. Removes the arrays that say so."""
     path, names = contents.file.path, None
     predicted = PREDICTED in contents.arrays
-    if NAMES in contents.remarks and path.suffix.lower() == ".npz":
+    if text := contents.attributes.get(NAMES, {}).get(TEXT):
+        names = list(text)
+    elif NAMES in contents.remarks and path.suffix.lower() == ".npz":
         with np.load(path) as arrays:
             names = arrays[NAMES].astype(str).ravel().tolist()
     elif NAMES in contents.remarks and path.suffix.lower() in (".h5", ".hdf5"):
         with h5py.File(path) as root:
             names = root[NAMES].asstr()[:].tolist()
-    tables: list[dict[str, Any]] = [contents.arrays, contents.remarks]
+    tables: list[dict[str, Any]] = [contents.arrays, contents.remarks, contents.attributes]
     for table in tables:
         for key in ARRAYS:
             table.pop(key, None)

@@ -9,10 +9,12 @@ import numpy as np
 
 from oplearn.analysis.inversion import Inversion, invert
 from oplearn.base.errors import OplearnError, lookup
-from oplearn.data.dataset import from_fields
+from oplearn.data.dataset import Dataset, from_fields, set_provenance
+from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.io.record import Record
 from oplearn.io.tables.sensors import read_sensors
+from oplearn.io.writers.result import Result
 from oplearn.io.writers.save import check_result, save_blocks
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.workflows.sources import files_read, open_for
@@ -40,18 +42,31 @@ def invert_to_file(
         )
     values = {name: _known(schema, name, text) for name, text in known.items()}
     files = [file for text in known.values() if _number(text) is None for file in files_read(text)]
-    check_result(out, 1, "invert", overwrite=overwrite, sources=[table, *files])
+    record = Record("invert", [table.stem], predicted=True)
+    unknown = {k: f for k, f in schema.inputs.items() if k not in values and not f.is_geometry}
+    if blank := {k: f.unpack(np.zeros((1, *f.shape, f.components)))[0] for k, f in unknown.items()}:
+        data = _with_spread(schema, blank, blank)
+        result = Result(data, data.fields, data.fields.keys() - {POSITIONS, WEIGHTS}, record)
+        check_result(result, out, overwrite=overwrite, sources=[table, *files])
     deviations: Any = sensors.noise or noise
     found = invert(
         model, sensors.readings, at=sensors.at, noise=deviations, known=values, seed=seed
     )
-    results, fields = {}, {}
-    for name, estimate in found.estimate.items():
-        for key, array in [(name, estimate), (SPREAD.format(name), found.spread[name])]:
-            results[key], fields[key] = np.asarray(array)[None], schema.inputs[name]
-    record = Record("invert", [table.stem], predicted=True)
-    save_blocks([from_fields(results, fields, results)], 1, out, record)
+    save_blocks([_with_spread(schema, found.estimate, found.spread)], 1, out, record)
     return found
+
+
+def _with_spread(schema: Schema, estimate: Mapping[str, Any], spread: Mapping[str, Any]) -> Dataset:
+    """One sample of each estimate and its spread, on the model's mesh if they need one."""
+    values, fields = {}, {}
+    for name in estimate:
+        for key, array in [(name, estimate[name]), (SPREAD.format(name), spread[name])]:
+            values[key], fields[key] = np.asarray(array)[None], schema.inputs[name]
+    if any(field.space.shape for field in fields.values()):
+        for name, packed in schema.geometry.mesh.items():
+            values[name], fields[name] = schema.inputs[name].unpack(packed), schema.inputs[name]
+    cells = [schema.geometry.cells] if schema.geometry.cells else None
+    return set_provenance(from_fields(values, fields, values), cells=cells)
 
 
 def _number(text: str) -> float | None:

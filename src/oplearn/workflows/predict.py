@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oplearn.base.errors import OplearnError, warn
 from oplearn.base.files import PathLike
 from oplearn.data.dataset import (
@@ -13,15 +15,20 @@ from oplearn.data.dataset import (
     from_fields,
     in_memory,
     is_predicted,
+    set_provenance,
     set_times,
+    source_rows,
     times_of,
 )
+from oplearn.data.field import POSITIONS, Field
 from oplearn.data.metrics import Evaluation
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
+from oplearn.data.space import Lattice
 from oplearn.io.record import Record
 from oplearn.io.runs.sources import Source
-from oplearn.io.writers.save import check_result, check_target, save_blocks
+from oplearn.io.writers.result import Result
+from oplearn.io.writers.save import check_result, check_target, holds, save_blocks
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_use
 from oplearn.surrogate.match import match_to_model
@@ -39,19 +46,18 @@ def predict_to_file(
     strict: bool,
     overwrite: bool,
     **reading: Any,
-) -> tuple[int, bool]:
-    """Write inputs and predictions. Returns the number of samples, and whether they have a band."""
+) -> tuple[list[str], bool]:
+    """Write inputs and predictions. Returns the runs' names, and whether they have a band."""
     engine = engine_of(model)
     refuse_stepper(engine)
     check_target(out)
-    data = match_to_model(
-        open_for(source, engine.schema, outputs=False, **reading), engine.schema, outputs=False
-    )
-    data = in_memory(data, SMALL)
-    check_result(Path(out), len(data), "predict", overwrite=overwrite, sources=files_read(source))
-    record, banded = _checked(engine, data, "predict", strict), _band_applies(engine, data, 1)
-    _write(engine, data, data, 1, out, record, bounds=banded)
-    return len(data), banded
+    given = open_for(source, engine.schema, outputs=False, **reading)
+    data = in_memory(match_to_model(given, engine.schema, outputs=False), SMALL)
+    banded = _band_applies(engine, data, 1)
+    result = _result(engine, _with_own_cells(engine, given, data), 1, out, "predict", banded)
+    check_result(result, Path(out), overwrite=overwrite, sources=files_read(source))
+    _write(engine, data, 1, result, out, strict=strict, bounds=banded)
+    return data.names, banded
 
 
 def rollout_to_file(
@@ -64,22 +70,18 @@ def rollout_to_file(
     strict: bool,
     overwrite: bool,
     **reading: Any,
-) -> tuple[int, Evaluation | None]:
-    """Returns the number of samples, and the scores of the steps that the source holds too."""
+) -> tuple[list[str], Evaluation | None]:
+    """Write new frames. Returns the runs' names, and the scores of the steps in the source."""
     engine = engine_of(model)
     check_target(out)
     whole = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(start_of(whole, engine, steps, given), SMALL)
-    check_result(Path(out), len(data), "rollout", overwrite=overwrite, sources=files_read(source))
-    record = _checked(engine, data, "rollout", strict)
-    given = next(data.fields[name].frame_count for name in data.outputs)
     banded = _band_applies(engine, data, steps)
-    # A forcing is left out, since it has other frames than the new ones.
-    steady = {name: v for name, v in data.inputs.items() if not data.fields[name].frames}
-    beside = from_fields(steady | data.outputs, data.fields, data.inputs, data)
-    _write(engine, data, beside, steps, out, record, bounds=banded)
-
-    return len(data), _scored(engine, whole, given, steps)
+    result = _result(engine, _with_own_cells(engine, whole, data), steps, out, "rollout", banded)
+    check_result(result, Path(out), overwrite=overwrite, sources=files_read(source))
+    _write(engine, data, steps, result, out, strict=strict, bounds=banded)
+    given = next(data.fields[name].frame_count for name in data.outputs)
+    return data.names, _scored(engine, whole, given, steps)
 
 
 def _scored(engine: Engine, whole: Dataset, given: int, steps: int) -> Evaluation | None:
@@ -105,12 +107,6 @@ def _scored(engine: Engine, whole: Dataset, given: int, steps: int) -> Evaluatio
     return engine.score(screened.data, schema=schema)
 
 
-def _checked(engine: Engine, data: Dataset, command: str, strict: bool) -> Record:
-    """Check the inputs, and return the record of their predictions."""
-    flags = check_use(engine, data, strict=strict)
-    return Record(command, data.names, predicted=True, out_of_distribution=flags)
-
-
 def _band_applies(engine: Engine, data: Dataset, steps: int) -> bool:
     """Whether the model has a band that was calibrated on this grid, and for so many steps."""
     if engine.band is None:
@@ -120,28 +116,55 @@ def _band_applies(engine: Engine, data: Dataset, steps: int) -> bool:
     return not reason
 
 
-def _write(
-    engine: Engine,
-    data: Dataset,
-    beside: Dataset,
-    steps: int,
-    out: PathLike,
-    record: Record,
-    *,
-    bounds: bool,
-) -> None:
-    fields = data.fields | output_fields(engine, data, steps, bounds=bounds)
-    times = {name: runs for name, runs in times_of(beside).items() if name in beside.inputs}
+def _with_own_cells(engine: Engine, given: Dataset, data: Dataset) -> Dataset:
+    """`data` with the cells of the model's mesh, if it has that mesh because `given` had none."""
+    cells = engine.schema.geometry.cells
+    if POSITIONS in given.fields or not cells:
+        return data
+    return set_provenance(data, cells=[cells] * (max(source_rows(data)) + 1))
+
+
+def _result(
+    engine: Engine, data: Dataset, steps: int, out: PathLike, command: str, bounds: bool
+) -> Result:
+    """What is to be written: the outputs, and beside them the inputs that the format can hold."""
+    outputs = output_fields(engine, data, steps, bounds=bounds)
+    inputs = {
+        name: data.fields[name]
+        for name in data.inputs
+        # The forcing of a rollout is left out, since it has other frames than the new ones.
+        if holds(out, data.fields[name])
+        and not (engine.schema.history and data.fields[name].frames)
+    }
+    times = {name: runs for name, runs in times_of(data).items() if name in inputs}
     for name, runs in output_times(engine, data, steps).items():
         ends = [end.format(name) for end in (LOWER, UPPER) if bounds]
         times |= dict.fromkeys([name, *ends], runs)
-    beside = set_times(beside, times)
+    given = data.inputs or {"run": np.zeros(len(data))}  # a data set needs a field
+    fields = {name: data.fields.get(name, Field((), Lattice())) for name in given}
+    whole = set_times(from_fields(given, fields, given, data), times)
+    return Result(whole, inputs | outputs, outputs, Record(command, data.names, predicted=True))
+
+
+def _write(
+    engine: Engine,
+    data: Dataset,
+    steps: int,
+    result: Result,
+    out: PathLike,
+    *,
+    strict: bool,
+    bounds: bool,
+) -> None:
+    record = replace(result.record, out_of_distribution=check_use(engine, data, strict=strict))
+    inputs = [name for name in result.fields if name not in result.outputs]
 
     def batches() -> Iterator[Dataset]:
         done = 0
         for outputs in predictions(engine, data, steps=steps, bounds=bounds):
-            some = beside[done : done + len(next(iter(outputs.values())))]
-            yield from_fields(some.inputs | outputs, fields, some.inputs, some)
+            some = result.runs[done : done + len(next(iter(outputs.values())))]
+            values = {name: some.inputs[name] for name in inputs} | outputs
+            yield from_fields(values, result.fields, inputs, some)
             done += len(some)
 
-    save_blocks(batches(), len(data), out, record)
+    save_blocks(batches(), len(data), out, record, result.runs)

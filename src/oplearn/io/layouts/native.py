@@ -1,4 +1,4 @@
-"""Files that oplearn wrote, above all its own .h5 format, which docs/files.md specifies."""
+"""Files that oplearn wrote, above all its own .h5 format, which docs/saving.md specifies."""
 
 import json
 from dataclasses import replace
@@ -6,28 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, warn
 from oplearn.data.field import POSITIONS, VECTOR, Field
-from oplearn.data.lazy import Box, LazyArray, held
+from oplearn.data.lazy import Box, LazyArray, concatenate, held
 from oplearn.data.points import CELLS, POINTS
 from oplearn.data.stored import field_from_json
 from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.plain import read_plain
 from oplearn.io.reading import Labelled, Reading
-from oplearn.io.record import take_record
+from oplearn.io.record import ARRAYS, FIELDS, take_record
 
 VERSION = 2
 HEADER = "oplearn"
 COUNTS = "counts/{}"  # how many rows of a joined array each sample has
 FRAMES, TIMES = "frames/{}", "times/{}"  # of a joined field: each sample's number, and their times
+COORDINATES = "oplearn_coordinates/"  # in a .npz: how the names of coordinates and times start
 REPEATED = -1  # in place of a count: the sample has the rows of the one before
 
 
 def read_native(contents: Contents) -> Reading | None:
     """The reading of a file that oplearn wrote; None if the file says nothing of that."""
+    text = contents.attributes.get("/", {}).get(HEADER) or _header_of_npz(contents)
     names, predicted = take_record(contents)
-    if text := contents.attributes.get("/", {}).get(HEADER):
-        reading = _read_h5(contents, json.loads(text))
+    if text:
+        reading = _read_described(contents, json.loads(text))
     elif names is not None or predicted:
         from oplearn.io.layouts import LAYOUTS
 
@@ -43,7 +45,22 @@ def read_native(contents: Contents) -> Reading | None:
     return reading
 
 
-def _read_h5(contents: Contents, header: dict[str, Any]) -> Reading:
+def _header_of_npz(contents: Contents) -> str | None:
+    """The description of the fields, unless arrays have been added, dropped or cut since."""
+    if FIELDS not in contents.remarks or contents.file.path.suffix.lower() != ".npz":
+        return None
+    with np.load(contents.file.path) as arrays:
+        text = str(arrays[FIELDS])
+    shapes = {k: list(array.shape) for k, array in contents.arrays.items() if k not in ARRAYS}
+    if json.loads(text)["shapes"] == shapes:
+        return text
+    for name in [name for name in contents.arrays if name.startswith(COORDINATES)]:
+        del contents.arrays[name]
+    warn(f"{contents.file} was changed after oplearn wrote it, so its coordinates are not used.")
+    return None
+
+
+def _read_described(contents: Contents, header: dict[str, Any]) -> Reading:
     if header["version"] > VERSION:
         raise OplearnError(
             f"{contents.file} has version {header['version']} of oplearn's data format, and this "
@@ -67,8 +84,11 @@ def _read_h5(contents: Contents, header: dict[str, Any]) -> Reading:
         geometry = tuple(axes.get(label) for label in field.layout)
         found = replace(found, labels=field.layout, geometry=geometry, unit=field.unit)
         if field.frames:
-            stated = TIMES.format(path) in contents.arrays
-            times = tuple(map(np.asarray, _split(contents, TIMES.format(path)))) if stated else ()
+            times: tuple[Any, ...] = ()
+            if TIMES.format(path) in contents.arrays:
+                times = tuple(map(np.asarray, _split(contents, TIMES.format(path))))
+            elif "times" in entry:
+                times = tuple(np.atleast_2d(contents.arrays[entry["times"]].whole()))
             found = replace(found, times=times, time_step=field.frames.step)
             reading.trajectories |= field.frames.stepped
         reading.fields[name] = found
@@ -87,8 +107,9 @@ def _set_aside_mesh(reading: Reading, name: str, field: Field) -> None:
         reading.points = POINTS
         return
     entry = reading.fields.pop(name)
+    whole = concatenate(entry.parts) if entry.parts else entry.values
     for index, label in enumerate("xyz"[: field.components] if field.kind == POSITIONS else ""):
-        values = entry.values.take(len(field.layout), index)
+        values = whole.take(len(field.layout), index)
         reading.curvilinear[label] = f"{POINTS}/{label}"
         reading.fields[f"{POINTS}/{label}"] = Labelled(
             values, field.layout[:-1], aside="a coordinate of the grid"

@@ -11,6 +11,7 @@ import numpy as np
 from oplearn.base.errors import OplearnError
 from oplearn.data.lazy import held
 from oplearn.io.reading import Labelled, Reading
+from oplearn.io.record import take_table_record
 from oplearn.io.runs.names import run_names, without_numbers
 from oplearn.io.runs.origin import Origin
 from oplearn.io.runs.sample_axis import arrange
@@ -137,8 +138,9 @@ class Tables:
         own = {path for paths in families for path in paths}
         for path in (path for path in [*self._others, *self._errors] if path not in own):
             try:
-                table = self._table(path)
+                table, predicted = take_table_record(self._table(path))
                 found.append(match_rows(table, runs, [] if swept else [*parts, *found]))
+                found[-1].predicted = predicted
                 runs = runs or runs_named_by(table)
             except OplearnError as error:
                 if self._only_one:

@@ -15,10 +15,12 @@ from oplearn.data.points import CELLS
 from oplearn.data.ragged import Ragged
 from oplearn.data.stored import field_to_json
 from oplearn.io.layouts.native import COUNTS, FRAMES, HEADER, REPEATED, TIMES, VERSION
-from oplearn.io.record import Record
+from oplearn.io.writers.result import Result
 
 
-def _header(data: Dataset, command: str) -> dict[str, Any]:
+def header_of(data: Dataset, command: str) -> dict[str, Any]:
+    """The description of the fields, with the path of each one's array."""
+
     def entries(side: str, names: Iterable[str]) -> list[dict[str, Any]]:
         # HDF5 cannot take every name, and no identifier can clash with a number.
         return [
@@ -36,20 +38,21 @@ def _header(data: Dataset, command: str) -> dict[str, Any]:
     }
 
 
-def write_h5(blocks: Iterable[Dataset], count: int, path: Path, record: Record) -> None:
+def write_h5(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
+    count, record = len(result.runs), result.record
     with atomic_write(path) as draft, created(draft) as root:
         for name, array in record.arrays().items():
             root[name] = array.astype(h5py.string_dtype()) if array.dtype.kind == "U" else array
         start, last = 0, dict[str, Any]()
         for block in blocks:
-            header = _header(block, record.command)
+            header = header_of(block, record.command)
             rows = slice(start, start + len(block))
             root.attrs[HEADER], arrays = json.dumps(header), block.inputs | block.outputs
             for entry in header["inputs"] + header["outputs"]:
                 values, field = arrays[entry["name"]], block.fields[entry["name"]]
                 if times := times_of(block).get(entry["name"]):
                     _append(root, TIMES.format(entry["path"]), times, rows, count, last)
-                if field.on_points or isinstance(values, Ragged):
+                if field.on_points or field.is_geometry or isinstance(values, Ragged):
                     axes = [field.layout.index(label) for label in "tp" if label in field.layout]
                     samples = [np.moveaxis(np.asarray(v), axes, range(len(axes))) for v in values]
                     if len(axes) == 2:

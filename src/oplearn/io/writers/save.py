@@ -1,16 +1,20 @@
 """Write a data set to a file: all of it, or nothing. A new format is one line in `WRITERS`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, listing
 from oplearn.base.files import PathLike, check_writable
 from oplearn.base.overwrite import check_replaceable, has_mark
 from oplearn.data.dataset import BLOCK_VALUES, Dataset, is_predicted, with_outputs
-from oplearn.io.record import ARRAYS, Record
-from oplearn.io.writers import h5, npz, vtu
+from oplearn.data.field import Field
+from oplearn.io.record import ARRAYS, Names, Record
+from oplearn.io.writers import h5, netcdf, npz, table, vtk
+from oplearn.io.writers.result import Result
 
 
 @dataclass(frozen=True)
@@ -18,30 +22,37 @@ class Writer:
     """One file format.
 
     Attributes:
-        write: Takes the blocks, the number of samples, the path and the record.
+        write: Takes the blocks, the result and the path.
+        obstacle: Why a file with this suffix cannot hold a result, or "".
         written_by: Whether a file was written by a command.
-        paths: The files that so many samples go to.
-        stale: The further files of a command's earlier result, which must go with it.
+        replaced: The files that a command, writing runs of these names to a path,
+            would replace or delete.
+        holds: Whether the format has a place for such a field at all.
     """
 
-    write: Callable[[Iterable[Dataset], int, Path, Record], None]
+    write: Callable[[Iterable[Dataset], Result, Path], None]
+    obstacle: Callable[[Result, str], str] = lambda result, suffix: ""
     written_by: Callable[[Path, str], bool] = has_mark
-    paths: Callable[[Path, int], list[Path]] = lambda path, count: [path]
-    stale: Callable[[Path, int, str], list[Path]] = lambda path, count, command: []
+    replaced: Callable[[Path, Names, str], list[Path]] = lambda path, names, command: [path]
+    holds: Callable[[Field], bool] = lambda field: True
 
 
 WRITERS = {
-    ".h5": Writer(h5.write_h5, h5.written_by),
-    ".npz": Writer(npz.write_npz),
-    ".vtu": Writer(vtu.write_vtu, paths=vtu.vtu_paths, stale=vtu.stale_vtu_paths),
+    ".h5": Writer(h5.write_h5, written_by=h5.written_by),
+    ".npz": Writer(npz.write_npz, npz.obstacle),
+    ".nc": Writer(netcdf.write_netcdf, netcdf.obstacle),
+    ".zarr": Writer(netcdf.write_zarr, netcdf.obstacle, netcdf.zarr_written_by),
+    ".csv": Writer(table.write_csv, table.obstacle, table.written_by, holds=table.holds),
+    **dict.fromkeys(vtk.SUFFIXES, Writer(vtk.write_vtk, vtk.obstacle, replaced=vtk.replaced)),
 }
 
 
 def save(data: Dataset, path: PathLike, *, outputs: Mapping[str, Any] | None = None) -> None:
-    """Write oplearn's own .h5, which keeps everything, plain arrays in a .npz, or meshes as .vtu.
+    """Write a data set. The suffix chooses the format, and .h5 keeps everything.
 
-    Several meshes become the files NAME_0.vtu, NAME_1.vtu and so on. An existing file is replaced,
-    as by `numpy.save`.
+    The others are .npz, .nc, .zarr, .csv for scalars, .vtu, .vti, .vtr and .vts, and .pvd for
+    time. VTK's formats take one run each, so several runs become the files NAME_RUN.vtu. An
+    existing file is replaced, as by `numpy.save`.
 
     Args:
         outputs: In place of those of `data`, such as a model's predictions on its points.
@@ -55,37 +66,75 @@ def save(data: Dataset, path: PathLike, *, outputs: Mapping[str, Any] | None = N
 
 
 def save_blocks(
-    blocks: Iterable[Dataset], count: int, path: PathLike, record: Record | None = None
+    blocks: Iterable[Dataset],
+    count: int,
+    path: PathLike,
+    record: Record | None = None,
+    runs: Dataset | None = None,
 ) -> None:
-    """Write consecutive blocks, `count` samples in all. Only a .npz holds them all in memory."""
+    """Write consecutive blocks, `count` samples in all. A .npz holds them all in memory.
+
+    Args:
+        runs: As in `Result`. Without it, the blocks are held in memory, and joined.
+    """
     check_target(path)
-    writer, record = _writer(path), record or Record()
-    stale = writer.stale(Path(path), count, record.command)
-    writer.write(_pieces(blocks, count, path), count, Path(path), record)
-    for file in stale:
-        file.unlink(missing_ok=True)
+    if runs is None:
+        blocks = list(_checked(blocks, count, path))
+        runs = blocks[0] if len(blocks) == 1 else Dataset.concatenate(blocks)
+    checked = _checked(blocks, count, path)
+    first = next(checked)
+    result = Result(runs, first.fields, first.outputs.keys(), record or Record())
+    check_format(result, path)
+    size = max(1, BLOCK_VALUES // sum(field.size for field in first.fields.values()))
+    pieces = (b[at : at + size] for b in chain([first], checked) for at in range(0, len(b), size))
+    _writer(path).write(pieces, result, Path(path))
 
 
-def written_to(path: Path, count: int) -> str:
-    """The file or files that `count` samples go to, for a message."""
-    first, *rest = _writer(path).paths(path, count)
+def written_to(path: Path, names: Names) -> str:
+    """The file or files that these runs go to, for a message."""
+    first, *rest = vtk.paths(path, names) if path.suffix.lower() in vtk.SUFFIXES else [path]
     return f"{first} to {rest[-1]}" if rest else str(first)
+
+
+def holds(path: PathLike, field: Field) -> bool:
+    """Whether the format of `path` has a place for such a field."""
+    return _writer(path).holds(field)
 
 
 def check_target(path: PathLike) -> None:
     """Refuse now, before any long work, a file that could not be written."""
-    _writer(path)
-    check_writable(path)
+    is_zarr = _writer(path) is WRITERS[".zarr"]
+    check_writable(path, folder=is_zarr and netcdf.is_zarr_store(Path(path)))
+
+
+def check_format(result: Result, path: PathLike) -> None:
+    """Refuse a suffix whose format cannot hold the result, and name those that can."""
+    if taken := result.fields.keys() & ARRAYS:
+        raise OplearnError(f"Cannot write {path}: the name {taken.pop()!r} is oplearn's own.")
+    if obstacle := _writer(path).obstacle(result, Path(path).suffix.lower()):
+        fitting = []
+        for suffix in (".h5", ".nc", ".csv", ".vtu", ".pvd"):
+            with suppress(OplearnError):  # its extra is not installed
+                fitting += [] if WRITERS[suffix].obstacle(result, suffix) else [suffix]
+        raise OplearnError(f"Cannot write {path}: {obstacle}. Use {' or '.join(fitting)}.")
 
 
 def check_result(
-    path: Path, count: int, command: str, *, overwrite: bool, sources: Iterable[Path] = ()
+    result: Result, path: Path, *, overwrite: bool, sources: Iterable[Path] = ()
 ) -> None:
-    """Refuse a command's result of `count` samples if it would replace a file of the user's."""
+    """Refuse a command's result if it cannot be written, or would replace a file of the user's."""
+    check_format(result, path)
+    check_place(path, result.names, result.record.command, overwrite=overwrite, sources=sources)
+
+
+def check_place(
+    path: Path, names: Names, command: str, *, overwrite: bool, sources: Iterable[Path] = ()
+) -> None:
+    """Refuse to write these runs to `path` if that would fail, or replace a file of the user's."""
     check_target(path)
     writer = _writer(path)
     check_replaceable(
-        writer.paths(path, count) + writer.stale(path, count, command),
+        writer.replaced(path, names, command),
         command,
         lambda file: writer.written_by(file, command),
         overwrite=overwrite,
@@ -95,25 +144,23 @@ def check_result(
 
 def _writer(path: PathLike) -> Writer:
     if (suffix := Path(path).suffix.lower()) not in WRITERS:
-        raise OplearnError(f"Cannot write {path}: its name must end in {' or '.join(WRITERS)}.")
+        known = listing(WRITERS, len(WRITERS))
+        raise OplearnError(f"Cannot write {path}: its name must end in one of {known}.")
     return WRITERS[suffix]
 
 
-def _pieces(blocks: Iterable[Dataset], count: int, path: PathLike) -> Iterator[Dataset]:
-    """The blocks, checked to fit together and cut down to a bounded size."""
+def _checked(blocks: Iterable[Dataset], count: int, path: PathLike) -> Iterator[Dataset]:
+    """The blocks, refused unless they fit together and have `count` samples."""
     first, total = None, 0
     for block in blocks:
         dtypes = [values.dtype for values in (block.inputs | block.outputs).values()]
         schema = (list(block.inputs), list(block.outputs), block.fields, dtypes)
         first = first or schema
-        if taken := block.fields.keys() & ARRAYS:
-            raise OplearnError(f"Cannot write {path}: the name {taken.pop()!r} is oplearn's own.")
         if schema != first:
             raise OplearnError(f"Cannot write {path}: the fields change at sample {total}.")
         total += len(block)
         if total > count:
             raise OplearnError(f"Cannot write {path}: more than the expected {count} samples came.")
-        size = max(1, BLOCK_VALUES // sum(field.size for field in block.fields.values()))
-        yield from (block[start : start + size] for start in range(0, len(block), size))
+        yield block
     if total < max(count, 1):
         raise OplearnError(f"Cannot write {path}: {total} samples came, of {count} expected.")

@@ -1,0 +1,271 @@
+"""A result as variables with named dimensions, in the names and units of its source."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count as count_from
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oplearn.data.field import COMPONENTS, DROPPED, POSITIONS, WEIGHTS, Field
+from oplearn.data.lazy import LazyArray
+from oplearn.io.dimensions import SAMPLES, Dimensions, named_label, stated_label
+from oplearn.io.record import NAMES, Record
+from oplearn.io.writers.result import Result
+
+USUAL_NAMES = {SAMPLES: "run", "t": "time", "p": "node", COMPONENTS: "component"}
+# Attributes that name other variables of the source.
+REFERENCES = (
+    *("coordinates", "bounds", "climatology", "grid_mapping", "cell_measures"),
+    *("ancillary_variables", "formula_terms", "mesh", "location"),
+)
+# The names of a band's ends and of a spread, which are laid out as their field is.
+DERIVED = re.compile(r"_(lower|upper|spread)$")
+
+
+@dataclass
+class Variable:
+    """`values` is None for a field, whose values come a block at a time."""
+
+    dimensions: tuple[str, ...]
+    values: NDArray[Any] | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+class Variables:
+    """The dimensions and variables of a result. Every field has the runs as its first dimension.
+
+    Attributes:
+        lengths: Of each dimension.
+        variables: The fields and their coordinates, by their names in the file.
+        of_field: The name in the file of each field but the geometry.
+    """
+
+    def __init__(self, result: Result) -> None:
+        self._result, self._source = result, result.source.dimensions or Dimensions()
+        self.lengths: dict[str, int] = {}
+        self.variables: dict[str, Variable] = {}
+        self.of_field: dict[str, str] = {}
+        self._known: dict[tuple[Any, ...], str] = {}
+        for name in (name for name, one in result.fields.items() if not one.is_geometry):
+            self.of_field[name] = self._add(name, Variable(()))
+        self._run = self._add_runs()
+        for name, stored in self.of_field.items():
+            self.variables[stored] = self._field(name)
+        if POSITIONS in result.fields and result.fields[POSITIONS].is_geometry:
+            self._add_geometry()
+        self._declare_coordinates()
+
+    def _free(self, name: str) -> str:
+        """A name like this that netCDF and Zarr allow, and that is not in use."""
+        word = re.sub(r"^[^\w]|^_(?=_)|[/\\:\x00-\x1f\x7f]|\s$", "_", name) or "_"
+        words = (word if number == 1 else f"{word}_{number}" for number in count_from(1))
+        return next(one for one in words if one not in self.variables and one not in self.lengths)
+
+    def _add(self, name: str, variable: Variable) -> str:
+        self.variables[name := self._free(name)] = variable
+        return name
+
+    def _attributes(self, name: str) -> dict[str, Any]:
+        """Those of a variable of the source."""
+        return {
+            key: value
+            for key, value in self._source.attributes.get(name, {}).items()
+            if key not in REFERENCES and not key.startswith("_") and _is_plain(value)
+        }
+
+    def _stated(self, name: str) -> NDArray[Any] | None:
+        """The values of a coordinate of the source."""
+        values = self._source.coordinates.get(name)
+        if isinstance(values, LazyArray):
+            return values.whole()
+        return None if values is None else np.array(values)
+
+    def _labelled(self, label: str) -> list[str]:
+        return [name for name, own in self._source.labels.items() if own == label]
+
+    def _add_runs(self) -> str:
+        names, samples = self._result.names, self._labelled(SAMPLES)
+        dimension = self._free(_short(samples[0]) if len(samples) == 1 else USUAL_NAMES[SAMPLES])
+        arrays = self._result.record.arrays()
+        values, attributes = Record(names=names).arrays()[NAMES], {}
+        stated = self._stated(samples[0]) if len(samples) == 1 else None
+        numbered = all(name.isdecimal() and name.isascii() for name in names)
+        rows = list(map(int, names)) if numbered else []
+        if rows and stated is not None and stated.dtype.kind != "U" and max(rows) < len(stated):
+            values, attributes = stated[rows], self._attributes(samples[0])
+        self.lengths[dimension] = len(names)
+        self.variables[dimension] = Variable((dimension,), values, attributes)
+        for name, array in arrays.items():
+            self.variables[name] = Variable((dimension,) * array.ndim, array)
+        return dimension
+
+    def _field(self, name: str) -> Variable:
+        described = self._result.fields[name]
+        model = name if name in self._source.of_variable else DERIVED.sub("", name)
+        attributes = self._attributes(name) | ({"units": described.unit} if described.unit else {})
+        if self.of_field[name] != name:
+            attributes.setdefault("long_name", name)
+        mapping = self._source.attributes.get(model, {}).get("grid_mapping")
+        mappings = (one.get("grid_mapping") for one in self._source.attributes.values())
+        mapping = mapping or next(filter(None, mappings), None)
+        if described.space.shape and mapping in self._source.attributes:
+            projection = Variable((), np.array(0, np.int32), self._attributes(mapping))
+            attributes["grid_mapping"] = _short(mapping)
+            self.variables.setdefault(_short(mapping), projection)
+        return Variable((self._run, *self._dimensions(name, model)), None, attributes)
+
+    def _dimensions(self, name: str, model: str) -> Iterator[str]:
+        """Those of a field after the runs. `model` is the source's variable that is like it."""
+        described, source = self._result.fields[name], self._source
+        own = [d for d in source.of_variable.get(model, ()) if source.labels.get(d) != SAMPLES]
+        lengths = dict(zip(described.packed_labels, described.shape, strict=True))
+        for index, label in enumerate(described.layout):
+            if label == DROPPED:
+                continue
+            length, values = lengths.get(label, described.components), self._along(name, label)
+            like = self._labelled(label)
+            if len(own) == len(described.layout):
+                like = [own[index]]
+            like.sort(key=lambda one: (one not in own, not self._fits(one, length)))
+            if label == COMPONENTS and not set(like) & set(own):
+                like = [one for one in like if self._fits(one, length)]
+            yield self._dimension(label, length, values, like[0] if like else "")
+
+    def _fits(self, dimension: str, length: int) -> bool:
+        return len(self._source.coordinates.get(dimension, ())) == length
+
+    def _along(self, name: str, label: str) -> NDArray[Any] | None:
+        """A field's coordinates along one axis: (length,), or (runs, length) for times by run."""
+        described = self._result.fields[name]
+        if label == "t" and (times := self._result.times(name)):
+            rows = np.full((len(times), described.frame_count), np.nan)
+            for row, own in zip(rows, times, strict=True):
+                row[: len(own)] = own
+            return _once(rows)[0] if len(_once(rows)) == 1 else rows
+        positions = self._result.fields.get(POSITIONS)
+        curved = positions.space.labels if positions and positions.is_geometry else ()
+        for axis, length in zip(described.domain.axes, described.shape, strict=False):
+            if axis.name == label and label not in curved:
+                return axis.coordinates(length)
+        return None
+
+    def _dimension(self, label: str, length: int, values: NDArray[Any] | None, like: str) -> str:
+        """The dimension with these coordinates, added if it is new. `like` is the source's."""
+        key = (label, length, None if values is None else values.tobytes())
+        key += (like,) * (label == COMPONENTS)
+        if key in self._known:
+            return self._known[key]
+        usual, coordinate = _short(like) or USUAL_NAMES.get(label, label), self._coordinate(like)
+        name, stated = _short(coordinate) or usual, self._stated(coordinate)
+        by_run = values is not None and values.ndim == 2
+        dimension = self._known[key] = self._free("frame" if by_run and name == usual else usual)
+        self.lengths[dimension] = length
+        fits = stated is not None and stated.shape == (length,) and not by_run
+        if fits and (values is None or _same_nodes(values, stated, exact=label == "t")):
+            values = stated if values is not None or label not in ("t", "p") else None
+        if values is not None:
+            attributes = self._attributes(coordinate)
+            variable = Variable((self._run,) * by_run + (dimension,), values, attributes)
+            if name == usual and not by_run:
+                self.variables[dimension] = variable
+            else:
+                self._add(name, variable)
+        return dimension
+
+    def _coordinate(self, dimension: str) -> str:
+        """The variable of the source that has the coordinates along a dimension, or ""."""
+        source, label = self._source, self._source.labels.get(dimension)
+        fitting = [
+            name
+            for name in source.coordinates
+            if self._spans(name) == [dimension]
+            and (name == dimension or self._label(name) == label)
+        ]
+        return min(fitting, key=lambda name: "units" not in self._attributes(name), default="")
+
+    def _spans(self, name: str) -> list[str]:
+        labels = self._source.labels
+        return [one for one in self._source.of_variable.get(name, ()) if labels.get(one) != SAMPLES]
+
+    def _label(self, name: str) -> str:
+        return stated_label(self._source.attributes.get(name, {})) or named_label(name)
+
+    def _add_geometry(self) -> None:
+        """The positions of points or of a curvilinear grid's nodes, stored once if shared."""
+        runs, described = self._result.runs, self._result.fields[POSITIONS]
+        dimensions = list(self._dimensions(POSITIONS, ""))[:-1]
+        self.lengths = {k: n for k, n in self.lengths.items() if self._in_use(k) or k in dimensions}
+
+        def variable(values: NDArray[Any], attributes: dict[str, Any]) -> Variable:
+            values = _once(values)
+            if len(values) == 1:
+                return Variable(tuple(dimensions), values[0], attributes)
+            return Variable((self._run, *dimensions), values, attributes)
+
+        points = _whole(runs.inputs[POSITIONS], described)
+        for index, label in enumerate("xyz"[: described.components]):
+            stated = [
+                name
+                for name in self._source.coordinates
+                if self._label(name) == label
+                and self._spans(name)
+                and all(self._source.labels.get(one) not in ("", "c") for one in self._spans(name))
+            ]
+            like = max(stated, key=lambda name: len(self._spans(name)), default="")
+            name = _short(like) or label
+            name = f"{label}_position" if name in self.lengths else name
+            self._add(name, variable(points[..., index], self._attributes(like)))
+        weights = _whole(runs.inputs[WEIGHTS], self._result.fields[WEIGHTS])
+        if described.on_points and (weights != 1).any():
+            self._add(WEIGHTS, variable(weights.reshape(len(weights), -1), {}))
+
+    def _in_use(self, dimension: str) -> bool:
+        return any(dimension in variable.dimensions for variable in self.variables.values())
+
+    def _declare_coordinates(self) -> None:
+        """Name with each field the coordinates that are not those of a dimension, as CF asks."""
+        mappings = {one.attributes.get("grid_mapping") for one in self.variables.values()}
+        others = {
+            name: set(one.dimensions)
+            for name, one in self.variables.items()
+            if one.values is not None and name not in (*self.lengths, *mappings, WEIGHTS)
+        }
+        for variable in map(self.variables.__getitem__, self.of_field.values()):
+            if own := [name for name, spans in others.items() if spans <= {*variable.dimensions}]:
+                variable.attributes["coordinates"] = " ".join(own)
+
+
+def without_single_axes(values: NDArray[Any], described: Field) -> NDArray[Any]:
+    """Samples without the axes of length one, which get no dimension."""
+    return values[:, *(0 if label == DROPPED else slice(None) for label in described.layout)]
+
+
+def _whole(values: Any, described: Field) -> NDArray[Any]:
+    return without_single_axes(np.asarray(values[:]), described)
+
+
+def _once(rows: NDArray[Any]) -> NDArray[Any]:
+    """The first row alone, if all are the same."""
+    same = all(np.array_equal(row, rows[0], equal_nan=True) for row in rows)
+    return rows[:1] if same else rows
+
+
+def _same_nodes(ours: NDArray[Any], stated: Any, *, exact: bool) -> bool:
+    """Whether the source has these coordinates, but for rounding or a slight unevenness."""
+    if stated.dtype.kind == "U":
+        return False
+    cell = np.abs(np.diff(ours)).min() if len(ours) > 1 else 0
+    return bool(np.abs(ours - stated).max() <= (1e-3 if exact else 0.05) * cell)
+
+
+def _short(name: str) -> str:
+    """The name without its group."""
+    return name.rpartition("/")[2]
+
+
+def _is_plain(value: Any) -> bool:
+    entries = value if isinstance(value, list) and value else [value]
+    return isinstance(value, str) or all(type(entry) in (int, float) for entry in entries)

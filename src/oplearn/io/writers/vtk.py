@@ -1,0 +1,188 @@
+"""Write VTK's files, which ParaView opens: one for each run, or a .pvd series for each."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from glob import escape as escape_glob
+from itertools import count as count_from
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape, quoteattr
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oplearn.base.errors import listing
+from oplearn.base.files import atomic_write, valid_text
+from oplearn.base.overwrite import has_mark, marked_markup, passes
+from oplearn.data.axis import Numbers
+from oplearn.data.dataset import Dataset
+from oplearn.data.field import Field
+from oplearn.data.times import same_times
+from oplearn.io.record import NAMES, VTK_SUFFIXES, Names, Record, read_xml_comment, xml_comment
+from oplearn.io.writers.result import Result
+from oplearn.io.writers.vtk_mesh import Canvas, canvas_of, has_time, nodes_of, sample_of
+
+SUFFIXES = VTK_SUFFIXES
+SERIES = ".pvd"
+TIME_STAMP = "TimeValue"
+LONGEST_NAME = 40  # characters of a run's name that go into a file's
+
+
+def paths(path: Path, names: Names) -> list[Path]:
+    """The file of each run: `path` itself for one run, and NAME_RUN.vtu for several."""
+    if len(names) == 1:
+        return [path]
+    words = [re.sub(r"[^\w.+-]", "_", valid_text(str(name)))[-LONGEST_NAME:] for name in names]
+    if len({word.casefold() for word in words}) < len(words):
+        words = [f"{row}_{word}" for row, word in enumerate(words)]
+    return [path.with_stem(f"{path.stem}_{word}") for word in words]
+
+
+def replaced(path: Path, names: Names, command: str) -> list[Path]:
+    """The files of the runs, those left of an earlier series of this name, and their frames."""
+    own = paths(path, names)
+
+    def in_series(file: Path) -> bool:
+        return has_mark(file, command) and read_xml_comment(file)["series"] == path.name
+
+    alike = set(path.parent.glob(f"{escape_glob(path.stem)}*{path.suffix}")) - {*own}
+    files = {*own, *(file for file in alike if passes(in_series, file))}
+    if command != Record.command and own[0].stem == f"{path.stem}_0" and own[0].exists():
+        # Whoever wrote them, the files that follow on would be read as part of the new series.
+        numbered = (path.with_stem(f"{path.stem}_{row}") for row in count_from(len(own)))
+        files.update(takewhile(Path.is_file, numbered))
+    for index in list(files) if path.suffix.lower() == SERIES else ():
+        frames = _frames_folder(index).glob("*.vt[uirs]")
+        files.update(file for file in frames if re.fullmatch(r"frame_\d+", file.stem))
+    return sorted(files)
+
+
+def obstacle(result: Result, suffix: str) -> str:
+    if (main := _main(result)) is None:
+        return "it takes fields on a mesh or a grid"
+    fields, placed = result.fields, _placed(result)
+    if others := [k for k in result.outputs if k not in placed and nodes_of(fields[k])[0]]:
+        return (
+            f"it holds one mesh or grid, and {listing(others)} and {main!r} lie on different ones"
+        )
+    timed = [name for name in placed if has_time(fields[name])]
+    if timed and suffix != SERIES:
+        return f"it holds one time, and there are several of {listing(timed)}"
+    for name in timed[1:]:
+        if not all(map(same_times, _times(result, timed[0]), _times(result, name))):
+            return f"its fields share their times, unlike {timed[0]!r} and {name!r}"
+    canvas = canvas_of(result, result.runs[0], fields[main])
+    return "" if suffix == SERIES or canvas.cast(suffix) else f"{main!r} lies on no such grid"
+
+
+def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
+    names, flags = result.names, result.record.arrays()
+    earlier = replaced(path, names, result.record.command)
+    flags.pop(NAMES, None)
+    placed, main = _placed(result), result.fields[str(_main(result))]
+    times = {name: _times(result, name) for name, f in result.fields.items() if has_time(f)}
+    runs = (data[row] for data in blocks for row in range(len(data)))
+    with atomic_write(path) as draft:
+        for row, (run, file) in enumerate(zip(runs, paths(draft, names), strict=True)):
+            canvas, values = canvas_of(result, run, main), sample_of(run)
+            on_mesh = {name: values[name] for name in placed}
+            constants = {k: np.uint8(v[row] if v.ndim else v) for k, v in flags.items()}
+            beside: dict[str, Any] = dict(constants)
+            for name in (k for k in values if k not in placed and not run.fields[k].is_geometry):
+                beside[name] = values[name]
+                if name in times:
+                    beside[f"{name}_times"] = times[name][row][: values[name].shape[-2]]
+            name = None if result.record.names is None else valid_text(names[row])
+            comment = xml_comment({"series": path.name, "name": name})
+            ending = marked_markup(comment, result.record.command)
+            if path.suffix.lower() == SERIES:
+                own = {name: times[name][row] for name in placed if name in times}
+                _write_series(file, canvas, _frames(on_mesh, own), beside, ending)
+            else:
+                _write_mesh(file, canvas, on_mesh, beside, ending)
+        written = {path.parent / file.relative_to(draft.parent) for file in draft.parent.rglob("*")}
+    for file in set(earlier) - written:
+        file.unlink(missing_ok=True)
+        if file.parent != path.parent:
+            with suppress(OSError):  # other files are left in it
+                file.parent.rmdir()
+
+
+def _main(result: Result) -> str | None:
+    """The field whose mesh or grid is written: the output with the most axes, or else an input."""
+
+    def rank(name: str) -> tuple[bool, int]:
+        return name in result.outputs, len(nodes_of(result.fields[name])[0])
+
+    spatial = [name for name, field in result.fields.items() if nodes_of(field)[0]]
+    return max(spatial, key=rank, default=None)
+
+
+def _placed(result: Result) -> list[str]:
+    """The fields that lie on the mesh. The others become field data."""
+    nodes = nodes_of(result.fields[str(_main(result))])
+    return [k for k, f in result.fields.items() if nodes_of(f) == nodes and not f.is_geometry]
+
+
+def _times(result: Result, name: str) -> list[Numbers]:
+    """The times of a field in each run. Where they are not known, the frames' numbers."""
+    field: Field = result.fields[name]
+    count = field.shape[-1]
+    own = np.arange(float(count)) if field.frames else field.axes[-1].coordinates(count)
+    return result.times(name) or [own] * len(result.runs)
+
+
+def _frames(
+    values: dict[str, NDArray[Any]], times: dict[str, Numbers]
+) -> Iterator[tuple[float, dict[str, NDArray[Any]]]]:
+    """Each time, and the fields then. Those that have no `times` are in every frame."""
+    first = next(iter(times), None)
+    for frame, time in enumerate(times[first][: values[first].shape[-2]] if first else [0]):
+        yield float(time), values | {name: values[name][..., frame, :] for name in times}
+
+
+def _frames_folder(index: Path) -> Path:
+    return index.with_name(f"{index.stem}_frames")
+
+
+def _write_series(
+    index: Path,
+    canvas: Canvas,
+    frames: Iterable[tuple[float, dict[str, NDArray[Any]]]],
+    beside: dict[str, Any],
+    ending: str,
+) -> None:
+    folder, lines = _frames_folder(index), []
+    folder.mkdir()
+    for number, (time, values) in enumerate(frames):
+        file = folder / f"frame_{number:04}{canvas.suffix}"
+        _write_mesh(file, canvas, values, {TIME_STAMP: time} | beside, ending)
+        lines.append(
+            f'<DataSet timestep="{time!r}" file={quoteattr(f"{folder.name}/{file.name}")}/>'
+        )
+    start = ['<?xml version="1.0"?>', '<VTKFile type="Collection" version="0.1">', "<Collection>"]
+    index.write_text("\n".join([*start, *lines, "</Collection>", "</VTKFile>", ending]), "utf-8")
+
+
+def _write_mesh(
+    file: Path,
+    canvas: Canvas,
+    on_mesh: dict[str, NDArray[Any]],
+    beside: dict[str, Any],
+    ending: str,
+) -> None:
+    def title(name: str) -> str:
+        return escape(name, {'"': "&quot;"})  # VTK puts the name into an XML attribute as it is
+
+    mesh = canvas.cast(file.suffix.lower())
+    arrays = mesh.cell_data if canvas.on_cells else mesh.point_data
+    for name, values in on_mesh.items():
+        rows = canvas.in_order(values)
+        arrays.set_array(np.array(rows[:, 0] if rows.shape[1] == 1 else rows), title(name))
+    for name, values in beside.items():
+        mesh.field_data.set_array(np.ravel(values), title(name))
+    mesh.save(file)
+    with file.open("a", encoding="utf-8") as written:
+        written.write(ending)
