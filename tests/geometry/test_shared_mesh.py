@@ -37,6 +37,13 @@ def test_another_mesh_is_refused(model):
             model.evaluate(runs(xy=xy))
 
 
+def test_map_coordinates_do_not_hide_another_mesh(quick_fit):
+    corner = np.array([512_345.0, 5_412_345.0])
+    model = quick_fit(runs(xy=corner + 4 * XY), network="linear")
+    with pytest.raises(OplearnError, match="knows only the mesh"):
+        model.predict(runs(xy=corner + XY * [4, 4.8]))
+
+
 def test_a_band_an_inversion_and_an_export(model, tmp_path):
     lower, upper = oplearn.calibrate(model, runs(seed=1)).interval({"a": 1.2, "b": 1.7})["u"]
     assert (lower[0] <= XY @ [1.2, 1.7]).all()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.data.axis import UNEVENNESS, Axis
+from oplearn.data.axis import UNEVENNESS, Axis, Numbers
 from oplearn.data.cells import Cells
 
 _FLOAT32 = 3e-7  # how far rounding may move a coordinate, as a share of its size
@@ -30,6 +30,16 @@ def same_cells(first: Cells, second: Cells) -> bool:
     return first is second or (
         first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
     )
+
+
+def same_places(first: Numbers, second: Numbers, share: float = 1e-5) -> bool:
+    """Whether positions (…, dimensions) agree, to a share of the mesh's size and to float32.
+
+    Far from the origin float32 is coarse, so rounding excuses at most a hundredth of that size.
+    """
+    size = np.ptp(second.reshape(-1, second.shape[-1]), axis=0).max()
+    rounding = min(_FLOAT32 * np.abs(second).max(), 0.01 * size)
+    return bool((np.abs(first - second) <= share * size + rounding).all())
 
 
 def same_interval(first: Axis, second: Axis) -> bool:

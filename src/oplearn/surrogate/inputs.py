@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
-from oplearn.data.compare import same_cells
+from oplearn.data.compare import same_cells, same_places
 from oplearn.data.dataset import Dataset, blocks, cells_of, from_fields, locate, provenance_of
 from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.geometry import Flags
@@ -125,11 +126,10 @@ def _check_mesh(engine: Engine, data: Dataset, batch: Batch) -> None:
             fits &= same_cells(cells, geometry.cells)
         if fits and geometry.mesh:
             known = geometry.mesh[POSITIONS][0]
-            ours, theirs = (one.reshape(-1, one.shape[-1]) for one in (points, known))
-            size = np.ptp(theirs, axis=0).max()
-            if not same:  # a finer curvilinear grid has to span the same region
-                ours, theirs = (np.array([one.min(0), one.max(0)]) for one in (ours, theirs))
-            fits = np.allclose(ours, theirs, rtol=2e-7, atol=(1e-5 if same else 0.05) * size)
+            # A finer curvilinear grid has to span the same region.
+            fits = (
+                same_places(points, known) if same else same_places(_box(points), _box(known), 0.05)
+            )
         if not fits:
             what = "mesh" if geometry.mesh else "numbering of the nodes and cells"
             raise OplearnError(
@@ -137,3 +137,9 @@ def _check_mesh(engine: Engine, data: Dataset, batch: Batch) -> None:
                 f"{locate(data, POSITIONS, row)} has another. For meshes that differ, train a "
                 "'transformer' on several."
             )
+
+
+def _box(points: Numbers) -> Numbers:
+    """The two corners of the box around these positions."""
+    points = points.reshape(-1, points.shape[-1])
+    return np.array([points.min(0), points.max(0)])

@@ -9,6 +9,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, listing, unknown, warn
 from oplearn.data.build import build
+from oplearn.data.compare import same_places
 from oplearn.data.curvilinear import cell_sizes
 from oplearn.data.dataset import (
     Dataset,
@@ -209,4 +210,4 @@ def _is_own(coordinates: Any, mesh: Mapping[str, Any]) -> bool:
     given, own = as_samples(POSITIONS, coordinates), mesh[POSITIONS][0]
     if isinstance(given, Ragged) or given.shape[-2:] != own.shape:
         return False
-    return np.allclose(given, own, rtol=2e-7, atol=0)
+    return same_places(np.asarray(given), own, 0)

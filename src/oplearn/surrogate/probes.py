@@ -56,11 +56,10 @@ class Probe:
             corners, weights = map(torch.from_numpy, self._located(data, batch, index))
             near = some[:, corners]
             shares = weights.to(near).view(*weights.shape, *[1] * (near.ndim - 3)) * ~near.isnan()
-            total = shares.sum(2)
-            mean = (near.nan_to_num() * shares.nan_to_num()).sum(2) / total.nan_to_num().clamp(
-                min=0.1
-            )
-            found.append(mean.where(total > 0.499, torch.nan))
+            shares = shares.nan_to_num()  # a position outside every cell has none
+            active = shares.sum(2)
+            mean = (near.nan_to_num() * shares).sum(2) / active.clamp(min=0.1)
+            found.append(mean.where(active > 0.499, torch.nan))  # if the active corners are nearer
         return torch.cat(found)
 
     def _located(self, data: Dataset, batch: Batch, index: int) -> Any:
