@@ -73,7 +73,7 @@ def test_a_steady_job_takes_the_last_time_and_says_so(cases, pattern):
     assert_allclose(samples(reading, "T"), [X + 2, X + 3])
     assert reading.notes == ["The last time of each series is taken (from t = 2 to 3, by run): T."]
     assert reading.run_names == ["case_2", "case_10"]
-    assert not reading.faults
+    assert not reading.errors
 
 
 def test_only_the_frames_that_are_asked_for_are_read(tmp_path, monkeypatch):

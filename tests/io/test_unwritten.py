@@ -85,7 +85,7 @@ def test_chunks_that_were_skipped_are_nan_wherever_they_lie(write, dtype):
     expected = U.astype(dtype).astype(float)
     expected[4], expected[9, :3], expected[9, 3:] = np.nan, 0, np.nan
     assert_array_equal(entry.values, expected)
-    assert "3 of its 40 chunks in a.h5 were never written" in entry.caution
+    assert "3 of its 40 chunks in a.h5 were never written" in entry.warning
 
 
 def test_the_warning_names_the_first_sample_and_a_way_out(write):

@@ -65,8 +65,8 @@ def assemble(
         whole = with_changes(data, request.changes)
         data = strided(whole, request.stride)
     for name, entry in entries.items():
-        if entry.caution:
-            warn(f"Field {name!r}: {entry.caution}.")
+        if entry.warning:
+            warn(f"Field {name!r}: {entry.warning}.")
 
     symmetries = request.symmetries
     if symmetries is None:  # they were declared for the file's own fields and grid

@@ -76,7 +76,7 @@ def _later(entry: Labelled) -> Labelled | None:
         geometry=tuple(geometry),
         times=tuple(times[1:] for times in entry.times),
         evolves=False,
-        caution="",
+        warning="",
     )
 
 

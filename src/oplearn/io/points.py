@@ -21,7 +21,7 @@ def admit_points(reading: Reading, points: str) -> Reading:
     for name in fields:
         if name in (points, WEIGHTS, CELLS) or name.startswith(f"{CELLS}/"):
             fields[name] = replace(fields[name], aside="a part of the mesh")
-    return replace(reading, fields=fields, doubt="", points=points)
+    return replace(reading, fields=fields, ambiguity="", points=points)
 
 
 def samples_of(entry: Labelled) -> list[NDArray[Any]]:

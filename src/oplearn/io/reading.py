@@ -33,7 +33,7 @@ class Labelled:
         uneven: The refusal of such a field on a grid.
         per_file: Whether it is a constant, repeated for each sample of its file.
         aside: Why it is not data, though it can be asked for by name: "a coordinate vector".
-        caution: A warning for whoever uses it.
+        warning: What whoever uses it is warned of.
         times: The time of each frame along t: one array for all samples, or one for each.
         time_step: The time between its frames, if the file states no more than that.
     """
@@ -45,7 +45,7 @@ class Labelled:
     evolves: bool = False
     per_file: bool = False
     aside: str = ""
-    caution: str = ""
+    warning: str = ""
     first: str = ""
     parts: tuple[LazyArray, ...] = ()
     uneven: str = ""
@@ -86,8 +86,8 @@ class Reading:
         stacked: Whether the fields have a sample axis; None if the file does not say.
         inputs, outputs: The task that the layout stands for.
         origins: For each field, once it has a sample axis.
-        faults, remarks: As in `Contents`.
-        doubt: A refusal that only `axes=` can settle.
+        errors, remarks: As in `Contents`.
+        ambiguity: A refusal that only `axes=` can settle.
         points: The field that holds the coordinates, if the others lie on those points.
         trajectories: Whether the file says that it is for stepping in time.
         curvilinear: For each axis of a curvilinear grid, the field that holds that coordinate.
@@ -108,9 +108,9 @@ class Reading:
     symmetries: tuple[str, ...] = ()
     vectors: tuple[str, ...] = ()
     origins: dict[str, Origin] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
-    doubt: str = ""
+    ambiguity: str = ""
     points: str = ""
     trajectories: bool = False
     curvilinear: dict[str, str] = field(default_factory=dict)
@@ -123,13 +123,13 @@ class Reading:
 
     @property
     def names(self) -> set[str]:
-        return {*self.fields, *self.faults}
+        return {*self.fields, *self.errors}
 
     def data_fields(self) -> dict[str, Labelled]:
         return {name: entry for name, entry in self.fields.items() if not entry.aside}
 
     def rename(self, old: str, new: str) -> None:
-        tables: list[dict[str, Any]] = [self.fields, self.origins, self.faults, self.remarks]
+        tables: list[dict[str, Any]] = [self.fields, self.origins, self.errors, self.remarks]
         for table in tables:
             if old in table:
                 table[new] = table.pop(old)

@@ -34,7 +34,7 @@ def as_names(names: Names, option: str) -> list[str] | None:
 
 
 def choose_task(reading: Reading, inputs: list[str] | None, outputs: list[str] | None) -> Task:
-    """The given names, completed from the layout or from names that leave no doubt."""
+    """The given names, completed from the layout or from names that are clear."""
     given = [*(inputs or ()), *(outputs or ())]
     check_present(reading, given)
     if inputs is None:
@@ -42,8 +42,8 @@ def choose_task(reading: Reading, inputs: list[str] | None, outputs: list[str] |
     if outputs is None:
         outputs = _usual_side(reading, 1, inputs, other_is_known=True)
     check_present(reading, inputs + outputs)
-    if reading.doubt:
-        raise OplearnError(reading.doubt)
+    if reading.ambiguity:
+        raise OplearnError(reading.ambiguity)
     if both := set(inputs) & set(outputs):
         raise OplearnError(f"An input and an output cannot share a name: {listing(both)}.")
     _check_paired(reading, inputs + outputs)
@@ -59,7 +59,7 @@ def choose_states(
     usual = suggest_task(reading) if reading.layout else None
     if outputs is None and usual:
         outputs = [name for name in usual[1] if name not in forcing]
-    elif outputs is None and len(others) == 1 and not reading.faults:
+    elif outputs is None and len(others) == 1 and not reading.errors:
         outputs = others
     if not outputs:
         raise _undecided(reading)
@@ -83,7 +83,7 @@ def suggest_task(reading: Reading) -> Task | None:
             if name not in reading.inputs + reading.outputs and reading.fields[name].per_file
         ]
         return reading.inputs + parameters, reading.outputs
-    if reading.faults:
+    if reading.errors:
         return None
     fields = reading.data_fields()
     plain = {re.sub(r"_?(train|test)_?", "", name.lower()): name for name in fields}
@@ -102,7 +102,7 @@ def _usual_side(reading: Reading, side: int, other: list[str], other_is_known: b
     if usual and not set(usual[side]) & set(other):
         return usual[side]
     rest = [name for name in _varying(reading) if name not in other]
-    if other_is_known and len(rest) == 1 and not reading.faults:
+    if other_is_known and len(rest) == 1 and not reading.errors:
         return rest
     raise _undecided(reading)
 
@@ -113,21 +113,21 @@ def _varying(reading: Reading) -> list[str]:
 
 def _undecided(reading: Reading) -> OplearnError:
     fields = reading.data_fields()
-    faults = " ".join(
-        [*reading.faults.values(), *filter(None, (e.uneven for e in fields.values()))][:3]
+    errors = " ".join(
+        [*reading.errors.values(), *filter(None, (e.uneven for e in fields.values()))][:3]
     )
     if not fields:
-        left_out = listing(f"{name!r} is {why}" for name, why in left_aside(reading).items())
-        return OplearnError(faults or f"{reading.place} holds no fields (left out: {left_out}).")
+        left_out = listing(f"{name!r} is {why}" for name, why in left_out_of(reading).items())
+        return OplearnError(errors or f"{reading.place} holds no fields (left out: {left_out}).")
     shapes = listing((f"{name} {entry.values.shape}" for name, entry in fields.items()), 30)
     return OplearnError(
-        f"{faults} Say which fields of {reading.place} are inputs and which are outputs, in the "
+        f"{errors} Say which fields of {reading.place} are inputs and which are outputs, in the "
         "form --inputs a,b --outputs u (in Python, inputs=[...] and "
         f"outputs=[...]). The fields are: {shapes}.".lstrip()
     )
 
 
-def left_aside(reading: Reading) -> dict[str, str]:
+def left_out_of(reading: Reading) -> dict[str, str]:
     """The entries that are not data, with the reason."""
     aside = {name: entry.aside for name, entry in reading.fields.items() if entry.aside}
     return {
@@ -141,8 +141,8 @@ def check_present(reading: Reading, names: Sequence[str]) -> None:
             raise OplearnError(reading.fields[name].uneven)
         if name in reading.fields:
             continue
-        if name in reading.faults:
-            raise OplearnError(reading.faults[name])
+        if name in reading.errors:
+            raise OplearnError(reading.errors[name])
         if name in reading.remarks:
             why = reading.remarks[name].rstrip(".")
             raise OplearnError(f"{name!r} in {reading.place} cannot be a field: {why}.")
@@ -152,9 +152,9 @@ def check_present(reading: Reading, names: Sequence[str]) -> None:
                 "Capitals matter in names."
             )
         # It may be a column of a table that could not be read.
-        faults = list(reading.faults.values())[:3]
+        errors = list(reading.errors.values())[:3]
         missing = unknown("field", name, reading.data_fields(), reading.place)
-        raise OplearnError(" ".join([str(missing), *faults]))
+        raise OplearnError(" ".join([str(missing), *errors]))
 
 
 def _check_paired(reading: Reading, names: Sequence[str]) -> None:

@@ -25,7 +25,7 @@ from oplearn.io.load import choose, in_view, open_reading
 from oplearn.io.points import looks_like_points
 from oplearn.io.request import Request, Samples
 from oplearn.io.runs.sources import Source, as_paths
-from oplearn.io.task import Task, left_aside, suggest_task
+from oplearn.io.task import Task, left_out_of, suggest_task
 from oplearn.workflows.sources import files_of, problem_named
 from oplearn.workflows.suggestion import FieldSummary, guess_axes, guess_task
 
@@ -90,8 +90,8 @@ class _Inspection:
 
     def run(self) -> SourceSummary:
         reading, summary = self.reading, self.summary
-        summary.left_out = reading.faults | left_aside(reading)
-        summary.warnings += [reading.doubt] if reading.doubt else []
+        summary.left_out = reading.errors | left_out_of(reading)
+        summary.warnings += [reading.ambiguity] if reading.ambiguity else []
         for name in reading.data_fields():
             try:
                 summary.fields[name] = self._summarise(name)
@@ -241,7 +241,7 @@ class _Inspection:
 
     def _axes(self, names: list[str]) -> dict[str, str]:
         """Labels for those of these fields that need them."""
-        axes, may_be_stacks = {}, bool(self.reading.doubt)
+        axes, may_be_stacks = {}, bool(self.reading.ambiguity)
         for one in (self.summary.fields[name] for name in names):
             if one.axes and not (may_be_stacks and one.lengths):
                 continue

@@ -86,14 +86,14 @@ class Contents:
 
     Attributes:
         attributes: The metadata of arrays and groups; that of the file itself is under "/".
-        faults: Entries that might be data but cannot be used, each with its refusal.
+        errors: Entries that might be data but cannot be used, each with its refusal.
         remarks: Entries that are not data, each with what it is.
     """
 
     file: File
     arrays: dict[str, LazyArray] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, array: LazyArray) -> None:
@@ -117,7 +117,7 @@ class Contents:
             self.add(name, LazyArray(array.shape, array.dtype, read, seekable=False))
 
     def refuse(self, name: str, reason: str) -> None:
-        self.faults[name] = f"{self.mention(name)} {reason}."
+        self.errors[name] = f"{self.mention(name)} {reason}."
 
     def mention(self, name: str) -> str:
         return f"The array in {self.file}" if name == BARE else f"{name!r} in {self.file}"

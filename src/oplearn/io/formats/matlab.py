@@ -54,7 +54,7 @@ def _read_new(file: File) -> Contents:
 
 
 def _discard(contents: Contents, name: str) -> None:
-    for entries in (contents.arrays, contents.faults, contents.remarks):
+    for entries in (contents.arrays, contents.errors, contents.remarks):
         for key in [key for key in entries if key == name or key.startswith(f"{name}/")]:
             del entries[key]
 

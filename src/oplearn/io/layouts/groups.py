@@ -46,7 +46,7 @@ def split_groups(contents: Contents) -> tuple[Contents, dict[str, Contents]]:
     """What lies outside the numbered groups, and each of them in natural order."""
     root = Contents(contents.file)
     groups: Mapping[str, Contents] = defaultdict(lambda: Contents(contents.file))
-    for table in ("arrays", "faults", "remarks", "attributes"):
+    for table in ("arrays", "errors", "remarks", "attributes"):
         for name, entry in getattr(contents, table).items():
             group, _, rest = name.partition("/")
             is_group = rest or (table == "attributes" and group in groups)
@@ -69,7 +69,7 @@ def stack_groups(root: Contents, runs: list[Reading]) -> Reading:
         place=str(root.file),
         fields=outside.fields | reading.fields,
         origins=outside.origins | reading.origins,
-        faults=outside.faults | reading.faults,
+        errors=outside.errors | reading.errors,
         remarks=outside.remarks | reading.remarks,
     )
 

@@ -41,7 +41,7 @@ def _is_stack_of_squares(shape: tuple[int, ...]) -> bool:
 def _reading(contents: Contents, problem: str, fields: dict[str, Labelled]) -> Reading:
     reading = read_plain(contents)
     for name, entry in fields.items():
-        reading.fields[name] = replace(entry, caution=reading.fields[name].caution)
+        reading.fields[name] = replace(entry, warning=reading.fields[name].warning)
     first, second = fields
     layout = f"Li et al., {problem}"
     return replace(reading, layout=layout, stacked=True, inputs=[first], outputs=[second])

@@ -40,7 +40,7 @@ def _read_fields(contents: Contents) -> Reading | None:
     if stacked and "nu" in reading.fields and "tensor" in names and shape[1] == 1:  # Darcy
         tensor = reading.fields["tensor"]
         space = Labelled(tensor.values.take(1, 0), labels[1:], tensor.geometry[1:])
-        reading.fields["tensor"] = replace(space, caution=tensor.caution)
+        reading.fields["tensor"] = replace(space, warning=tensor.warning)
         reading.fields["nu"] = replace(space, values=contents.arrays["nu"])
         return replace(reading, inputs=["nu"], outputs=["tensor"])
     return replace(reading, inputs=[], outputs=names)
@@ -91,7 +91,7 @@ def _read_grouped(contents: Contents) -> Reading | None:
     root, groups = split_groups(contents)
     runs = []
     for name, group in groups.items():
-        run = Reading(f"{contents.file}/{name}", faults=group.faults)
+        run = Reading(f"{contents.file}/{name}", errors=group.errors)
         if data := group.arrays.get("data"):
             labels = ("t", *(axis for axis in "xyz" if f"grid/{axis}" in group.arrays), "c")
             if data.ndim != len(labels):
@@ -118,7 +118,7 @@ def _evolving(
     )
     times = () if points["t"] is None else (points["t"],)
     warning = contents.attributes.get(name, {}).get(WARNING, "")
-    return Labelled(array, labels, geometry, evolves=True, times=times, caution=warning)
+    return Labelled(array, labels, geometry, evolves=True, times=times, warning=warning)
 
 
 def _points(contents: Contents, name: str, label: str, length: int) -> NDArray[np.float64] | None:

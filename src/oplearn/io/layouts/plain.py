@@ -32,14 +32,14 @@ def read_plain(
     contents: Contents, place: str = "", inherited: Coordinates | None = None
 ) -> Reading:
     """The arrays and numeric attributes as fields. `inherited` coordinates lie outside a group."""
-    reading = Reading(place or str(contents.file), faults=contents.faults, remarks=contents.remarks)
+    reading = Reading(place or str(contents.file), errors=contents.errors, remarks=contents.remarks)
     own = find_coordinates(contents)
     coordinates = {**(inherited or {}), **own}
     for name, array in contents.arrays.items():
         attributes = contents.attributes.get(name, {})
         unit = attributes.get("units", "")
         entry = Labelled(array, unit=unit if isinstance(unit, str) else "")
-        entry = replace(entry, caution=attributes.get(WARNING, ""))
+        entry = replace(entry, warning=attributes.get(WARNING, ""))
         if name in own:
             entry = replace(entry, aside="a coordinate vector")
         elif not any(attributes.get(DIMENSIONS, ())):
@@ -103,7 +103,7 @@ def _numeric_attributes(contents: Contents) -> dict[str, float]:
     return {
         f"{owner}/{key}".lstrip("/"): value
         for owner, attributes in contents.attributes.items()
-        if not any(owner in table for table in (contents.arrays, contents.faults, contents.remarks))
+        if not any(owner in table for table in (contents.arrays, contents.errors, contents.remarks))
         for key, value in attributes.items()
         if isinstance(value, int | float) and not key.startswith(("_", "MATLAB_"))
         if not owner.startswith("#") and "CLASS" not in attributes

@@ -43,7 +43,7 @@ def read_poseidon(contents: Contents) -> Reading | None:
             del reading.fields["solution"]
             for index, name in enumerate(("mask", "density")):
                 values = contents.arrays["solution"].take(1, index)
-                reading.fields[name] = Labelled(values, LABELS[3], caution=both.caution)
+                reading.fields[name] = Labelled(values, LABELS[3], warning=both.warning)
             return replace(reading, layout=NAME, stacked=True, inputs=["mask"], outputs=["density"])
     for name, entry in fields.items():
         unlabelled = entry.labels is None and (not named or shapes[0][-1] == NODES)

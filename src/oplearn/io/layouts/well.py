@@ -32,7 +32,7 @@ def read_well(contents: Contents) -> Reading | None:
 
     reading = Reading(str(contents.file), layout="The Well", stacked=True)
     reading.inputs, reading.outputs = [], []
-    reading.faults = {path.rpartition("/")[2]: fault for path, fault in contents.faults.items()}
+    reading.errors = {path.rpartition("/")[2]: error for path, error in contents.errors.items()}
     for path, array in contents.arrays.items():
         group, _, name = path.partition("/")
         if group not in (*TENSOR_ORDER, "scalars"):
@@ -51,7 +51,7 @@ def read_well(contents: Contents) -> Reading | None:
         if timed:
             entry = replace(entry, labels=("t", *(entry.labels or ())), times=times)
             entry = replace(entry, geometry=(time, *entry.geometry), evolves=group != "scalars")
-        reading.fields[name] = replace(entry, caution=flags.get(WARNING, ""))
+        reading.fields[name] = replace(entry, warning=flags.get(WARNING, ""))
         # A scalar that varies in time may be a forcing or a result, so it joins neither side.
         if entry.evolves or not timed:
             (reading.outputs if timed else reading.inputs).append(name)

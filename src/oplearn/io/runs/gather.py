@@ -19,9 +19,9 @@ from oplearn.io.runs.origin import Origin
 from oplearn.io.runs.sample_axis import (
     arrange,
     both_readings,
+    first_axis_warning,
     is_stacked,
     samples_first,
-    second_thoughts,
     with_samples_first,
 )
 from oplearn.io.runs.series import add_sample_axis, join
@@ -203,10 +203,10 @@ def _stack(family: list[Reading], axes: Axes, wanted: Collection[str]) -> Readin
     stacked = is_stacked(family, samples_first(axes))
     joined = join([add_sample_axis(one, stacked=bool(stacked), wanted=wanted) for one in family])
     if stacked is None:
-        joined.doubt = both_readings(family)
+        joined.ambiguity = both_readings(family)
     elif stacked and axes is None and family[0].stacked is None:
         for name, entry in joined.data_fields().items():
-            joined.fields[name] = replace(entry, caution=second_thoughts(entry, family))
+            joined.fields[name] = replace(entry, warning=first_axis_warning(entry, family))
     return joined
 
 
@@ -227,7 +227,10 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
         whole.inputs, whole.outputs = known[0].inputs, known[0].outputs
         whole.symmetries, whole.vectors = known[0].symmetries, known[0].vectors
     for part in parts:
-        whole.doubt, whole.points = whole.doubt or part.doubt, whole.points or part.points
+        whole.ambiguity, whole.points = (
+            whole.ambiguity or part.ambiguity,
+            whole.points or part.points,
+        )
         whole.trajectories |= part.trajectories
         whole.predicted |= part.predicted
         whole.on_cells |= part.on_cells
@@ -235,18 +238,18 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
         whole.meshes = whole.meshes or part.meshes
         whole.curvilinear = whole.curvilinear or part.curvilinear
         whole.notes += [note for note in part.notes if note not in whole.notes]
-        whole.faults |= part.faults
+        whole.errors |= part.errors
         whole.remarks |= part.remarks
         for name, entry in part.fields.items():
             other = whole.fields.get(name)
             if other is None or other.aside:
                 whole.fields[name], whole.origins[name] = entry, part.origins[name]
             elif not (entry.aside or _equal_scalars(entry, other)):
-                whole.faults[name] = (
+                whole.errors[name] = (
                     f"{name!r} is both in {whole.origins[name]} and in {part.origins[name]}, "
                     "whose other fields differ. Leave one of them out, or rename the field."
                 )
-    whole.fields = {name: entry for name, entry in whole.fields.items() if name not in whole.faults}
+    whole.fields = {name: entry for name, entry in whole.fields.items() if name not in whole.errors}
     whole.run_names = _main_names(parts)
     if len(known) == 1 and _has_more_data(whole, known[0]):
         whole.inputs = whole.outputs = None  # on which side do the other fields belong?
@@ -269,7 +272,7 @@ def _equal_scalars(a: Labelled, b: Labelled) -> bool:
 
 def _has_more_data(whole: Reading, known: Reading) -> bool:
     counts = {entry.count for entry in known.data_fields().values()}
-    return bool(whole.faults.keys() - known.names) or any(
+    return bool(whole.errors.keys() - known.names) or any(
         name not in known.fields and entry.count in counts
         for name, entry in whole.data_fields().items()
     )

@@ -147,7 +147,7 @@ def both_readings(readings: Sequence[Reading]) -> str:
     )
 
 
-def second_thoughts(entry: Labelled, readings: Sequence[Reading]) -> str:
+def first_axis_warning(entry: Labelled, readings: Sequence[Reading]) -> str:
     """The warning for a field whose first axis was taken for the samples on weak evidence."""
     place, shape = readings[0].place, entry.values.shape
     if entry.per_file and entry.count > 1 and len(readings) == 1:
@@ -162,7 +162,7 @@ def second_thoughts(entry: Labelled, readings: Sequence[Reading]) -> str:
             f"its shape is {shape}, and the samples are taken to lie along the first axis. If "
             f"they lie along the last, say axes='{labels} n' (--axes), which permutes the axes"
         )
-    return entry.caution
+    return entry.warning
 
 
 def _may_have_samples_last(entry: Labelled, reading: Reading) -> bool:

@@ -46,12 +46,12 @@ def add_sample_axis(
 
 
 def join(readings: Sequence[Reading]) -> Reading:
-    """The samples of all readings. A field on which they disagree becomes a fault."""
+    """The samples of all readings. A field on which they disagree gets an error."""
     joined = replace(
         readings[0],
         fields={},
         origins={},
-        faults={},
+        errors={},
         remarks={},
         notes=list(dict.fromkeys(note for reading in readings for note in reading.notes)),
         predicted=any(reading.predicted for reading in readings),
@@ -62,12 +62,12 @@ def join(readings: Sequence[Reading]) -> Reading:
         joined.run_names = None
     one_mesh = len(set(joined.meshes)) == 1 and len(joined.meshes) == len(readings)
     for reading in readings[::-1]:
-        joined.faults |= reading.faults
+        joined.errors |= reading.errors
         joined.remarks |= reading.remarks
         if reading.symmetries != joined.symmetries:
             joined.symmetries = ()
     for name in dict.fromkeys(name for reading in readings for name in reading.fields):
-        if name in joined.faults:
+        if name in joined.errors:
             continue
         entries = [reading.fields[name] for reading in readings if name in reading.fields]
         if one_mesh and _is_of_mesh(name, readings[0]):
@@ -79,15 +79,15 @@ def join(readings: Sequence[Reading]) -> Reading:
             entries = [reading.fields.get(name, Labelled(none)) for reading in readings]
             joined.fields[name] = _ragged(entries, "")
             joined.origins[name] = Origin(tuple(reading.place for reading in readings))
-        elif fault := _disagreement(name, readings):
-            (joined.remarks if all(e.aside for e in entries) else joined.faults)[name] = fault
+        elif error := _disagreement(name, readings):
+            (joined.remarks if all(e.aside for e in entries) else joined.errors)[name] = error
         else:
             uneven, entries = _difference(name, "shape", readings), _aligned(entries)
             ragged = uneven or any(entry.parts for entry in entries)
             field = _ragged(entries, uneven) if ragged else _joined_field(entries)
-            warning = next((entry.caution for entry in entries if entry.caution), "")
+            warning = next((entry.warning for entry in entries if entry.warning), "")
             joined.fields[name] = replace(
-                field, times=_times(entries), time_step=entries[0].time_step, caution=warning
+                field, times=_times(entries), time_step=entries[0].time_step, warning=warning
             )
             joined.origins[name] = _joined_origin([reading.origins[name] for reading in readings])
     if len(readings) > 1:

@@ -146,7 +146,7 @@ class Tables:
                 if self._only_one:
                     raise
                 # A folder may hold a log or a summary, which matters only if it is asked for.
-                found.append(Reading(str(path), faults={str(path): str(error)}))
+                found.append(Reading(str(path), errors={str(path): str(error)}))
         if swept:
             row_of = {path: row for row, path in enumerate(files)}
             return [_repeated(part, [row_of[path] for path in self._file_of_run]) for part in found]
@@ -206,11 +206,11 @@ class Tables:
         readings = arrange(readings, None)  # which compares the units of their times
         joined = join([add_sample_axis(reading, stacked=False) for reading in readings])
         first = next(filter(None, paths))
-        if errors and joined.faults:
-            joined.faults = dict.fromkeys(joined.faults, errors[0])
+        if errors and joined.errors:
+            joined.errors = dict.fromkeys(joined.errors, errors[0])
         elif errors:
             joined.remarks[str(first)] = errors[0]
-        for name in {*joined.data_fields(), *joined.faults} & taken:
+        for name in {*joined.data_fields(), *joined.errors} & taken:
             joined.rename(name, f"{_kind(first)[0]}/{name}")
         return joined
 
@@ -256,7 +256,7 @@ def _own_table(table: Table) -> Reading:
         try:
             values = table.numbers(name, rows)
         except OplearnError as error:
-            reading.faults[name] = str(error)
+            reading.errors[name] = str(error)
         else:
             reading.fields[name] = (
                 Labelled(held(values), ("t",), unit=unit, times=(times,))

@@ -13,7 +13,7 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
 
     It changes the fields in space that have `times`: all of them, or those among `names`.
     """
-    fields, errors, ends, taken = dict(reading.fields), dict(reading.faults), set(), []
+    fields, errors, ends, taken = dict(reading.fields), dict(reading.errors), set(), []
     for name, entry in reading.fields.items():
         in_space = {"t"} < set(entry.labels or ()) - {"c"}
         if not (entry.times and in_space and name in (names or [name])):
@@ -39,7 +39,7 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
         first, last = f"{min(ends):g}", f"{max(ends):g}"
         when = f"t = {last}" if first == last else f"from t = {first} to {last}, by run"
         notes.append(f"The last time of each series is taken ({when}): {listing(taken)}.")
-    return replace(reading, fields=fields, faults=errors, notes=notes)
+    return replace(reading, fields=fields, errors=errors, notes=notes)
 
 
 def _last_frame(entry: Labelled) -> Labelled:

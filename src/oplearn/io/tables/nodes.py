@@ -56,7 +56,7 @@ def coordinate_columns(text: TableText) -> list[int]:
 
 
 def is_export(text: TableText) -> bool:
-    """Whether the header or the rows leave no doubt that a row is a node."""
+    """Whether the header or the rows show that a row is a node."""
     names = [_name(title) for title in text.header]
     if not coordinate_columns(text):
         return False
@@ -205,7 +205,7 @@ def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) ->
         earlier = found[name][column.time].setdefault(component, values)
         units[name] = column.unit
         if name == POINTS or not np.array_equal(earlier, values, equal_nan=True):
-            reading.faults[name] = (
+            reading.errors[name] = (
                 f"{place} has {column.name!r} twice, with different values. Rename one, or if they "
                 "belong to different times or parameters, export those with more digits."
             )
@@ -213,8 +213,8 @@ def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) ->
         if len({tuple(sorted(own)) for own in frames.values()}) > 1 or (
             None in frames and len(frames) > 1
         ):
-            reading.faults[name] = f"The columns of {name!r} in {place} differ from time to time."
-        if name not in reading.faults:
+            reading.errors[name] = f"The columns of {name!r} in {place} differ from time to time."
+        if name not in reading.errors:
             reading.fields[name] = _field(frames, units[name])
     return reading
 

@@ -70,7 +70,7 @@ def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ())
             if aside or table.is_text(name):
                 reading.remarks[name] = aside or "text"
             else:
-                reading.faults[name] = str(error)
+                reading.errors[name] = str(error)
         else:
             reading.fields[name] = Labelled(values, (), unit=unit, aside=aside)
             reading.origins[name] = Origin(places, table=table.place)
