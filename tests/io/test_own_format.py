@@ -140,3 +140,42 @@ STORED_FILES = {
 @pytest.mark.parametrize("name", STORED_FILES)
 def test_stored_files_open_whole(name):
     assert_same(oplearn.load(STORED / name), example(*STORED_FILES[name]))
+
+
+@pytest.mark.parametrize("time", TIMES)
+@pytest.mark.parametrize("space", SPACES)
+def test_xarray_and_vtk_find_the_same_values(tmp_path, space, time):
+    xarray, pyvista = pytest.importorskip("xarray"), pytest.importorskip("pyvista")
+    seed = SPACES.index(space) + TIMES.index(time)
+    data = example(space, time, stepped=seed % 2 == 0, seed=seed)
+    u, times = data.outputs["u"][2], times_of(data).get("u", [np.arange(5) / 4] * RUNS)[2]
+
+    oplearn.save(data, tmp_path / "a.pvd")
+    series = pyvista.PVDReader(tmp_path / "a_b_2.pvd")
+    assert_allclose(series.time_values, [0] if time == "none" else times)
+    frame = u if time == "none" else u[0]
+    assert_array_equal(series.read()[0]["u"], (frame[::-1] if space == "uneven" else frame).ravel())
+
+    path = tmp_path / ("a.zarr" if seed % 3 == 0 else "a.nc")
+    if space == "mesh by run":
+        with pytest.raises(OplearnError, match="meshes differ in size"):
+            oplearn.save(data, path)
+        return
+    oplearn.save(data, path)
+    with xarray.open_dataset(path) as found:
+        run = found.sel(run="b/2")
+        assert_array_equal(run["u"][: len(u)], u)
+        assert run["rate _ h"] == data.inputs["rate / h"][2]
+        if time != "none":
+            assert_array_equal(run["time"][: len(u)], times)
+
+
+def test_a_curvilinear_grid_keeps_the_names_of_its_coordinates(tmp_path):
+    xarray, (j, i) = pytest.importorskip("xarray"), np.mgrid[:5, :6]
+    coordinates = {"lon": (("eta", "xi"), i + 0.1 * j, {"units": "degrees_east"})}
+    coordinates["lat"] = (("eta", "xi"), 50.0 - j, {"units": "degrees_north"})
+    u = (("run", "eta", "xi"), np.array([i, j, i * j], float))
+    source = xarray.Dataset({"u": u, "rate": ("run", [1.0, 2, 3])}, coordinates)
+    oplearn.save(oplearn.load(source, inputs="rate", outputs="u"), tmp_path / "a.nc")
+    with xarray.open_dataset(tmp_path / "a.nc") as found:
+        assert found.drop_vars("run").identical(source)

@@ -28,7 +28,7 @@ _ROOT_FILES = (".zattrs", ".zmetadata")
 
 def obstacle(result: Result, suffix: str) -> str:
     optional("zarr" if suffix == ".zarr" else "netCDF4", "netcdf")
-    if POSITIONS in result.fields and result.differs_in_size(POSITIONS):
+    if POSITIONS in result.runs.fields and result.differs_in_size(POSITIONS):
         return "the meshes differ in size"
     return ""
 
@@ -111,12 +111,12 @@ def _fill(create: Create, contents: Variables, blocks: Iterable[Dataset]) -> Non
     arrays, start = dict[str, Any](), 0
     for block in blocks:
         for name, stored in contents.of_field.items():
-            values, described = (block.inputs | block.outputs)[name], block.fields[name]
-            if isinstance(values, Ragged):
+            given, described = (block.inputs | block.outputs)[name], block.fields[name]
+            if isinstance(given, Ragged):
                 lengths = dict(zip(described.packed_labels, described.shape, strict=True))
-                pairs = zip(described.layout, values.shape[1:], strict=True)
-                values = _padded(values, [lengths.get(label, length) for label, length in pairs])
-            values = _storable(without_single_axes(np.asarray(values[:]), described))
+                pairs = zip(described.layout, given.shape[1:], strict=True)
+                given = _padded(given, [lengths.get(label, length) for label, length in pairs])
+            values = _storable(without_single_axes(np.asarray(given[:]), described))
             if name not in arrays:
                 arrays[name] = create(stored, contents.variables[stored], values.dtype)
             with _writing():

@@ -55,4 +55,5 @@ class Result:
         values = (self.runs.inputs | self.runs.outputs).get(name)
         if isinstance(values, Ragged):
             return len({sample.shape for sample in values}) > 1
-        return len(set(map(len, self.times(name) or ()))) > 1
+        times = self.times(name) if name in self.fields else None
+        return len(set(map(len, times or ()))) > 1

@@ -116,6 +116,7 @@ def check_format(result: Result, path: PathLike) -> None:
         for suffix in (".h5", ".nc", ".csv", ".vtu", ".pvd"):
             with suppress(OplearnError):  # its extra is not installed
                 fitting += [] if WRITERS[suffix].obstacle(result, suffix) else [suffix]
+        fitting = [suffix for suffix in fitting if suffix != ".pvd" or ".vtu" not in fitting]
         raise OplearnError(f"Cannot write {path}: {obstacle}. Use {' or '.join(fitting)}.")
 
 

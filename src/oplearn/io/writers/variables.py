@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count as count_from
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from oplearn.data.field import COMPONENTS, DROPPED, POSITIONS, WEIGHTS, Field
 from oplearn.data.lazy import LazyArray
-from oplearn.io.dimensions import SAMPLES, Dimensions, named_label, stated_label
+from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, named_label, stated_label
 from oplearn.io.record import NAMES, Record
 from oplearn.io.writers.result import Result
 
@@ -52,8 +53,9 @@ class Variables:
         for name in (name for name, one in result.fields.items() if not one.is_geometry):
             self.of_field[name] = self._add(name, Variable(()))
         self._run = self._add_runs()
-        for name, stored in self.of_field.items():
-            self.variables[stored] = self._field(name)
+        # The outputs come first, so that their dimensions get the plain names.
+        for name in sorted(self.of_field, key=lambda name: name not in result.outputs):
+            self.variables[self.of_field[name]] = self._field(name)
         if POSITIONS in result.fields and result.fields[POSITIONS].is_geometry:
             self._add_geometry()
         self._declare_coordinates()
@@ -154,8 +156,8 @@ class Variables:
 
     def _dimension(self, label: str, length: int, values: NDArray[Any] | None, like: str) -> str:
         """The dimension with these coordinates, added if it is new. `like` is the source's."""
-        key = (label, length, None if values is None else values.tobytes())
-        key += (like,) * (label == COMPONENTS)
+        places = None if values is None else values.tobytes()
+        key = (label, length, like if label == COMPONENTS else places)
         if key in self._known:
             return self._known[key]
         usual, coordinate = _short(like) or USUAL_NAMES.get(label, label), self._coordinate(like)
@@ -164,8 +166,10 @@ class Variables:
         dimension = self._known[key] = self._free("frame" if by_run and name == usual else usual)
         self.lengths[dimension] = length
         fits = stated is not None and stated.shape == (length,) and not by_run
+        if values is None:  # what the source's first run states must hold for all
+            fits = fits and (label == COMPONENTS or (label in SPACE and self._has_one_grid))
         if fits and (values is None or _same_nodes(values, stated, exact=label == "t")):
-            values = stated if values is not None or label not in ("t", "p") else None
+            values = stated
         if values is not None:
             attributes = self._attributes(coordinate)
             variable = Variable((self._run,) * by_run + (dimension,), values, attributes)
@@ -174,6 +178,10 @@ class Variables:
             else:
                 self._add(name, variable)
         return dimension
+
+    @cached_property
+    def _has_one_grid(self) -> bool:
+        return len(_once(np.asarray(self._result.runs.inputs[POSITIONS][:]))) == 1
 
     def _coordinate(self, dimension: str) -> str:
         """The variable of the source that has the coordinates along a dimension, or ""."""

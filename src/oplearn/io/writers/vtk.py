@@ -94,8 +94,8 @@ def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
                 beside[name] = values[name]
                 if name in times:
                     beside[f"{name}_times"] = times[name][row][: values[name].shape[-2]]
-            name = None if result.record.names is None else valid_text(names[row])
-            comment = xml_comment({"series": path.name, "name": name})
+            title = None if result.record.names is None else valid_text(names[row])
+            comment = xml_comment({"series": path.name, "name": title})
             ending = marked_markup(comment, result.record.command)
             if path.suffix.lower() == SERIES:
                 own = {name: times[name][row] for name in placed if name in times}
