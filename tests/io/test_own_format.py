@@ -168,6 +168,10 @@ def test_xarray_and_vtk_find_the_same_values(tmp_path, space, time):
         assert run["rate _ h"] == data.inputs["rate / h"][2]
         if time != "none":
             assert_array_equal(run["time"][: len(u)], times)
+    if time != "none":
+        again = oplearn.load(path, inputs="k", outputs="u", trajectories=seed % 2 == 0)
+        assert again.names == data.names
+        assert_array_equal(again.outputs["u"][2], u)
 
 
 def test_a_curvilinear_grid_keeps_the_names_of_its_coordinates(tmp_path):
@@ -178,4 +182,4 @@ def test_a_curvilinear_grid_keeps_the_names_of_its_coordinates(tmp_path):
     source = xarray.Dataset({"u": u, "rate": ("run", [1.0, 2, 3])}, coordinates)
     oplearn.save(oplearn.load(source, inputs="rate", outputs="u"), tmp_path / "a.nc")
     with xarray.open_dataset(tmp_path / "a.nc") as found:
-        assert found.drop_vars("run").identical(source)
+        assert found.drop_vars(["run", "oplearn_names"]).identical(source)

@@ -35,6 +35,7 @@ def read_native(contents: Contents) -> Reading | None:
 
         known = (read(contents) for read in LAYOUTS)
         reading = next(filter(None, known), None) or read_plain(contents)
+        reading.fields = {name: _unpadded(entry) for name, entry in reading.fields.items()}
     else:
         return None
     # Arrays may have been cut or joined since, with the names left as they were.
@@ -43,6 +44,18 @@ def read_native(contents: Contents) -> Reading | None:
         reading.run_names = names
     reading.predicted = predicted
     return reading
+
+
+def _unpadded(entry: Labelled) -> Labelled:
+    """The field without the frames that fill up its shorter runs, whose times are NaN."""
+    padded = any(np.isnan(own[-1]) for own in entry.times)
+    if not padded or "t" not in (entry.labels or ()) or len(entry.times) != entry.count:
+        return entry
+    axis = 1 + (entry.labels or ()).index("t")
+    times = tuple(own[~np.isnan(own)] for own in entry.times)
+    runs = (entry.values.cut(0, row, row + 1) for row in range(entry.count))
+    parts = tuple(run.cut(axis, 0, len(own)) for run, own in zip(runs, times, strict=True))
+    return replace(entry, values=Labelled.ragged(parts, "").values, parts=parts, times=times)
 
 
 def _header_of_npz(contents: Contents) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count as count_from
 from typing import Any
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from oplearn.data.field import COMPONENTS, DROPPED, POSITIONS, WEIGHTS, Field
 from oplearn.data.lazy import LazyArray
 from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, named_label, stated_label
-from oplearn.io.record import NAMES, Record
+from oplearn.io.record import NAMES
 from oplearn.io.writers.result import Result
 
 USUAL_NAMES = {SAMPLES: "run", "t": "time", "p": "node", COMPONENTS: "component"}
@@ -91,8 +91,8 @@ class Variables:
     def _add_runs(self) -> str:
         names, samples = self._result.names, self._labelled(SAMPLES)
         dimension = self._free(_short(samples[0]) if len(samples) == 1 else USUAL_NAMES[SAMPLES])
-        arrays = self._result.record.arrays()
-        values, attributes = Record(names=names).arrays()[NAMES], {}
+        arrays = replace(self._result.record, names=names).arrays()
+        values, attributes = arrays[NAMES], {}
         stated = self._stated(samples[0]) if len(samples) == 1 else None
         numbered = all(name.isdecimal() and name.isascii() for name in names)
         rows = list(map(int, names)) if numbered else []
@@ -204,8 +204,12 @@ class Variables:
     def _add_geometry(self) -> None:
         """The positions of points or of a curvilinear grid's nodes, stored once if shared."""
         runs, described = self._result.runs, self._result.fields[POSITIONS]
-        dimensions = list(self._dimensions(POSITIONS, ""))[:-1]
-        self.lengths = {k: n for k, n in self.lengths.items() if self._in_use(k) or k in dimensions}
+        labels = [label for label in described.layout if label not in (COMPONENTS, DROPPED)]
+        lengths = dict(zip(described.packed_labels, described.shape, strict=True))
+        dimensions = [
+            self._dimension(label, lengths[label], self._along(POSITIONS, label), "")
+            for label in labels
+        ]
 
         def variable(values: NDArray[Any], attributes: dict[str, Any]) -> Variable:
             values = _once(values)
@@ -220,7 +224,7 @@ class Variables:
                 for name in self._source.coordinates
                 if self._label(name) == label
                 and self._spans(name)
-                and all(self._source.labels.get(one) not in ("", "c") for one in self._spans(name))
+                and set(map(_short, self._spans(name))) <= set(dimensions)
             ]
             like = max(stated, key=lambda name: len(self._spans(name)), default="")
             name = _short(like) or label
@@ -229,9 +233,6 @@ class Variables:
         weights = _whole(runs.inputs[WEIGHTS], self._result.fields[WEIGHTS])
         if described.on_points and (weights != 1).any():
             self._add(WEIGHTS, variable(weights.reshape(len(weights), -1), {}))
-
-    def _in_use(self, dimension: str) -> bool:
-        return any(dimension in variable.dimensions for variable in self.variables.values())
 
     def _declare_coordinates(self) -> None:
         """Name with each field the coordinates that are not those of a dimension, as CF asks."""
