@@ -264,3 +264,12 @@ def test_the_wells_files_may_differ_in_their_frames(write, random):
 )
 def test_familiar_names_alone_make_no_known_layout(write, random, name, shapes):
     assert not gather(write(name, {key: random(*shape) for key, shape in shapes.items()})).layout
+
+
+def test_the_wells_coordinates_may_differ_by_sample(write, random):
+    x = np.outer([1.0, 2.0], np.arange(6.0))
+    arrays = {"t0_fields/u": random(2, 3, 6), "dimensions/x": x, "dimensions/time": np.arange(3.0)}
+    attributes = {"/": {"n_trajectories": 2}, "dimensions": {"spatial_dims": ["x"]}}
+    attributes["t0_fields/u"] = {"sample_varying": True, "time_varying": True}
+    data = load(write("a.hdf5", arrays, attributes), trajectories=True)
+    assert_array_equal(np.asarray(data.inputs["points"]).reshape(2, 6), x)

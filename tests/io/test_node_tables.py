@@ -196,6 +196,8 @@ def test_x_and_y_in_a_list_of_runs_are_parameters():
     data = load("wells.csv", inputs=["x", "y"], outputs=["head"])
     assert_array_equal(data.outputs["head"], NODES[:, 2])
     assert inspect_source("wells.csv").samples == 9
+    on_points = load("wells.csv", outputs=["head"], points="x")
+    assert_array_equal(on_points.inputs["points"], [NODES[:, :2]])
 
 
 @pytest.mark.parametrize(
@@ -286,3 +288,17 @@ def test_runs_may_have_any_names():
     data = load("runs", inputs=["k"], outputs=["T"])
     assert_array_equal(data.inputs["k"], [10, 20, 30])
     assert_array_equal(data.outputs["T"], np.add.outer(range(3), X))
+
+
+@pytest.mark.parametrize("above", ["sep=,\n", "Plate study\n\n", "\ufeff"])
+def test_lines_above_the_header_of_comsol(above):
+    write("a.csv", COMSOL + "x,y,T (K) @ k=1,T (K) @ k=2", NODES[:, :2], X, np.nan * X)
+    Path("a.csv").write_text(above + Path("a.csv").read_text(), encoding="utf-8")
+    assert_array_equal(load("a.csv", inputs="k", outputs="T").outputs["T"], [X, np.nan * X])
+
+
+def test_a_list_of_runs_from_comsol():
+    write("a.csv", "% Model,plate.mph\n% Table,Table 1\n% k (W/(m*K)),Peak (K)", [1, 2], [3, 4])
+    data = load("a.csv", inputs="k", outputs="Peak")
+    assert_array_equal(data.outputs["Peak"], [3, 4])
+    assert data.fields["k"].unit == "W/(m*K)"

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
 from oplearn.io.reading import Labelled, Reading
+from oplearn.io.tables.nodes import NODE_TABLES
 
 # What the coordinates of points tend to be called. Only `inspect` guesses by these.
 USUAL_NAMES = (POINTS, "vertices", "coordinates", "coords", "nodes", "xyz", "xy", "pos")
@@ -15,7 +16,8 @@ USUAL_NAMES = (POINTS, "vertices", "coordinates", "coords", "nodes", "xyz", "xy"
 
 def admit_points(reading: Reading, points: str) -> Reading:
     """The reading with its ragged fields accepted, and those of the mesh itself set aside."""
-    if reading.meshes and points not in reading.fields:  # it chose between nodes and cells
+    # For meshes it chose between nodes and cells, and for tables it named a column.
+    if (reading.meshes or reading.layout == NODE_TABLES) and points not in reading.fields:
         points = reading.points
     fields = {name: replace(entry, uneven="") for name, entry in reading.fields.items()}
     for name in fields:

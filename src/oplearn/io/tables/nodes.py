@@ -50,7 +50,8 @@ class _Column:
 def coordinate_columns(text: TableText) -> list[int]:
     """The columns that may hold the nodes' coordinates; none if the table cannot be of nodes."""
     names = [_name(title) for title in text.header]
-    if (count := text.settings.get("Dimension", "")) in ("1", "2", "3"):
+    count = text.settings.get("Dimension", "")
+    if count in ("1", "2", "3") and "@" not in "".join(text.header[: int(count)]):
         return list(range(int(count)))
     return _find(names, _SOLVERS + _PLAIN) if len(text.body) > 1 else []
 
@@ -181,11 +182,16 @@ def _numbers(
     for index, column in columns.items():
         if _NUMBERING.fullmatch(column.name):
             left_out[column.name or names[index]] = "a numbering of the mesh"
-        elif table.is_text(names[index]) and not table.is_plain:
+        elif not table.is_plain and _has_words(table, names[index]):
             left_out[column.name] = "text"
         else:
             numbers[index] = table.numbers(names[index], rows)
     return numbers, left_out
+
+
+def _has_words(table: Table, name: str) -> bool:
+    """Whether the column is text, and not merely empty or NaN throughout."""
+    return table.is_text(name) and any(parse_number(cell) is None for cell in table.columns[name])
 
 
 def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) -> Reading:

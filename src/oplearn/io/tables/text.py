@@ -19,6 +19,7 @@ _SPACED_TITLE = re.compile(
     r'"[^"]*"|\S+(?: \(\S*\)| \[[^\]]*\])?(?: @ (?:\d+: )?(?:\S+=[^\s,;]+(?: \S+)??[,;] )*\S+=\S+)?'
 )
 _FIRST_COORDINATE = re.compile(r"%\s*[xr]\b", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 Rows = dict[int, list[str]]
 
@@ -48,14 +49,18 @@ def read_text(path: Path) -> TableText:
             raise OplearnError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
         separator = _separator(lines, spaces=path.suffix.lower() in TEXTS)
         rows = _rows(lines, separator)
-    comments = list(takewhile(lambda line: rows[line][0].startswith("%"), rows))
-    if len(comments) == 1 and not _FIRST_COORDINATE.match(rows[comments[0]][0]):
-        comments = []  # a title such as "% load"
+    # COMSOL starts each line above its numbers with %, and the last of them is the header.
+    above = takewhile(lambda line: not _NUMBER.fullmatch(rows[line][0]), rows)
+    comments = [line for line in above if rows[line][0].startswith("%")]
     widths = {line: _width(row) for line, row in rows.items()}
     counts = Counter(widths.values())
     usual = max(counts, key=lambda width: (counts[width], width), default=0)
     # The header is the first row that reaches the last column, so titles above it are skipped.
-    start = comments[-1] if comments else next((k for k in rows if widths[k] >= usual), 0)
+    start = next((line for line in rows if widths[line] >= usual), 0)
+    last = rows[comments[-1]] if comments else [""]
+    titled = len(comments) > 1 or _FIRST_COORDINATE.match(" ".join(last))  # unlike "% load"
+    comments = comments if titled and len(last) >= usual else []
+    start = comments[-1] if comments else start
     body = {k: row for k, row in rows.items() if k > start and not _is_comment(row[0])}
     if not body:
         raise OplearnError(f"{file} needs a header with names, and below it a row for each run.")
