@@ -302,3 +302,17 @@ def test_a_list_of_runs_from_comsol():
     data = load("a.csv", inputs="k", outputs="Peak")
     assert_array_equal(data.outputs["Peak"], [3, 4])
     assert data.fields["k"].unit == "W/(m*K)"
+
+
+def test_a_column_t_is_a_field_if_no_node_comes_again():
+    write("a.csv", "X Coordinate,Y Coordinate,t", NODES)
+    assert_array_equal(load("a.csv", outputs="t").outputs["t"], [NODES[:, 2]])
+
+
+@pytest.mark.parametrize("cell", ["inf", "", "5 s"])
+def test_a_time_that_is_no_number_in_every_run_is_named(cell):
+    histories("runs/case{}/u.npz", "runs/case{}/load.csv")
+    for path in Path("runs").glob("*/load.csv"):
+        path.write_text(f"time,power\n0,1\n{cell},2\n")
+    with pytest.raises(OplearnError, match=r"in column 'time', line 3 of runs/case1/load\.csv"):
+        load("runs", inputs=["power"], outputs=["u"])

@@ -206,8 +206,9 @@ class Tables:
         readings = arrange(readings, None)  # which compares the units of their times
         joined = join([add_sample_axis(reading, stacked=False) for reading in readings])
         first = next(filter(None, paths))
-        if errors and joined.errors:
-            joined.errors = dict.fromkeys(joined.errors, errors[0])
+        titles = _names(self._others[first]) if first in self._others else set()
+        if errors and (needed := {*joined.errors, *(titles & self._wanted.keys() - taken)}):
+            joined.errors = dict.fromkeys(needed, errors[0])
         elif errors:
             joined.remarks[str(first)] = errors[0]
         for name in {*joined.data_fields(), *joined.errors} & taken:
@@ -243,7 +244,9 @@ def _own_table(table: Table) -> Reading:
                 f"{table.place} is one run's, but has several rows and no column 'time' or 't'."
             )
         times = table.numbers(clock, rows)
-        for row in np.flatnonzero(~(np.diff(times, prepend=-np.inf) > 0)).tolist():
+        for row in np.flatnonzero(~np.isfinite(times)).tolist():
+            raise table.refusal(clock, row, "is no time")
+        for row in np.flatnonzero(np.diff(times, prepend=-np.inf) <= 0).tolist():
             raise table.refusal(clock, row, "is not later than the time above it")
         aside = "the times of a table"
         reading.fields[clock] = Labelled(held(times), ("t",), unit=table.units[clock], aside=aside)

@@ -23,6 +23,7 @@ RUN = re.compile(r"(run|case|sample|sim|simulation)[-_ ]?(id|name|no\.?|nr|numbe
 
 # The titles of the coordinates. Only solvers write the first kinds; x and y may be parameters too.
 _SOLVERS = [("{}-coordinate", "xyz"), ("points:{}", "012"), ("points_{}", "012")]
+_SOLVERS += [("{}_coordinate", "xyz"), ("{} coordinate", "xyz")]
 _SOLVERS += [("position[{}]", "xyz"), ("centroid[{}]", "xyz")]
 _PLAIN = [("{}", "xyz"), ("{}", "rz"), ("{}", "xz"), ("{}", "yz")]
 _NUMBERING = re.compile(
@@ -197,6 +198,8 @@ def _has_words(table: Table, name: str) -> bool:
 def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) -> Reading:
     reading = Reading(place, layout=NODE_TABLES, stacked=False, points=POINTS)
     for column, times in [pair for pair in columns if TIME.fullmatch(pair[0].name)][:1]:
+        if np.ptp(times) and len(np.unique(points, axis=0)) == len(points):
+            continue  # no node comes again, so it is a field, such as a thickness
         reading.remarks[column.name] = "the time of the rows"
         columns = [pair for pair in columns if pair[0] is not column]
         if np.ptp(times):
