@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.base.files import PathLike
@@ -58,7 +58,7 @@ def datasets_in_memory(source: Source) -> list[Any]:
     return [entry for entry in _entries(source) if is_xarray(entry)]
 
 
-def is_in_memory(source: Any) -> bool:
+def is_in_memory(source: Any) -> TypeGuard[Source]:
     """Whether it is an xarray data set or a PyVista mesh, or a list of those."""
     entries = _entries(source)
     return bool(entries) and all(_is_pyvista(entry) or is_xarray(entry) for entry in entries)
