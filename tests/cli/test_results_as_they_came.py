@@ -1,6 +1,8 @@
 """Results in netCDF, Zarr, VTK and CSV, opened by those formats' own libraries."""
 
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -270,3 +272,22 @@ def test_an_inversion(run, out):
     found = oplearn.load(out, inputs=["rate", "rate_spread"], outputs=[])
     assert is_predicted(found)
     assert_allclose(found.inputs["rate"], 1.5, atol=0.01)
+
+
+FULL_DISK = """
+import resource, numpy, oplearn
+data = oplearn.Dataset({"rate": numpy.ones(2)}, {"u": numpy.random.rand(2, 200, 200)})
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+for suffix in ("nc", "zarr", "vtu", "pvd"):
+    try:
+        oplearn.save(data, f"a.{suffix}")
+    except oplearn.OplearnError as error:
+        print(error)
+"""
+
+
+def test_a_full_disk_is_an_error_and_leaves_nothing(tmp_path):
+    pytest.importorskip("resource")
+    line = [sys.executable, "-B", "-c", FULL_DISK]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert (done.stdout.count("Cannot write"), list(tmp_path.iterdir())) == (4, [])

@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape, quoteattr
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.base.errors import listing
+from oplearn.base.errors import listing, optional
 from oplearn.base.files import atomic_write, valid_text
 from oplearn.base.overwrite import has_mark, marked_markup, passes
 from oplearn.data.axis import Numbers
@@ -183,6 +183,12 @@ def _write_mesh(
         arrays.set_array(np.array(rows[:, 0] if rows.shape[1] == 1 else rows), title(name))
     for name, values in beside.items():
         mesh.field_data.set_array(np.ravel(values), title(name))
-    mesh.save(file)
-    with file.open("a", encoding="utf-8") as written:
-        written.write(ending)
+    writer = getattr(
+        optional("vtkmodules.vtkIOXML", "mesh"), f"vtkXML{type(mesh).__name__}Writer"
+    )()
+    writer.SetInputData(mesh)
+    writer.SetDataModeToBinary()
+    writer.WriteToOutputStringOn()  # VTK crashes if it meets a full disk itself
+    if not writer.Write():
+        raise OSError("VTK could not encode the mesh")
+    file.write_text(writer.GetOutputString() + ending, "utf-8")
