@@ -49,7 +49,10 @@ class Gaps:
                     self._bits[name][row] = whole.shape, self._known.setdefault(bits, bits)
 
     def find_masks(self, schema: Schema) -> dict[str, Mask]:
-        """NaN are a mask where all runs have them, or where an output follows an input's."""
+        """NaN are a mask where all runs have them, or where an output follows an input's.
+
+        An input on whose nodes no output lies is its own witness: its NaN move in most runs.
+        """
         rows = np.flatnonzero(~np.any(list(self.broken.values()), 0)).tolist()
         gapped = [name for name in self._fields if self._bits[name].keys() & set(rows)]
         moving = [k for k in gapped if k in schema.inputs and self._moves(k, rows)]
@@ -60,6 +63,10 @@ class Gaps:
                 follows = (name,)  # a state's first frame is an input
             masks[name] = Mask(self._always(name, follows, rows), follows)
         followed = {other for mask in masks.values() for other in mask.follows}
+        for name in moving:
+            seen = any(covers(self._fields[name], field) for field in schema.outputs.values())
+            if not seen and 2 * len(self._moved(name, rows)) > len(rows):
+                followed.add(name)
         for name in (name for name in gapped if name in schema.inputs):
             follows = (name,) if name in followed else ()
             masks[name] = Mask(self._always(name, follows, rows), follows)
@@ -105,16 +112,17 @@ class Gaps:
     def _moves(self, name: str, rows: list[int]) -> bool:
         return len({self._bits[name].get(row) for row in rows}) > 1
 
+    def _moved(self, name: str, rows: list[int]) -> list[int]:
+        """The runs that have NaN beside those of all runs."""
+        always = self._always(name, (), rows)
+        usual = False if always is None else always
+        return [row for row in rows if (self._at(name, row) != usual).any()]
+
     def _follows(self, name: str, other: str, rows: list[int]) -> bool:
         """Whether the output is NaN where that input is, in most of the runs in which it moves."""
         if not covers(self._fields[other], self._fields[name]):
             return False
-        always = self._always(other, (), rows)
-        moved = [
-            row
-            for row in rows
-            if (self._at(other, row) != (False if always is None else always)).any()
-        ]
+        moved = self._moved(other, rows)
         held = [
             not (self._covered(name, (other,), row) & ~self._at(name, row)).any() for row in moved
         ]

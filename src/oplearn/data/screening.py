@@ -29,7 +29,8 @@ _FEW_INPUTS = 5
 _START = 2  # frames that tell a trajectory, so that a shorter copy of it is recognised
 _MASK_RULE = (
     "NaN mark inactive nodes only where they are the same in all runs, or where an output's match "
-    "those of an input."
+    "those of an input. If these mark a shape, give them a value, and add the shape as an input "
+    "of 0 and 1."
 )
 
 
