@@ -19,6 +19,7 @@ from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import band_to_json
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.band import Array, Band
+from oplearn.trust.places import places_of, places_to_json
 
 SHAPING = (128, 2**22)  # the most samples and values that the width is learned from
 FEWEST_TO_SHAPE = 4
@@ -106,7 +107,9 @@ def calibrated(engine: Engine, data: Dataset, coverage: float, *, pointwise: boo
             )
         # The margin keeps a sample whose ratio equals the factor inside, despite rounding.
         widths[name] = replace(width, size=width.size * factor * (1 + 1e-9))
-    record = copy.deepcopy(engine.record) | {"band": band_to_json(band) | {"promise": band.promise}}
+    places = places_to_json(places_of(engine.schema, data, steps, engine.schema.history))
+    entry = band_to_json(band) | {"promise": band.promise, "places": places}
+    record = copy.deepcopy(engine.record) | {"band": entry}
     return replace(engine, band=band, record=record)
 
 

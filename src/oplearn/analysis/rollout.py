@@ -4,7 +4,7 @@ from typing import Any
 
 from oplearn.data.dataset import SMALL, in_memory
 from oplearn.surrogate.inputs import check_use
-from oplearn.surrogate.outputs import Outputs, joined, predictions
+from oplearn.surrogate.outputs import Outputs, described, joined, predictions
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of, has_scalars
 
@@ -41,4 +41,4 @@ def rollout(
     check_use(engine, data, strict=strict)
     precise = has_scalars(engine, inputs)
     batches = predictions(engine, data, steps=steps, batch_size=batch_size, precise=precise)
-    return joined(batches, len(data))
+    return described(engine, data, joined(batches, len(data)), steps)

@@ -18,6 +18,7 @@ from oplearn.data.describe import Axes, Domain, describe_fields
 from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.lazy import LazyArray
 from oplearn.data.points import POINTS, Points
+from oplearn.data.predicted import Predicted
 from oplearn.data.provenance import Provenance
 from oplearn.data.ragged import Ragged
 from oplearn.data.symmetry import symmetry_group
@@ -197,9 +198,18 @@ def from_fields(
 
 
 def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
-    """`data` with other outputs. A field that it knows keeps its description."""
+    """`data` with other outputs. A field that it knows keeps its description.
+
+    A model's outputs bring their own times, and are turned to the order of its axes.
+    """
     values = {name: as_samples(name, one) for name, one in check_named("outputs", outputs).items()}
-    known = {k: f.on_array(k, values[k].shape) for k, f in data.fields.items() if k in values}
+    known, times = {}, dict(times_of(data))
+    if isinstance(outputs, Predicted):
+        times |= {name: runs for name, runs in outputs.times.items() if name in values}
+        for name in values.keys() & outputs.fields.keys():
+            values[name], known[name] = outputs.stored_like(name, values[name], data.fields)
+    for name in (values.keys() & data.fields.keys()) - known.keys():
+        known[name] = data.fields[name].on_array(name, values[name].shape)
     if any(field.on_points for field in data.fields.values()):
         labels = {name: field.labels for name, field in known.items()}
         placed = build(values, axes=labels, domain=Points(data.inputs[POINTS]))
@@ -208,7 +218,7 @@ def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
         shapes = {name: array.shape for name, array in values.items() if name not in known}
         new = describe_fields(shapes, {}, None, None)
     values = _joined(inputs=data.inputs, outputs=values)
-    return from_fields(values, new | data.fields | known, data.inputs, data)
+    return set_times(from_fields(values, new | data.fields | known, data.inputs, data), times)
 
 
 def in_memory(data: Dataset, most: float = np.inf) -> Dataset:

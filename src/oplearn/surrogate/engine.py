@@ -17,7 +17,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset
 from oplearn.data.describe import Shapes
-from oplearn.data.field import WEIGHTS
+from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
 from oplearn.data.schema import Schema
 from oplearn.data.transfer import Packed
@@ -25,6 +25,7 @@ from oplearn.nn.precision import matmul_precision
 from oplearn.operators.operator import Operator, Places
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.trust.band import Band
+from oplearn.trust.places import other_places, places_of
 from oplearn.trust.summary import Summary
 
 CPU = torch.device("cpu")
@@ -135,13 +136,26 @@ class Engine:
         assert self.band is not None
         return self.band.half_widths(self.schema, self.scaled(given), self.scaled(predicted))
 
+    def uncalibrated(
+        self, data: Dataset, outputs: Mapping[str, Field], steps: int, given: int = 0
+    ) -> str:
+        """Why the band promises nothing for these outputs of `data`. Empty if it holds for them.
+
+        A rollout starts from `given` frames, by default all that `data` holds.
+        """
+        assert self.band is not None
+        given = given or Schema.of(data).frame_count
+        calibrated = self.record.get("band", {}).get("places", {})
+        return self.band.uncalibrated(outputs) or other_places(
+            calibrated, places_of(self.schema, data, steps, given)
+        )
+
     def coverage(self, data: Dataset, batch_size: int | None = None) -> dict[str, float]:
         """How much of `data` the band holds, in the sense of its promise. Empty if it made none."""
-        new = self.schema.outputs_for(
-            data.fields, Schema.of(data).frame_count - self.schema.history
-        )
-        outputs = new if self.schema.history else data.fields
-        if self.band is None or self.band.uncalibrated(outputs):
+        history = self.schema.history
+        steps = Schema.of(data).frame_count - history
+        outputs = self.schema.outputs_for(data.fields, steps) if history else data.fields
+        if self.band is None or self.uncalibrated(data, outputs, steps, history):
             return {}
         held = dict.fromkeys(self.schema.outputs, 0.0)
         for given, truth, predicted in self.comparisons(data, batch_size):

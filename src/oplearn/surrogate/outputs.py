@@ -12,6 +12,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.data.batch import Batch
 from oplearn.data.dataset import Dataset, blocks, locate, provenance_of, times_of
 from oplearn.data.field import POSITIONS, Field
+from oplearn.data.predicted import Predicted
 from oplearn.data.ragged import Ragged
 from oplearn.data.times import Times
 from oplearn.data.transfer import Packed, answer, continued, inactive, leaves_grid
@@ -62,7 +63,7 @@ def predictions(
     """A batch at a time. With `bounds`, the ends of the band stand beside each output."""
     schema, fields = engine.schema, output_fields(engine, data, steps, bounds=bounds)
     wanted = {name: fields[name] for name in schema.outputs}
-    if bounds and engine.band and (reason := engine.band.uncalibrated(wanted)):
+    if bounds and (reason := engine.uncalibrated(data, wanted, steps)):
         raise OplearnError(f"The band promises nothing here: {reason}. Calibrate on such samples.")
     probes = {} if at is None else probes_for(at, wanted, schema)
     # On a plain grid the operator itself knows best what lies between its nodes.
@@ -88,6 +89,12 @@ def predictions(
             name: _unpacked(values, fields[name], given, counts.get(name, []), name in probes)
             for name, values in found.items()
         }
+
+
+def described(engine: Engine, data: Dataset, arrays: Outputs, steps: int = 1) -> Outputs:
+    """Predictions on the outputs' own nodes, with the axes and times that saving them needs."""
+    fields = output_fields(engine, data, steps, bounds=False)
+    return Predicted(arrays, fields, output_times(engine, data, steps))
 
 
 def joined(batches: Iterable[Outputs], count: int) -> Outputs:

@@ -20,7 +20,7 @@ from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_inputs, check_use, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
-from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, joined, predictions
+from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, described, joined, predictions
 from oplearn.surrogate.starts import start_of
 
 Inputs = Mapping[str, Any] | Dataset
@@ -103,14 +103,21 @@ class Surrogate:
         check_use(engine, data, strict=strict)
         precise = has_scalars(engine, inputs)
         batches = predictions(engine, data, at=at, batch_size=batch_size, precise=precise)
-        return joined(batches, len(data))
+        found = joined(batches, len(data))
+        return described(engine, data, found) if at is None else found
 
     def interval(
-        self, inputs: Inputs, *, batch_size: int | None = None, strict: bool = False
+        self,
+        inputs: Inputs,
+        *,
+        times: Any = None,
+        batch_size: int | None = None,
+        strict: bool = False,
     ) -> dict[str, tuple[Any, Any]]:
         """Each output's lower and upper field, from a model that has been calibrated.
 
         Of a model that steps in time, they hold a rollout as long as those of the calibration.
+        `times` is as in `predict` or `rollout`, and has to match those of the calibration.
         """
         engine = self._engine
         if engine.band is None:
@@ -120,9 +127,9 @@ class Surrogate:
             )
         steps = engine.band.steps
         if engine.schema.history:
-            data = start_of(inputs, engine, steps)
+            data = start_of(inputs, engine, steps, times=times)
         else:
-            data = match_to_model(inputs, engine.schema, outputs=False)
+            data = match_to_model(inputs, engine.schema, outputs=False, times=times)
         data, precise = in_memory(data, SMALL), has_scalars(engine, inputs)
         check_use(engine, data, strict=strict)
         batches = predictions(

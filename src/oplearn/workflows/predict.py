@@ -111,7 +111,7 @@ def _band_applies(engine: Engine, data: Dataset, steps: int) -> bool:
     """Whether the model has a band that was calibrated on this grid, and for so many steps."""
     if engine.band is None:
         return False
-    if reason := engine.band.uncalibrated(output_fields(engine, data, steps, bounds=False)):
+    if reason := engine.uncalibrated(data, output_fields(engine, data, steps, bounds=False), steps):
         warn(f"No error bars are written, since {reason}. Calibrate on such samples.")
     return not reason
 

@@ -1,0 +1,60 @@
+"""A model's outputs, which know their own axes and times, so that they are saved rightly."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from oplearn.base.errors import OplearnError
+from oplearn.data.field import DROPPED, Field
+from oplearn.data.ragged import Ragged
+from oplearn.data.times import Times
+from oplearn.data.values import Values
+
+
+class Predicted(dict[str, Any]):
+    """Arrays by name.
+
+    Attributes:
+        fields: The description of each array that lies on its field's own nodes.
+        times: Those of their frames, where they are known.
+    """
+
+    def __init__(
+        self, arrays: Mapping[str, Any], fields: Mapping[str, Field], times: Times
+    ) -> None:
+        super().__init__(arrays)
+        self.fields, self.times, self._arrays = dict(fields), times, dict(arrays)
+
+    def stored_like(
+        self, name: str, values: Values, others: Mapping[str, Field]
+    ) -> tuple[Values, Field]:
+        """One output with its axes in the order of a data set's fields, and its description."""
+        ours = self.fields[name].on_array(name, values.shape)
+        theirs = _counterpart(name, ours, others)
+        if _order(ours) == _order(theirs):
+            return values, theirs.on_array(name, values.shape)
+        if self[name] is not self._arrays[name]:
+            raise OplearnError(
+                f"The prediction of {name!r} had the axes '{ours.labels}', unlike the data set's "
+                f"'{theirs.labels}', and has been replaced since. Give the outputs in a plain "
+                "dict, with their axes in the data set's order."
+            )
+        source, target = (replace(field, flipped=()) for field in (ours, theirs))
+        if isinstance(values, Ragged):
+            return Ragged(target.unpack(source.pack(one[None]))[0] for one in values), theirs
+        return target.unpack(source.pack(values)), theirs
+
+
+def _counterpart(name: str, ours: Field, others: Mapping[str, Field]) -> Field:
+    """The data set's field of that name, or else `ours` with its space in the order of another."""
+    own = others.get(name)
+    if own and (own.packed_labels, own.components) == (ours.packed_labels, ours.components):
+        return own.with_shape(ours.shape)
+    space = ours.space.labels
+    other = next((field for field in others.values() if field.space.labels == space), ours)
+    order = (label for label in other.layout if label in space)
+    return replace(ours, layout=tuple(next(order) if k in space else k for k in ours.layout))
+
+
+def _order(field: Field) -> list[str]:
+    return [label for label in field.layout if label != DROPPED]
