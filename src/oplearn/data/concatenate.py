@@ -14,6 +14,7 @@ from oplearn.data.dataset import (
     Dataset,
     cells_of,
     from_fields,
+    is_labelled,
     is_predicted,
     locate,
     provenance_of,
@@ -43,6 +44,7 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
     for one, other in pairs:
         if difference := _difference(parts[one], parts[other]):
             raise OplearnError(f"Cannot join data sets {one} and {other}: {difference}.")
+    named_fills = [own for part in parts if (own := provenance_of(part).missing) is not None]
     values, fields = {}, {}
     for name, field in first.fields.items():
         values[name] = _joined([_stored_as(field, part, name) for part in parts])
@@ -74,7 +76,8 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
             for name in unused[0]
             if all(name in own for own in unused)
         },
-        missing=provenance_of(first).missing,
+        missing=next(iter(named_fills), None),
+        on_cells=provenance_of(first).on_cells,
         predicted=any(map(is_predicted, parts)),
     )
 
@@ -94,6 +97,9 @@ def _difference(first: Dataset, other: Dataset) -> str:
         ]
         if alike[0] != alike[1]:
             return f"{name!r} is {field.describe()} and {rival.describe()}"
+        if is_labelled(first, name) != is_labelled(other, name) and _order(field) != _order(rival):
+            labels = (field if is_labelled(first, name) else rival).labels
+            return f"{name!r} has the axes '{labels}' in one, and no labels in the other (axes=)"
         for axis, its, count in zip(field.axes, rival.axes, field.shape, strict=False):
             if not same_nodes(axis, its, count) or axis.boundary != its.boundary:
                 return f"{name!r} lies on {field.domain} and on {rival.domain}"
@@ -104,6 +110,10 @@ def _difference(first: Dataset, other: Dataset) -> str:
             if not stated and field.frames.step != rival.frames.step:
                 return f"their time steps are {field.frames.step} and {rival.frames.step}"
     return ""
+
+
+def _order(field: Field) -> list[str]:
+    return [label for label in field.layout if label in field.packed_labels]
 
 
 def _times(part: Dataset, name: str) -> list[Any]:

@@ -105,8 +105,7 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
                 hashes[name].append(_rounded_hash(batch.own(name, row)))
             for name, runs in starts.items():
                 runs.append(_rounded_hash(batch.own(name, row)[..., :_START, :]))
-    if provenance_of(data).missing is None and (schema is None or schema.missing is None):
-        refuse_fill_value(fills)
+    refuse_fill_value(fills, data, own)
 
     masks = schema.geometry.masks if schema else gaps.find_masks(own)
     failed = gaps.failed(own, masks)
@@ -124,9 +123,17 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
     return replace(found, data=set_provenance(found.data, geometry=geometry))
 
 
-def refuse_fill_value(fills: FillValues) -> None:
-    if found := fills.first():
+def refuse_fill_value(fills: FillValues, data: Dataset, schema: Schema) -> None:
+    """Refuse a fill value that is left, unless the user has said that there is none."""
+    named = [one for one in (provenance_of(data).missing, schema.missing) if one is not None]
+    if (found := fills.first()) and not np.isnan(named).any():
         name, value = found
+        if named:
+            raise OplearnError(
+                f"Field {name!r} holds {value:g}, far from its other values. That looks like a "
+                f"fill value beside the one that was named, {named[0]:g}. Put NaN in its place. If "
+                "it is a true value, put NaN for the other, and give missing=float('nan')."
+            )
         raise OplearnError(
             f"Field {name!r} holds {value:g}, far from its other values. That looks like a fill "
             f"value: name it with missing={value:g} (--missing {value:g}). If it is a true value, "

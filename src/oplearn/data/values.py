@@ -16,7 +16,9 @@ Values = NDArray[Any] | LazyArray | Ragged
 def as_values(name: str, values: Any) -> NDArray[Any] | LazyArray:
     """`values` as a real array. Lazy arrays stay unread."""
     if not isinstance(values, LazyArray):
-        if np.ma.is_masked(values):
+        if isinstance(values, list | tuple) and _holds_masked(values):
+            values = [as_values(name, part) for part in values]
+        elif np.ma.is_masked(values):
             values = values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
         if hasattr(values, "detach"):  # a torch tensor, perhaps on a GPU or in a graph
             values = values.detach().cpu()
@@ -36,6 +38,13 @@ def as_values(name: str, values: Any) -> NDArray[Any] | LazyArray:
     if values.dtype.kind not in "biuf":
         raise OplearnError(f"Field {name!r} holds {values.dtype} values, not numbers.")
     return values
+
+
+def _holds_masked(values: Any) -> bool:
+    """Whether a list has masked arrays in it, whose masks `np.asarray` would drop."""
+    if isinstance(values, list | tuple):
+        return any(_holds_masked(part) for part in values if not isinstance(part, float | int))
+    return bool(np.ma.is_masked(values))
 
 
 def as_samples(name: str, values: Any) -> Values:

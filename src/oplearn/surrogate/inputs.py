@@ -9,7 +9,7 @@ from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.compare import same_cells, same_places
-from oplearn.data.dataset import Dataset, blocks, cells_of, from_fields, locate, provenance_of
+from oplearn.data.dataset import Dataset, blocks, cells_of, from_fields, locate
 from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.geometry import Flags
 from oplearn.data.masks import FillValues, Gaps
@@ -56,8 +56,7 @@ def check_inputs(engine: Engine, data: Dataset, *, novelty: bool = False) -> Unu
         gaps.add(batch)
         for name, values in batch.items():
             fills.add(name, values)
-        if schema.missing is None and provenance_of(data).missing is None:
-            refuse_fill_value(fills)
+        refuse_fill_value(fills, data, schema)
         _check_values(engine, data, batch)
         if POSITIONS in batch.mesh:
             _check_mesh(engine, data, batch)
