@@ -78,3 +78,17 @@ def test_nan_in_a_few_inputs_are_still_failed_runs():
     speed[:, 0] = speed[4, 3] = np.nan
     with pytest.raises(OplearnError, match=r"1 of 30.*input of 0 and 1.*skip_bad"):
         oplearn.fit(Dataset({"speed": speed}, {"drag": drag}), network="linear")
+
+
+@pytest.mark.filterwarnings("ignore::oplearn.OplearnWarning")
+def test_a_forcing_keeps_to_its_times(quick_fit, tmp_path):
+    power = np.random.default_rng(0).uniform(1, 2, (12, 8))
+    u = power.cumsum(1)[..., None] * (1 + X)
+    data = Dataset.trajectories({"u": u}, forcing={"power": power}, time_step=0.5)
+    model, start = quick_fit(data), {"u": u[:2, :1], "power": power[:2]}
+    with pytest.raises(OplearnError, match="times of 'u' too"):
+        oplearn.rollout(model, start, 3, times={"power": np.arange(8)})
+    found = oplearn.rollout(model, start, 3, times={"power": np.arange(8) / 2})
+    np.testing.assert_array_equal(found["u"], oplearn.rollout(model, start, 3)["u"])
+    oplearn.save(data[:2], tmp_path / "p.h5", outputs=found)
+    np.testing.assert_allclose(times_of(oplearn.load(tmp_path / "p.h5"))["u"][0], [0.5, 1, 1.5])

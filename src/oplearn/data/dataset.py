@@ -200,12 +200,15 @@ def from_fields(
 def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
     """`data` with other outputs. A field that it knows keeps its description.
 
-    A model's outputs bring their own times, and are turned to the order of its axes.
+    A model's outputs bring their own times, and are turned to the order of its axes. Beside a
+    rollout the forcing is left out, since it has other frames.
     """
     values = {name: as_samples(name, one) for name, one in check_named("outputs", outputs).items()}
-    known, times = {}, dict(times_of(data))
+    known, times, inputs = {}, dict(times_of(data)), data.inputs
     if isinstance(outputs, Predicted):
         times |= {name: runs for name, runs in outputs.times.items() if name in values}
+        if any(field.frames and field.frames.stepped for field in outputs.fields.values()):
+            inputs = {k: v for k, v in inputs.items() if not data.fields[k].frames}
         for name in values.keys() & outputs.fields.keys():
             values[name], known[name] = outputs.stored_like(name, values[name], data.fields)
     for name in (values.keys() & data.fields.keys()) - known.keys():
@@ -217,8 +220,9 @@ def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
     else:
         shapes = {name: array.shape for name, array in values.items() if name not in known}
         new = describe_fields(shapes, {}, None, None)
-    values = _joined(inputs=data.inputs, outputs=values)
-    return set_times(from_fields(values, new | data.fields | known, data.inputs, data), times)
+    values = _joined(inputs=inputs, outputs=values)
+    times = {name: runs for name, runs in times.items() if name in values}
+    return set_times(from_fields(values, new | data.fields | known, inputs, data), times)
 
 
 def in_memory(data: Dataset, most: float = np.inf) -> Dataset:

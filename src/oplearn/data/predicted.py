@@ -20,10 +20,13 @@ class Predicted(dict[str, Any]):
     """
 
     def __init__(
-        self, arrays: Mapping[str, Any], fields: Mapping[str, Field], times: Times
+        self,
+        arrays: Any = (),
+        fields: Mapping[str, Field] | None = None,
+        times: Times | None = None,
     ) -> None:
         super().__init__(arrays)
-        self.fields, self.times, self._arrays = dict(fields), times, dict(arrays)
+        self.fields, self.times, self._arrays = dict(fields or {}), times or {}, dict(self)
 
     def stored_like(
         self, name: str, values: Values, others: Mapping[str, Field]

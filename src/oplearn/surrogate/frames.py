@@ -6,7 +6,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, from_fields, locate, set_times, times_of
 from oplearn.data.retiming import check_span
 from oplearn.data.schema import Schema
-from oplearn.data.times import frame_counts, with_times
+from oplearn.data.times import frame_counts, step_of, with_times
 
 
 def checked_times(data: Dataset, schema: Schema, *, outputs: bool) -> Dataset:
@@ -39,6 +39,12 @@ def checked_times(data: Dataset, schema: Schema, *, outputs: bool) -> Dataset:
             raise OplearnError(
                 f"The frames of {first!r} are not evenly spaced, unlike those of training. To take "
                 "them for even, restate the step with time_step= (--time-step)."
+            )
+    for name in schema.inputs.keys() & times.keys() if first not in times else ():
+        if known.step and abs((step_of(times[name]) or 0) / known.step - 1) > 1e-3:
+            raise OplearnError(
+                f"The frames of the forcing {name!r} are not the model's step of {known.step:g} "
+                f"apart. Give the times of {first!r} too: times={{{first!r}: t, {name!r}: s}}."
             )
     if outputs:
         if min(frame_counts(values[first], fields[first])) <= schema.history:
