@@ -156,6 +156,7 @@ class FillValues:
         self._suspects: dict[str, set[float]] = {}
         self._ends: dict[str, list[float]] = {}
 
+    @np.errstate(over="ignore")
     def add(self, name: str, values: Numbers) -> None:
         ends = _ends(values)
         while suspects := [end for end in ends if np.isclose(end, FILL_VALUES, 2e-7, 0).any()]:
