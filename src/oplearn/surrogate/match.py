@@ -17,6 +17,7 @@ from oplearn.data.dataset import (
     is_labelled,
     set_provenance,
     set_times,
+    source_rows,
     times_of,
     unused_of,
 )
@@ -87,7 +88,9 @@ def match_to_model(
         }
 
     data = from_fields(values, matched, schema.inputs, origin)
-    data = set_provenance(data, cells=cells) if cells and not origin else data
+    if cells:  # a data set without points gets the model's own mesh, for every row of its source
+        rows = max(source_rows(data)) + 1
+        data = set_provenance(data, cells=[cells[0]] * rows if origin else cells)
     if origin:
         data = set_provenance(data, descending=output_directions(origin, schema))
     others = {name: named[name] for name in named.keys() & schema.constants.keys()}

@@ -15,12 +15,10 @@ from oplearn.data.dataset import (
     from_fields,
     in_memory,
     is_predicted,
-    set_provenance,
     set_times,
-    source_rows,
     times_of,
 )
-from oplearn.data.field import POSITIONS, Field
+from oplearn.data.field import Field
 from oplearn.data.metrics import Evaluation
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
@@ -54,7 +52,7 @@ def predict_to_file(
     given = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(match_to_model(given, engine.schema, outputs=False), SMALL)
     banded = _band_applies(engine, data, 1)
-    result = _result(engine, _with_own_cells(engine, given, data), 1, out, "predict", banded)
+    result = _result(engine, data, 1, out, "predict", banded)
     check_result(result, Path(out), overwrite=overwrite, sources=files_read(source))
     _write(engine, data, 1, result, out, strict=strict, bounds=banded)
     return data.names, banded
@@ -77,7 +75,7 @@ def rollout_to_file(
     whole = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(start_of(whole, engine, steps, given), SMALL)
     banded = _band_applies(engine, data, steps)
-    result = _result(engine, _with_own_cells(engine, whole, data), steps, out, "rollout", banded)
+    result = _result(engine, data, steps, out, "rollout", banded)
     check_result(result, Path(out), overwrite=overwrite, sources=files_read(source))
     _write(engine, data, steps, result, out, strict=strict, bounds=banded)
     given = next(data.fields[name].frame_count for name in data.outputs)
@@ -114,14 +112,6 @@ def _band_applies(engine: Engine, data: Dataset, steps: int) -> bool:
     if reason := engine.uncalibrated(data, output_fields(engine, data, steps, bounds=False), steps):
         warn(f"No error bars are written, since {reason}. Calibrate on such samples.")
     return not reason
-
-
-def _with_own_cells(engine: Engine, given: Dataset, data: Dataset) -> Dataset:
-    """`data` with the cells of the model's mesh, if it has that mesh because `given` had none."""
-    cells = engine.schema.geometry.cells
-    if POSITIONS in given.fields or not cells:
-        return data
-    return set_provenance(data, cells=[cells] * (max(source_rows(data)) + 1))
 
 
 def _result(
