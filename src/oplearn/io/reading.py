@@ -97,6 +97,7 @@ class Reading:
         meshes: The mesh of each sample, if it came from a mesh file. Equal ones are one object.
         on_cells: Whether the fields lie on the cells of those meshes, and not on their nodes.
         dimensions: The source's own names for its dimensions, with their coordinates.
+        coordinate_units: The units of the coordinates that are no fields, by their names.
     """
 
     place: str
@@ -120,6 +121,7 @@ class Reading:
     meshes: list[Mesh] = field(default_factory=list)
     on_cells: bool = False
     dimensions: Dimensions | None = None
+    coordinate_units: dict[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> set[str]:

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Axes
 from oplearn.data.lazy import Shape
 from oplearn.io.formats.tiles import moved_to_front
 from oplearn.io.reading import Labelled, Reading, axis_through
+from oplearn.io.runs.units import check_coordinate_units
 
 COORDINATE = re.compile(r"(?:.*/)?(?:grid_?)?([xyzt])(?:imes?|s|[-_]?(?:grid|coord\w*))?", re.I)
 # As in a Dataset: a first or last axis up to this long may hold components.
@@ -45,24 +45,11 @@ def arrange(readings: Sequence[Reading], axes: Axes) -> list[Reading]:
     Raises:
         OplearnError: If the files give a coordinate in different units.
     """
-    _check_coordinate_units(readings)
+    check_coordinate_units(readings)
     if axes is None:
         return list(readings)
     moved = [with_samples_first(reading, axes) for reading in readings]
     return [_with_coordinates(reading, samples_first(axes)) for reading in moved]
-
-
-def _check_coordinate_units(readings: Sequence[Reading]) -> None:
-    first: dict[str, tuple[str, str]] = {}
-    for reading in readings:
-        for name, entry in reading.fields.items():
-            if entry.aside and (unit := entry.unit.partition(" since ")[0]):
-                usual, place = first.setdefault(name, (unit, reading.place))
-                if unit.rstrip("s") != usual.rstrip("s"):
-                    raise OplearnError(
-                        f"The coordinate {name!r} is in {unit!r} in {reading.place}, but in "
-                        f"{usual!r} in {place}. Save all files with one unit."
-                    )
 
 
 def labels_of(name: str, shape: Shape, axes: Axes, without: str = "") -> list[str]:

@@ -54,6 +54,7 @@ def join(readings: Sequence[Reading]) -> Reading:
         errors={},
         remarks={},
         notes=list(dict.fromkeys(note for reading in readings for note in reading.notes)),
+        coordinate_units={k: u for one in readings for k, u in one.coordinate_units.items() if u},
         predicted=any(reading.predicted for reading in readings),
         meshes=[mesh for reading in readings for mesh in reading.meshes],
         run_names=[name for reading in readings for name in reading.run_names or ()],

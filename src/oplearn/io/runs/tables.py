@@ -16,6 +16,7 @@ from oplearn.io.runs.names import run_names, without_numbers
 from oplearn.io.runs.origin import Origin
 from oplearn.io.runs.sample_axis import arrange
 from oplearn.io.runs.series import add_sample_axis, join
+from oplearn.io.runs.units import check_coordinate_units, refuse_other_time_units
 from oplearn.io.tables.nodes import (
     TIME,
     coordinate_columns,
@@ -100,6 +101,7 @@ class Tables:
         """One reading for each run that lies in tables of nodes."""
         if not self._nodes:
             return []
+        check_coordinate_units([run for runs in self._nodes.values() for run in runs.values()])
         # T_1.csv and p_1.csv are one run, and so are the tables in the folder of a run.
         fields = {_kind(k): frozenset(next(iter(v.values())).names) for k, v in self._nodes.items()}
         paired = len(set(fields.values())) == len(fields) > 1 and all(map(_numbers, self._nodes))
@@ -132,6 +134,7 @@ class Tables:
         for paths in families:
             found.append(self._of_each_run(paths, places, taken))
             taken |= found[-1].names
+        refuse_other_time_units(found, parts, self._wanted)
         if families and runs is None:
             runs = Origin(tuple(map(str, places)))
             found[-1].run_names = run_names(places, self._run_folders)
@@ -249,6 +252,7 @@ def _own_table(table: Table) -> Reading:
         for row in np.flatnonzero(np.diff(times, prepend=-np.inf) <= 0).tolist():
             raise table.refusal(clock, row, "is not later than the time above it")
         aside = "the times of a table"
+        reading.coordinate_units["t"] = table.units[clock]
         reading.fields[clock] = Labelled(held(times), ("t",), unit=table.units[clock], aside=aside)
     for name, unit in table.units.items():
         if not name or name in reading.fields:

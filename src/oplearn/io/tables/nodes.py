@@ -46,6 +46,7 @@ class _Column:
     unit: str
     settings: Settings = ()
     time: float | None = None
+    time_unit: str = ""
 
 
 def coordinate_columns(text: TableText) -> list[int]:
@@ -95,6 +96,11 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
         groups["" if key is None else cells[key]].append(row)
     columns = {i: _column(title, text.place) for i, title in enumerate(text.header) if i != key}
     sweep = list(dict.fromkeys(c.settings for c in columns.values() if c.settings)) or [()]
+    time_units = sorted({column.time_unit for column in columns.values()} - {""})
+    if len(time_units) > 1:
+        raise OplearnError(
+            f"The titles of {text.place} give times in {listing(time_units)}. Export them in one."
+        )
 
     runs = {}
     for group, rows in groups.items():
@@ -118,6 +124,7 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
             run.remarks |= left_out
             unit = columns[axes[0]].unit or text.settings.get("Length unit", "")
             run.fields[POINTS] = replace(run.fields[POINTS], unit=unit)
+            run.coordinate_units.setdefault("t", "".join(time_units))
             for name, value, unit in settings:
                 run.fields.setdefault(name, Labelled(held(np.array(value)), (), unit=unit))
     return runs if len(axes) > 1 else {label: _on_a_line(run) for label, run in runs.items()}
@@ -159,17 +166,17 @@ def _find(names: Sequence[str], spellings: Sequence[tuple[str, str]]) -> list[in
 def _column(title: str, place: str) -> _Column:
     head, _, tail = (part.strip() for part in title.partition(" @ "))
     name, unit = (head, "") if _COMPONENT.fullmatch(head) else name_and_unit(head)
-    settings, time = [], None
+    settings, time, time_unit = [], None, ""
     for part in re.split(r"[,;] *(?=[^=,;]+=)", tail) if "=" in tail else ():
         match = _SETTING.fullmatch(part)
         if not match or (value := parse_number(match[2])) is None:
             raise OplearnError(f"In the title {title!r} of {place}, {part!r} sets no real number.")
         if TIME.fullmatch(match[1]):
-            time = value
+            time, time_unit = value, match[3].strip("[]")
         else:
             settings.append((match[1], value, match[3].strip("[]")))
     return (
-        _Column(name, unit, tuple(settings), time)
+        _Column(name, unit, tuple(settings), time, time_unit)
         if "=" in tail or not tail
         else _Column(title, "")
     )
@@ -203,6 +210,7 @@ def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) ->
         reading.remarks[column.name] = "the time of the rows"
         columns = [pair for pair in columns if pair[0] is not column]
         if np.ptp(times):
+            reading.coordinate_units["t"] = column.unit
             points, columns = _frames_of_rows(place, points, columns, times)
     reading.fields[POINTS] = Labelled(held(points))
 
@@ -256,6 +264,7 @@ def _frames_of_rows(
 
 def _on_a_line(run: Reading) -> Reading:
     """A run with one coordinate, as a grid."""
+    run.coordinate_units["x"] = run.fields[POINTS].unit
     x = run.fields.pop(POINTS).values.whole()[:, 0]
     order = np.argsort(x, kind="stable")
     for name, entry in run.fields.items():

@@ -1,0 +1,69 @@
+"""Compares the units that the files of one source state for their coordinates and times."""
+
+from collections.abc import Collection, Sequence
+
+from oplearn.base.errors import OplearnError
+from oplearn.io.dimensions import named_label
+from oplearn.io.reading import Reading
+
+_SPELLINGS = {
+    "s": ("sec", "second"),
+    "ms": ("msec", "millisecond"),
+    "min": ("minute",),
+    "h": ("hr", "hour"),
+    "d": ("day",),
+    "a": ("y", "yr", "year"),
+}
+
+
+def check_coordinate_units(readings: Sequence[Reading]) -> None:
+    """Refuse files that give one coordinate in different units."""
+    first: dict[str, tuple[str, str]] = {}
+    for reading in readings:
+        for name, unit in _stated(reading).items():
+            usual, place = first.setdefault(name, (unit, reading.place))
+            if _symbol(unit) != _symbol(usual):
+                raise OplearnError(
+                    f"The coordinate {name!r} is in {unit!r} in {reading.place}, but in "
+                    f"{usual!r} in {place}. Save all files with one unit."
+                )
+
+
+def refuse_other_time_units(
+    histories: Sequence[Reading], frames: Sequence[Reading], wanted: Collection[str]
+) -> None:
+    """Give an error to each history whose times have another unit than the runs' other times.
+
+    Those are the times of the `frames`, or else of the first history that is `wanted`.
+    """
+    used = [table for table in histories if table.data_fields().keys() & wanted]
+    if not (first := next(filter(_time_unit, [*frames, *used]), None)):
+        return
+    usual = _time_unit(first)
+    for table in histories:
+        if (unit := _time_unit(table)) and _symbol(unit) != _symbol(usual):
+            for name in table.data_fields():
+                del table.fields[name]
+                table.errors[name] = (
+                    f"The times of {name!r} are in {unit!r} in {table.place}, but those of "
+                    f"{first.place} are in {usual!r}. Save all times in one unit."
+                )
+
+
+def _stated(reading: Reading) -> dict[str, str]:
+    """The unit of each coordinate that has one, without the date from which times count."""
+    units = {name: entry.unit for name, entry in reading.fields.items() if entry.aside}
+    units |= reading.coordinate_units
+    return {name: unit.partition(" since ")[0] for name, unit in units.items() if unit}
+
+
+def _time_unit(reading: Reading) -> str:
+    labels = reading.dimensions.labels if reading.dimensions else {}
+    units = _stated(reading)
+    return next((units[k] for k in units if (labels.get(k) or named_label(k)) == "t"), "")
+
+
+def _symbol(unit: str) -> str:
+    """One spelling for those of a unit, such as "h" for "Hours"."""
+    word = unit.lower().removesuffix("s") if len(unit) > 2 else unit
+    return next((symbol for symbol, words in _SPELLINGS.items() if word in words), word)
