@@ -14,7 +14,8 @@ def benchmark(
         str | None, Option(metavar="A,B", help="Default: the seven standard problems.")
     ] = None,
     networks: Annotated[
-        str, Option(metavar="A,B", help="Any network of `fit`, or fno-fourier.")
+        str,
+        Option(metavar="A,B", help="Of `fit`, or fno-fourier. auto gets plain arrays."),
     ] = "fno",
     minutes: Annotated[
         float | None, Option(metavar="M", help="Wall time for each row. Default: 3 minutes.")

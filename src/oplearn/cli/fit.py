@@ -17,7 +17,10 @@ Validation = Annotated[
 ]
 Network = Annotated[
     str | None,
-    Option(metavar="NAME", help="fno, deeponet, cno, rno, transformer, mlp or linear."),
+    Option(
+        metavar="NAME",
+        help="auto (default of fit), fno, deeponet, cno, rno, transformer, mlp, gp, linear.",
+    ),
 ]
 Recipe = Annotated[
     Path | None, Option(metavar="FILE", help="A TOML file of sizes and training settings.")

@@ -10,7 +10,16 @@ from oplearn.base.files import to_json
 from oplearn.cli.printing import heading, section, table
 from oplearn.data.metrics import PHYSICAL, Evaluation, physical_errors
 from oplearn.data.stored import schema_from_json
-from oplearn.report.verdict import Record, error_table, number, physical_table, step_table, verdict
+from oplearn.report.verdict import (
+    Record,
+    chosen_lines,
+    error_table,
+    number,
+    physical_table,
+    step_table,
+    tried_table,
+    verdict,
+)
 
 if TYPE_CHECKING:
     from oplearn.analysis.inversion import Inversion
@@ -25,6 +34,9 @@ def show_scores(record: Record) -> None:
         table("Errors in physical units", *physical_table(errors, record["units"]))
     if "rollout" in record:
         show_steps(**record["rollout"])
+    if "tried" in record:
+        table("Models that were tried, and their held-out errors", *tried_table(record))
+        section("Chosen", chosen_lines(record["chosen"]))
     section("Verdict", (f"{name}: {text}" for name, text in verdict(record).items()))
     section("Error bars", [record["band"]["promise"]] if "band" in record else [])
 

@@ -44,6 +44,7 @@ class Axis:
         assumed: Whether nobody stated its extent and origin.
         places: Of an uneven axis, its nodes on [0, 1], ascending.
         descending: Whether arrays store its last node first.
+        declared: Whether a user stated its boundary, so that `fit` does not look for one.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Axis:
     assumed: bool = field(default=False, compare=False)
     places: tuple[float, ...] = ()
     descending: bool = False
+    declared: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.nodes not in NODES:

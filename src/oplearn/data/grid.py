@@ -26,6 +26,7 @@ class Grid:
         origin: Where the axis starts.
         boundary: "free" (nothing is known), "periodic", "dirichlet" (the outputs vanish at both
             ends) or "neumann" (their normal derivative does). One value leaves time free.
+            By default it is free, unless `fit` finds another in the data.
         nodes: "endpoints" (the first and last node lie on the boundary), "left" (each cell's left
             edge) or "centres". The default is "left" on a periodic axis, else "endpoints".
         coordinates: The true positions of the nodes, by the name of the axis, in place of its
@@ -42,12 +43,13 @@ class Grid:
         extent: float | Sequence[float] | None = None,
         *,
         origin: float | Sequence[float] | None = None,
-        boundary: str | Sequence[str] = "free",
+        boundary: str | Sequence[str] | None = None,
         nodes: str | Sequence[str] | None = None,
         coordinates: Mapping[str, Any] | None = None,
     ) -> None:
         assumed, self._nodes_stated = extent is None and origin is None, nodes is not None
         extent, origin = 1.0 if extent is None else extent, 0.0 if origin is None else origin
+        declared, boundary = boundary is not None, "free" if boundary is None else boundary
         if nodes is None:
             nodes = np.where(np.equal(boundary, "periodic"), "left", "endpoints").tolist()
         try:
@@ -61,7 +63,7 @@ class Grid:
         if columns[0].ndim != 1 or not 1 <= len(columns[0]) <= MAX_AXES:
             raise OplearnError(f"A Grid takes one length for each of 1 to 3 axes, not {extent=}.")
         rows = zip(AXIS_NAMES, *(column.tolist() for column in columns), strict=False)
-        self.axes = tuple(replace(Axis(*row), assumed=assumed) for row in rows)
+        self.axes = tuple(replace(Axis(*row), assumed=assumed, declared=declared) for row in rows)
         self._coordinates = _read_coordinates({} if coordinates is None else coordinates)
 
     def __eq__(self, other: object) -> bool:
@@ -116,7 +118,8 @@ def axes_of(grid: Grid, counts: Mapping[str, int], names: Sequence[str], what: s
     def placed(name: str, axis: Axis) -> Axis:
         if name in vectors:
             nodes = axis.nodes if grid._nodes_stated else None
-            axis, stated = axis_through(name, vectors[name], axis.boundary, nodes), vectors[name]
+            stated = vectors[name]
+            axis = replace(axis_through(name, stated, axis.boundary, nodes), declared=axis.declared)
         else:
             stated = np.array(axis.places)
         if len(stated) not in (0, counts[name]):

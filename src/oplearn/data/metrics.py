@@ -100,23 +100,28 @@ def score(
     predict: Predictor, data: Dataset, schema: Schema, batch_size: int | None = None
 ) -> Evaluation:
     """Compare `predict` with the outputs of `data`."""
+    return tally(comparisons(predict, data, schema, batch_size), data, schema)
+
+
+def tally(compared: Iterable[Comparison], data: Dataset, schema: Schema) -> Evaluation:
+    """The errors of these comparisons, which are of the samples of `data`."""
     pooled = not numbered_alike(data)
     tallies = {name: _Tally(data.fields[name], pooled=pooled) for name in schema.outputs}
     steps: dict[str, list[Numbers]] = {name: [] for name in schema.outputs if schema.history}
-    for given, truth, predicted in comparisons(predict, data, schema, batch_size):
-        for name, tally in tallies.items():
+    for given, truth, predicted in compared:
+        for name, sums in tallies.items():
             weights = truth.weights(name)
             true, guess = (np.where(weights > 0, side[name], 0) for side in (truth, predicted))
-            tally.add(guess, true, weights)
+            sums.add(guess, true, weights)
             if name in steps:
                 still = np.where(weights > 0, given[name][..., -1:, :], 0)
                 steps[name].append(_by_frame([guess, still], true, weights, data.fields[name]))
     curves = {
         k: _mean(np.concatenate(parts, -1))[:, : -schema.history] for k, parts in steps.items()
     }
-    figures = {name: tally.figures() for name, tally in tallies.items()}
+    figures = {name: sums.figures() for name, sums in tallies.items()}
     return Evaluation(
-        {name: np.concatenate(tally.relative) for name, tally in tallies.items()},
+        {name: np.concatenate(sums.relative) for name, sums in tallies.items()},
         by_step={name: pair[0] for name, pair in curves.items()},
         persistence_by_step={name: pair[1] for name, pair in curves.items()},
         **{key: {name: figures[name][key] for name in figures} for key in PHYSICAL},  # type: ignore[arg-type]

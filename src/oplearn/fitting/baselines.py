@@ -17,13 +17,15 @@ from oplearn.fitting.recipe import Recipe, Training
 from oplearn.fitting.stepping import Stepping, window_counts
 from oplearn.operators.adapter import plain_schema
 from oplearn.operators.flat import LinearOperator
+from oplearn.operators.gp import GPOperator
 from oplearn.operators.interpolation import regrid
-from oplearn.operators.operator import Resources
+from oplearn.operators.operator import Operator, Resources
 from oplearn.operators.stepper import step_schema
 from oplearn.surrogate.engine import Engine
 
 # Bounds on the training samples that a baseline uses, as (samples, values).
 REGRESSION = (1024, 2**24)
+PROCESS = (256, 2**22)
 NEIGHBOURS = (32, 2**22)
 
 
@@ -35,12 +37,22 @@ def mean_field(training: Dataset, scored: list[Dataset], schema: Schema) -> Pred
 
 
 def score_baselines(
-    training: Dataset, scored: Dataset, like: Engine, mean: Predictor
+    training: Dataset, scored: Dataset, like: Engine, mean: Predictor, effort: float
 ) -> dict[str, dict[str, float]]:
-    """Their errors on `scored`. They learn from `training`, and scale it as `like` does."""
+    """Their errors on `scored`. They learn from `training`, and scale it as `like` does.
+
+    `effort` is the share of its full search that the Gaussian process gets.
+    """
     schema, baselines = like.schema, {"mean": mean}
     if _share_nodes(schema, [scored]) and _has_inputs(schema):
-        baselines["linear"] = _linear(training, like).run
+        baselines["linear"] = _closed_form(LinearOperator, spread(training, *REGRESSION), like, {})
+        limits = {
+            "rank": 128,
+            "modes": 128,
+            "centres": PROCESS[0],
+            "steps": max(1, round(30 * effort)),
+        }
+        baselines["gp"] = _closed_form(GPOperator, spread(training, *PROCESS), like, limits)
     elif not any(field.frames for field in schema.fields.values()):
         baselines["linear"] = _pointwise(spread(training, *NEIGHBOURS), like, mean)
     baselines |= {"persistence": persistence} if schema.history else {}
@@ -84,15 +96,18 @@ def _mean_by_node(training: Dataset, schema: Schema) -> Predictor:
     return predict
 
 
-def _linear(training: Dataset, like: Engine) -> Engine:
-    """Of trajectories, it is a linear step."""
-    some, schema = spread(training, *REGRESSION), like.schema
+def _closed_form(
+    kind: type[Operator], some: Dataset, like: Engine, limits: dict[str, int]
+) -> Predictor:
+    """Of trajectories, it is a step."""
+    schema = like.schema
     count = sum(window_counts(some, schema.history + 1)) if schema.history else len(some)
-    plain = plain_schema(step_schema(schema, False), LinearOperator)
-    arguments = LinearOperator.default_arguments(plain, Resources(min(REGRESSION[0], count)))
-    stepping = Stepping(schema.history, 1) if schema.history else None
-    recipe = Recipe(LinearOperator, arguments, Training(), stepping, None)
-    return Engine(recipe.create(schema, lambda: scaled(some, like.scalings)), like.scalings)
+    plain = plain_schema(step_schema(schema, False), kind)
+    arguments = kind.default_arguments(plain, Resources(min(REGRESSION[0], count))) | limits
+    recipe = Recipe(
+        kind, arguments, Training(), Stepping(schema.history, 1) if schema.history else None, None
+    )
+    return Engine(recipe.create(schema, lambda: scaled(some, like.scalings)), like.scalings).run
 
 
 def _nearest_mean(some: Dataset, schema: Schema) -> Predictor:

@@ -1,8 +1,8 @@
 """The samples of a run: which train, which choose the best weights, and which are only scored."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,6 +24,24 @@ HELD_OUT = 0.1
 FEWEST_TO_HOLD_OUT = 5
 RARE = 0.1
 OUTLYING = 30  # times the largest value of a usual sample
+
+
+@dataclass(frozen=True)
+class Whole:
+    """All sound samples of the data, before they were divided.
+
+    Attributes:
+        retimed: The same on the frames that a model works with.
+        runs: The number of each one's run, which its copies share.
+        keys: Those by which they are recognised.
+        validating: Which of them are the validation samples.
+    """
+
+    data: Dataset
+    retimed: Dataset
+    runs: Keys
+    keys: Keys
+    validating: Flags
 
 
 @dataclass(frozen=True)
@@ -49,6 +67,7 @@ class Splits:
     fingerprints: dict[str, str | None]
     notes: list[str]
     keys: Keys
+    whole: Whole
     left_out: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -64,6 +83,19 @@ class Splits:
     @property
     def is_format_1(self) -> bool:
         return is_format_1(self.fingerprints["data"])
+
+    def changed(self, change: Callable[[Dataset], Dataset], notes: list[str]) -> "Splits":
+        """These splits with each data set described anew, and with further notes."""
+        whole = replace(
+            self.whole, data=change(self.whole.data), retimed=change(self.whole.retimed)
+        )
+        return replace(
+            self,
+            parts={part: change(data) for part, data in self.parts.items()},
+            calibration=self.calibration and change(self.calibration),
+            whole=whole,
+            notes=[*self.notes, *notes],
+        )
 
 
 def is_format_1(fingerprint: str | None) -> bool:
@@ -132,10 +164,20 @@ def split(
     parts |= {"validation": sound.data[held]} if held.any() else {}
     parts |= {part: own.data for part, own in given.items()}
     calibration = sound.data[aside] if len(aside) else None
+    whole = Whole(sound.data, retimed, runs, sound.identities, held)
     keys = np.setdiff1d(seen, sound.identities[aside])
     fingerprints = (format_1.fingerprints if old else _fingerprints)(Schema.of(data), digests)
     return Splits(
-        parts, calibration, list(given), skipped, fingerprints, notes, keys, left_out, warnings
+        parts,
+        calibration,
+        list(given),
+        skipped,
+        fingerprints,
+        notes,
+        keys,
+        whole,
+        left_out,
+        warnings,
     )
 
 

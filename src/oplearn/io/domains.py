@@ -111,6 +111,7 @@ def _changed(axis: Axis, count: int, change: dict[str, Any]) -> Axis:
     wraps_now = change.get("boundary") == "periodic" and not axis.periodic
     nodes = change.get("nodes", "left" if wraps_now and axis.nodes == "endpoints" else axis.nodes)
     moved = replace(axis, nodes=nodes)
+    change = change | {"declared": axis.declared or "boundary" in change}
     if nodes != axis.nodes and not axis.assumed:
         # The file said where its nodes lie, so it is the ends of the domain that move.
         moved = axis_through(axis.name, axis.coordinates(count), axis.boundary, nodes)

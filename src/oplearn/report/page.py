@@ -20,7 +20,7 @@ from oplearn.report.plots import (
     spread_figure,
     steps_figure,
 )
-from oplearn.report.verdict import error_table, physical_table, step_table, verdict
+from oplearn.report.verdict import error_table, physical_table, step_table, tried_table, verdict
 
 
 def render(findings: Findings) -> str:
@@ -47,6 +47,7 @@ def render(findings: Findings) -> str:
         record=record,
         verdict=verdict(record),
         table=error_table(record),
+        tried=tried_table(record) if "tried" in record else None,
         physical=physical_table(
             {key: record[key][record["scored_on"]] for key in PHYSICAL}, record["units"]
         ),

@@ -23,7 +23,7 @@ def learning_figure(findings: Findings) -> Figure:
             if part in history[0]:
                 errors = _positive([entry[part][name] for entry in history])
                 axes.plot(steps, errors, ".-", color=colour, label=part)
-        linear = _positive(findings.record["baselines"]["linear"][name])
+        linear = _positive(findings.record["baselines"].get("linear", {}).get(name))
         axes.plot([0, steps[-1]], [linear] * 2, "--", color=ERROR, label="linear regression")
         axes.set(xlabel="training step", ylabel="relative L2 error")
         _finish_logarithmic(axes)

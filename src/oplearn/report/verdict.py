@@ -6,7 +6,13 @@ from typing import Any
 
 Record = Mapping[str, Any]
 
-BASELINES = {"mean": "the mean field", "linear": "linear regression", "persistence": "persistence"}
+BASELINES = {
+    "mean": "the mean field",
+    "linear": "linear regression",
+    "gp": "a Gaussian process",
+    "persistence": "persistence",
+}
+_FITTED = ("linear", "gp")  # baselines that are networks too
 _IN_UNITS = ("rmse", "max_error", "peak_error")
 CLEARLY = 1.1  # a smaller ratio of two errors is a tie
 OVERFITTING = 1.5  # held-out error over training error
@@ -26,7 +32,9 @@ def error_table(record: Record) -> tuple[list[str], list[list[str]]]:
     """The heads and the rows of the table of errors, with a row for each output."""
     scores, part = record["relative_l2"], record["scored_on"]
     columns = {part: scores[part], "mean field": record["baselines"]["mean"]}
-    columns |= {BASELINES[k]: v for k, v in record["baselines"].items() if k != "mean"} | scores
+    columns |= {
+        BASELINES[k].removeprefix("a "): v for k, v in record["baselines"].items() if k != "mean"
+    } | scores
     cell = _of_rollout if "rollout" in record else number
     rows = [[name, *(cell(errors[name]) for errors in columns.values())] for name in scores[part]]
     return ["field", *columns], rows
@@ -43,6 +51,25 @@ def physical_table(errors: Record, units: Mapping[str, str]) -> tuple[list[str],
         for name in errors["rmse"]
     ]
     return ["field", "rmse", "max error", "peak error", "r2"], rows
+
+
+def tried_table(record: Record) -> tuple[list[str], list[list[str]]]:
+    """Each model that "auto" weighed to the end, with its held-out error of each output."""
+    tried = record["tried"]
+    labels = dict.fromkeys(label for errors in tried.values() for label in errors)
+    rows = [[k, *(number(own[k]) if k in own else "" for own in tried.values())] for k in labels]
+    return ["model", *tried], rows
+
+
+def chosen_lines(shares: Record) -> list[str]:
+    """Which models give each output."""
+
+    def model(own: dict[str, float]) -> str:
+        return " and ".join(
+            f"{share:.0%} {label}" if share < 1 else label for label, share in own.items()
+        )
+
+    return [f"{name} comes from {model(own)}." for name, own in shares.items()]
 
 
 def _r2(value: float | None) -> str:
@@ -93,9 +120,16 @@ def _judge(record: Record, name: str) -> list[str]:
         return ["Some predictions are not finite. Do not use this model."]
     if max(error, mean) < 1e-14:
         return ["It never varies, and the model returns that constant."]
-    baselines = {BASELINES[key]: errors[name] for key, errors in record["baselines"].items()}
+    baselines = {key: errors[name] for key, errors in record["baselines"].items()}
     baselines = {key: value for key, value in baselines.items() if number(value) != "undefined"}
-    sentences = [_against_baselines(error, baselines), _advice(record, error, trained, mean)]
+    sentences = [_against_baselines(error, baselines), _advice(record, name, error, trained, mean)]
+    if spread := record.get("standard_error", {}).get(name):
+        how = (
+            f"{record['folds']}-fold cross-validation"
+            if "folds" in record and part == "validation"
+            else f"the {part} samples"
+        )
+        sentences.insert(0, f"Its relative error is {number(error)} ± {spread:.1g}, from {how}.")
     if count < FEW:
         sentences.append(f"The figures are rough: the number of {part} samples is only {count}.")
     if zeros:
@@ -104,26 +138,29 @@ def _judge(record: Record, name: str) -> list[str]:
 
 
 def _against_baselines(error: float, baselines: dict[str, float]) -> str:
-    for label, trivial in baselines.items():
-        if label != BASELINES["linear"] and error * CLEARLY > trivial:
-            return (
-                f"The model does not beat {label}: it has learned nothing useful for these samples."
-            )
-    best, label = min((value, label) for label, value in baselines.items())
+    for key, trivial in baselines.items():
+        if key not in _FITTED and error * CLEARLY > trivial:
+            return f"The model does not beat {BASELINES[key]}: it has learned nothing useful here."
+    best, key = min((value, key) for key, value in baselines.items())
+    label = BASELINES[key]
     if error * CLEARLY < best:
         factor = f"{best / error:,.1f}".removesuffix(".0") if error else "infinitely many"
-        which = "every baseline" if "persistence" in baselines else "both baselines"
-        return f"The model beats {which}: its error is {factor} times below that of {label}."
+        return f"The model beats every baseline: its error is {factor} times below that of {label}."
     if best * CLEARLY < error:
-        return "The model beats the mean field, but linear regression is better: try 'linear'."
-    return "The model beats the mean field, and is as good as linear regression."
+        return f"The model beats the mean field, but {label} is better: try {key!r}."
+    return f"The model beats the mean field, and is as good as {label}."
 
 
-def _advice(record: Record, error: float, trained: float | None, mean: float) -> str:
+def _advice(record: Record, name: str, error: float, trained: float | None, mean: float) -> str:
     if record["training"]["ending"] != "finished":
         return "Training ended early."
     if error < ROUNDING * mean:
         return "What is left is rounding error."
+    if (
+        name in record.get("chosen", {})
+        and record["recipe"].get("network") not in record["chosen"][name]
+    ):
+        return "It is a closed-form model, so more runs would help, and more time would not."
     if trained is not None and error > OVERFITTING * trained:
         return (
             f"It is overfitting (the error on training samples is {number(trained)}), so more data "

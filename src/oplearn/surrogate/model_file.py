@@ -17,6 +17,7 @@ from oplearn.data.schema import Schema
 from oplearn.data.stored import geometry_arrays, schema_from_json, schema_to_json
 from oplearn.nn.store import TensorFormat
 from oplearn.operators.adapter import adapted, plain_schema
+from oplearn.operators.blend import Blend, Member, part_of
 from oplearn.operators.networks import NETWORKS, outline
 from oplearn.operators.operator import Operator
 from oplearn.operators.own import OwnOperator
@@ -38,19 +39,8 @@ def write_model(path: PathLike, engine: Engine) -> None:
     weights = operator.network.state_dict()
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise OplearnError(f"Refusing to write {path}: some weights are NaN or infinite.")
-    header = {
-        "schema": schema_to_json(engine.schema),
-        "scaling": {
-            name: {"kind": one.kind, "shift": one.shift, "scale": one.scale}
-            for name, one in engine.scalings.items()
-        },
-        "network": {
-            "name": operator.name,
-            "revision": operator.revision,
-            "arguments": operator.arguments,
-        },
-        "record": engine.record,
-    }
+    header = {"schema": schema_to_json(engine.schema), **_described(operator, engine.scalings)}
+    header["record"] = engine.record
     priors = {
         name: {
             "mean": p.mean,
@@ -75,6 +65,39 @@ def write_model(path: PathLike, engine: Engine) -> None:
     MODEL.write(path, header, weights | dict(_flattened(extras)))
 
 
+def _described(operator: Operator, scalings: Mapping[str, Scaling]) -> dict[str, Any]:
+    arguments = operator.arguments
+    if isinstance(operator, Blend):
+        members = [
+            _described(m.operator, m.scalings) | {"shares": m.shares} for m in operator.members
+        ]
+        arguments = {"members": members}
+    return {
+        "scaling": {
+            name: {"kind": one.kind, "shift": one.shift, "scale": one.scale}
+            for name, one in scalings.items()
+        },
+        "network": {"name": operator.name, "revision": operator.revision, "arguments": arguments},
+    }
+
+
+def _restored(
+    header: dict[str, Any], schema: Schema, own: nn.Module | None
+) -> tuple[Operator, dict[str, Scaling]]:
+    """The operator, still without its weights, and the scalings."""
+    entries, entry = {name: header["scaling"][name] for name in schema.fields}, header["network"]
+    scalings = {k: Scaling(e["kind"], e["shift"], e["scale"]) for k, e in entries.items()}
+    if entry["name"] != Blend.name or entry["revision"] > Blend.revision:
+        return _operator(
+            schema, own, entry["name"], entry["revision"], entry["arguments"]
+        ), scalings
+    members = [
+        Member(*_restored(member, part_of(schema, list(member["scaling"])), own), member["shares"])
+        for member in entry["arguments"]["members"]
+    ]
+    return Blend(schema, scalings, members), scalings
+
+
 def band_to_json(band: Band) -> dict[str, Any]:
     return {
         "coverage": band.coverage,
@@ -90,10 +113,7 @@ def read_model(path: PathLike, network: nn.Module | None, device: torch.device) 
     try:
         extras = _nested({name: t for name, t in tensors.items() if name not in weights})
         schema = schema_from_json(header["schema"], _arrays(extras.get("geometry", {})))
-        entries = {name: header["scaling"][name] for name in schema.fields}
-        scalings = {k: Scaling(e["kind"], e["shift"], e["scale"]) for k, e in entries.items()}
-        entry = header["network"]
-        operator = _operator(schema, network, entry["name"], entry["revision"], entry["arguments"])
+        operator, scalings = _restored(header, schema, network)
         _check_weights(operator.network, weights)
         operator.network.load_state_dict(weights, assign=network is None)
         if schema.history:

@@ -13,8 +13,10 @@ from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.files import PathLike
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import SMALL, Dataset, in_memory
+from oplearn.data.field import POSITIONS
 from oplearn.data.metrics import Evaluation, blow_ups
 from oplearn.data.screening import screen
+from oplearn.operators.blend import Blend
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_inputs, check_use, unusable_warnings
@@ -90,6 +92,7 @@ class Surrogate:
         Args:
             inputs: Arrays by name, samples first, on any number of nodes. A bare number holds for
                 all samples. An output that shared an input's grid in training follows that input.
+                Without a mesh that differed by run, the scalars that need none are given alone.
             at: Physical coordinates (points, axes), for all outputs that have a domain or by name.
                 The columns are in the order x, y, z, t, however the arrays are stored.
                 Those outputs come back as (samples, points), or (samples, points, components).
@@ -97,7 +100,7 @@ class Surrogate:
                 default is those of a `Dataset`, and else the model's `times`.
             strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
         """
-        engine = self._engine
+        engine = engine_for(self._engine, inputs)
         refuse_stepper(engine)
         data = in_memory(match_to_model(inputs, engine.schema, outputs=False, times=times), SMALL)
         check_use(engine, data, strict=strict)
@@ -119,7 +122,7 @@ class Surrogate:
         Of a model that steps in time, they hold a rollout as long as those of the calibration.
         `times` is as in `predict` or `rollout`, and has to match those of the calibration.
         """
-        engine = self._engine
+        engine = engine_for(self._engine, inputs)
         if engine.band is None:
             raise OplearnError(
                 "The model has no error bars yet. Get them from oplearn.calibrate(model, unseen), "
@@ -177,6 +180,27 @@ def evaluated(
         )
     coverage = engine.coverage(screened.data, batch_size)
     return replace(found, skipped=screened.skipped, coverage=coverage)
+
+
+def engine_for(engine: Engine, inputs: Inputs) -> Engine:
+    """The engine, or if the inputs lack the mesh that it needs, its part that does without."""
+    names = inputs.fields if isinstance(inputs, Dataset) else inputs
+    if not isinstance(names, Mapping) or POSITIONS in names:
+        return engine
+    return without_mesh(engine) or engine
+
+
+def without_mesh(engine: Engine) -> Engine | None:
+    """The part of a model of meshes that gives scalars from parameters alone, if it has one."""
+    part = engine.operator.without_mesh() if isinstance(engine.operator, Blend) else None
+    if part is None or engine.schema.geometry.mesh:
+        return None
+    outputs, band = part.schema.outputs, engine.band
+    band = band and replace(band, widths={name: band.widths[name] for name in outputs})
+    record = engine.record | {
+        "unusable": {k: v for k, v in engine.unusable.items() if k in outputs}
+    }
+    return replace(engine, operator=part, band=band, record=record)
 
 
 def has_scalars(engine: Engine, inputs: Inputs) -> bool:

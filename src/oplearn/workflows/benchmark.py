@@ -6,7 +6,7 @@ import platform
 import time
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from oplearn.base.errors import OplearnError, listing, unknown
 from oplearn.base.files import atomic_write, check_writable, to_json, write_text
 from oplearn.base.overwrite import check_replaceable, has_mark, marked_markup, marked_png, passes
 from oplearn.base.progress import notify
-from oplearn.data.dataset import Dataset, in_memory, packed
+from oplearn.data.axis import Axis
+from oplearn.data.dataset import Dataset, from_fields, in_memory, packed
 from oplearn.data.metrics import relative_errors
 from oplearn.data.schema import shapes_of
 from oplearn.fitting.recipe import tuned_recipes
@@ -26,8 +27,9 @@ from oplearn.operators.networks import NETWORKS
 from oplearn.operators.scaling import ranges
 from oplearn.report.benchmark_table import markdown
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_of
-from oplearn.workflows.fit import Job
+from oplearn.workflows.fit import AUTO, Job
 from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_source
 
@@ -53,7 +55,7 @@ class Benchmark:
     def run(self, chosen: list[str] | None, networks: list[str]) -> str:
         """Train the missing rows. Returns the Markdown table of all rows in the folder."""
         chosen = [problems.get(name).name for name in chosen or published()]
-        variants = {name: [*NETWORKS, *tuned_recipes(name)] for name in chosen}
+        variants = {name: [*NETWORKS, AUTO, *tuned_recipes(name)] for name in chosen}
         known = dict.fromkeys(variant for names in variants.values() for variant in names)
         for network in networks:
             if network not in known:
@@ -81,6 +83,8 @@ class Benchmark:
             row.unlink(missing_ok=True)
         recipe = {"network": network} | tuned_recipes(problem).get(network, {})
         job = Job(problem, recipe=recipe, minutes=self.minutes, epochs=self.epochs, seed=self.seed)
+        if network == AUTO:
+            job = replace(job, data=_plain(problem, "train"), test=_plain(problem, "test"))
         again = self.overwrite
         model = job.run(folder.path, resume=not again, overwrite=again, device=self.device)
         if not row.exists():
@@ -108,7 +112,7 @@ class Benchmark:
 
     def _publish(self) -> str:
         rows = self._rows()
-        ranks = {name: rank for rank, name in enumerate([*problems.names(), *NETWORKS])}
+        ranks = {name: rank for rank, name in enumerate([*problems.names(), *NETWORKS, AUTO])}
         rows.sort(
             key=lambda row: (ranks[row["problem"]], ranks[row["recipe"]["network"]], row["network"])
         )
@@ -123,9 +127,23 @@ class Benchmark:
         return markdown(rows)
 
 
+def _plain(problem: str, split: str) -> Dataset:
+    """A problem's samples as a user would pass them: without a boundary, symmetries or a recipe."""
+    data = open_source(problem, split)
+    fields = {
+        name: field.with_axes(Axis.unstated(axis.name) for axis in field.axes)
+        for name, field in data.fields.items()
+    }
+    return from_fields(data.inputs | data.outputs, fields, data.inputs, data)
+
+
 def _measure(model: Surrogate, problem: str) -> Row:
     engine, record, solver = engine_of(model), model.record, problems.get(problem)
-    train, test, shifted = (open_source(problem, split) for split in ("train", "test", "shifted"))
+    samples = _plain if "chosen" in record else open_source
+    train, test, shifted = (
+        match_to_model(samples(problem, split), engine.schema, outputs=True)
+        for split in ("train", "test", "shifted")
+    )
     (name,), some = train.outputs, in_memory(test[:TIMED_SAMPLES])
     # Mapping outputs to [0, 1] subtracts the lowest; the division cancels in a relative error.
     lowest = float(ranges(train)[0][name][0]) if _is_one_array(engine) else None
@@ -137,6 +155,7 @@ def _measure(model: Surrogate, problem: str) -> Row:
         "baselines": {kind: errors[name] for kind, errors in record["baselines"].items()},
         "published": published().get(problem, {}),
         "parameters": engine.weights,
+        "chosen": record.get("chosen", {}).get(name),
         "training_seconds": record["training"]["seconds"],
         "prediction_seconds": _seconds_each(lambda: engine.run(given, shapes_of(truth))),
         "solver_seconds": _seconds_each(

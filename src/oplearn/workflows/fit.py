@@ -1,29 +1,32 @@
 """`oplearn.fit`."""
 
 from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
 from torch import nn
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.checks import check_amounts, check_counts
-from oplearn.base.errors import OplearnError, lookup
+from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.base.files import PathLike
-from oplearn.data.dataset import Dataset
+from oplearn.data.dataset import Dataset, numbered_alike
 from oplearn.data.schema import Schema
-from oplearn.fitting.recipe import RecipeLike, read_recipe, resolve
-from oplearn.fitting.splits import Splits, split
+from oplearn.fitting.recipe import RecipeLike, Training, read_recipe, resolve
+from oplearn.fitting.splits import Splits, is_format_1, split
+from oplearn.fitting.stepping import Stepping
 from oplearn.io.runs.sources import Source
 from oplearn.operators.networks import NETWORKS
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.surrogate import Surrogate
 from oplearn.training.ranks import join
+from oplearn.workflows.auto import Expert
 from oplearn.workflows.run import Run
 from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_for, open_source, problem_named
 
 DEFAULT_MINUTES = 3.0
+AUTO = "auto"
 
 # The options of the data that describe the validation and test files too.
 _FOR_ALL_PARTS = (
@@ -63,9 +66,9 @@ def fit(
     Args:
         data: A data set, files for `oplearn.load`, or a problem's name. A name brings the
             problem's training, validation and test samples, and its tuned recipe.
-        network: "fno", "deeponet", "cno", "rno", "transformer", "mlp", "linear", or your own module
-            from (batch, channels, *grid) to the same. The default is "fno" on a grid, and
-            "transformer" on points.
+        network: "auto", the default, tries closed-form models and a network, and gives each output
+            its winner. Or name one: "fno", "deeponet", "cno", "rno", "transformer", "mlp", "gp",
+            "linear", or your own module from (batch, channels, *grid) to the same.
         minutes, epochs: The budget, by default 3 minutes. Only `epochs` repeats to the bit.
         validation: Chooses the best weights. The default is a tenth of `data`, drawn by `seed`.
         test: Is scored at the end, and chooses nothing.
@@ -131,7 +134,7 @@ class Job:
         if self.coverage is not None:
             samples_needed(self.coverage)
         if isinstance(self.network, str):
-            lookup("network", self.network, NETWORKS)
+            lookup("network", self.network, {AUTO: None, **NETWORKS})
         if resume and out is None:
             raise OplearnError("resume=True needs the folder of the run, as out=.")
         folder = None if out is None else RunFolder(out)
@@ -139,10 +142,17 @@ class Job:
             if folder:
                 lead(lambda: stack.enter_context(folder.claim(resume=resume, overwrite=overwrite)))
             earlier = lead(folder.earlier_settings) if folder and resume else None
-            splits = self.splits(earlier=earlier and earlier["data"])
-            problem = problem_named(self.data)
+            settings, problem = dict(self.recipe), problem_named(self.data)
+            # A problem declares its own structure, and a run of format 1 goes on as it began.
+            plain = bool(problem) or is_format_1(earlier and earlier["data"])
+            searching = settings.pop("structure", True)
+            if not isinstance(searching, bool):
+                raise OplearnError(f"The setting structure is true or false, not {searching!r}.")
+            network, choosing = self._network(settings, usual=plain or ranks.count > 1)
+            splits = self.splits(earlier=earlier and earlier["data"], folds=choosing)
+            problem = None if choosing else problem
             recipe = resolve(
-                self.network, self.recipe, problem, splits.training, budget["minutes"], ranks.count
+                network, settings, problem, splits.training, budget["minutes"], ranks.count
             )
             run = Run(
                 splits,
@@ -155,13 +165,39 @@ class Job:
                 ranks=ranks,
                 quiet=quiet or not ranks.leads,
             )
+            asked = self.recipe | {"network": AUTO} if choosing else run.settings["recipe"]
+            run = replace(
+                run, asked=budget | {"recipe": asked | ({} if searching else {"structure": False})}
+            )
             if ranks.largest(lead(lambda: run.settings) != run.settings)[0]:
                 raise OplearnError("The ranks were not all given the same data and settings.")
             if folder and resume:
                 lead(lambda: folder.check_resumable(run.settings))
                 if lead(lambda: folder.finished):
                     return Surrogate.load(folder.model, network=recipe.module, device=device)
+            if choosing or (searching and not plain):
+                plan = dict((earlier or {}).get("plan", {}))
+                run = Expert(run, settings, choosing, searching and not plain, plan).prepared()
             return Surrogate(run.train(folder, fresh=not resume))
+
+    def _network(
+        self, settings: dict[str, Any], *, usual: bool
+    ) -> tuple[str | nn.Module | None, bool]:
+        """The network that is named, and whether "auto" is to choose. It leaves `settings` then.
+
+        With `usual`, the default is the usual network for the data.
+        """
+        asked = AUTO in (self.network, settings.get("network"))
+        if settings.get("network") == AUTO:
+            del settings["network"]
+        network = None if self.network == AUTO else self.network
+        sizes = settings.keys() - {one.name for one in (*fields(Training), *fields(Stepping))}
+        if asked and (network or sizes):
+            raise OplearnError(
+                "'auto' chooses the network and its sizes, so leave out "
+                f"{listing(sizes or ['network'])}."
+            )
+        return network, (asked and join().count == 1) or not (usual or network or sizes)
 
     def _budget(self) -> dict[str, Any]:
         check_counts(0, seed=self.seed)
@@ -174,8 +210,13 @@ class Job:
         check_counts(epochs=self.epochs)
         return {"minutes": None, "epochs": int(self.epochs)}
 
-    def splits(self, *, tested: bool = True, earlier: str | None = None) -> Splits:
-        """`earlier` is the fingerprint of a stored run or study that is to go on."""
+    def splits(
+        self, *, tested: bool = True, earlier: str | None = None, folds: bool = False
+    ) -> Splits:
+        """`earlier` is the fingerprint of a stored run or study that is to go on.
+
+        With `folds`, error bars may come from cross-validation if too few runs can be set aside.
+        """
         data = open_source(self.data, "train", **self.reading)
         grid = {k: v for k, v in self.reading.items() if k in _FOR_ALL_PARTS}
         held = []
@@ -186,5 +227,13 @@ class Job:
             held.append(
                 None if source is None else open_for(source, Schema.of(data), named, **grid)
             )
-        options: dict[str, Any] = {"skip_bad": self.skip_bad, "coverage": self.coverage}
+        coverage, schema = self.coverage, Schema.of(data)
+        crossing = folds and self.validation is None and not schema.history and numbered_alike(data)
+        if (
+            coverage
+            and crossing
+            and samples_needed(coverage) <= len(data) < 3 * samples_needed(coverage)
+        ):
+            coverage = None
+        options: dict[str, Any] = {"skip_bad": self.skip_bad, "coverage": coverage}
         return split(data, *held, seed=self.seed, earlier=earlier, **options)

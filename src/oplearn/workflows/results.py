@@ -1,5 +1,7 @@
 """Gathers what the report shows, and fills the run folder."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oplearn.base.files import atomic_write, to_json, valid_text, write_text
@@ -17,14 +19,16 @@ from oplearn.report.panels import prediction_figure
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.model_file import write_model
 from oplearn.workflows.run_folder import RunFolder
+from oplearn.workflows.scoring import Scored
 
 METRICS_VERSION = 1
 STUDIED = (256, 2**18)  # samples and values behind the spectra and the plots of scalars
 
 
-def write_results(folder: RunFolder, engine: Engine, data: Dataset, found: Evaluation) -> None:
+def write_results(folder: RunFolder, engine: Engine, scored: Scored) -> None:
     write_model(folder.model, engine)
-    findings = _findings(engine, data, found)
+    findings = _findings(scored.engine, scored.data, scored.found)
+    findings = replace(findings, record=engine.record, weights=engine.weights)
     with atomic_write(folder.picture) as draft:
         draft.write_bytes(marked_png(png(prediction_figure(findings, "median")), "fit"))
     write_text(folder.report, marked_markup(render(findings), "fit"))

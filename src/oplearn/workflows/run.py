@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -10,15 +10,15 @@ import torch
 
 from oplearn.base.errors import OplearnError, warn
 from oplearn.base.progress import notify, progress
-from oplearn.data.dataset import Dataset, blocks, in_memory, spread
+from oplearn.data.dataset import Dataset, in_memory, spread
 from oplearn.data.metrics import overall
 from oplearn.data.schema import Schema
-from oplearn.fitting.batches import Batches, scaled
+from oplearn.fitting.batches import Batches
+from oplearn.fitting.building import build_engine, scalings_for
 from oplearn.fitting.objective import Objective
 from oplearn.fitting.recipe import Recipe
 from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT, Splits
 from oplearn.fitting.stepping import windows
-from oplearn.operators.scaling import encode, fit_scalings, ranges
 from oplearn.surrogate.engine import CPU, Engine
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
@@ -30,10 +30,9 @@ from oplearn.training.state import CHECKPOINT, Checkpoint, Log
 from oplearn.trust.summary import Summary
 from oplearn.workflows.results import write_results
 from oplearn.workflows.run_folder import RunFolder
-from oplearn.workflows.scoring import Scoring
+from oplearn.workflows.scoring import Chosen, Scoring
 
 # Bounds on work that is repeated or held in memory, as (samples, values).
-CLOSED_FORM = (4096, 2**26)
 VALIDATING = (1024, 2**22)
 LEARNING_CURVE = (32, 2**19)
 VALIDATED_STEPS = 64  # of a rollout during training, at most
@@ -45,6 +44,14 @@ class Interrupted(KeyboardInterrupt):
 
 @dataclass(frozen=True)
 class Run:
+    """One network's training, and all that follows it.
+
+    Attributes:
+        asked: The budget and the recipe as the user asked for them, if not as they are run.
+        plan: What was found and decided before the training. A checkpoint keeps it.
+        choose: Makes the final model, from the trained one and any others.
+    """
+
     splits: Splits
     recipe: Recipe
     budget: dict[str, Any]
@@ -55,12 +62,20 @@ class Run:
     device: torch.device = CPU
     ranks: Ranks = ALONE
     quiet: bool = True
+    asked: dict[str, Any] = field(default_factory=dict)
+    plan: dict[str, Any] = field(default_factory=dict)
+    choose: Callable[[Engine], Chosen] | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
         """All that decides the weights and the scores."""
         asked = {"seed": self.seed, **self.budget, "coverage": self.coverage}
-        return {**self.splits.fingerprints, **asked, "recipe": self.recipe.to_json()}
+        return {**self.splits.fingerprints, **asked, "recipe": self.recipe.to_json()} | self.asked
+
+    @property
+    def effort(self) -> float:
+        """The share of their full search that closed forms get: all from a minute or 100 epochs."""
+        return min(1.0, self.budget["minutes"] or self.budget["epochs"] / 100)
 
     def train(self, folder: RunFolder | None, *, fresh: bool = False) -> Engine:
         """With `fresh`, an earlier run in `folder` is removed, once nothing can be refused."""
@@ -72,7 +87,7 @@ class Run:
             self._announce(engine)
             summary = Summary.learn(splits.training, engine.schema, engine.scalings)
             engine = replace(engine, summary=replace(summary, keys=torch.from_numpy(splits.keys)))
-            scoring = Scoring(splits, engine)
+            scoring = Scoring(splits, engine, self.effort)
             if folder and fresh:
                 lead(folder.clear)
             log, watched = self._optimise(engine, folder)
@@ -89,10 +104,12 @@ class Run:
             )
         engine.record["notes"] += warnings
         try:
-            engine, found, later = scoring.finish(engine, self.coverage)
+            plain = Chosen(engine, engine, splits.parts.get("validation"), splits.calibration)
+            chosen = self.choose(engine) if self.choose else plain
+            engine, shown, later = scoring.finish(chosen, self.coverage)
             warnings += later
             if folder:
-                lead(lambda: write_results(folder, engine, splits.parts[splits.headline], found))
+                lead(lambda: write_results(folder, engine, shown))
         except OplearnError as error:  # a source that has changed must not cost the training
             if "unusable" not in engine.record:
                 scoring.judge(engine, watched)
@@ -118,6 +135,14 @@ class Run:
             return log.history[log.best]["score"]
         return overall(engine.score(self.splits.parts["validation"]).relative_l2.values())
 
+    def probe(self) -> Engine:
+        """Only train, and return the engine."""
+        with self._seeded():
+            engine = self._untrained(self.recipe)
+            if self._optimise(engine, None)[0].ending == "interrupted":
+                raise KeyboardInterrupt
+        return engine
+
     @contextmanager
     def _seeded(self) -> Iterator[None]:
         """The caller's random numbers stay as they were."""
@@ -127,19 +152,9 @@ class Run:
 
     def _untrained(self, recipe: Recipe) -> Engine:
         splits = self.splits
-        schema, kinds = Schema.of(splits.training), {}
-        if held := splits.parts.get("validation"):  # a logarithm has to suit its inputs too
-            lowest = ranges(held)[0]
-            kinds = {name: "affine" for name in schema.given if lowest[name].min() <= 0}
-        kinds |= recipe.training.scaling
-        if recipe.stepping and recipe.stepping.conserve:
-            if "log" in map(kinds.get, schema.outputs):
-                raise OplearnError("A log-scaled state needs the setting conserve = false.")
-            kinds |= dict.fromkeys(schema.outputs, "affine")
-        scalings = fit_scalings(splits.training, kinds)
-        some = spread(splits.training, *CLOSED_FORM, even=splits.is_format_1)
-        operator = recipe.create(schema, lambda: scaled(some, scalings))
-        operator.fit_all(lambda: (encode(block, scalings) for block in blocks(splits.training)))
+        schema = Schema.of(splits.training)
+        scalings = scalings_for(recipe, splits.training, splits.parts.get("validation"))
+        operator = build_engine(recipe, splits.training, scalings, even=splits.is_format_1).operator
         samples = {part: len(data) for part, data in splits.parts.items()}
         samples |= {"calibration": len(splits.calibration)} if splits.calibration else {}
         record = {
@@ -152,6 +167,7 @@ class Run:
             "left_out": splits.left_out,
             "units": {name: field.unit for name, field in schema.outputs.items()},
             "notes": list(splits.notes),
+            "recipe": recipe.to_json() if recipe.kind.iterative or not self.choose else {},
         }
         engine = Engine(operator, scalings, record, self.device)
         for held in list(splits.parts.values())[1:]:
@@ -168,7 +184,9 @@ class Run:
         if not self.quiet:
             counts = ", ".join(f"{n} {part}" for part, n in engine.record["samples"].items() if n)
             network = f"{engine.operator.name} with {engine.weights:,} weights on {self.device}"
-            notify("\n".join([f"Fitting {network}. Samples: {counts}.", *notes]))
+            trains = self.recipe.kind.iterative or not self.choose
+            first = f"Fitting {network}." if trains else "No network can do better."
+            notify("\n".join([f"{first} Samples: {counts}.", *notes]))
 
     def _optimise(
         self, engine: Engine, folder: RunFolder | None, watch: Callable[[float], object] = float
@@ -200,7 +218,7 @@ class Run:
             watch(score)
             return errors | {"score": score}
 
-        stored = self.settings | {"revision": engine.operator.revision}
+        stored = self.settings | {"revision": engine.operator.revision, "plan": self.plan}
         with progress("Training", show=not self.quiet) as update:
             log = train(
                 engine.operator,

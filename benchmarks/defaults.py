@@ -1,0 +1,134 @@
+"""What `oplearn.fit(data)` reaches with no option, on parameter studies and on the three examples.
+
+    python -m benchmarks.defaults studies FOLDER [NAME...]
+    python -m benchmarks.defaults honesty FOLDER [NAME...]
+    python -m benchmarks.defaults jobs FOLDER [NAME...]
+
+For the first two, the folder holds an .npz file for each study, with `parameters` (runs, k),
+`points`, `u` and perhaps `cells`. The first runs train, and the rest test. The studies come from
+Smithers (SISSA mathLab) and, the beam, from dodaltuin/passive-lv-gnn-emul; all are under the MIT
+licence. For the jobs, the examples write their runs into the folder.
+"""
+
+import runpy
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import oplearn
+from benchmarks.common import RESULTS, figure, markdown, record, recorded
+
+TRAINING_RUNS = {
+    "step-flow": 40,
+    "beam": 225,
+    "unsteady-heat": 30,
+    "elastic-block": 160,
+    "transonic-airfoil": 30,
+}
+PLATE = ["width", "a", "b", "offset", "thickness", "force"]
+# The training runs, the test runs, the inputs, and each output with the value that it starts from.
+JOBS = {
+    "aquifer": (60, 40, ["K", "rate", "recharge"], {"head": 50, "velocity": 0}),
+    "heat": (40, 20, ["power", "h"], {"T": 293.15}),
+    "plate": (60, 40, PLATE, {"von_mises": 0, "displacement": 0, "peak": 0, "mass": 0}),
+}
+
+
+def load_study(path):
+    """All runs of a study. The frames of a transient are the components of its output."""
+    with np.load(path) as file:
+        inputs = {f"p{index}": values for index, values in enumerate(file["parameters"].T)}
+        points, u, cells = file["points"], file["u"], file.get("cells")
+    axes = "n p" if u.ndim == 2 else "n p c" if u.shape[1] == points.shape[-2] else "n c p"
+    if points.ndim == 3:  # without cells, only a numbered axis says that moving points correspond
+        return oplearn.Dataset(inputs, {"u": u}, axes={"u": axes.replace("p", "x")})
+    domain = oplearn.Points(points, cells=None if cells is None else {"triangle": cells})
+    return oplearn.Dataset(inputs, {"u": u}, axes={"u": axes}, domain=domain)
+
+
+def rows_of(name, training, test, offsets):
+    """The plain relative L2 error of each output, counted from its offset, with all nodes alike."""
+    start = time.perf_counter()
+    model = oplearn.fit(training, quiet=True)
+    seconds, predicted = time.perf_counter() - start, model.predict(test)
+    for output, offset in offsets.items():
+        pairs = zip(predicted[output], map(np.asarray, test.outputs[output]), strict=True)
+        errors = [np.nansum((a - b) ** 2) / np.nansum((b - offset) ** 2) for a, b in pairs]
+        yield {
+            "name": name,
+            "output": f"{output} − {offset}" if offset else output,
+            "runs": len(training),
+            "error": float(np.mean(np.sqrt(errors))),
+            "chosen": model.record["chosen"][output],
+            "seconds": seconds,
+        }
+
+
+def study(folder, name):
+    data, count = load_study(folder / f"{name}.npz"), TRAINING_RUNS[name]
+    return rows_of(name, data[:count], data[count:], {"u": 0})
+
+
+def job(folder, name):
+    *counts, inputs, offsets = JOBS[name]
+    write, parts = runpy.run_path(f"examples/{name}.py")["write_runs"], []
+    for seed, count in enumerate(counts):
+        if not (runs := folder / f"{name}-{seed}").exists():
+            write(runs, count, seed=seed)
+        parts.append(oplearn.load(runs, inputs=inputs, outputs=list(offsets)))
+    return rows_of(name, *parts, offsets)
+
+
+def honesty(folder, name):
+    """Over 20 draws of 40 runs: the stated error over the true one, and what 90% bands hold."""
+    data, ratios, held = load_study(folder / f"{name}.npz"), [], []
+    for seed in range(20):
+        order = np.random.default_rng(seed).permutation(len(data))
+        model = oplearn.fit(data[order[:40]], minutes=0.25, coverage=0.9, seed=seed, quiet=True)
+        found = model.evaluate(data[order[40:]])
+        ratios.append(model.record["relative_l2"]["validation"]["u"] / found.relative_l2["u"])
+        held.append(found.coverage["u"])
+    return [{"name": name, "ratio": float(np.median(ratios)), "held": float(np.mean(held))}]
+
+
+def table(results):
+    def chosen(shares):
+        return " + ".join(f"{s:g} {k}" if s < 1 else k for k, s in shares.items())
+
+    cells = [
+        [
+            r["name"],
+            r["runs"],
+            r["output"],
+            figure(r["error"]),
+            chosen(r["chosen"]),
+            round(r["seconds"]),
+        ]
+        for r in results["rows"]
+    ]
+    heads = ["data", "runs", "output", "test error", "chosen", "seconds"]
+    return markdown(heads, [list(map(str, row)) for row in cells])
+
+
+def honesty_table(results):
+    cells = [[r["name"], f"{r['ratio']:.2f}", f"{r['held']:.0%}"] for r in results["rows"]]
+    return markdown(["study", "stated over test error, median", "held by a 90% band"], cells)
+
+
+PARTS = {
+    "studies": (study, TRAINING_RUNS),
+    "jobs": (job, JOBS),
+    "honesty": (honesty, ["beam", "elastic-block"]),
+}
+
+if __name__ == "__main__":
+    part, folder, *names = sys.argv[1:]
+    measure, usual = PARTS[part]
+    warnings.filterwarnings("ignore", "Samples unlike")
+    for name in names or usual:
+        print(*(new := list(measure(Path(folder), name))), sep="\n", flush=True)
+        old = recorded(part)["rows"] if (RESULTS / f"{part}.json").exists() else []
+        record(part, {"rows": [row for row in old if row["name"] != name] + new})

@@ -1,0 +1,67 @@
+"""From a recipe and training samples to an engine: untrained, or fitted in closed form."""
+
+from collections.abc import Iterator, Mapping
+
+import torch
+
+from oplearn.base.errors import OplearnError
+from oplearn.data.dataset import Dataset, blocks, spread
+from oplearn.data.schema import Schema
+from oplearn.fitting.batches import scaled
+from oplearn.fitting.recipe import Recipe
+from oplearn.operators.operator import Fields
+from oplearn.operators.scaling import Scaling, encode, fit_scalings, ranges
+from oplearn.operators.symmetries import Group
+from oplearn.surrogate.engine import CPU, Engine
+
+CLOSED_FORM = (4096, 2**26)  # the most samples and values that are held at once
+_IMAGES = (8192, 2**26)  # the most that symmetries make of them
+
+
+def scalings_for(
+    recipe: Recipe, training: Dataset, validation: Dataset | None
+) -> dict[str, Scaling]:
+    schema, kinds = Schema.of(training), {}
+    if validation:  # a logarithm has to suit its inputs too
+        lowest = ranges(validation)[0]
+        kinds = {name: "affine" for name in schema.given if lowest[name].min() <= 0}
+    kinds |= recipe.training.scaling
+    if recipe.stepping and recipe.stepping.conserve:
+        if "log" in map(kinds.get, schema.outputs):
+            raise OplearnError("A log-scaled state needs the setting conserve = false.")
+        kinds |= dict.fromkeys(schema.outputs, "affine")
+    return fit_scalings(training, kinds)
+
+
+def build_engine(
+    recipe: Recipe,
+    training: Dataset,
+    scalings: Mapping[str, Scaling],
+    *,
+    even: bool = False,
+    images: int = 1,
+) -> Engine:
+    """`even` is that of `spread`. A closed form learns from so many `images` of each sample."""
+    schema, some = Schema.of(training), spread(training, *CLOSED_FORM, even=even)
+    operator = recipe.create(schema, lambda: scaled(some, scalings))
+    group = Group(schema, CPU) if images > 1 else None
+
+    def batches() -> Iterator[Fields]:
+        for batch in blocks(training):
+            fields = encode(batch, scalings)
+            if group is None:
+                yield fields
+                continue
+            random = torch.Generator().manual_seed(batch.rows[0])
+            drawn = torch.rand(len(group), batch.count, generator=random).argsort(0)
+            yield from (group.apply(fields, elements) for elements in drawn[:images])
+
+    operator.fit_all(batches)
+    return Engine(operator, scalings)
+
+
+def affordable_images(training: Dataset) -> int:
+    """How many symmetric copies of each sample a closed form can take."""
+    values = len(training) * sum(field.size for field in training.fields.values())
+    count = len(Group(Schema.of(training), CPU))
+    return max(1, min(count, _IMAGES[0] // len(training), _IMAGES[1] // values))

@@ -1,0 +1,91 @@
+"""Several operators as one: each output is a weighted mean of some of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import nn
+
+from oplearn.data.describe import Shapes
+from oplearn.data.geometry import Geometry
+from oplearn.data.schema import Schema
+from oplearn.operators.operator import Fields, Operator
+from oplearn.operators.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Member:
+    """An operator on some of the fields, with its own scalings and its share of each output."""
+
+    operator: Operator
+    scalings: Mapping[str, Scaling]
+    shares: Mapping[str, float]
+
+
+class Blend(Operator):
+    """It mixes in physical units and in float64, so that an exact member stays exact."""
+
+    name = "blend"
+    iterative = False
+
+    def __init__(
+        self, schema: Schema, scalings: Mapping[str, Scaling], members: Sequence[Member]
+    ) -> None:
+        super().__init__(schema, {})
+        self.scalings, self.members = scalings, list(members)
+        # The first parameter tells the engine in which type to hand the inputs over.
+        self.precision = nn.Parameter(torch.zeros(0, dtype=torch.float64), requires_grad=False)
+        self.operators = nn.ModuleList(member.operator for member in members)
+        on_points = [member.operator for member in members if member.operator.schema.on_points]
+        self.takes_points = all(one.takes_points for one in on_points)  # type: ignore[misc]
+        self.flat = all(member.operator.flat for member in members)  # type: ignore[misc]
+
+    @property
+    def network(self) -> nn.Module:  # type: ignore[override]
+        return nn.ModuleList(member.operator.network for member in self.members)
+
+    def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
+        return self._mixed(inputs, shapes, quick=True)
+
+    def predict(self, inputs: Fields, shapes: Shapes) -> Fields:
+        return self._mixed(inputs, shapes, quick=False)
+
+    def without_mesh(self) -> "Blend | None":
+        """The members that need no mesh, for the outputs that they give alone."""
+        free = [member for member in self.members if not member.operator.schema.on_points]
+        whole = [k for k in self.schema.outputs if sum(m.shares.get(k, 0) for m in free) > 0.999]
+        if not (self.schema.on_points and whole):
+            return None
+        members = [
+            replace(m, shares={k: m.shares[k] for k in whole if k in m.shares}) for m in free
+        ]
+        inputs = [name for member in free for name in member.operator.schema.inputs]
+        return Blend(part_of(self.schema, [*inputs, *whole]), self.scalings, members)
+
+    def _mixed(self, inputs: Fields, shapes: Shapes, *, quick: bool) -> Fields:
+        physical = {name: self.scalings[name].decode(values) for name, values in inputs.items()}
+        found: Fields = {}
+        for member in self.members:
+            operator, scalings = member.operator, member.scalings
+            dtype = next(operator.parameters()).dtype
+            given = {k: scalings[k].encode(physical[k], dtype) for k in operator.schema.inputs}
+            wanted = {k: shapes.get(k, field.shape) for k, field in operator.schema.outputs.items()}
+            outputs = (operator if quick else operator.predict)(given, wanted)
+            for name, share in member.shares.items():
+                part = share * scalings[name].decode(outputs[name])
+                found[name] = found[name] + part if name in found else part
+        return {k: self.scalings[k].encode(found[k], torch.float64) for k in self.schema.outputs}
+
+
+def part_of(schema: Schema, names: Sequence[str]) -> Schema:
+    """The schema of only these fields."""
+    if set(names) >= schema.fields.keys():
+        return schema
+    inputs, outputs = (
+        {k: f for k, f in side.items() if k in names} for side in (schema.inputs, schema.outputs)
+    )
+    geometry = schema.geometry
+    if schema.on_points and not any(field.on_points for field in inputs.values()):
+        geometry = Geometry()
+    masks = {name: mask for name, mask in geometry.masks.items() if name in names}
+    return replace(schema, inputs=inputs, outputs=outputs, geometry=replace(geometry, masks=masks))
