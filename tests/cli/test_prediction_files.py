@@ -36,7 +36,7 @@ def test_names_flags_and_the_mark(tmp_path, suffix):
         assert list(file["oplearn_out_of_distribution"]) == [False, True, False]
     reading = read_file(out)
     assert (reading.run_names, reading.predicted) == (names, True)
-    assert (set(reading.fields), reading.remarks) == ({"rate", "u"}, {})
+    assert (set(reading.fields), reading.left_out) == ({"rate", "u"}, {})
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1)), min_size=2, max_size=2))
@@ -121,4 +121,4 @@ def test_a_series_of_meshes_is_read_with_its_names_and_mark(tmp_path, discs):
     save_blocks([data], 2, tmp_path / "p.vtu", Record("predict", "ab", True, np.array([0, 1])))
     reading = gather(tmp_path)
     assert (reading.run_names, reading.predicted) == (["a", "b"], True)
-    assert not [name for name in reading.names | set(reading.remarks) if "oplearn" in name]
+    assert not [name for name in reading.names | set(reading.left_out) if "oplearn" in name]

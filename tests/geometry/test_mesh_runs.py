@@ -104,7 +104,7 @@ def test_fields_that_end_early(tmp_path):
     write_series(tmp_path / "T.pvd", frames)
     reading = last_frames(gather(tmp_path))
     assert_allclose(samples(reading, "k")[0], X + 5)
-    assert "missing at the last time" in reading.remarks["p"]
+    assert "missing at the last time" in reading.left_out["p"]
 
 
 def test_a_missing_frame_is_named(cases):
@@ -378,7 +378,7 @@ def test_a_time_that_is_listed_twice_loses_no_field_and_guesses_no_value(tmp_pat
     reading = last_frames(gather(tmp_path))
     assert_allclose([*samples(reading, "u"), *samples(reading, "p")], [X, X + 2])
     assert "k" not in reading.fields
-    assert "stored twice" in reading.remarks["k"]
+    assert "stored twice" in reading.left_out["k"]
 
 
 def test_files_of_different_runs_are_not_paired(tmp_path):

@@ -246,7 +246,7 @@ def test_blocks_are_one_mesh_and_boundaries_are_left_out(tmp_path):
     assert_allclose(values(reading, "u"), linear(values(reading, "points")))
     assert values(reading, "weights").sum() == pytest.approx(24)
     assert_array_equal(values(reading, "only"), [np.nan] * 36 + [1] * 36)
-    assert "boundary" in reading.remarks["shear"]
+    assert "boundary" in reading.left_out["shear"]
 
 
 @pytest.mark.parametrize("name", ["a.vtu", "a.vtk", "a.exo", "a.cgns", "a.case", "a.xdmf", "a.msh"])

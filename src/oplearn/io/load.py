@@ -189,6 +189,6 @@ def _with_constants(reading: Reading, constants: Mapping[str, float]) -> Reading
         entry = fields.get(name, Labelled(held(np.zeros(count)), ()))
         parts = tuple(held(np.broadcast_to(float(value), part.shape)) for part in entry.parts)
         values = held(np.broadcast_to(float(value), entry.values.shape))
-        fields[name] = replace(entry, values=values, parts=parts, aside="")
+        fields[name] = replace(entry, values=values, parts=parts, not_data="")
         origins.setdefault(name, Origin(("the constants",), (count,)))
     return replace(reading, fields=fields, origins=origins)

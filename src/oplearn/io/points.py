@@ -22,7 +22,7 @@ def admit_points(reading: Reading, points: str) -> Reading:
     fields = {name: replace(entry, uneven="") for name, entry in reading.fields.items()}
     for name in fields:
         if name in (points, WEIGHTS, CELLS) or name.startswith(f"{CELLS}/"):
-            fields[name] = replace(fields[name], aside="a part of the mesh")
+            fields[name] = replace(fields[name], not_data="a part of the mesh")
     return replace(reading, fields=fields, ambiguity="", points=points)
 
 

@@ -32,7 +32,7 @@ class Labelled:
         parts: Stacks that differ in shape, as meshes do. `values` then only repeats one sample.
         uneven: The refusal of such a field on a grid.
         per_file: Whether it is a constant, repeated for each sample of its file.
-        aside: Why it is not data, though it can be asked for by name: "a coordinate vector".
+        not_data: Why it is not data, though it can be asked for by name: "a coordinate vector".
         warning: What whoever uses it is warned of.
         times: The time of each frame along t: one array for all samples, or one for each.
         time_step: The time between its frames, if the file states no more than that.
@@ -44,7 +44,7 @@ class Labelled:
     unit: str = ""
     evolves: bool = False
     per_file: bool = False
-    aside: str = ""
+    not_data: str = ""
     warning: str = ""
     first: str = ""
     parts: tuple[LazyArray, ...] = ()
@@ -86,7 +86,7 @@ class Reading:
         stacked: Whether the fields have a sample axis; None if the file does not say.
         inputs, outputs: The task that the layout stands for.
         origins: For each field, once it has a sample axis.
-        errors, remarks: As in `Contents`.
+        errors, left_out: As in `Contents`.
         ambiguity: A refusal that only `axes=` can settle.
         points: The field that holds the coordinates, if the others lie on those points.
         trajectories: Whether the file says that it is for stepping in time.
@@ -110,7 +110,7 @@ class Reading:
     vectors: tuple[str, ...] = ()
     origins: dict[str, Origin] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
-    remarks: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
     ambiguity: str = ""
     points: str = ""
     trajectories: bool = False
@@ -128,10 +128,10 @@ class Reading:
         return {*self.fields, *self.errors}
 
     def data_fields(self) -> dict[str, Labelled]:
-        return {name: entry for name, entry in self.fields.items() if not entry.aside}
+        return {name: entry for name, entry in self.fields.items() if not entry.not_data}
 
     def rename(self, old: str, new: str) -> None:
-        tables: list[dict[str, Any]] = [self.fields, self.origins, self.errors, self.remarks]
+        tables: list[dict[str, Any]] = [self.fields, self.origins, self.errors, self.left_out]
         for table in tables:
             if old in table:
                 table[new] = table.pop(old)

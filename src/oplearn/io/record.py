@@ -106,13 +106,13 @@ def take_record(contents: Contents) -> tuple[list[str] | None, bool]:
     predicted = PREDICTED in contents.arrays
     if text := contents.attributes.get(NAMES, {}).get(TEXT):
         names = list(text)
-    elif NAMES in contents.remarks and path.suffix.lower() == ".npz":
+    elif NAMES in contents.left_out and path.suffix.lower() == ".npz":
         with np.load(path) as arrays:
             names = arrays[NAMES].astype(str).ravel().tolist()
-    elif NAMES in contents.remarks and path.suffix.lower() in (".h5", ".hdf5"):
+    elif NAMES in contents.left_out and path.suffix.lower() in (".h5", ".hdf5"):
         with h5py.File(path) as root:
             names = root[NAMES].asstr()[:].tolist()
-    tables: list[dict[str, Any]] = [contents.arrays, contents.remarks, contents.attributes]
+    tables: list[dict[str, Any]] = [contents.arrays, contents.left_out, contents.attributes]
     for table in tables:
         for key in ARRAYS:
             table.pop(key, None)

@@ -129,10 +129,10 @@ def _undecided(reading: Reading) -> OplearnError:
 
 def left_out_of(reading: Reading) -> dict[str, str]:
     """The entries that are not data, with the reason."""
-    aside = {name: entry.aside for name, entry in reading.fields.items() if entry.aside}
+    not_data = {name: entry.not_data for name, entry in reading.fields.items() if entry.not_data}
     return {
-        name: why for name, why in reading.remarks.items() if name not in reading.fields
-    } | aside
+        name: why for name, why in reading.left_out.items() if name not in reading.fields
+    } | not_data
 
 
 def check_present(reading: Reading, names: Sequence[str]) -> None:
@@ -143,8 +143,8 @@ def check_present(reading: Reading, names: Sequence[str]) -> None:
             continue
         if name in reading.errors:
             raise OplearnError(reading.errors[name])
-        if name in reading.remarks:
-            why = reading.remarks[name].rstrip(".")
+        if name in reading.left_out:
+            why = reading.left_out[name].rstrip(".")
             raise OplearnError(f"{name!r} in {reading.place} cannot be a field: {why}.")
         if alike := [other for other in reading.fields if other.lower() == name.lower()]:
             raise OplearnError(

@@ -87,21 +87,21 @@ class Contents:
     Attributes:
         attributes: The metadata of arrays and groups; that of the file itself is under "/".
         errors: Entries that might be data but cannot be used, each with its refusal.
-        remarks: Entries that are not data, each with what it is.
+        left_out: Entries that are not data, each with what it is.
     """
 
     file: File
     arrays: dict[str, LazyArray] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
-    remarks: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, array: LazyArray) -> None:
         """List an array as usable, or note why it is not."""
         if array.dtype.kind == "c" or array.dtype.names in (("real", "imag"), ("r", "i")):
             self.refuse(name, COMPLEX)
         elif array.dtype.kind not in "biuf":
-            self.remarks[name] = "text" if array.dtype.kind in "SUO" else "not an array of numbers"
+            self.left_out[name] = "text" if array.dtype.kind in "SUO" else "not an array of numbers"
         elif array.size == 0:
             self.refuse(name, f"is empty: its shape is {array.shape}")
         else:

@@ -51,14 +51,14 @@ def _attributes(node: Any) -> dict[str, Any]:
 
 def _add(contents: Contents, name: str, dataset: h5py.Dataset, reverse: bool) -> None:
     if dataset.shape is None:
-        contents.remarks[name] = "holds nothing"
+        contents.left_out[name] = "holds nothing"
         return
     if dataset.is_virtual or dataset.external:
         # HDF5 fills in zeros, without a word, where those other files are missing.
         contents.refuse(name, "keeps its values in other files. Load those instead")
         return
     if dataset.is_scale and dataset.id.get_storage_size() == 0:
-        contents.remarks[name] = "a dimension without coordinates"
+        contents.left_out[name] = "a dimension without coordinates"
         return
     order = -1 if reverse else 1
     read = partial(_read, contents.file, name, order)

@@ -73,7 +73,7 @@ def _add_zarr(contents: Contents, name: str, node: Any) -> None:
     group = name[: name.rfind("/") + 1]
     attributes[DIMENSIONS] = [group + word if word else "" for word in names or ()]
     if node.dtype.kind in "SUOT":
-        contents.remarks[name] = "text"
+        contents.left_out[name] = "text"
         attributes[TEXT] = plain(node[...]) if node.ndim == 1 else None
         return
     array = LazyArray(node.shape, node.dtype, partial(_read_zarr, contents.file, node))
@@ -136,7 +136,7 @@ def _add_variable(contents: Contents, name: str, variable: Any) -> None:
     attributes = contents.attributes[name] = references | plain_attributes(variable.attrs)
     attributes[DIMENSIONS] = list(map(str, variable.dims))
     if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind in "SUOT":
-        contents.remarks[name] = "text"
+        contents.left_out[name] = "text"
         if variable.ndim == 1:
             attributes[TEXT] = list(map(str, plain(variable.values)))
         return

@@ -44,17 +44,17 @@ def _read_new(file: File) -> Contents:
             contents.refuse(name, SPARSE)
         elif attributes.get("MATLAB_empty"):
             _discard(contents, name)
-            contents.remarks[name] = "empty"
+            contents.left_out[name] = "empty"
         elif kind not in NUMBERS and kind != "struct":
             _discard(contents, name)
-            contents.remarks[name] = f"a MATLAB {kind}"
+            contents.left_out[name] = f"a MATLAB {kind}"
     _discard(contents, "#refs#")
     _discard(contents, "#subsystem#")
     return contents
 
 
 def _discard(contents: Contents, name: str) -> None:
-    for entries in (contents.arrays, contents.errors, contents.remarks):
+    for entries in (contents.arrays, contents.errors, contents.left_out):
         for key in [key for key in entries if key == name or key.startswith(f"{name}/")]:
             del entries[key]
 
@@ -74,7 +74,7 @@ def _read_old(file: File) -> Contents:
         elif kind == "sparse":
             contents.refuse(variable, SPARSE)
         else:
-            contents.remarks[variable] = f"a MATLAB {kind}"
+            contents.left_out[variable] = f"a MATLAB {kind}"
     return contents
 
 

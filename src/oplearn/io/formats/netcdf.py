@@ -77,7 +77,7 @@ def _add(contents: Contents, name: str, variable: Any) -> None:
         for dimension in variable.get_dims()
     ]
     if variable.dtype is str or variable.dtype.kind == "S":
-        contents.remarks[name] = "text"
+        contents.left_out[name] = "text"
         if variable.ndim == (1 if variable.dtype is str else 2):
             variable.set_auto_chartostring(False)
             rows = np.ma.filled(variable[:], b"")

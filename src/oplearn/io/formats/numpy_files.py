@@ -48,7 +48,7 @@ def read_npz(file: File) -> Contents:
         for member in archive.infolist():
             name = member.filename.removesuffix(".npy")
             if name == member.filename:
-                contents.remarks[name] = "not an array"
+                contents.left_out[name] = "not an array"
                 continue
             with archive.open(member) as stream:
                 header = _header(stream)

@@ -26,7 +26,7 @@ def read_groups(contents: Contents) -> Reading | None:
     if all(CNO_WAVE.fullmatch(name) for name in groups):
         kept = {name: group for name, group in groups.items() if name.endswith(CNO_WAVE_TIME)}
         if kept and len(kept) < len(groups):
-            root.remarks["Sample_<i>_t_<t>"] = "times other than the benchmark's t = 5"
+            root.left_out["Sample_<i>_t_<t>"] = "times other than the benchmark's t = 5"
         groups = kept or groups
     coordinates = find_coordinates(root)
     runs = [
@@ -46,7 +46,7 @@ def split_groups(contents: Contents) -> tuple[Contents, dict[str, Contents]]:
     """What lies outside the numbered groups, and each of them in natural order."""
     root = Contents(contents.file)
     groups: Mapping[str, Contents] = defaultdict(lambda: Contents(contents.file))
-    for table in ("arrays", "errors", "remarks", "attributes"):
+    for table in ("arrays", "errors", "left_out", "attributes"):
         for name, entry in getattr(contents, table).items():
             group, _, rest = name.partition("/")
             is_group = rest or (table == "attributes" and group in groups)
@@ -70,7 +70,7 @@ def stack_groups(root: Contents, runs: list[Reading]) -> Reading:
         fields=outside.fields | reading.fields,
         origins=outside.origins | reading.origins,
         errors=outside.errors | reading.errors,
-        remarks=outside.remarks | reading.remarks,
+        left_out=outside.left_out | reading.left_out,
     )
 
 

@@ -52,8 +52,8 @@ def as_grid(
     if curvilinear:
         reading.curvilinear = {label: f"{POINTS}/{label}" for label in coordinates}
         for label, name in reading.curvilinear.items():
-            values, aside = held(coordinates[label]), "a coordinate of the grid"
-            reading.fields[name] = Labelled(values, tuple(coordinates), aside=aside)
+            values, not_data = held(coordinates[label]), "a coordinate of the grid"
+            reading.fields[name] = Labelled(values, tuple(coordinates), not_data=not_data)
         return reading
     axes = {k: axis_through(k, _line(x, axis)) for axis, (k, x) in enumerate(coordinates.items())}
     for name in run.names:
@@ -95,13 +95,13 @@ def _line(values: NDArray[Any], axis: int) -> NDArray[Any]:
 
 def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Change) -> Reading:
     reading = Reading(run.place, stacked=False, meshes=[run.mesh], on_cells=on_cells)
-    reading.remarks = dict(run.left_out)
+    reading.left_out = dict(run.left_out)
     for name, values in run.constants.items():
-        aside = "the time of the file" if name in (*TIME_STAMPS, *STEP_STAMPS) else ""
+        not_data = "the time of the file" if name in (*TIME_STAMPS, *STEP_STAMPS) else ""
         if values.dtype.itemsize == 1 and values.size > 1:
-            reading.remarks[name] = "text"
+            reading.left_out[name] = "text"
         elif values.size == 1:
-            reading.fields[name] = Labelled(held(values.reshape(())), (), aside=aside)
+            reading.fields[name] = Labelled(held(values.reshape(())), (), not_data=not_data)
         else:
             reading.fields[name] = Labelled(held(values.ravel()), ("c",))
     here, there = (run.on_cells, run.on_nodes) if on_cells else (run.on_nodes, run.on_cells)
@@ -117,7 +117,7 @@ def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Cha
         reading.fields[name] = Labelled(
             _changed(field, change, (*space, *row), dtype),
             ("t",) * (timed is not None) + labels + ("c",) * len(row),
-            aside="a numbering of the mesh" if name in NUMBERING else "",
+            not_data="a numbering of the mesh" if name in NUMBERING else "",
             times=() if timed is None else (timed,),
         )
     return reading

@@ -28,9 +28,11 @@ def label_by_dimensions(contents: Contents, reading: Reading) -> None:
     file = Variables(contents)
     for name in file.dimensions.keys() & contents.arrays.keys():
         if reason := file.not_data.get(name, ""):
-            reading.fields[name] = replace(reading.fields[name], geometry=(), aside=reason)
+            reading.fields[name] = replace(reading.fields[name], geometry=(), not_data=reason)
         if not reason or name in file.curvilinear.values():
-            reading.fields[name] = _field(file, name, replace(reading.fields[name], aside=reason))
+            reading.fields[name] = _field(
+                file, name, replace(reading.fields[name], not_data=reason)
+            )
     if file.samples:
         reading.stacked = True
     elif any(file.labels[one] for one in file.main):

@@ -60,7 +60,7 @@ def _unpadded(entry: Labelled) -> Labelled:
 
 def _header_of_npz(contents: Contents) -> str | None:
     """The description of the fields, unless arrays have been added, dropped or cut since."""
-    if FIELDS not in contents.remarks or contents.file.path.suffix.lower() != ".npz":
+    if FIELDS not in contents.left_out or contents.file.path.suffix.lower() != ".npz":
         return None
     with np.load(contents.file.path) as arrays:
         text = str(arrays[FIELDS])
@@ -125,7 +125,7 @@ def _set_aside_mesh(reading: Reading, name: str, field: Field) -> None:
         values = whole.take(len(field.layout), index)
         reading.curvilinear[label] = f"{POINTS}/{label}"
         reading.fields[f"{POINTS}/{label}"] = Labelled(
-            values, field.layout[:-1], aside="a coordinate of the grid"
+            values, field.layout[:-1], not_data="a coordinate of the grid"
         )
 
 

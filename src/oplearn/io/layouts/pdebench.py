@@ -71,7 +71,7 @@ def _read_incompressible(contents: Contents) -> Reading | None:
     reading = replace(read_plain(contents), layout=NAME, stacked=True)
     fields = reading.fields
     times = fields["t"].values.whole().astype(np.float64)
-    fields["t"] = replace(fields["t"], aside="the times of the frames")
+    fields["t"] = replace(fields["t"], not_data="the times of the frames")
     fields["force"] = replace(fields["force"], labels=("x", "y", "c"))
     for name in ("velocity", "particles"):
         fields[name] = replace(

@@ -32,7 +32,9 @@ def read_plain(
     contents: Contents, place: str = "", inherited: Coordinates | None = None
 ) -> Reading:
     """The arrays and numeric attributes as fields. `inherited` coordinates lie outside a group."""
-    reading = Reading(place or str(contents.file), errors=contents.errors, remarks=contents.remarks)
+    reading = Reading(
+        place or str(contents.file), errors=contents.errors, left_out=contents.left_out
+    )
     own = find_coordinates(contents)
     coordinates = {**(inherited or {}), **own}
     for name, array in contents.arrays.items():
@@ -41,7 +43,7 @@ def read_plain(
         entry = Labelled(array, unit=unit if isinstance(unit, str) else "")
         entry = replace(entry, warning=attributes.get(WARNING, ""))
         if name in own:
-            entry = replace(entry, aside="a coordinate vector")
+            entry = replace(entry, not_data="a coordinate vector")
         elif not any(attributes.get(DIMENSIONS, ())):
             geometry = tuple(_along(length, coordinates) for length in array.shape)
             entry = replace(entry, geometry=geometry, times=_times(array, coordinates, contents))
@@ -103,7 +105,9 @@ def _numeric_attributes(contents: Contents) -> dict[str, float]:
     return {
         f"{owner}/{key}".lstrip("/"): value
         for owner, attributes in contents.attributes.items()
-        if not any(owner in table for table in (contents.arrays, contents.errors, contents.remarks))
+        if not any(
+            owner in table for table in (contents.arrays, contents.errors, contents.left_out)
+        )
         for key, value in attributes.items()
         if isinstance(value, int | float) and not key.startswith(("_", "MATLAB_"))
         if not owner.startswith("#") and "CLASS" not in attributes

@@ -239,12 +239,12 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
         whole.curvilinear = whole.curvilinear or part.curvilinear
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.errors |= part.errors
-        whole.remarks |= part.remarks
+        whole.left_out |= part.left_out
         for name, entry in part.fields.items():
             other = whole.fields.get(name)
-            if other is None or other.aside:
+            if other is None or other.not_data:
                 whole.fields[name], whole.origins[name] = entry, part.origins[name]
-            elif not (entry.aside or _equal_scalars(entry, other)):
+            elif not (entry.not_data or _equal_scalars(entry, other)):
                 whole.errors[name] = (
                     f"{name!r} is both in {whole.origins[name]} and in {part.origins[name]}, "
                     "whose other fields differ. Leave one of them out, or rename the field."

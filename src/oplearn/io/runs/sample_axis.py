@@ -96,7 +96,7 @@ def _with_coordinates(reading: Reading, axes: Axes) -> Reading:
     vectors = {
         (coordinate_label(name), entry.values.size): entry.values
         for name, entry in reading.fields.items()
-        if entry.aside and entry.values.ndim == 1 and coordinate_label(name)
+        if entry.not_data and entry.values.ndim == 1 and coordinate_label(name)
     }
     if not vectors or reading.layout or reading.dimensions:
         return reading

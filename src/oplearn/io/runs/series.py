@@ -52,7 +52,7 @@ def join(readings: Sequence[Reading]) -> Reading:
         fields={},
         origins={},
         errors={},
-        remarks={},
+        left_out={},
         notes=list(dict.fromkeys(note for reading in readings for note in reading.notes)),
         coordinate_units={k: u for one in readings for k, u in one.coordinate_units.items() if u},
         predicted=any(reading.predicted for reading in readings),
@@ -64,7 +64,7 @@ def join(readings: Sequence[Reading]) -> Reading:
     one_mesh = len(set(joined.meshes)) == 1 and len(joined.meshes) == len(readings)
     for reading in readings[::-1]:
         joined.errors |= reading.errors
-        joined.remarks |= reading.remarks
+        joined.left_out |= reading.left_out
         if reading.symmetries != joined.symmetries:
             joined.symmetries = ()
     for name in dict.fromkeys(name for reading in readings for name in reading.fields):
@@ -81,7 +81,7 @@ def join(readings: Sequence[Reading]) -> Reading:
             joined.fields[name] = _ragged(entries, "")
             joined.origins[name] = Origin(tuple(reading.place for reading in readings))
         elif error := _disagreement(name, readings):
-            (joined.remarks if all(e.aside for e in entries) else joined.errors)[name] = error
+            (joined.left_out if all(e.not_data for e in entries) else joined.errors)[name] = error
         else:
             uneven, entries = _difference(name, "shape", readings), _aligned(entries)
             ragged = uneven or any(entry.parts for entry in entries)
@@ -115,7 +115,9 @@ def _sample_count(reading: Reading, wanted: Collection[str]) -> int:
     arrays = [
         entry.values
         for name, entry in reading.fields.items()
-        if entry.values.ndim and not entry.aside and (name in wanted or not wanted or entry.evolves)
+        if entry.values.ndim
+        and not entry.not_data
+        and (name in wanted or not wanted or entry.evolves)
     ]
     return max(arrays, key=lambda array: array.size).shape[0] if arrays else 1
 
@@ -147,7 +149,7 @@ def _ragged(entries: Sequence[Labelled], uneven: str) -> Labelled:
     remedy = " If they lie on meshes, name the coordinates with points= (--points)."
     joined = Labelled.ragged(parts, entries[0].unit, uneven and uneven + remedy)
     first, labels = entries[0], entries[0].labels
-    joined = replace(joined, aside=first.aside if all(e.aside for e in entries) else "")
+    joined = replace(joined, not_data=first.not_data if all(e.not_data for e in entries) else "")
     if labels is None or any(entry.labels != labels for entry in entries):
         return joined
     geometry = _geometry(entries)
@@ -161,15 +163,15 @@ def _ragged(entries: Sequence[Labelled], uneven: str) -> Labelled:
 def _joined_field(entries: Sequence[Labelled]) -> Labelled:
     first = entries[0]
     parts = [entry.values for entry in entries]
-    if first.is_scalar and not first.aside:
+    if first.is_scalar and not first.not_data:
         # Scalars are small, and reading them once spares opening their files for every batch.
         if len({part.ndim for part in parts}) > 1:
             first = replace(first, labels=None, geometry=())
             parts = [held(part.whole().reshape(-1)) for part in parts]
         return replace(first, values=held(concatenate(parts).whole()))
     geometry = _geometry(entries)
-    aside = first.aside if all(entry.aside for entry in entries) else ""
-    return replace(first, values=concatenate(parts), geometry=geometry, aside=aside)
+    not_data = first.not_data if all(entry.not_data for entry in entries) else ""
+    return replace(first, values=concatenate(parts), geometry=geometry, not_data=not_data)
 
 
 def _aligned(entries: Sequence[Labelled]) -> list[Labelled]:

@@ -128,7 +128,7 @@ class Tables:
         swept = 1 < len(files) < len(self._file_of_run)
         if swept:  # a row or a history then belongs to a file, and holds for all its samples
             runs = Origin(tuple(map(str, files)))
-        found = [Reading("", remarks=self._left_out)]
+        found = [Reading("", left_out=self._left_out)]
         taken = {name for part in parts for name in part.data_fields()}
         places, families = self._tables_of_runs(runs)
         for paths in families:
@@ -213,7 +213,7 @@ class Tables:
         if errors and (needed := {*joined.errors, *(titles & self._wanted.keys() - taken)}):
             joined.errors = dict.fromkeys(needed, errors[0])
         elif errors:
-            joined.remarks[str(first)] = errors[0]
+            joined.left_out[str(first)] = errors[0]
         for name in {*joined.data_fields(), *joined.errors} & taken:
             joined.rename(name, f"{_kind(first)[0]}/{name}")
         return joined
@@ -251,14 +251,16 @@ def _own_table(table: Table) -> Reading:
             raise table.refusal(clock, row, "is no time")
         for row in np.flatnonzero(np.diff(times, prepend=-np.inf) <= 0).tolist():
             raise table.refusal(clock, row, "is not later than the time above it")
-        aside = "the times of a table"
+        not_data = "the times of a table"
         reading.coordinate_units["t"] = table.units[clock]
-        reading.fields[clock] = Labelled(held(times), ("t",), unit=table.units[clock], aside=aside)
+        reading.fields[clock] = Labelled(
+            held(times), ("t",), unit=table.units[clock], not_data=not_data
+        )
     for name, unit in table.units.items():
         if not name or name in reading.fields:
             continue
         if table.is_text(name):
-            reading.remarks[name] = "text"
+            reading.left_out[name] = "text"
             continue
         try:
             values = table.numbers(name, rows)

@@ -20,7 +20,7 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
             continue
         fields[name] = _last_frame(entry)
         longest = max(entry.times, key=len)
-        if len(longest) == 1 or entry.aside:
+        if len(longest) == 1 or entry.not_data:
             continue
         for run, times in enumerate(entry.times):
             if len(times) == 1 and times[0] == longest[0]:

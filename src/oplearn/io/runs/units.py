@@ -52,7 +52,7 @@ def refuse_other_time_units(
 
 def _stated(reading: Reading) -> dict[str, str]:
     """The unit of each coordinate that has one, without the date from which times count."""
-    units = {name: entry.unit for name, entry in reading.fields.items() if entry.aside}
+    units = {name: entry.unit for name, entry in reading.fields.items() if entry.not_data}
     units |= reading.coordinate_units
     return {name: unit.partition(" since ")[0] for name, unit in units.items() if unit}
 

@@ -121,7 +121,7 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
             run = runs[label] = _run(
                 f"{text.place} @ {label}" if label else text.place, points, own
             )
-            run.remarks |= left_out
+            run.left_out |= left_out
             unit = columns[axes[0]].unit or text.settings.get("Length unit", "")
             run.fields[POINTS] = replace(run.fields[POINTS], unit=unit)
             run.coordinate_units.setdefault("t", "".join(time_units))
@@ -207,7 +207,7 @@ def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) ->
     for column, times in [pair for pair in columns if TIME.fullmatch(pair[0].name)][:1]:
         if np.ptp(times) and len(np.unique(points, axis=0)) == len(points):
             continue  # no node comes again, so it is a field, such as a thickness
-        reading.remarks[column.name] = "the time of the rows"
+        reading.left_out[column.name] = "the time of the rows"
         columns = [pair for pair in columns if pair[0] is not column]
         if np.ptp(times):
             reading.coordinate_units["t"] = column.unit

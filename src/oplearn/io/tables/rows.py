@@ -63,16 +63,16 @@ def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ())
         reading.run_names = next((n for n in named if all(n) and len(set(n)) == len(n)), None)
     places = tuple(f"line {table.lines[row]} of {table.place}" for row in rows)
     for name, unit in table.units.items():
-        aside = "a column that names the runs" if name in keys else ""
+        not_data = "a column that names the runs" if name in keys else ""
         try:
             values = held(table.numbers(name, rows))
         except OplearnError as error:
-            if aside or table.is_text(name):
-                reading.remarks[name] = aside or "text"
+            if not_data or table.is_text(name):
+                reading.left_out[name] = not_data or "text"
             else:
                 reading.errors[name] = str(error)
         else:
-            reading.fields[name] = Labelled(values, (), unit=unit, aside=aside)
+            reading.fields[name] = Labelled(values, (), unit=unit, not_data=not_data)
             reading.origins[name] = Origin(places, table=table.place)
     return reading
 
