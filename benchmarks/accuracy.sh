@@ -10,6 +10,8 @@ rows darcy transformer 3
 rows navier-stokes,transport-discontinuous fno 4
 rows poisson,transport-smooth,allen-cahn,burgers fno 1
 rows antiderivative,diffusion-reaction deeponet 1
+oplearn benchmark --networks auto --out results/plain
+cp results/plain/results.json benchmarks/results/plain.json
 export OMP_NUM_THREADS=1
 rows wave fno 2
 rows poisson,wave fno-fourier 1

@@ -94,10 +94,11 @@ def honesty(folder, name):
     return [{"name": name, "ratio": float(np.median(ratios)), "held": float(np.mean(held))}]
 
 
-def table(results):
-    def chosen(shares):
-        return " + ".join(f"{s:g} {k}" if s < 1 else k for k, s in shares.items())
+def chosen(shares):
+    return " + ".join(f"{s:g} {k}" if s < 1 else k for k, s in shares.items())
 
+
+def table(results):
     cells = [
         [
             r["name"],

@@ -9,6 +9,7 @@ import sys
 
 from benchmarks import (
     alternating,
+    defaults,
     many_points,
     memory,
     precision,
@@ -25,6 +26,22 @@ from oplearn.report.benchmark_table import PHYSICAL, UNIT_RANGE, table
 
 def rows(keep):
     return [row for row in recorded("accuracy")["rows"] if keep(row["network"], row["published"])]
+
+
+def plain():
+    tuned = {row["problem"]: row for row in reversed(recorded("accuracy")["rows"])}
+    cells = []
+    for row in recorded("plain")["rows"]:
+        other, chosen = tuned[row["problem"]], defaults.chosen(row["chosen"])
+        figures = figure(row["relative_l2"]), chosen, f"{row['training_seconds']:.0f}"
+        cells.append(
+            [
+                row["problem"],
+                *figures,
+                f"{figure(other['relative_l2'])} in {other['minutes']:g} min",
+            ]
+        )
+    return markdown(["problem", "plain arrays, no option", "chosen", "seconds", "tuned FNO"], cells)
 
 
 def headline():
@@ -57,6 +74,9 @@ TABLES = {
     "time-to-accuracy": lambda: time_to_accuracy.table(recorded("time-to-accuracy")),
     "transforms": lambda: transforms.table(recorded("transforms")),
     "headline": headline,
+    "plain": plain,
+    "studies": lambda: defaults.table(recorded("studies")),
+    "jobs": lambda: defaults.table(recorded("jobs")),
     "many-points": lambda: many_points.table(recorded("many-points")),
     "coverage": lambda: trust.coverage_table(recorded("coverage")),
     "warning": lambda: trust.warning_table(recorded("warning")),

@@ -17,8 +17,9 @@ from oplearn.workflows.tune import Search
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-# The course has its own test. The others' commands are benchmarks, or need a cluster.
-ELSEWHERE = {"course", "results", "speed", "clusters", "development"}
+# The course has its own test. The others' commands are benchmarks, need a cluster, or only
+# show the form of a command.
+ELSEWHERE = {"course", "results", "speed", "clusters", "development", "saving"}
 AFTER_THE_GUIDE = ["files", "models", "trust", "inversion", "export", "tuning"]
 STORIES = [["guide", *AFTER_THE_GUIDE]]
 STORIES += [[name] for name in PAGES if name not in {*ELSEWHERE, *STORIES[0]}]
@@ -50,6 +51,9 @@ def tiny(monkeypatch, undrawn):
     )
     monkeypatch.setattr(Job, "_budget", lambda self: {"minutes": 1e-4, "epochs": None})
     monkeypatch.setattr(Search, "run", briefly)
+    monkeypatch.setattr(
+        "oplearn.workflows.scoring.unusable", lambda *scores: {}
+    )  # it hardly learns
 
 
 @pytest.mark.filterwarnings(
@@ -65,6 +69,7 @@ def test_the_code_runs(story, run, monkeypatch):
             if language == "python":
                 exec(compile(code, name, "exec"), names)
                 continue
+            code = re.sub(r"--samples \d{3,}\b(?!:)", "--samples 12", code)
             for program, *words in (shlex.split(line, comments=True) for line in code.splitlines()):
                 if program == "python":
                     monkeypatch.setattr(sys, "argv", [*words, "--count", "30"])

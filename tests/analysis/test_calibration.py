@@ -111,7 +111,7 @@ def test_the_commands(run):
     )
     counts = Surrogate.load("results/train").record["samples"]
     assert counts == {"training": 72, "validation": 10, "calibration": 18, "skipped": 0}
-    assert "297 in all" in run("fit", "train.npz", "--coverage", 0.99)[0]
+    assert "297 in all" in run("fit", "train.npz", "--network", "gp", "--coverage", 0.99)[0]
 
     assert (
         "95%"

@@ -82,7 +82,7 @@ def test_the_flags_that_describe_fields(run):
 @pytest.mark.filterwarnings("default::oplearn.OplearnWarning")
 def test_a_diverged_run_fails(run, toy):
     save(toy(), "d.h5")
-    assert run("fit", "d.h5", "--epochs", 50, "--learning-rate", 1000)[0] == 1
+    assert run("fit", "d.h5", "--network", "fno", "--epochs", 20, "--learning-rate", 1000)[0] == 1
 
 
 @pytest.mark.parametrize(

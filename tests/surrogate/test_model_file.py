@@ -30,6 +30,8 @@ def test_a_file_cut_short(path, kept):
 def test_bytes_zeroed_anywhere(path):
     whole = path.read_bytes()
     for start in np.linspace(0, len(whole) - 16, 60).astype(int):
+        if not any(whole[start : start + 16]):
+            continue
         path.write_bytes(whole[:start] + bytes(16) + whole[start + 16 :])
         with pytest.raises(OplearnError, match="pump.safetensors.* damaged"):
             Surrogate.load(path)

@@ -100,13 +100,14 @@ def test_kill_9_and_sigterm_on_the_command_line(toy, command, tmp_path):
 
 
 def test_minutes_count_across_resumes(toy, interrupt_at, tmp_path, monkeypatch):
+    options = {"minutes": 60, "network": "mlp", "quiet": True}
     interrupt_at(3)
     with pytest.raises(KeyboardInterrupt):
-        oplearn.fit(toy(), minutes=60, out=tmp_path, quiet=True)
+        oplearn.fit(toy(), out=tmp_path, **options)
     header, tensors = CHECKPOINT.read(tmp_path / "checkpoint.safetensors")
     header["log"]["seconds"] = 3599.9
     CHECKPOINT.write(tmp_path / "checkpoint.safetensors", header, tensors)
-    model = oplearn.fit(toy(), minutes=60, out=tmp_path, quiet=True, resume=True)
+    model = oplearn.fit(toy(), out=tmp_path, resume=True, **options)
     assert model.record["training"]["seconds"] >= 3600
 
 

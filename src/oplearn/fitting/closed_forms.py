@@ -18,7 +18,7 @@ from oplearn.surrogate.engine import Engine
 
 _SPAN = 1.2  # greatest over least value. Below it, a logarithm is all but a straight line.
 _CLEAR_OF_ZERO = 1e-3  # least over greatest value of a field that may be one of powers
-_ROUNDING = 2e-7  # of float32. Errors that differ by less are a tie.
+_ROUNDING = 1e-6  # what float32 leaves. Errors that differ by less are a tie.
 _RACED, _BEHIND = 10, 1.3  # after so many samples, a model so many times behind is dropped
 
 

@@ -17,6 +17,7 @@ _LEAST_NOISE = 1e-14  # of the mean variance: below it, rounding takes over
 _SEARCHED = 320  # samples whose likelihood is maximised
 _JUDGED = 1024  # samples whose leave-one-out error chooses among the kernels
 _EVIDENCE = 4  # modes depend on each other, so together they count as at most so many
+_FEWEST_STEPS = 8  # that are worth a search for each band
 _ROWS = 2048  # samples whose covariances are held at a time
 
 
@@ -100,7 +101,7 @@ class _Search:
         unit = np.minimum(self.deviation, 4)
         ends = (self.mean + np.outer([-5, 5], self.deviation) - mean) / unit
         ends[1, -1] = (3 - mean[-1]) / unit[-1]
-        limit = max(3, int(self.steps * effort))
+        limit = max(1, int(self.steps * effort))
         options = {"maxiter": limit, "maxfun": limit, "ftol": 1e-5, "maxls": 8, "maxcor": 20}
         found = minimize(
             cost, (start - mean) / unit, jac=True, method="L-BFGS-B", bounds=ends.T, options=options
@@ -130,7 +131,7 @@ def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list
         scored = list(zip(errors[:, band].sum(1).tolist(), kernels, strict=True))
         least = min(error for error, _ in scored)
         # A band that adds little to the error is not worth a search of its own.
-        if y.shape[1] > 1 and least > 0.02 * total:
+        if y.shape[1] > 1 and least > 0.02 * total and steps >= _FEWEST_STEPS:
             shares = torch.full_like(part[0], min(1, _EVIDENCE / part.shape[1]))
             for _, kernel in sorted(scored, key=lambda pair: pair[0])[:2]:
                 start = common[kernel.name]

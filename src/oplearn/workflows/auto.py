@@ -81,7 +81,10 @@ class Expert:
         if not resumed:
             unbanded = self.run.coverage and self.run.splits.calibration is None
             plan["network"] = not (settled or unbanded or self._settled() or self._hopeless(probe))
-            plan["minutes"] = self._minutes_left()
+            plan["minutes"], plan["seconds"] = (
+                self._minutes_left(),
+                time.monotonic() - self._started,
+            )
         budget = self.run.budget | {"minutes": plan["minutes"]}
         recipe = self._recipe(plan["minutes"]) if plan["network"] else self._shell()
         choose = self._choose if self._trials else None
@@ -130,7 +133,7 @@ class Expert:
             asked |= asdict(stepping)
         kinds = {name: scaling.kind for name, scaling in usual.items()}
         trials = list(
-            map(Trial, candidates(parts, kinds, asked, max(6, round(60 * self.run.effort))))
+            map(Trial, candidates(parts, kinds, asked, max(4, round(60 * self.run.effort))))
         )
         self._say(f"Trying {len(trials)} closed-form models." if trials else "")
         self._trials = race(trials[:1], self._folds[:1], self._in_time)

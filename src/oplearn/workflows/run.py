@@ -94,6 +94,7 @@ class Run:
 
         machine = {"device": self.device.type, "threads": torch.get_num_threads()}
         engine.record["training"] = log.to_json() | machine | {"ranks": self.ranks.count}
+        engine.record["training"]["seconds"] += self.plan.get("seconds", 0)
         warnings = [*splits.warnings, *self._warnings(log)]
         if folder and log.ending == "interrupted":
             scoring.judge(engine, watched)
