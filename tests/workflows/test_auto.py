@@ -59,10 +59,10 @@ def test_a_blend_is_saved_and_inverted(model, tmp_path):
 
 
 def test_a_blend_is_exported(tmp_path):
-    a, b = np.random.default_rng(0).uniform(1, 3, (2, 300))
-    model = oplearn.fit(
-        Dataset({"a": a, "b": b}, {"sum": a + b, "power": a**2 / b}), epochs=2, quiet=True
-    )
+    random = np.random.default_rng(0)
+    (a, b), noise = random.uniform(1, 3, (2, 300)), random.normal(1, 1e-3, 300)
+    outputs = {"sum": (a + b) * noise, "power": a**2 / b * noise}
+    model = oplearn.fit(Dataset({"a": a, "b": b}, outputs), epochs=2, quiet=True)
     assert model.record["chosen"] == {"sum": {"linear": 1}, "power": {"linear of logs": 1}}
     assert oplearn.export(model, tmp_path / "m.onnx") < 1e-5
 
