@@ -121,6 +121,7 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
     forcing = as_names(request.forcing, "forcing") or []
     named = [*(inputs or ()), *(outputs or ()), *forcing]
     points = request.points or (POINTS if schema and schema.on_points else None)
+    mesh = schema.geometry.mesh if schema and schema.on_points else None
     reading = gather(
         source,
         axes=_axes(request, schema),
@@ -130,6 +131,7 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         points=points,
         outputs=outputs or (),
         on_cells=schema.on_cells if schema else None,
+        nodes=mesh[POINTS][0] if mesh else None,
     )
     if schema and points and points not in reading.fields and not request.points:
         points = (

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oplearn.data.describe import Axes
 from oplearn.data.points import CELLS, WEIGHTS
@@ -47,6 +48,7 @@ def gather(
     points: str | None = None,
     outputs: Collection[str] = (),
     on_cells: bool | None = None,
+    nodes: NDArray[np.float64] | None = None,
 ) -> Reading:
     """All runs of a source, as one reading.
 
@@ -60,6 +62,7 @@ def gather(
             "cells" says where the fields are to lie.
         outputs: The names of the outputs. If those lie on a mesh's cells, all fields do.
         on_cells: Whether the fields of mesh files are to lie on the cells, if that is decided.
+        nodes: Those of a model's mesh. Tables that list the same nodes are put in their order.
     """
     files = list_files(source)
     tables = [path for path in files.paths if is_table(path)]
@@ -99,7 +102,7 @@ def gather(
         wanted={name: str(labels.get(name, "")).split() for name in wanted},
         on_points=bool(points),
     )
-    meshes = meshes or own_tables.runs_on_nodes()
+    meshes = meshes or own_tables.runs_on_nodes(nodes)
     if points or any(reading.points for reading in [*readings.values(), *meshes]):
         axes = None
     parts = []

@@ -19,9 +19,11 @@ from oplearn.io.runs.series import add_sample_axis, join
 from oplearn.io.runs.units import check_coordinate_units, refuse_other_time_units
 from oplearn.io.tables.nodes import (
     TIME,
+    Numbers,
     coordinate_columns,
     in_order_of,
     is_export,
+    nodes_of,
     read_nodes,
     run_column,
 )
@@ -97,8 +99,8 @@ class Tables:
                 self._nodes[path] = read_nodes(self._others.pop(path))
         self._nodes = {path: self._nodes[path] for path in paths if path in self._nodes}
 
-    def runs_on_nodes(self) -> list[Reading]:
-        """One reading for each run that lies in tables of nodes."""
+    def runs_on_nodes(self, order: Numbers | None) -> list[Reading]:
+        """One reading for each run in tables of nodes, with the nodes in `order` if it has them."""
         if not self._nodes:
             return []
         check_coordinate_units([run for runs in self._nodes.values() for run in runs.values()])
@@ -115,7 +117,7 @@ class Tables:
         for path, name in zip(by_file, run_names(list(by_file), self._run_folders), strict=True):
             for label, run in by_file[path].items():
                 words = (label or name,) if len(by_file) == 1 else filter(None, (name, label))
-                run = in_order_of(run, readings[0] if readings else run)
+                run = in_order_of(run, nodes_of(readings[0]) if readings else order)
                 readings.append(replace(run, run_names=["_".join(words)]))
                 self._file_of_run.append(path)
         if len(readings) > len(by_file):
@@ -278,7 +280,7 @@ def _own_table(table: Table) -> Reading:
 def _merged(ours: dict[str, Reading], theirs: dict[str, Reading]) -> dict[str, Reading]:
     """The runs with the fields of another table in the same run's folder."""
     for (label, run), other in zip(ours.items(), theirs.values(), strict=False):
-        other = in_order_of(other, run)
+        other = in_order_of(other, nodes_of(run))
         same = ours.keys() == theirs.keys() and all(
             np.array_equal(run.fields[name].values, other.fields[name].values, equal_nan=True)
             for name in run.fields.keys() & other.fields.keys()

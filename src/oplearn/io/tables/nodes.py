@@ -130,11 +130,15 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
     return runs if len(axes) > 1 else {label: _on_a_line(run) for label, run in runs.items()}
 
 
-def in_order_of(run: Reading, first: Reading) -> Reading:
-    """The run with its nodes in the order of `first`, if both have the same ones."""
-    if not (run.points and first.points):
+def nodes_of(run: Reading) -> Numbers | None:
+    """The coordinates of a run's nodes, or None if it lies on a grid."""
+    return run.fields[POINTS].values.whole() if run.points else None
+
+
+def in_order_of(run: Reading, theirs: Numbers | None) -> Reading:
+    """The run with its nodes in the order of `theirs`, if those are the same nodes."""
+    if (ours := nodes_of(run)) is None or theirs is None:
         return run
-    ours, theirs = (one.fields[POINTS].values.whole() for one in (run, first))
     if ours.shape != theirs.shape or np.array_equal(ours, theirs):
         return run
     order = np.lexsort(ours.T)[np.argsort(np.lexsort(theirs.T))]
