@@ -27,8 +27,8 @@ def netcdf(folder, unit):
     pytest.importorskip("xarray").Dataset(fields, {"time": time}).to_netcdf(f"{folder}/T.nc")
 
 
-def wide(folder, unit, last=None):
-    titles = f"T @ t=0 {unit},T @ t=2 {unit},T @ t=4 {last or unit}"
+def wide(folder, unit):
+    titles = f"T @ t=0 {unit},T @ t=2 {unit},T @ t=4 {unit}"
     write(f"{folder}/T.csv", f"% Dimension,2\n% X,Y,{titles}", np.arange(30).reshape(6, 5) ** 2)
 
 
@@ -70,10 +70,26 @@ def test_tables_of_nodes_need_one_time_unit(frames):
         load("runs", outputs=["T"], trajectories=True)
 
 
-def test_titles_need_one_time_unit():
-    wide("run", "s", last="min")
-    with pytest.raises(OplearnError, match="give times in"):
-        load("run/T.csv", outputs=["T"], trajectories=True)
+@pytest.mark.parametrize(
+    ("titles", "what"),
+    [
+        ("X,Y,T @ t=30 s,T @ t=1 min", "the times"),
+        ("X (m),Y (mm),T @ t=0,T @ t=1", "the coordinates"),
+        ("X,Y,T (K) @ t=0,T (degC) @ t=1", "'T'"),
+        ("X,Y,T @ L=1[m],T @ L=5[mm]", "'L'"),
+    ],
+)
+def test_titles_need_one_unit(titles, what):
+    write("T.csv", f"% Dimension,2\n% {titles}", np.arange(24).reshape(6, 4))
+    with pytest.raises(OplearnError, match=f"give {what} in"):
+        load("T.csv", inputs=[], outputs=["T"])
+
+
+def test_a_unit_may_follow_a_parameter_directly():
+    write("T.csv", "% Dimension,2\n% X,Y,T @ L=1[mm],T @ L=5[mm]", np.arange(24).reshape(6, 4))
+    data = load("T.csv", inputs=["L"], outputs=["T"])
+    assert_array_equal(data.inputs["L"][:], [1, 5])
+    assert data.fields["L"].unit == "mm"
 
 
 def test_tables_on_a_line_need_one_length_unit():

@@ -31,7 +31,7 @@ _NUMBERING = re.compile(
     re.IGNORECASE,
 )
 _COMPONENT = re.compile(r"(.+?)(?::(\d)|\[([ijk])\])")
-_SETTING = re.compile(r"(?:\d+: *)?([^=]+?) *= *(\S+) *(.*)")
+_SETTING = re.compile(r"(?:\d+: *)?([^=]+?) *= *([^\s\[]+) *(.*)")
 
 # The parameters of one run: the name, value and unit of each.
 Settings = tuple[tuple[str, float, str], ...]
@@ -96,11 +96,8 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
         groups["" if key is None else cells[key]].append(row)
     columns = {i: _column(title, text.place) for i, title in enumerate(text.header) if i != key}
     sweep = list(dict.fromkeys(c.settings for c in columns.values() if c.settings)) or [()]
-    time_units = sorted({column.time_unit for column in columns.values()} - {""})
-    if len(time_units) > 1:
-        raise OplearnError(
-            f"The titles of {text.place} give times in {listing(time_units)}. Export them in one."
-        )
+    time_unit = next((column.time_unit for column in columns.values() if column.time_unit), "")
+    _check_units(columns, axes, text.place)
 
     runs = {}
     for group, rows in groups.items():
@@ -124,7 +121,7 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
             run.left_out |= left_out
             unit = columns[axes[0]].unit or text.settings.get("Length unit", "")
             run.fields[POINTS] = replace(run.fields[POINTS], unit=unit)
-            run.coordinate_units.setdefault("t", "".join(time_units))
+            run.coordinate_units.setdefault("t", time_unit)
             for name, value, unit in settings:
                 run.fields.setdefault(name, Labelled(held(np.array(value)), (), unit=unit))
     return runs if len(axes) > 1 else {label: _on_a_line(run) for label, run in runs.items()}
@@ -151,6 +148,21 @@ def in_order_of(run: Reading, theirs: Numbers | None) -> Reading:
                 entry, values=held(entry.values.whole().take(order, labels.index("p")))
             )
     return replace(run, fields=fields)
+
+
+def _check_units(columns: dict[int, _Column], axes: list[int], place: str) -> None:
+    """Refuse titles that give the coordinates, the times, a field or a parameter in two units."""
+    units: dict[str, set[str]] = defaultdict(set)
+    for index, column in columns.items():
+        units["the coordinates" if index in axes else repr(column.name)].add(column.unit)
+        units["the times"].add(column.time_unit)
+        for name, _, unit in column.settings:
+            units[repr(name)].add(unit)
+    for what, found in units.items():
+        if len(stated := sorted(found - {""})) > 1:
+            raise OplearnError(
+                f"The titles of {place} give {what} in {listing(stated)}. Export them in one unit."
+            )
 
 
 def _name(title: str) -> str:
