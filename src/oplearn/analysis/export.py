@@ -1,12 +1,10 @@
 """`oplearn.export`: the whole surrogate as an ONNX graph, from physical units to physical units."""
 
-import copy
 import json
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +18,8 @@ from oplearn.data.field import WEIGHTS
 from oplearn.data.metrics import relative_errors
 from oplearn.data.stored import schema_to_json
 from oplearn.data.transfer import Packed
-from oplearn.surrogate.engine import CPU, Engine
 from oplearn.surrogate.inputs import unusable_warnings
+from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.modes import Modes
 
@@ -50,7 +48,7 @@ def export(model: Surrogate, path: PathLike, *, steps: int = 1) -> float:
     for message in unusable_warnings(engine):
         warn(message)
     _, runtime = optional("onnxscript", "export"), optional("onnxruntime", "export")
-    graph = _Graph(replace(engine, operator=copy.deepcopy(engine.operator), device=CPU), steps)
+    graph = _Graph(SurrogateModule(engine, steps).cpu())
     proto = _traced(graph)
     session = runtime.InferenceSession(
         proto.SerializeToString(), providers=["CPUExecutionProvider"]
@@ -67,9 +65,12 @@ def export(model: Surrogate, path: PathLike, *, steps: int = 1) -> float:
 
 
 class _Graph(nn.Module):
-    def __init__(self, engine: Engine, steps: int) -> None:
+    """The module with its fields in a fixed order, and without the mesh if all runs shared one."""
+
+    def __init__(self, module: SurrogateModule) -> None:
         super().__init__()
-        self.engine, self.operator, schema = engine, engine.operator, engine.schema
+        self.module, self.engine = module, module.engine
+        schema, steps = module.engine.schema, module.steps
         self.given = {k: f for k, f in schema.given.items() if k not in schema.geometry.mesh}
         for name, field in self.given.items() if schema.history else ():
             frames = schema.history + steps * (name in schema.inputs)
@@ -77,22 +78,14 @@ class _Graph(nn.Module):
         self.wanted = schema.outputs_for(schema.given, steps)
         self.names = [NEXT.format(name) if schema.history else name for name in self.wanted]
         self.any_points = (
-            self.operator.takes_points
+            module.operator.takes_points
             and not schema.geometry.mesh
             and not any(mask.fixed is not None for mask in schema.geometry.masks.values())
         )
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
-        given = {k: f.pack(a) for (k, f), a in zip(self.given.items(), arrays, strict=True)}
-        found = self.outputs(given)
-        return tuple(field.unpack(found[name]) for name, field in self.wanted.items())
-
-    def outputs(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
-        """From packed inputs to packed outputs, on the mesh of training if all runs shared one."""
-        count = next(iter(given.values())).shape[0]
-        for name, values in self.engine.schema.geometry.mesh.items():
-            given = given | {name: torch.tensor(values).expand(count, *values.shape[1:])}
-        return self.engine.forward(given, {k: field.shape for k, field in self.wanted.items()})
+        given = dict(zip(self.given, arrays, strict=True))
+        return tuple(self.module.unchecked(given, self.given).values())
 
     def examples(self, samples: int) -> Packed:
         """Draws from the priors, or else noise, on as many points as there are samples and more."""
@@ -158,8 +151,10 @@ def _difference(graph: _Graph, session: Any, samples: int) -> float:
         raise OplearnError(f"The exported graph fails on {samples} samples: {error}") from error
     exported = {k: f.pack(v) for (k, f), v in zip(graph.wanted.items(), found, strict=True)}
     with torch.no_grad():
-        outputs = graph.outputs({name: torch.tensor(values) for name, values in given.items()})
-    expected = {name: values.numpy() for name, values in outputs.items()}
+        outputs = graph(*map(torch.tensor, feeds.values()))
+    expected = {
+        k: f.pack(v.numpy()) for (k, f), v in zip(graph.wanted.items(), outputs, strict=True)
+    }
     for name in graph.engine.schema.geometry.masks.keys() & expected.keys():
         both = np.isnan(exported[name]) & np.isnan(expected[name])
         usual = np.nanmean(expected[name])

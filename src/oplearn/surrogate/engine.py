@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from math import prod
@@ -22,6 +22,7 @@ from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
 from oplearn.data.schema import Schema
 from oplearn.data.transfer import Packed
 from oplearn.nn.precision import matmul_precision
+from oplearn.operators.blend import Blend
 from oplearn.operators.operator import Operator, Places
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.trust.band import Band
@@ -85,11 +86,17 @@ class Engine:
         if self.schema.on_points and not self.had_weights:
             given = {**given, WEIGHTS: given[WEIGHTS].sign()}
         scaled = {k: self.scalings[k].encode(v, dtype).to(self.device) for k, v in given.items()}
-        with matmul_precision(self.device):
-            if places:
-                outputs = operator.predict_at(scaled, shapes, places)
-            else:
-                outputs = (operator if quick else operator.predict)(scaled, shapes)
+        try:
+            with matmul_precision(self.device):
+                if places:
+                    outputs = operator.predict_at(scaled, shapes, places)
+                else:
+                    outputs = (operator if quick else operator.predict)(scaled, shapes)
+        except OplearnError:
+            if not precise:
+                raise
+            # A user's own module may insist on float32.
+            return self.forward(given, shapes, places, quick=quick)
         return {name: self.scalings[name].decode(values.cpu()) for name, values in outputs.items()}
 
     def scaled_pass(self, given: Mapping[str, Tensor], shapes: Shapes) -> dict[str, Tensor]:
@@ -105,13 +112,7 @@ class Engine:
     def run(self, given: Mapping[str, Numbers], shapes: Shapes, **options: Any) -> Packed:
         """`forward` on arrays."""
         tensors = {name: torch.from_numpy(values.copy()) for name, values in given.items()}
-        try:
-            outputs = self.forward(tensors, shapes, **options)
-        except OplearnError:
-            if not options.get("precise"):
-                raise
-            # A user's own module may insist on float32.
-            outputs = self.forward(tensors, shapes, options.get("places"))
+        outputs = self.forward(tensors, shapes, **options)
         return {name: values.numpy() for name, values in outputs.items()}
 
     def comparisons(self, data: Dataset, batch_size: int | None = None) -> Iterator[Comparison]:
@@ -185,3 +186,16 @@ class Engine:
             with torch.inference_mode(False):
                 self._doubles[key] = copy.deepcopy(self.operator).double()
         return self._doubles[key]
+
+
+def without_mesh(engine: Engine) -> Engine | None:
+    """The part of a model of meshes that gives scalars from parameters alone, if it has one."""
+    part = engine.operator.without_mesh() if isinstance(engine.operator, Blend) else None
+    if part is None or engine.schema.geometry.mesh:
+        return None
+    outputs, band = part.schema.outputs, engine.band
+    band = band and replace(band, widths={name: band.widths[name] for name in outputs})
+    record = engine.record | {
+        "unusable": {k: v for k, v in engine.unusable.items() if k in outputs}
+    }
+    return replace(engine, operator=part, band=band, record=record)

@@ -16,12 +16,12 @@ from oplearn.data.dataset import SMALL, Dataset, in_memory
 from oplearn.data.field import POSITIONS
 from oplearn.data.metrics import Evaluation, blow_ups
 from oplearn.data.screening import screen
-from oplearn.operators.blend import Blend
 from oplearn.surrogate.device import choose_device
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import check_inputs, check_use, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
+from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, described, joined, predictions
 from oplearn.surrogate.starts import start_of
 
@@ -109,6 +109,20 @@ class Surrogate:
         found = joined(batches, len(data))
         return described(engine, data, found) if at is None else found
 
+    def module(self, *, steps: int = 1) -> nn.Module:
+        """`predict` as a torch module, from a mapping of tensors to another, for gradients.
+
+        Values are physical and have the user's axes. It is differentiable in every input, the
+        "points" of a mesh included, and in float64 if its inputs are. It holds its own frozen
+        weights, and does not look for out-of-distribution inputs.
+
+        Args:
+            steps: Of a model that steps in time: how many new frames each call gives.
+        """
+        for message in unusable_warnings(self._engine):
+            warn(message)
+        return SurrogateModule(self._engine, steps)
+
     def interval(
         self,
         inputs: Inputs,
@@ -188,19 +202,6 @@ def engine_for(engine: Engine, inputs: Inputs) -> Engine:
     if not isinstance(names, Mapping) or POSITIONS in names:
         return engine
     return without_mesh(engine) or engine
-
-
-def without_mesh(engine: Engine) -> Engine | None:
-    """The part of a model of meshes that gives scalars from parameters alone, if it has one."""
-    part = engine.operator.without_mesh() if isinstance(engine.operator, Blend) else None
-    if part is None or engine.schema.geometry.mesh:
-        return None
-    outputs, band = part.schema.outputs, engine.band
-    band = band and replace(band, widths={name: band.widths[name] for name in outputs})
-    record = engine.record | {
-        "unusable": {k: v for k, v in engine.unusable.items() if k in outputs}
-    }
-    return replace(engine, operator=part, band=band, record=record)
 
 
 def has_scalars(engine: Engine, inputs: Inputs) -> bool:
