@@ -52,7 +52,7 @@ def write_model(path: PathLike, engine: Engine) -> None:
     }
     extras: dict[str, Any] = {"geometry": geometry_arrays(engine.schema.geometry)}
     extras["summary"] = {"limits": summary.limits, "priors": priors, "errors": summary.errors}
-    extras["summary"] |= {"keys": summary.keys, "seen": summary.seen}
+    extras["summary"] |= {"keys": summary.keys, "seen": summary.seen, "runs": summary.runs}
     if isinstance(operator, Stepper):
         scales = {k: {"increment": s.increment, "peak": s.peak} for k, s in operator.scales.items()}
         header["stepper"] = {"conserve": operator.conserve, "scales": scales}
@@ -135,7 +135,8 @@ def _summary(tensors: dict[str, Any]) -> Summary:
         for name, parts in tensors.get("priors", {}).items()
     }
     keys, seen = (tensors.get(key, torch.zeros(0, dtype=torch.int64)) for key in ("keys", "seen"))
-    return Summary(tensors.get("limits", {}), priors, tensors.get("errors", {}), keys, seen)
+    limits, errors, runs = (tensors.get(key, {}) for key in ("limits", "errors", "runs"))
+    return Summary(limits, priors, errors, keys, seen, runs)
 
 
 def _band(entry: dict[str, Any], tensors: dict[str, Any], schema: Schema) -> Band:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from oplearn.data.batch import Batch, filled
-from oplearn.data.dataset import Dataset, blocks, spread
+from oplearn.data.dataset import Dataset, blocks, from_fields, packed, spread
 from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Screened
@@ -34,11 +34,13 @@ from oplearn.trust.prior import COMPONENTS, Prior
 SUMMARISED = (1024, 2**26)  # samples and values
 _FEWEST_FOR_COMPONENTS = 8  # samples
 _MESH_VALUES = 2**15  # the most in a sample on a shared mesh that gets a prior
+_LISTED = 16  # the most values of an input that may be a list of parameters
+_RUNS = 4096  # the most whose parameters are kept
 
 
 @dataclass(frozen=True)
 class Summary:
-    """All in scaled units. A model that was saved without one has an empty summary.
+    """In scaled units, except `runs`. A model that was saved without one has an empty summary.
 
     Attributes:
         limits: For each input and kind of measure, the values beyond which a sample is unusual.
@@ -46,6 +48,7 @@ class Summary:
         errors: What `analysis.model_errors` found on held-out samples.
         keys: Of each training and validation sample, one of its `Screened` keys.
         seen: In their place in format 1, a checksum of each of up to 1024 training samples.
+        runs: What `parameters_of` gives for the training samples. Older files lack it.
     """
 
     limits: dict[str, Measures] = field(default_factory=dict)
@@ -53,6 +56,7 @@ class Summary:
     errors: dict[str, Any] = field(default_factory=dict)
     keys: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
     seen: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
+    runs: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, data: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Self:
@@ -66,7 +70,7 @@ class Summary:
             for name, described in _judged(schema):
                 found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
 
-        summary, measured = cls(), {}
+        summary, measured = cls(runs=parameters_of(data, schema)), {}
         for name, parts in found.items():
             measures = measured[name] = _joined([own for own, _ in parts])
             if _has_prior(schema, name):
@@ -104,6 +108,33 @@ class Summary:
             sums = [one for batch in blocks(screened.data) for one in _checksums(batch, schema)]
             return np.isin(sums, self.seen.numpy())
         return screened.among(self.keys.numpy())
+
+
+def parameter_names(schema: Schema) -> list[str]:
+    """The inputs that are scalars or short lists of numbers, and not fields in space or time."""
+    spaces = [one.space for one in schema.outputs.values()]
+    return [
+        name
+        for name, one in schema.inputs.items()
+        if not (one.frames or one.on_points or one.is_geometry or name in schema.geometry.masks)
+        and (
+            not one.shape
+            or one.may_be_numbers
+            or (len(one.shape) == 1 and one.size <= _LISTED and one.space not in spaces)
+        )
+    ]
+
+
+def parameters_of(data: Dataset, schema: Schema) -> dict[str, Tensor]:
+    """The physical values of each of `parameter_names`, as (samples, entries) in float64."""
+    inputs = {name: data.inputs[name] for name in parameter_names(schema)}
+    if not inputs:
+        return {}
+    batch = packed(spread(from_fields(inputs, data.fields, inputs, data), _RUNS, SUMMARISED[1]))
+    return {
+        k: torch.tensor(data.fields[k].unpack(batch[k]).copy()).reshape(batch.count, -1)
+        for k in inputs
+    }
 
 
 def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) -> Fields:

@@ -1,0 +1,257 @@
+"""Formulas such as `max(von_mises)` or `peak <= 150`, as functions of a model's fields.
+
+A formula is parsed into a tree, and only what is listed here is carried out. No code is run.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oplearn.base.errors import OplearnError, lookup, unknown
+from oplearn.data.batch import Batch
+from oplearn.data.field import WEIGHTS, Field
+from oplearn.data.schema import Schema
+from oplearn.data.space import Lattice
+
+Function = Callable[[Mapping[str, Tensor]], Any]
+
+_LONGEST = 400  # characters
+_OPERATORS: dict[type, Callable[..., Tensor]] = {
+    ast.Add: torch.add,
+    ast.Sub: torch.sub,
+    ast.Mult: torch.mul,
+    ast.Div: torch.div,
+    ast.Pow: torch.pow,
+    ast.USub: torch.neg,
+    ast.UAdd: torch.positive,
+}
+_SIGNS = {ast.Gt: 1, ast.GtE: 1, ast.Lt: -1, ast.LtE: -1}
+_POINTWISE = {"abs": torch.abs, "sqrt": torch.sqrt, "exp": torch.exp, "log": torch.log}
+_OF_SEVERAL = {"max": torch.maximum, "min": torch.minimum}
+_FUNCTIONS = ("max", "min", "mean", "sum", "norm", "last", *_POINTWISE)
+_SCALAR = Field((), Lattice())
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A parsed formula. Called with the fields by name, it returns one number for each sample.
+
+    Attributes:
+        names: The fields that it reads.
+    """
+
+    text: str
+    names: tuple[str, ...]
+    _tree: ast.expr
+    _schema: Schema
+
+    def __call__(self, fields: Mapping[str, Tensor]) -> Tensor:
+        try:
+            return _Evaluation(self, fields).number(self._tree)
+        except OplearnError as error:
+            raise OplearnError(f"Cannot work out {self.text!r}. {error}") from None
+
+
+def parse_quantity(text: str, schema: Schema) -> Quantity:
+    """The function that a formula such as `mean(abs(u)) / mass` states."""
+    return _parsed(text, schema, comparison=False)
+
+
+def parse_constraint(text: str, schema: Schema) -> Quantity:
+    """A function that is zero or more where a comparison such as `peak <= 150` holds."""
+    return _parsed(text, schema, comparison=True)
+
+
+def as_function(given: Function | str, schema: Schema, *, comparison: bool = False) -> Function:
+    """The user's own function, or that of a formula."""
+    if isinstance(given, str):
+        return _parsed(given, schema, comparison=comparison)
+    if not callable(given):
+        raise OplearnError(
+            f"Give a function of the fields, or a formula such as 'max(u)', not {given!r}."
+        )
+    return given
+
+
+def _parsed(text: str, schema: Schema, *, comparison: bool) -> Quantity:
+    if len(text) > _LONGEST:
+        raise OplearnError(f"A formula may have at most {_LONGEST} characters, not {len(text)}.")
+    source, names = _with_placeholders(text, schema)
+    try:
+        tree = ast.parse(" ".join(source.replace("^", "**").split()), mode="eval").body
+    except (SyntaxError, ValueError):
+        raise OplearnError(
+            f"Cannot read the formula {text!r}. It takes numbers, + - * / **, the functions "
+            f"{', '.join(_FUNCTIONS)}, and the names {', '.join(map(repr, schema.fields))}."
+        ) from None
+    if comparison and not isinstance(tree, ast.Compare):
+        raise OplearnError(f"A constraint is a comparison such as 'peak <= 150', not {text!r}.")
+    if isinstance(tree, ast.Compare) and not comparison:
+        raise OplearnError(f"{text!r} is a comparison. Give a quantity, such as one of its sides.")
+    quantity = Quantity(text, names, tree, schema)
+    one = torch.ones((), dtype=torch.float64)
+    samples = {k: f.unpack(one.expand(1, *f.shape, f.components)) for k, f in schema.fields.items()}
+    quantity(samples)  # so that a mistake shows before any work is done
+    if not names:
+        raise OplearnError(f"The formula {text!r} names no field of the model.")
+    return quantity
+
+
+def _with_placeholders(text: str, schema: Schema) -> tuple[str, tuple[str, ...]]:
+    """The text with _0, _1, … in place of the fields' names, and those names.
+
+    A name may hold any character, and the longest that fits is taken. Quotes set one apart.
+    """
+    names: dict[str, int] = {}
+    bare = [name for name in schema.fields if not re.fullmatch(r"[\d.\s]*", name)]
+    choices = "|".join(map(re.escape, sorted(bare, key=len, reverse=True))) or "(?!)"
+    call = rf"(?:{'|'.join(_FUNCTIONS)})\s*\("
+    # A name such as "max(T)" or "log(k)" comes before the function.
+    whole = "|".join(re.escape(name) for name in bare if re.match(call, name)) or "(?!)"
+    pattern = (
+        rf"(?P<quote>['\"`])(?P<quoted>.*?)(?P=quote)"
+        rf"|(?<![\w.])(?:(?={whole})|(?!{call}))(?P<bare>{choices}|_\d+)(?!\w)"
+    )
+
+    def placeholder(match: re.Match[str]) -> str:
+        name = match["bare"] or match["quoted"]
+        lookup("field", name, schema.fields, "the model")
+        return f" _{names.setdefault(name, len(names))} "
+
+    return re.sub(pattern, placeholder, text), tuple(names)
+
+
+@dataclass(frozen=True)
+class _Term:
+    """Packed values, which of them are active, and the field on whose nodes they lie."""
+
+    values: Tensor
+    active: Tensor
+    field: Field = _SCALAR
+
+    @classmethod
+    def of_numbers(cls, values: Tensor) -> "_Term":
+        return cls(values.reshape(-1, 1), values.new_ones(1, 1, dtype=torch.bool))
+
+
+class _Evaluation:
+    """Works out the tree of a formula for some samples."""
+
+    def __init__(self, quantity: Quantity, fields: Mapping[str, Tensor]) -> None:
+        self._fields, self._schema = fields, quantity._schema
+        self._names = {f"_{index}": name for index, name in enumerate(quantity.names)}
+
+    def number(self, node: ast.expr) -> Tensor:
+        if isinstance(node, ast.Compare) and all(type(op) in _SIGNS for op in node.ops):
+            sides = [self.number(side) for side in (node.left, *node.comparators)]
+            pairs = zip(node.ops, sides, sides[1:], strict=False)
+            return reduce(torch.minimum, (_SIGNS[type(op)] * (a - b) for op, a, b in pairs))
+        values = self._term(node).values
+        if values.shape[1:].numel() != 1:
+            raise OplearnError(
+                "It has many values for each sample, and one is needed. Take their max(…), "
+                "min(…), mean(…) or sum(…)."
+            )
+        return values.flatten()
+
+    def _term(self, node: ast.expr) -> _Term:
+        match node:
+            case ast.Constant(int() | float() as number) if not isinstance(number, bool):
+                return _Term.of_numbers(torch.tensor(float(str(number)), dtype=torch.float64))
+            case ast.Name(name) if name in self._names:
+                return self._field(self._names[name])
+            case ast.Name(name):
+                raise unknown("field", name, self._schema.fields, "the model")
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return _combined(_OPERATORS[type(op)], self._term(operand))
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _combined(_OPERATORS[type(op)], self._term(left), self._term(right))
+            case ast.Subscript(value, ast.Constant(int() as index)):
+                return _entry(self._term(value), index)
+            case ast.Call(ast.Name(name), arguments, []):
+                if name not in _FUNCTIONS:
+                    raise unknown("function", self._names.get(name, name), _FUNCTIONS)
+                return self._called(name, [self._term(one) for one in arguments])
+        raise OplearnError(
+            f"A formula takes only names, numbers, + - * / **, an index such as [0], and "
+            f"{', '.join(_FUNCTIONS)}. A constraint compares with <= or >=."
+        )
+
+    def _field(self, name: str) -> _Term:
+        field = self._schema.fields[name]
+        values = field.pack(lookup("field", name, self._fields, "this prediction"))
+        active = ~values.isnan()
+        # A NaN that is left out later would still spoil the gradient of whatever it is mixed with.
+        return _Term(values.where(active, values.detach().nanmean()), active, field)
+
+    def _called(self, function: str, terms: list[_Term]) -> _Term:
+        if function in _OF_SEVERAL and len(terms) > 1:
+            return reduce(lambda a, b: _combined(_OF_SEVERAL[function], a, b), terms)
+        if len(terms) != 1:
+            raise OplearnError(f"{function}(…) takes one argument.")
+        values, active, field = terms[0].values, terms[0].active, terms[0].field
+        if function in _POINTWISE:
+            return _combined(_POINTWISE[function], *terms)
+        if function == "norm":
+            if values.shape[-1] == 1:
+                raise OplearnError("norm(…) takes a field with components. Else use abs(…).")
+            return _Term(values.norm(dim=-1, keepdim=True), active.all(-1, keepdim=True), field)
+        if function == "last":
+            if not field.frames:
+                raise OplearnError("last(…) takes a field with frames in time.")
+            return _Term(values[..., -1, :], active[..., -1, :], field.frame)
+        weights = (self._sizes(values, field) * active).expand(values.shape).flatten(1)
+        values, counted = values.flatten(1), weights > 0
+        if function in _OF_SEVERAL:
+            sign = 1 if function == "max" else -1
+            return _Term.of_numbers(sign * (sign * values).where(counted, -torch.inf).amax(1))
+        shares = weights / weights.sum(1, keepdim=True) if function == "mean" else counted
+        return _Term.of_numbers((shares * values.where(counted, 0)).sum(1))
+
+    def _sizes(self, values: Tensor, field: Field) -> Tensor:
+        """Of the nodes' cells. The padding of a mesh has none."""
+        described, mesh = {"": field}, {}
+        if field.space.shape and (weights := self._schema.inputs.get(WEIGHTS)):
+            described[WEIGHTS], own = weights, self._schema.geometry.mesh
+            if weights.is_geometry and own and WEIGHTS not in self._fields:
+                mesh[WEIGHTS] = values.new_tensor(own[WEIGHTS])
+            elif weights.is_geometry:
+                mesh[WEIGHTS] = weights.pack(lookup("field", WEIGHTS, self._fields, "the inputs"))
+        return Batch({"": values}, described, mesh=mesh).sizes("")
+
+
+def _combined(operation: Callable[..., Tensor], *terms: _Term) -> _Term:
+    """Node by node. A scalar goes with any field, and a field without frames with a history."""
+    field = max((term.field for term in terms), key=lambda one: len(one.shape))
+    values, active = [], []
+    for term in terms:
+        own = term.field
+        index = [slice(None) if k in own.packed_labels else None for k in field.packed_labels]
+        if (own.space.shape and own.space != field.space) or (own.frames and not field.frames):
+            raise OplearnError("It mixes fields that lie on different nodes.")
+        values.append(term.values[:, *index])
+        active.append(term.active[:, *index])
+    try:
+        torch.broadcast_shapes(*(one.shape for one in values))
+    except RuntimeError:
+        raise OplearnError("It mixes fields with different components or frames.") from None
+    return _Term(operation(*values), reduce(torch.logical_and, active), field)
+
+
+def _entry(term: _Term, index: int) -> _Term:
+    """One component of a vector, or one entry of a list of numbers."""
+    values, active, field = term.values, term.active.expand(term.values.shape), term.field
+    if values.shape[-1] == 1:
+        if len(field.shape) != 1 or field.on_points:
+            raise OplearnError("An index picks a component, or an entry of a list of numbers.")
+        listed = replace(field, layout=field.packed_labels)
+        values, active, field = listed.unpack(values), listed.unpack(active), _SCALAR
+    if index >= values.shape[-1]:
+        raise OplearnError(f"There is no index {index}; they go from 0 to {values.shape[-1] - 1}.")
+    return _Term(values[..., index, None], active[..., index, None], field)
