@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from oplearn.analysis.export import export
     from oplearn.analysis.inversion import Inversion, invert
     from oplearn.analysis.rollout import rollout
+    from oplearn.analysis.sensitivity import Sensitivity, sensitivity
+    from oplearn.analysis.suggestions import suggest
     from oplearn.base.errors import OplearnError, OplearnWarning
     from oplearn.data.dataset import Dataset
     from oplearn.data.grid import Grid
@@ -27,6 +29,7 @@ __all__ = [
     "OplearnError",
     "OplearnWarning",
     "Points",
+    "Sensitivity",
     "Surrogate",
     "calibrate",
     "export",
@@ -35,6 +38,8 @@ __all__ = [
     "load",
     "rollout",
     "save",
+    "sensitivity",
+    "suggest",
     "tune",
 ]
 
@@ -47,6 +52,7 @@ _HOMES = {
     "OplearnError": "base.errors",
     "OplearnWarning": "base.errors",
     "Points": "data.points",
+    "Sensitivity": "analysis.sensitivity",
     "Surrogate": "surrogate.surrogate",
     "calibrate": "analysis.calibration",
     "export": "analysis.export",
@@ -55,6 +61,8 @@ _HOMES = {
     "load": "io.load",
     "rollout": "analysis.rollout",
     "save": "io.writers.save",
+    "sensitivity": "analysis.sensitivity",
+    "suggest": "analysis.suggestions",
     "tune": "workflows.tune",
 }
 _PACKAGES = ("foundations", "nn", "problems")

@@ -113,12 +113,12 @@ class Ranges:
         table = torch.cat([column.reshape(len(column), -1) for column in columns], 1)
         return table[:, [one.varies for one in self.parameters]]
 
-    def outside(self, designs: Tensor) -> dict[str, Tensor]:
-        """For each parameter, in which of these designs it lies outside the range of training."""
+    def outside(self, designs: Tensor, margin: float = _ROUNDING) -> dict[str, Tensor]:
+        """For each parameter, in which designs it leaves its range of training by this share."""
         varied, found = dict(zip(self.labels, designs.unbind(1), strict=True)), {}
         for one in self.parameters:
             values = varied.get(one.label, designs.new_full(designs.shape[:1], one.low))
-            (low, high), slack = one.trained, _ROUNDING * (one.trained[1] - one.trained[0])
+            (low, high), slack = one.trained, margin * (one.trained[1] - one.trained[0])
             found[one.label] = (values < low - slack) | (values > high + slack)
         return found
 
@@ -140,15 +140,15 @@ def ranges_of(
     Args:
         over: Bounds (low, high), by the name of an input or the label of a parameter.
         known: Values without a sample axis, likewise. Every input field must be here.
-        supplied: The input fields that the caller gets elsewhere, or does without.
+        supplied: The fields that the caller gets elsewhere, or does without.
         distributions: Whether `over` may hold distributions of `scipy.stats`.
     """
     schema = engine.schema
-    if schema.history:
+    if schema.history and not schema.outputs.keys() <= set(supplied):
         raise OplearnError("This model steps in time. Here one is needed that gives whole runs.")
     over, known = _by_name("over", over), _by_name("known", known)
     shapes = {name: sample_shape(schema.inputs[name]) for name in parameter_names(schema)}
-    parameters = {one.label: one for name in shapes for one in _as_trained(engine, name)}
+    parameters = {one.label: one for one in trained_parameters(engine)}
     given_fields = [name for name in schema.inputs if name not in shapes]
     usable = [*shapes, *parameters, *given_fields, *[CELLS] * schema.on_points]
     for key in [*over, *known]:
@@ -190,13 +190,22 @@ def ranges_of(
     return Ranges(tuple(parameters.values()), shapes, fields | cells)
 
 
+def as_arrays(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """What `Ranges.inputs` gives, as `Surrogate.predict` takes it."""
+    return {k: v.detach().numpy() if isinstance(v, Tensor) else v for k, v in inputs.items()}
+
+
+def trained_parameters(engine: Engine) -> list[Parameter]:
+    """All parameters of a model, each bounded by its range of training."""
+    return [one for name in parameter_names(engine.schema) for one in _as_trained(engine, name)]
+
+
 def sample_shape(field: Field) -> tuple[int, ...]:
     """Of one sample of a field, with the user's axes."""
     return field.unpack(np.broadcast_to(0.0, (1, *field.shape, field.components))).shape[1:]
 
 
 def _as_trained(engine: Engine, name: str) -> list[Parameter]:
-    """The parameters of one input, each bounded by its range of training."""
     field, scaling, summary = engine.schema.inputs[name], engine.scalings[name], engine.summary
     ends, positive = np.full((2, field.size), np.nan), scaling.kind == "log"
     logs = [positive] * field.size
@@ -235,6 +244,8 @@ def _restated(
     distribution = value if varies and hasattr(value, "support") else None
     if distribution is not None and not distributions:
         raise OplearnError(f"Give {key!r} bounds (low, high) here, and not a distribution.")
+    if distribution is not None and np.size(distribution.support()) > 2:
+        raise OplearnError(f"Give each entry its own distribution, as in {parameters[0].label!r}.")
     try:
         low, high = (
             value.support() if distribution is not None else value if varies else [value] * 2

@@ -11,6 +11,7 @@ import typer
 import oplearn
 from oplearn.base.errors import OplearnError, OplearnWarning
 from oplearn.cli.benchmark import benchmark
+from oplearn.cli.explore import sensitivity, suggest
 from oplearn.cli.export import export
 from oplearn.cli.fit import fit, tune
 from oplearn.cli.generate import generate
@@ -29,8 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: tuple[Any, ...] = (
-    *(fit, predict, rollout, evaluate, calibrate, invert, export, tune),
-    *(generate, inspect, benchmark, lesson),
+    *(fit, predict, rollout, evaluate, calibrate, invert, sensitivity, suggest),
+    *(export, tune, generate, inspect, benchmark, lesson),
 )
 for command in _COMMANDS:
     app.command()(command)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count, takewhile
 from numbers import Real
 
 import numpy as np
@@ -24,7 +25,7 @@ from oplearn.io.runs.origin import Origin
 from oplearn.io.runs.sample_axis import samples_first
 from oplearn.io.runs.sources import Source
 from oplearn.io.stride import check_stride
-from oplearn.io.task import Names, as_names, choose_states, choose_task
+from oplearn.io.task import Names, as_names, check_present, choose_states, choose_task
 from oplearn.io.unwritten import mark_unwritten
 
 
@@ -143,7 +144,7 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         if WEIGHTS in named:
             raise OplearnError(f"On points, {WEIGHTS!r} are those of the mesh. Rename that field.")
         reading = admit_points(reading, points)
-    return _with_constants(reading, request.constants or {})
+    return _with_constants(_with_lists(reading, named), request.constants or {})
 
 
 def in_view(reading: Reading, request: Request, schema: Schema | None = None) -> Reading:
@@ -183,14 +184,30 @@ def _labels_of(schema: Schema) -> dict[str, str]:
     }
 
 
+def _with_lists(reading: Reading, wanted: Sequence[str]) -> Reading:
+    """A wanted field NAME that the source lacks is made of its scalars NAME_0, NAME_1 and so on."""
+    fields, origins = dict(reading.fields), dict(reading.origins)
+    for name in (name for name in wanted if name not in reading.names):
+        titles = list(takewhile(reading.names.__contains__, (f"{name}_{i}" for i in count())))
+        if len(titles) < 2 or set(titles) & set(wanted):
+            continue
+        check_present(reading, titles)
+        entries = [fields[title] for title in titles]
+        if all(e.is_scalar for e in entries) and len({(e.count, e.unit) for e in entries}) == 1:
+            columns = [fields.pop(title).values.whole().ravel() for title in titles]
+            fields[name] = Labelled(held(np.stack(columns, 1)), unit=entries[0].unit)
+            origins[name] = origins[titles[0]]
+    return replace(reading, fields=fields, origins=origins)
+
+
 def _with_constants(reading: Reading, constants: Mapping[str, float]) -> Reading:
-    fields, origins, count = dict(reading.fields), dict(reading.origins), main_count(reading) or 1
+    fields, origins, runs = dict(reading.fields), dict(reading.origins), main_count(reading) or 1
     for name, value in constants.items():
         if not (isinstance(value, Real) and np.isfinite(value)):
             raise OplearnError(f"A constant is a finite number, unlike {name}={value!r}.")
-        entry = fields.get(name, Labelled(held(np.zeros(count)), ()))
+        entry = fields.get(name, Labelled(held(np.zeros(runs)), ()))
         parts = tuple(held(np.broadcast_to(float(value), part.shape)) for part in entry.parts)
         values = held(np.broadcast_to(float(value), entry.values.shape))
         fields[name] = replace(entry, values=values, parts=parts, not_data="")
-        origins.setdefault(name, Origin(("the constants",), (count,)))
+        origins.setdefault(name, Origin(("the constants",), (runs,)))
     return replace(reading, fields=fields, origins=origins)

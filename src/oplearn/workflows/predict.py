@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError, warn
+from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.files import PathLike
+from oplearn.base.progress import notify
 from oplearn.data.dataset import (
     SMALL,
     Dataset,
@@ -27,12 +28,13 @@ from oplearn.io.record import Record
 from oplearn.io.runs.sources import Source
 from oplearn.io.writers.result import Result
 from oplearn.io.writers.save import check_result, check_target, holds, save_blocks
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import check_use
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, output_times, predictions
 from oplearn.surrogate.starts import first_frames, start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of, refuse_stepper
+from oplearn.workflows.known import is_table_of_runs
 from oplearn.workflows.sources import files_read, open_for
 
 
@@ -49,6 +51,12 @@ def predict_to_file(
     engine = engine_of(model)
     refuse_stepper(engine)
     check_target(out)
+    if (part := without_mesh(engine)) and is_table_of_runs(source):
+        left_out = listing(
+            name for name in engine.schema.outputs if name not in part.schema.outputs
+        )
+        notify(f"A table has no mesh, so these are not predicted: {left_out}.")
+        engine = part
     given = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(match_to_model(given, engine.schema, outputs=False), SMALL)
     banded = _band_applies(engine, data, 1)

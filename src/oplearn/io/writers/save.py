@@ -12,6 +12,7 @@ from oplearn.base.files import PathLike, check_writable
 from oplearn.base.overwrite import check_replaceable, has_mark
 from oplearn.data.dataset import BLOCK_VALUES, Dataset, is_predicted, with_outputs
 from oplearn.data.field import Field
+from oplearn.data.predicted import Predicted
 from oplearn.io.record import ARRAYS, Names, Record
 from oplearn.io.writers import h5, netcdf, npz, table, vtk
 from oplearn.io.writers.result import Result
@@ -59,7 +60,8 @@ def save(data: Dataset, path: PathLike, *, outputs: Mapping[str, Any] | None = N
     """
     if not isinstance(data, Dataset):
         raise OplearnError(f"`save` takes a Dataset and then a path, not a {type(data).__name__}.")
-    names, predicted = data.names, outputs is None and is_predicted(data)
+    names = data.names
+    predicted = is_predicted(data) if outputs is None else isinstance(outputs, Predicted)
     numbered = names == [str(row) for row in range(len(data))]
     record = Record(names=None if numbered and not predicted else names, predicted=predicted)
     save_blocks([data if outputs is None else with_outputs(data, outputs)], len(data), path, record)

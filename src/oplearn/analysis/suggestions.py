@@ -1,0 +1,235 @@
+"""`oplearn.suggest`: the inputs to simulate next."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.stats import qmc
+from torch import Tensor
+
+from oplearn.analysis.ranges import Parameter, as_arrays, ranges_of, trained_parameters
+from oplearn.analysis.variance import Process, distance_process, fitted_processes, most_informative
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, unknown, warn
+from oplearn.data.axis import Numbers
+from oplearn.data.dataset import Dataset, blocks, set_provenance
+from oplearn.data.field import WEIGHTS
+from oplearn.data.schema import Schema
+from oplearn.data.screening import screen
+from oplearn.operators.blend import part_of
+from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.inputs import check_inputs, unusable_warnings
+from oplearn.surrogate.match import match_to_model
+from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
+from oplearn.trust.novelty import measure
+from oplearn.trust.summary import measurable, parameter_names
+
+METHODS = ("auto", "uncertainty", "spread")
+MOST_RUNS, MOST_CANDIDATES = 1000, 20_000
+_DESIGNS = 4096  # to choose from, if the user has no candidates
+
+
+class Suggestions(dict[str, Any]):
+    """Inputs by name, with a sample for each suggested run. The most useful comes first.
+
+    Attributes:
+        method: "uncertainty" or "spread", whichever chose them.
+        rows: Where they stand among the candidates, if there were any.
+    """
+
+    def __init__(self, inputs: Mapping[str, Any], method: str, rows: list[int]) -> None:
+        super().__init__(inputs)
+        self.method, self.rows = method, rows
+
+
+def suggest(
+    model: Surrogate,
+    count: int,
+    *,
+    over: Mapping[str, Any] | None = None,
+    known: Mapping[str, Any] | None = None,
+    candidates: Mapping[str, Any] | Dataset | None = None,
+    method: str = "auto",
+    seed: int = 0,
+) -> Suggestions:
+    """The inputs of the `count` runs to simulate next, as arrays by name.
+
+    Only scalar inputs are made up. To choose among input fields or meshes, give `candidates`.
+
+    Args:
+        over: Bounds (low, high) by input. The default is each scalar's range of training.
+        known: The inputs to hold, without a sample axis.
+        candidates: Inputs to choose from, as `predict` takes them, or only the scalar ones.
+        method: "uncertainty" goes where runs lower the variance of the model's Gaussian processes
+            most. "spread" fills the gaps between the runs, and suits every model. "auto" takes
+            the first where it can.
+        seed: Of the designs from which it chooses, if there are no candidates.
+    """
+    check_counts(count=count)
+    check_counts(0, seed=seed)
+    if count > MOST_RUNS:
+        raise OplearnError(f"At most {MOST_RUNS} runs are suggested at a time, not {count}.")
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    if candidates is not None and (over or known):
+        raise OplearnError("Candidates state all their inputs, so leave out over= and known=.")
+    engine = engine_of(model)
+    with torch.no_grad():
+        if candidates is None:
+            found = _from_ranges(engine, count, over, known, method, seed)
+        else:
+            found = _from_candidates(engine, count, candidates, method)
+    for message in unusable_warnings(engine):
+        warn(message)
+    return found
+
+
+def schema_for(engine: Engine, given: Mapping[str, Any]) -> Schema:
+    """The schema of the inputs that candidates with these names have: all, or only the scalars."""
+    schema, scalars = engine.schema, parameter_names(engine.schema)
+    others = [name for name in schema.given if name not in scalars]
+    if not scalars or not _lacking(schema, given) or any(name in given for name in others):
+        return schema
+    return replace(part_of(schema, scalars), history=0)
+
+
+def _from_ranges(
+    engine: Engine, count: int, over: Any, known: Any, method: str, seed: int
+) -> Suggestions:
+    if not parameter_names(engine.schema):
+        raise OplearnError(
+            "The model has no scalar inputs, and fields are not made up. Give some to choose from, "
+            "with candidates= (--candidates)."
+        )
+    ranges = ranges_of(engine, over, known, supplied=engine.schema.given)
+    unit = qmc.Sobol(len(ranges.varied), seed=np.random.default_rng(seed)).random(_DESIGNS)
+    designs = ranges.from_unit(torch.from_numpy(unit))
+    values, part = ranges.values(designs), engine_for(engine, ranges.fields)
+
+    def samples() -> Iterator[Dataset]:
+        for some in designs.split(256):
+            yield match_to_model(as_arrays(ranges.inputs(some)), part.schema, outputs=False)
+
+    fitted = _fitted(part, samples(), {**values, **ranges.fields}, method)
+    rows = most_informative(fitted or _by_parameters(engine, values, count), count)
+    chosen = as_arrays(ranges.inputs(designs[rows]))
+    return Suggestions(chosen, "uncertainty" if fitted else "spread", [])
+
+
+def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -> Suggestions:
+    named = candidates.fields if isinstance(candidates, Dataset) else candidates
+    schema = schema_for(engine, named) if isinstance(named, Mapping) else engine.schema
+    data = match_to_model(candidates, schema, outputs=False)
+    if len(data) > MOST_CANDIDATES:
+        raise OplearnError(f"Give at most {MOST_CANDIDATES:,} candidates, not {len(data):,}.")
+    part = engine_for(engine, data)
+    if not _lacking(part.schema, data.fields):
+        check_inputs(part, data)
+    given = schema if schema.history else replace(schema, outputs={})
+    screened = screen(set_provenance(data, predicted=False), given)
+    firsts = np.unique(screened.given_keys, return_index=True)[1]
+    new = np.sort(firsts[~screened.among(engine.summary.keys.numpy())[firsts]])
+    if len(new) < count:
+        raise OplearnError(
+            f"{count} runs are asked for, but only {len(new)} of the {len(data)} candidates differ "
+            "from each other and from the model's runs."
+        )
+    data = data[new]
+    fitted = _fitted(part, iter([data]), data.fields, method)
+    values = {k: torch.tensor(np.array(data.inputs[k], float)) for k in parameter_names(schema)}
+    spread = (
+        [] if fitted else _by_parameters(engine, values, count) + _by_fields(engine, data, count)
+    )
+    rows = most_informative(fitted or spread, count) if fitted or spread else list(range(count))
+    chosen = data[np.array(rows)]
+    inputs = {k: values[:] for k, values in (chosen.inputs | chosen.outputs).items()}
+    inputs = {k: values for k, values in inputs.items() if k not in schema.geometry.mesh}
+    return Suggestions(inputs, "uncertainty" if fitted else "spread", new[rows].tolist())
+
+
+def _lacking(schema: Schema, given: Mapping[str, Any]) -> list[str]:
+    """The inputs that a prediction needs beside those given."""
+    at_hand = {*given, *schema.geometry.mesh}
+    return [k for k, one in schema.given.items() if k not in at_hand and one.kind != WEIGHTS]
+
+
+def _fitted(
+    engine: Engine, designs: Iterator[Dataset], given: Mapping[str, Any], method: str
+) -> list[Process]:
+    """The model's own processes at these designs. None, if the runs are only to be spread."""
+    lacking = _lacking(engine.schema, given)
+    usable = method != "spread" and not (lacking or engine.schema.history)
+    found = [one for one in fitted_processes(engine, designs) if one.weight > 0] if usable else []
+    if method == "uncertainty" and not found:
+        cause = (
+            f"it needs {lacking[0]!r} too"
+            if lacking
+            else "it has no Gaussian process of whole runs"
+        )
+        raise OplearnError(f"The model cannot say where it is unsure: {cause}. Use 'spread'.")
+    return found
+
+
+def _by_parameters(engine: Engine, values: Mapping[str, Tensor], count: int) -> list[Process]:
+    """A process of the distances between the designs and the runs. None if they do not differ."""
+    if not values:
+        return []
+    designs = runs = parameter_table(values)
+    if engine.summary.runs:
+        runs = parameter_table({name: engine.summary.runs[name] for name in values})
+    else:
+        runs = runs[:0]
+        warn(
+            "This model's file does not hold the inputs of its runs, so the suggestions may lie "
+            "close to them. A model that is trained anew holds them."
+        )
+    both = np.concatenate([runs, designs]).T
+    columns = [
+        _in_unit_range(parameter, column, len(runs))
+        for parameter, column in zip(trained_parameters(engine), both, strict=True)
+        if np.ptp(column) > 1e-6 * np.abs(column).max() or np.ptp(column[len(runs) :]) > 0
+    ]
+    features = torch.from_numpy(np.stack(columns, 1)) if columns else None
+    return (
+        []
+        if features is None
+        else [distance_process(features[: len(runs)], features[len(runs) :], count)]
+    )
+
+
+def parameter_table(values: Mapping[str, Any]) -> Numbers:
+    """(samples, parameters), of scalar inputs by name."""
+    return np.hstack([np.asarray(one).reshape(len(one), -1) for one in values.values()])
+
+
+def _in_unit_range(parameter: Parameter, values: Numbers, runs: int) -> Numbers:
+    """Scaled so that the designs, which follow the runs, span one. Or all, if those are alike."""
+    values = np.log(values) if parameter.log and values.min() > 0 else values
+    return (values - values.mean()) / (np.ptp(values[runs:]) or np.ptp(values))
+
+
+def _by_fields(engine: Engine, data: Dataset, count: int) -> list[Process]:
+    """A process of the distances between the candidates' fields. Those of the runs are not kept."""
+    schema, scalars = engine.schema, parameter_names(engine.schema)
+    names = [k for k in data.fields if k not in (*scalars, WEIGHTS, *schema.geometry.mesh)]
+    parts: dict[str, list[Tensor]] = {name: [] for name in names}
+    for batch in blocks(data) if names else ():
+        scaled = measurable(batch, schema, engine.scalings)
+        for name in names:
+            field = schema.given[name]
+            measures, modes = measure(field, scaled[name], scaled.get(WEIGHTS))
+            own = torch.cat(list(measures.values()), 1) if field.on_points else modes.flatten(1)
+            parts[name].append(own.double())
+    features = [torch.cat(own) for own in parts.values()]
+    sizes = [float(own.var(0, correction=0).sum().sqrt()) for own in features]
+    features = [own / size for own, size in zip(features, sizes, strict=True) if size > 1e-6]
+    if not features:
+        return []
+    x = torch.cat(features, 1)
+    x = x - x.mean(0)
+    # Their main directions, as large together as so many features that are uniform from 0 to 1.
+    x = x @ torch.linalg.svd(x[:1024], full_matrices=False).Vh[:16].T
+    x = x * (x.shape[1] / 12 / len(features)) ** 0.5
+    return [distance_process(x[:0], x, count)]

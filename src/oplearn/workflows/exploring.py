@@ -1,0 +1,125 @@
+"""Sensitivities and suggested runs, from a command's words to files."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from oplearn.analysis.ranges import trained_parameters
+from oplearn.analysis.sensitivity import Sensitivity, sensitivity
+from oplearn.analysis.suggestions import Suggestions, parameter_table, suggest
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import atomic_write, check_writable
+from oplearn.base.overwrite import check_replaceable, marked_png
+from oplearn.data.dataset import Dataset, from_fields, set_provenance
+from oplearn.data.field import COMPONENTS, Field
+from oplearn.data.space import Lattice
+from oplearn.io.record import Record
+from oplearn.io.writers.save import check_place, save_blocks
+from oplearn.report.drawing import png
+from oplearn.report.exploring import sensitivity_figure, suggestions_figure
+from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.surrogate import Surrogate, engine_of
+from oplearn.trust.summary import parameter_names
+from oplearn.workflows.known import known_files, open_inputs, read_known
+from oplearn.workflows.sources import files_read
+
+CANDIDATE = "candidate"  # the column that numbers them, in a table that has no other
+
+
+def sensitivity_to_file(
+    model: Surrogate,
+    quantity: str,
+    out: Path | None,
+    over: Mapping[str, Any],
+    known: Mapping[str, str],
+    *,
+    overwrite: bool,
+    **options: Any,
+) -> Sensitivity:
+    """The sensitivity of a formula. Its picture is written to `out`, if that is given."""
+    if out:
+        _check_suffix(out, ".png")
+        check_writable(out)
+        check_replaceable([out], "sensitivity", overwrite=overwrite, sources=known_files(known))
+    values = read_known(engine_of(model).schema, known)
+    found = sensitivity(model, quantity, over=over, known=values, **options)
+    if out:
+        indices = {
+            "first order": (found.first, found.first_interval),
+            "total": (found.total, found.total_interval),
+        }
+        _write_picture(sensitivity_figure(quantity, indices, found.values), out, "sensitivity")
+    return found
+
+
+def suggest_to_file(
+    model: Surrogate,
+    count: int,
+    out: Path,
+    over: Mapping[str, Any],
+    known: Mapping[str, str],
+    candidates: list[str] | None,
+    *,
+    overwrite: bool,
+    **options: Any,
+) -> tuple[Suggestions, list[Path]]:
+    """Write a table of the runs to simulate next, and a picture. Returns those runs and files."""
+    engine = engine_of(model)
+    scalars, picture = parameter_names(engine.schema), out.with_suffix(".png")
+    sources = [*known_files(known), *(files_read(candidates) if candidates else [])]
+    _check_suffix(out, ".csv")
+    check_place(out, [], "suggest", overwrite=overwrite, sources=sources)
+    if scalars:
+        check_writable(picture)
+        check_replaceable([picture], "suggest", overwrite=overwrite, sources=sources)
+    data = open_inputs(candidates, engine.schema, scalars) if candidates else None
+    values = read_known(engine.schema, known)
+    found = suggest(model, count, over=over, known=values, candidates=data, **options)
+    if data is None:
+        names = [f"next_{number}" for number in range(1, count + 1)]
+    else:
+        names = data[np.array(found.rows)].names
+    table = set_provenance(_as_table(engine, found), names=names)
+    save_blocks([table], count, out, Record("suggest", names))
+    if scalars:
+        _write_picture(_runs_figure(engine, {k: found[k] for k in scalars}), picture, "suggest")
+    return found, [out, picture] if scalars else [out]
+
+
+def _as_table(engine: Engine, found: Suggestions) -> Dataset:
+    """The scalar inputs, with a column for each entry of a list."""
+    values, fields = {}, {}
+    for name in parameter_names(engine.schema):
+        own = engine.schema.inputs[name]
+        values[name] = np.reshape(found[name], (-1, own.size))
+        fields[name] = replace(
+            own, layout=(COMPONENTS,), space=Lattice(), components=own.size, flipped=()
+        )
+    if not values:
+        values[CANDIDATE], fields[CANDIDATE] = np.array(found.rows, float), Field((), Lattice())
+    return from_fields(values, fields, values)
+
+
+def _runs_figure(engine: Engine, values: Mapping[str, Any]) -> Figure:
+    parameters, kept = trained_parameters(engine), engine.summary.runs
+    new = parameter_table(values)
+    runs = parameter_table({name: kept[name] for name in values}) if kept else new[:0]
+    labels = [
+        f"{one.label} [{unit}]" if (unit := engine.schema.inputs[one.name].unit) else one.label
+        for one in parameters
+    ]
+    return suggestions_figure(labels, [one.log for one in parameters], runs, new)
+
+
+def _check_suffix(out: Path, suffix: str) -> None:
+    if out.suffix.lower() != suffix:
+        raise OplearnError(f"Cannot write {out}: its name must end in {suffix}.")
+
+
+def _write_picture(figure: Figure, path: Path, command: str) -> None:
+    with atomic_write(path) as draft:
+        draft.write_bytes(marked_png(png(figure), command))

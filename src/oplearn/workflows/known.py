@@ -1,0 +1,70 @@
+"""The inputs that a command is given for a model: as numbers, or in files."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oplearn.base.errors import OplearnError, lookup
+from oplearn.data.dataset import Dataset, cells_of
+from oplearn.data.field import POSITIONS, WEIGHTS
+from oplearn.data.points import CELLS
+from oplearn.data.schema import Schema
+from oplearn.io.runs.gather import gather
+from oplearn.io.runs.sources import Source, is_in_memory, is_table
+from oplearn.operators.blend import part_of
+from oplearn.workflows.sources import files_read, open_for
+
+
+def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
+    """The values of `--known`, each a number or one sample in a file. Points bring their cells."""
+    values: dict[str, Any] = {}
+    for name, text in texts.items():
+        if (number := _number(text)) is not None:
+            values[name] = number
+            continue
+        if re.fullmatch(r"[-+\d,.eE]+", text):
+            raise OplearnError(f"Write {name}={text} with a decimal point, and no comma.")
+        field = lookup("input", name, schema.inputs, "the model")
+        mesh = [POSITIONS, WEIGHTS] if field.on_points or field.is_geometry else []
+        data = open_for(text, only_inputs(schema, [name, *mesh]), outputs=False)
+        if len(data) != 1:
+            raise OplearnError(f"{text} holds {len(data)} samples of {name!r}, and one is needed.")
+        values[name] = data.inputs[name][0]
+        if field.is_geometry and field.on_points:
+            cells = cells_of(data, 0)
+            values |= {CELLS: cells} if cells else {WEIGHTS: data.inputs[WEIGHTS][0]}
+    return values
+
+
+def known_files(texts: Mapping[str, str]) -> list[Path]:
+    """The files that `read_known` reads."""
+    paths = (text for text in texts.values() if not re.fullmatch(r"[-+\d,.eE]+", text))
+    return [file for text in paths if _number(text) is None for file in files_read(text)]
+
+
+def open_inputs(source: Source, schema: Schema, scalars: Collection[str]) -> Dataset:
+    """A model's inputs. Of a source that is only a table of runs, just those that are `scalars`."""
+    only_scalars = bool(scalars) and is_table_of_runs(source)
+    return open_for(source, only_inputs(schema, scalars) if only_scalars else schema, outputs=False)
+
+
+def is_table_of_runs(source: Source) -> bool:
+    """Whether a source holds nothing but tables of scalars, with a row for each run."""
+    files = [] if is_in_memory(source) else files_read(source)
+    if not (files and all(map(is_table, files))):
+        return False
+    reading = gather(source)
+    return not reading.points and all(entry.is_scalar for entry in reading.fields.values())
+
+
+def only_inputs(schema: Schema, names: Collection[str]) -> Schema:
+    return replace(part_of(schema, list(names)), history=0)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
