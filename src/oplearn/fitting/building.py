@@ -9,6 +9,7 @@ from oplearn.data.dataset import Dataset, blocks, spread
 from oplearn.data.schema import Schema
 from oplearn.fitting.batches import scaled
 from oplearn.fitting.recipe import Recipe
+from oplearn.operators.amplitudes import Amplified, amplified, learn_amplitudes
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import Scaling, encode, fit_scalings, ranges
 from oplearn.operators.symmetries import Group
@@ -16,6 +17,7 @@ from oplearn.surrogate.engine import CPU, Engine
 
 CLOSED_FORM = (4096, 2**26)  # the most samples and values that are held at once
 _IMAGES = (8192, 2**26)  # the most that symmetries make of them
+_SIZED = (512, 2**23)  # the most that the amplitudes are learned from
 
 
 def scalings_for(
@@ -43,7 +45,16 @@ def build_engine(
 ) -> Engine:
     """`even` is that of `spread`. A closed form learns from so many `images` of each sample."""
     schema, some = Schema.of(training), spread(training, *CLOSED_FORM, even=even)
-    operator = recipe.create(schema, lambda: scaled(some, scalings))
+    laws = {}
+    if recipe.training.amplitudes:
+        laws = learn_amplitudes(schema, scalings, scaled(spread(training, *_SIZED), scalings))
+
+    def shapes() -> Fields:
+        fields = scaled(some, scalings)
+        return amplified(fields, fields, scalings, laws, -1)
+
+    operator = recipe.create(schema, shapes)
+    operator = Amplified(operator, scalings, laws) if laws else operator
     group = Group(schema, CPU) if images > 1 else None
 
     def batches() -> Iterator[Fields]:

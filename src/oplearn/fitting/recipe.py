@@ -37,6 +37,7 @@ class Training(Execution):
     weight_decay: float = 0.0
     derivative_weight: float = 0.2
     scaling: dict[str, str] = field(default_factory=dict)
+    amplitudes: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,9 +63,9 @@ class Recipe:
 
     def to_json(self) -> dict[str, Any]:
         """Its settings. Their names are the user's, and so the keys of stored files too."""
-        training = (
-            asdict(self.training) if self.kind.iterative else {"scaling": self.training.scaling}
-        )
+        training = asdict(self.training)
+        if not self.kind.iterative:
+            training = {key: training[key] for key in ("scaling", "amplitudes")}
         stepping = asdict(self.stepping) if self.stepping else {}
         return {"network": self.kind.name} | self.arguments | stepping | training
 

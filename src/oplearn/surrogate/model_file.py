@@ -17,6 +17,7 @@ from oplearn.data.schema import Schema
 from oplearn.data.stored import geometry_arrays, schema_from_json, schema_to_json
 from oplearn.nn.store import TensorFormat
 from oplearn.operators.adapter import adapted, plain_schema
+from oplearn.operators.amplitudes import Amplified, Amplitude
 from oplearn.operators.blend import Blend, Member, part_of
 from oplearn.operators.networks import NETWORKS, outline
 from oplearn.operators.operator import Operator
@@ -72,7 +73,12 @@ def _described(operator: Operator, scalings: Mapping[str, Scaling]) -> dict[str,
             _described(m.operator, m.scalings) | {"shares": m.shares} for m in operator.members
         ]
         arguments = {"members": members}
+    laws = operator.amplitudes if isinstance(operator, Amplified) else {}
     return {
+        "amplitudes": {
+            name: {"level": law.level, "bias": law.bias, "powers": law.powers}
+            for name, law in laws.items()
+        },
         "scaling": {
             name: {"kind": one.kind, "shift": one.shift, "scale": one.scale}
             for name, one in scalings.items()
@@ -88,9 +94,12 @@ def _restored(
     entries, entry = {name: header["scaling"][name] for name in schema.fields}, header["network"]
     scalings = {k: Scaling(e["kind"], e["shift"], e["scale"]) for k, e in entries.items()}
     if entry["name"] != Blend.name or entry["revision"] > Blend.revision:
-        return _operator(
-            schema, own, entry["name"], entry["revision"], entry["arguments"]
-        ), scalings
+        operator = _operator(schema, own, entry["name"], entry["revision"], entry["arguments"])
+        laws = {
+            name: Amplitude(law["level"], law["bias"], law["powers"])
+            for name, law in header.get("amplitudes", {}).items()
+        }
+        return Amplified(operator, scalings, laws) if laws else operator, scalings
     members = [
         Member(*_restored(member, part_of(schema, list(member["scaling"])), own), member["shares"])
         for member in entry["arguments"]["members"]

@@ -1,0 +1,166 @@
+"""Takes the power laws out of the outputs, so that a network has only their shapes to learn.
+
+A stress that is proportional to force / thickness costs a network most of a few runs. A regression
+of logarithms finds that law from a handful.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oplearn.data.axis import Numbers
+from oplearn.data.batch import Batch
+from oplearn.data.describe import Shapes
+from oplearn.data.field import VECTOR
+from oplearn.data.schema import Schema
+from oplearn.data.symmetry import negated
+from oplearn.operators.operator import Fields, Operator, Wrapper
+from oplearn.operators.scaling import Scaling
+
+_LEAST = 1e-3  # of an input's mean. A smaller value, such as zero, counts as that.
+_VARIES = 0.1  # the standard deviation of the logarithm of an output's size, at least
+_UNEXPLAINED = 0.5  # the share of its variance that the law may leave, on left-out samples
+
+
+@dataclass(frozen=True)
+class Amplitude:
+    """output = level + exp(bias) · Π (input / its mean) ^ power · (the network's answer − level).
+
+    Attributes:
+        level: For each component, in scaled units.
+        powers: For each component of some inputs. A field counts by its geometric mean.
+    """
+
+    level: list[float]
+    bias: float
+    powers: dict[str, list[float]]
+
+    def factor(self, inputs: Fields, scalings: Mapping[str, Scaling], like: Tensor) -> Tensor:
+        """One for each sample, in a shape that multiplies `like`."""
+        terms = [
+            _logarithms(inputs[name], scalings[name]) @ inputs[name].new_tensor(powers)
+            for name, powers in self.powers.items()
+        ]
+        total = sum(terms[1:], terms[0]) + self.bias
+        return total.exp().to(like.dtype).view(-1, *[1] * (like.ndim - 1))
+
+
+class Amplified(Wrapper):
+    """An operator whose outputs are multiplied by their amplitudes."""
+
+    def __init__(
+        self, inner: Operator, scalings: Mapping[str, Scaling], amplitudes: Mapping[str, Amplitude]
+    ) -> None:
+        super().__init__(inner.schema, inner)
+        self.scalings, self.amplitudes = scalings, amplitudes
+
+    def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
+        return amplified(self.inner(inputs, shapes), inputs, self.scalings, self.amplitudes)
+
+    def predict(self, inputs: Fields, shapes: Shapes) -> Fields:
+        return amplified(self.inner.predict(inputs, shapes), inputs, self.scalings, self.amplitudes)
+
+    def fit_all(self, batches: Callable[[], Iterable[Fields]]) -> None:
+        self.inner.fit_all(
+            lambda: (amplified(one, one, self.scalings, self.amplitudes, -1) for one in batches())
+        )
+
+
+def amplified(
+    outputs: Fields,
+    inputs: Fields,
+    scalings: Mapping[str, Scaling],
+    amplitudes: Mapping[str, Amplitude],
+    power: int = 1,
+) -> Fields:
+    """The outputs times their amplitudes, or with the power −1 divided by them."""
+    found = dict(outputs)
+    for name, amplitude in amplitudes.items():
+        values = outputs[name]
+        level, factor = values.new_tensor(amplitude.level), amplitude.factor(inputs, scalings, values)
+        # NaN marks inactive nodes, and must not reach the slope in the inputs.
+        active = values == values
+        changed = level + (values.where(active, level) - level) * factor**power
+        found[name] = changed.where(active, values)
+    return found
+
+
+def learn_amplitudes(
+    schema: Schema, scalings: Mapping[str, Scaling], samples: Fields
+) -> dict[str, Amplitude]:
+    """For each output whose size follows a power law in these scaled samples, that law."""
+    names = [name for name in schema.inputs if _is_positive(schema, name, scalings, samples)]
+    if not names or schema.history:
+        return {}
+    logarithms = [_logarithms(samples[name].double(), scalings[name]).numpy() for name in names]
+    X, cuts = np.hstack(logarithms), np.cumsum([part.shape[1] for part in logarithms])[:-1]
+    batch, found = Batch({k: v.double().numpy() for k, v in samples.items()}, schema.fields), {}
+    for name, field in schema.outputs.items():
+        shift, scale = np.array([scalings[name].shift, scalings[name].scale])
+        if scalings[name].kind == "log" or not scale.any():
+            continue
+        zero = -shift / np.where(scale > 0, scale, np.inf)
+        values = np.nan_to_num(batch[name]).reshape(len(X), -1, field.components)
+        shares = batch.shares(name).reshape(values.shape) * field.components
+        means = (shares * values).sum(1)
+        about_zero = not field.shape or field.kind == VECTOR or name in negated(schema.symmetries)
+        centred = values - (zero if about_zero else means[:, None])
+        sizes = np.sqrt((shares * (centred * scale / scale.max()) ** 2).sum((1, 2)))
+        if (powers := _power_law(X, sizes)) is None:
+            continue
+        bias = -float((X @ powers).mean())
+        level = zero if about_zero else _level(means, np.exp(X @ powers + bias), zero)
+        if not about_zero and np.array_equal(level, zero):
+            sizes = np.sqrt((shares * ((values - zero) * scale / scale.max()) ** 2).sum((1, 2)))
+            powers = powers if (whole := _power_law(X, sizes)) is None else whole
+            bias = -float((X @ powers).mean())
+        parts = (part.tolist() for part in np.split(powers, cuts))
+        found[name] = Amplitude(level.tolist(), bias, dict(zip(names, parts, strict=True)))
+    return found
+
+
+def _is_positive(
+    schema: Schema, name: str, scalings: Mapping[str, Scaling], samples: Fields
+) -> bool:
+    """Whether an input is a positive scalar, or a log-scaled field on a grid."""
+    field, scaling = schema.inputs[name], scalings[name]
+    if field.on_points or field.is_geometry or field.frames or not any(scaling.scale):
+        return False
+    if scaling.kind == "log":
+        return True
+    return not field.shape and bool((scaling.decode(samples[name]) > 0).all())
+
+
+def _logarithms(scaled: Tensor, scaling: Scaling) -> Tensor:
+    """(samples, components): the logarithm of an input over its usual value."""
+    shift, scale = scaled.new_tensor([scaling.shift, scaling.scale])
+    if scaling.kind != "log":
+        return (1 + scaled * scale / shift).clamp(min=_LEAST).log()
+    nodes = scaled.reshape(scaled.shape[0], -1, scaled.shape[-1])
+    active = nodes == nodes
+    return scale * nodes.where(active, 0.0).sum(1) / active.sum(1).clamp(min=1)
+
+
+def _power_law(X: Numbers, sizes: Numbers) -> Numbers | None:
+    """The slopes of log(sizes) in the columns of X, if they predict samples that are left out."""
+    if len(X) < 2 * X.shape[1] + 4 or not (sizes > _LEAST * np.median(sizes)).all():
+        return None
+    X, y = X - X.mean(0), np.log(sizes) - np.log(sizes).mean()
+    inverse = np.linalg.pinv(X, 1e-3)
+    leverage = (X * inverse.T).sum(1) + 1 / len(X)
+    left_out = (y - X @ (inverse @ y)) / np.maximum(1 - leverage, 1e-9)
+    holds = y.std() > _VARIES and np.square(left_out).mean() < _UNEXPLAINED * y.var()
+    return inverse @ y if holds else None
+
+
+def _level(means: Numbers, factors: Numbers, zero: Numbers) -> Numbers:
+    """The value that a field tends to as its amplitude vanishes, such as 293 K. Zero if it may be."""
+    X = np.column_stack([1 / factors, np.ones(len(factors))])
+    solution = np.linalg.lstsq(X, means / factors[:, None], rcond=None)[0]
+    noise = (means / factors[:, None] - X @ solution).std(0, ddof=2)
+    error = noise / (X[:, 0].std() * len(X) ** 0.5)
+    near = np.maximum(4 * error, 0.25 * np.abs(solution[1]))
+    return np.where(np.abs(solution[0] - zero) <= near, zero, solution[0])
