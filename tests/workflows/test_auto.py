@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, Points, Surrogate
 from oplearn.fitting.boundaries import find_boundaries
+from oplearn.fitting.combining import blended
 from oplearn.fitting.symmetry_search import find_symmetries
 from oplearn.training import loop
 
@@ -40,7 +41,6 @@ def test_few_runs_all_train_and_all_validate(model):
     assert model.record["samples"] == {
         "training": 30,
         "validation": 30,
-        "calibration": 0,
         "skipped": 0,
     }
     found = model.evaluate(study(300, 1))
@@ -59,11 +59,13 @@ def test_a_blend_is_saved_and_inverted(model, tmp_path):
 
 
 def test_a_blend_is_exported(tmp_path):
-    random = np.random.default_rng(0)
-    (a, b), noise = random.uniform(1, 3, (2, 300)), random.normal(1, 1e-3, 300)
-    outputs = {"sum": (a + b) * noise, "power": a**2 / b * noise}
-    model = oplearn.fit(Dataset({"a": a, "b": b}, outputs), epochs=2, quiet=True)
-    assert model.record["chosen"] == {"sum": {"linear": 1}, "power": {"linear of logs": 1}}
+    a, b = np.random.default_rng(0).uniform(1, 3, (2, 20))
+    data, scaling = Dataset({"a": a, "b": b}, {"u": a**2 / b}), dict.fromkeys("abu", "log")
+    parts = [
+        (oplearn.fit(data, network="linear", recipe=recipe, quiet=True)._engine, {"u": 0.5})
+        for recipe in ({"amplitudes": True}, {"scaling": scaling})
+    ]
+    model = Surrogate(blended(parts, data))
     assert oplearn.export(model, tmp_path / "m.onnx") < 1e-5
 
 

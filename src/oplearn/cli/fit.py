@@ -37,6 +37,9 @@ def fit(
     test: Annotated[Texts, Option(metavar="SOURCE", help="Samples to score at the end.")] = None,
     validation: Validation = None,
     network: Network = None,
+    start: Annotated[
+        Path | None, Option(metavar="MODEL", help="A model or a run's folder to go on from.")
+    ] = None,
     minutes: Annotated[
         float | None, Option(metavar="M", help="A budget of wall time. Default: 3 minutes.")
     ] = None,
@@ -50,7 +53,7 @@ def fit(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier run.")] = False,
     coverage: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Set samples aside for error bars that hold this share."),
+        Option(metavar="SHARE", help="Give error bars that hold this share of runs."),
     ] = None,
     skip_bad: options.SkipBad = False,
     recipe: Recipe = None,
@@ -76,6 +79,7 @@ def fit(
             validation=validation,
             test=test,
             network=network,
+            start=start,
             recipe=read_recipe(settings, learning_rate=learning_rate, batch_size=batch_size),
             minutes=minutes,
             epochs=epochs,

@@ -10,14 +10,17 @@ from oplearn.data.schema import Schema
 from oplearn.fitting.batches import scaled
 from oplearn.fitting.recipe import Recipe
 from oplearn.operators.amplitudes import Amplified, amplified, learn_amplitudes
-from oplearn.operators.operator import Fields
+from oplearn.operators.operator import Fields, Operator
 from oplearn.operators.scaling import Scaling, encode, fit_scalings, ranges
+from oplearn.operators.stepper import Stepper
 from oplearn.operators.symmetries import Group
 from oplearn.surrogate.engine import CPU, Engine
 
 CLOSED_FORM = (4096, 2**26)  # the most samples and values that are held at once
 _IMAGES = (8192, 2**26)  # the most that symmetries make of them
 _SIZED = (512, 2**23)  # the most that the amplitudes are learned from
+# What a power law may leave unexplained, by whether a network follows. A loose law misleads one.
+_UNEXPLAINED = {False: 0.5, True: 0.1}
 
 
 def scalings_for(
@@ -42,12 +45,17 @@ def build_engine(
     *,
     even: bool = False,
     images: int = 1,
+    first: Operator | None = None,
 ) -> Engine:
-    """`even` is that of `spread`. A closed form learns from so many `images` of each sample."""
+    """`even` is that of `spread`. A closed form learns from so many `images` of each sample.
+
+    A network takes its weights from `first`, which has the same scalings and perhaps another grid.
+    """
     schema, some = Schema.of(training), spread(training, *CLOSED_FORM, even=even)
-    laws = {}
-    if recipe.training.amplitudes:
-        laws = learn_amplitudes(schema, scalings, scaled(spread(training, *_SIZED), scalings))
+    laws = first.amplitudes if isinstance(first, Amplified) else {}
+    if recipe.training.amplitudes and not first:
+        sized = scaled(spread(training, *_SIZED), scalings)
+        laws = learn_amplitudes(schema, scalings, sized, _UNEXPLAINED[recipe.kind.iterative])
 
     def shapes() -> Fields:
         fields = scaled(some, scalings)
@@ -55,6 +63,8 @@ def build_engine(
 
     operator = recipe.create(schema, shapes)
     operator = Amplified(operator, scalings, laws) if laws else operator
+    if first:
+        _take_over(operator, first)
     group = Group(schema, CPU) if images > 1 else None
 
     def batches() -> Iterator[Fields]:
@@ -69,6 +79,21 @@ def build_engine(
 
     operator.fit_all(batches)
     return Engine(operator, scalings)
+
+
+def _take_over(operator: Operator, first: Operator) -> None:
+    weights = first.network.state_dict()
+    shapes = [
+        {k: v.shape for k, v in own.items()} for own in (weights, operator.network.state_dict())
+    ]
+    if shapes[0] != shapes[1]:
+        raise OplearnError(
+            f"The start's network, {first.name!r}, does not fit these data: their grid is too "
+            "coarse for it, or they have other masks or frames. Fit without a start."
+        )
+    operator.network.load_state_dict(weights)
+    if isinstance(operator, Stepper) and isinstance(first, Stepper):
+        operator.scales = first.scales
 
 
 def affordable_images(training: Dataset) -> int:

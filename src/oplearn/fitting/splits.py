@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.errors import OplearnError
@@ -17,7 +18,10 @@ from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys, Screened, screen
 from oplearn.data.symmetry import symmetry_group
 from oplearn.fitting import format_1
+from oplearn.fitting.start import digest
+from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
+from oplearn.trust.summary import Summary
 
 FINGERPRINT = "2:"  # starts each fingerprint, and changes with the way in which they are made
 HELD_OUT = 0.1
@@ -35,6 +39,7 @@ class Whole:
         runs: The number of each one's run, which its copies share.
         keys: Those by which they are recognised.
         validating: Which of them are the validation samples.
+        unseen: Which of them may be held out, since no model that the run starts from knows them.
     """
 
     data: Dataset
@@ -42,6 +47,7 @@ class Whole:
     runs: Keys
     keys: Keys
     validating: Flags
+    unseen: Flags
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,7 @@ class Splits:
         keys: Those of the training and validation samples, by which they are recognised.
         left_out: For each given part, how many of its samples had been seen in an earlier one.
         warnings: What the user has to be warned of.
+        earlier: The summary of the model that the run goes on from.
     """
 
     parts: dict[str, Dataset]
@@ -70,6 +77,7 @@ class Splits:
     whole: Whole
     left_out: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    earlier: Summary = field(default_factory=Summary)
 
     @property
     def training(self) -> Dataset:
@@ -83,6 +91,17 @@ class Splits:
     @property
     def is_format_1(self) -> bool:
         return is_format_1(self.fingerprints["data"])
+
+    def remembered(self, summary: Summary, *, all_trained: bool = False) -> Summary:
+        """The summary with the keys by which a model recognises the samples that it has seen."""
+        whole, keys = self.whole, np.union1d(self.keys, self.earlier.keys.numpy())
+        spared = np.unique(whole.keys[whole.validating & (not all_trained)])
+        return replace(
+            summary,
+            keys=torch.tensor(keys),
+            spared=torch.tensor(spared.tolist(), dtype=torch.int64),
+            seen=self.earlier.seen,
+        )
 
     def changed(self, change: Callable[[Dataset], Dataset], notes: list[str]) -> "Splits":
         """These splits with each data set described anew, and with further notes."""
@@ -111,8 +130,12 @@ def split(
     skip_bad: bool,
     coverage: float | None = None,
     earlier: str | None = None,
+    start: Engine | None = None,
 ) -> Splits:
-    """`earlier` is the fingerprint of a stored run or study that goes on with the same parts."""
+    """`earlier` is the fingerprint of a stored run or study that goes on with the same parts.
+
+    The samples that `start` was trained on only train.
+    """
     if not data.outputs:
         raise OplearnError("The data set has no outputs to learn.")
     old = is_format_1(earlier)
@@ -142,6 +165,7 @@ def split(
     for part, own in list(given.items()):
         # Other outputs for the same inputs, such as a finer solver's, may still validate.
         known = own.among(seen) if part == "test" else np.isin(own.keys, [] if old else sound.keys)
+        known |= _trained_on(start, own)
         if known.any():
             left_out[part] = int(known.sum())
             notes.append(
@@ -157,14 +181,21 @@ def split(
     runs = np.arange(len(sound.data)) if old else _runs(sound.identities)
     if copies := len(runs) - runs.max() - 1:
         notes.append(f"Samples that repeat another run, and stay in its part: {copies}.")
-    training, held, aside = _divide(runs, seed, coverage, validating="validation" not in given)
+    unseen = ~np.isin(runs, runs[_trained_on(start, sound)])
+    if start:
+        digests["data"] += digest(start)
+    if not unseen.all():
+        notes.append(f"Samples that the start was trained on, which only train: {(~unseen).sum()}.")
+    spared = sound.among(start.summary.spared.numpy()) if start else ~unseen
+    validating = "validation" not in given
+    training, held, aside = _divide(runs, unseen & ~spared, spared, seed, coverage, validating)
     if old:
         training &= ~format_1.dropped(sound, training)
     parts = {"training": retimed if training.all() else retimed[training]}
     parts |= {"validation": sound.data[held]} if held.any() else {}
     parts |= {part: own.data for part, own in given.items()}
     calibration = sound.data[aside] if len(aside) else None
-    whole = Whole(sound.data, retimed, runs, sound.identities, held)
+    whole = Whole(sound.data, retimed, runs, sound.identities, held, unseen)
     keys = np.setdiff1d(seen, sound.identities[aside])
     fingerprints = (format_1.fingerprints if old else _fingerprints)(Schema.of(data), digests)
     return Splits(
@@ -178,7 +209,15 @@ def split(
         whole,
         left_out,
         warnings,
+        start.summary if start else Summary(),
     )
+
+
+def _trained_on(start: Engine | None, samples: Screened) -> Flags:
+    if start is None:
+        return np.zeros(len(samples.data), bool)
+    spared = samples.among(start.summary.spared.numpy())
+    return start.summary.recognises(samples, start.schema) & ~spared
 
 
 def _runs(keys: Keys) -> Keys:
@@ -188,15 +227,18 @@ def _runs(keys: Keys) -> Keys:
 
 
 def _divide(
-    runs: Keys, seed: int, coverage: float | None, *, validating: bool
+    runs: Keys, new: Flags, spared: Flags, seed: int, coverage: float | None, validating: bool
 ) -> tuple[Flags, Flags, Keys]:
-    """Which samples train, which validate, and the rows that calibrate: one for each such run."""
-    count = int(runs.max()) + 1
-    order = np.random.default_rng(seed).permutation(count)
-    held = order[
-        : max(1, round(HELD_OUT * count)) if validating and count >= FEWEST_TO_HOLD_OUT else 0
-    ]
-    aside = order[:0] if coverage is None else order[-_calibration_count(count, coverage) :]
+    """Which samples train, which validate, and the rows that calibrate: one for each such run.
+
+    Only `new` samples are drawn. Those that an earlier model `spared` validate again.
+    """
+    total, again = int(runs.max()) + 1, np.unique(runs[spared])
+    order = np.random.default_rng(seed).permutation(total)
+    order = order[np.isin(order, runs[new])]
+    wanted = min(max(1, round(HELD_OUT * total)) - len(again), len(order) // FEWEST_TO_HOLD_OUT)
+    held = np.append(again, order[: max(0, wanted)]) if validating else order[:0]
+    aside = order[:0] if coverage is None else order[-_calibration_count(len(order), coverage) :]
     firsts = np.unique(runs, return_index=True)[1]
     return ~np.isin(runs, [*held, *aside]), np.isin(runs, held), firsts[aside]
 

@@ -6,9 +6,9 @@ of logarithms finds that law from a handful.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from oplearn.data.axis import Numbers
@@ -22,7 +22,8 @@ from oplearn.operators.scaling import Scaling
 
 _LEAST = 1e-3  # of an input's mean. A smaller value, such as zero, counts as that.
 _VARIES = 0.1  # the standard deviation of the logarithm of an output's size, at least
-_UNEXPLAINED = 0.5  # the share of its variance that the law may leave, on left-out samples
+_LOOSE = 0.5  # the share of that variance which a law may leave, and still show the level
+_GAPS = 2  # mean gaps between the runs. An input that comes closer to zero may well reach it.
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,10 @@ def amplified(
     found = dict(outputs)
     for name, amplitude in amplitudes.items():
         values = outputs[name]
-        level, factor = values.new_tensor(amplitude.level), amplitude.factor(inputs, scalings, values)
+        level, factor = (
+            values.new_tensor(amplitude.level),
+            amplitude.factor(inputs, scalings, values),
+        )
         # NaN marks inactive nodes, and must not reach the slope in the inputs.
         active = values == values
         changed = level + (values.where(active, level) - level) * factor**power
@@ -89,9 +93,12 @@ def amplified(
 
 
 def learn_amplitudes(
-    schema: Schema, scalings: Mapping[str, Scaling], samples: Fields
+    schema: Schema, scalings: Mapping[str, Scaling], samples: Fields, unexplained: float
 ) -> dict[str, Amplitude]:
-    """For each output whose size follows a power law in these scaled samples, that law."""
+    """For each output whose size follows a power law in these scaled samples, that law.
+
+    It may leave the share `unexplained` of the variance of the size's logarithm.
+    """
     names = [name for name in schema.inputs if _is_positive(schema, name, scalings, samples)]
     if not names or schema.history:
         return {}
@@ -105,18 +112,14 @@ def learn_amplitudes(
         zero = -shift / np.where(scale > 0, scale, np.inf)
         values = np.nan_to_num(batch[name]).reshape(len(X), -1, field.components)
         shares = batch.shares(name).reshape(values.shape) * field.components
-        means = (shares * values).sum(1)
-        about_zero = not field.shape or field.kind == VECTOR or name in negated(schema.symmetries)
-        centred = values - (zero if about_zero else means[:, None])
-        sizes = np.sqrt((shares * (centred * scale / scale.max()) ** 2).sum((1, 2)))
-        if (powers := _power_law(X, sizes)) is None:
+        level, sizes = zero, partial(_sizes, values, shares, scale)
+        if field.shape and field.kind != VECTOR and name not in negated(schema.symmetries):
+            means = (shares * values).sum(1)
+            if (powers := _power_law(X, sizes(means[:, None]), _LOOSE)) is not None:
+                level = _level(means, np.exp((X - X.mean(0)) @ powers), zero)
+        if (powers := _power_law(X, sizes(level), unexplained)) is None:
             continue
         bias = -float((X @ powers).mean())
-        level = zero if about_zero else _level(means, np.exp(X @ powers + bias), zero)
-        if not about_zero and np.array_equal(level, zero):
-            sizes = np.sqrt((shares * ((values - zero) * scale / scale.max()) ** 2).sum((1, 2)))
-            powers = powers if (whole := _power_law(X, sizes)) is None else whole
-            bias = -float((X @ powers).mean())
         parts = (part.tolist() for part in np.split(powers, cuts))
         found[name] = Amplitude(level.tolist(), bias, dict(zip(names, parts, strict=True)))
     return found
@@ -131,7 +134,10 @@ def _is_positive(
         return False
     if scaling.kind == "log":
         return True
-    return not field.shape and bool((scaling.decode(samples[name]) > 0).all())
+    if field.shape:
+        return False
+    low, high = scaling.decode(samples[name]).aminmax(dim=0)
+    return bool((low > _GAPS * (high - low) / len(samples[name])).all())
 
 
 def _logarithms(scaled: Tensor, scaling: Scaling) -> Tensor:
@@ -144,7 +150,12 @@ def _logarithms(scaled: Tensor, scaling: Scaling) -> Tensor:
     return scale * nodes.where(active, 0.0).sum(1) / active.sum(1).clamp(min=1)
 
 
-def _power_law(X: Numbers, sizes: Numbers) -> Numbers | None:
+def _sizes(values: Numbers, shares: Numbers, scale: Numbers, level: Numbers) -> Numbers:
+    """The root mean square of each sample about a level, in some physical unit."""
+    return np.sqrt((shares * ((values - level) * scale / scale.max()) ** 2).sum((1, 2)))
+
+
+def _power_law(X: Numbers, sizes: Numbers, unexplained: float) -> Numbers | None:
     """The slopes of log(sizes) in the columns of X, if they predict samples that are left out."""
     if len(X) < 2 * X.shape[1] + 4 or not (sizes > _LEAST * np.median(sizes)).all():
         return None
@@ -152,12 +163,12 @@ def _power_law(X: Numbers, sizes: Numbers) -> Numbers | None:
     inverse = np.linalg.pinv(X, 1e-3)
     leverage = (X * inverse.T).sum(1) + 1 / len(X)
     left_out = (y - X @ (inverse @ y)) / np.maximum(1 - leverage, 1e-9)
-    holds = y.std() > _VARIES and np.square(left_out).mean() < _UNEXPLAINED * y.var()
+    holds = y.std() > _VARIES and np.square(left_out).mean() < unexplained * y.var()
     return inverse @ y if holds else None
 
 
 def _level(means: Numbers, factors: Numbers, zero: Numbers) -> Numbers:
-    """The value that a field tends to as its amplitude vanishes, such as 293 K. Zero if it may be."""
+    """What a field tends to as its amplitude vanishes, such as 293 K. Zero, if it may be that."""
     X = np.column_stack([1 / factors, np.ones(len(factors))])
     solution = np.linalg.lstsq(X, means / factors[:, None], rcond=None)[0]
     noise = (means / factors[:, None] - X @ solution).std(0, ddof=2)

@@ -53,7 +53,8 @@ class Blend(Operator):
     def without_mesh(self) -> "Blend | None":
         """The members that need no mesh, for the outputs that they give alone."""
         free = [member for member in self.members if not member.operator.schema.on_points]
-        whole = [k for k in self.schema.outputs if sum(m.shares.get(k, 0) for m in free) > 0.999]
+        bound = {k for m in self.members if m.operator.schema.on_points for k in m.shares}
+        whole = [name for name in self.schema.outputs if name not in bound]
         if not (self.schema.on_points and whole):
             return None
         members = [

@@ -5,6 +5,7 @@ Its keys are written out here and in `data/stored.py`, and stay for ever.
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -54,6 +55,7 @@ def write_model(path: PathLike, engine: Engine) -> None:
     extras: dict[str, Any] = {"geometry": geometry_arrays(engine.schema.geometry)}
     extras["summary"] = {"limits": summary.limits, "priors": priors, "errors": summary.errors}
     extras["summary"] |= {"keys": summary.keys, "seen": summary.seen, "runs": summary.runs}
+    extras["summary"]["spared"] = summary.spared
     if isinstance(operator, Stepper):
         scales = {k: {"increment": s.increment, "peak": s.peak} for k, s in operator.scales.items()}
         header["stepper"] = {"conserve": operator.conserve, "scales": scales}
@@ -70,7 +72,12 @@ def _described(operator: Operator, scalings: Mapping[str, Scaling]) -> dict[str,
     arguments = operator.arguments
     if isinstance(operator, Blend):
         members = [
-            _described(m.operator, m.scalings) | {"shares": m.shares} for m in operator.members
+            _described(m.operator, m.scalings)
+            | {
+                "shares": m.shares,
+                "shapes": {k: f.shape for k, f in m.operator.schema.fields.items()},
+            }
+            for m in operator.members
         ]
         arguments = {"members": members}
     laws = operator.amplitudes if isinstance(operator, Amplified) else {}
@@ -101,10 +108,20 @@ def _restored(
         }
         return Amplified(operator, scalings, laws) if laws else operator, scalings
     members = [
-        Member(*_restored(member, part_of(schema, list(member["scaling"])), own), member["shares"])
+        Member(*_restored(member, _schema_of(member, schema), own), member["shares"])
         for member in entry["arguments"]["members"]
     ]
     return Blend(schema, scalings, members), scalings
+
+
+def _schema_of(member: dict[str, Any], whole: Schema) -> Schema:
+    """A member of a blend may have fewer fields, and another grid."""
+    schema, shapes = part_of(whole, list(member["scaling"])), member.get("shapes", {})
+    inputs, outputs = (
+        {k: f.with_shape(tuple(shapes[k])) if k in shapes else f for k, f in side.items()}
+        for side in (schema.inputs, schema.outputs)
+    )
+    return replace(schema, inputs=inputs, outputs=outputs)
 
 
 def band_to_json(band: Band) -> dict[str, Any]:
@@ -143,9 +160,10 @@ def _summary(tensors: dict[str, Any]) -> Summary:
         name: Prior(parts["mean"], parts["directions"], parts["deviations"], parts["ends"])
         for name, parts in tensors.get("priors", {}).items()
     }
-    keys, seen = (tensors.get(key, torch.zeros(0, dtype=torch.int64)) for key in ("keys", "seen"))
+    none = torch.zeros(0, dtype=torch.int64)
+    keys, seen, spared = (tensors.get(key, none) for key in ("keys", "seen", "spared"))
     limits, errors, runs = (tensors.get(key, {}) for key in ("limits", "errors", "runs"))
-    return Summary(limits, priors, errors, keys, seen, runs)
+    return Summary(limits, priors, errors, keys, seen, runs, spared)
 
 
 def _band(entry: dict[str, Any], tensors: dict[str, Any], schema: Schema) -> Band:

@@ -49,6 +49,7 @@ class Summary:
         keys: Of each training and validation sample, one of its `Screened` keys.
         seen: In their place in format 1, a checksum of each of up to 1024 training samples.
         runs: What `parameters_of` gives for the training samples. Older files lack it.
+        spared: Those of `keys` whose samples only validated.
     """
 
     limits: dict[str, Measures] = field(default_factory=dict)
@@ -57,6 +58,7 @@ class Summary:
     keys: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
     seen: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
     runs: dict[str, Tensor] = field(default_factory=dict)
+    spared: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
 
     @classmethod
     def learn(cls, data: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Self:
@@ -104,10 +106,11 @@ class Summary:
 
     def recognises(self, screened: Screened, schema: Schema) -> NDArray[np.bool_]:
         """For each sample, whether the model was trained or validated on it."""
+        known = screened.among(self.keys.numpy())
         if len(self.seen):
             sums = [one for batch in blocks(screened.data) for one in _checksums(batch, schema)]
-            return np.isin(sums, self.seen.numpy())
-        return screened.among(self.keys.numpy())
+            known |= np.isin(sums, self.seen.numpy())
+        return known
 
 
 def parameter_names(schema: Schema) -> list[str]:

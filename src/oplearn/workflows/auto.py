@@ -2,38 +2,43 @@
 
 import shlex
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from oplearn.base.progress import notify
-from oplearn.data.dataset import Dataset, source_rows, spread
+from oplearn.data.dataset import Dataset, spread
 from oplearn.data.metrics import overall, score
 from oplearn.data.schema import Schema
-from oplearn.fitting.baselines import mean_field, score_baselines
+from oplearn.fitting.baselines import mean_field
 from oplearn.fitting.boundaries import as_flags, find_boundaries, with_boundaries
 from oplearn.fitting.building import scalings_for
-from oplearn.fitting.choosing import combined, cross_validated, make_folds, one_winner, shares_of
-from oplearn.fitting.closed_forms import Candidate, Fold, Trial, best, candidates, race
+from oplearn.fitting.choosing import Contest
+from oplearn.fitting.closed_forms import Candidate, candidates, corrections
+from oplearn.fitting.folds import Fold, make_folds
 from oplearn.fitting.recipe import Recipe, resolve
+from oplearn.fitting.start import can_guess, continuing
 from oplearn.fitting.stepping import windows
 from oplearn.fitting.symmetry_search import can_have_symmetries, find_symmetries, with_symmetries
+from oplearn.fitting.trials import Trial, race
 from oplearn.operators.grid import GridOperator
-from oplearn.report.verdict import chosen_lines
 from oplearn.surrogate.engine import Engine
-from oplearn.trust.summary import Summary
+from oplearn.training.state import Log
+from oplearn.workflows.finishing import Finish
 from oplearn.workflows.run import Run
-from oplearn.workflows.scoring import Chosen
 
 FOLDS = 10
+MEMBERS = 5  # networks that share the budget, where runs are scarcer than time
 CLOSED_SHARE = 0.35  # of the minutes, at most, for the closed-form models
 PROBE_SHARE = 0.06  # of the budget, for the short fit that shows the symmetries
 LEAST_PROBE = (2.0, 2)  # seconds and epochs. A shorter fit shows nothing.
 SETTLED = 3e-4  # of the mean field's error. No network gets below it.
 HOPELESS = 25  # times a closed form's error after the short fit. No network makes that up.
 INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
+OVERFITTING = 2.5  # the short fit's validation error over its training error
+_FOR_AUTO = {"amplitudes": True}  # settings of the network, unless the user gives others
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Expert:
         choosing: Whether closed-form models compete with the network.
         searching: Whether boundaries and symmetries are looked for.
         plan: What an earlier try at this run had found and decided, if there was one.
+        start: The model that the run goes on from, and `firsts` its networks that train further.
     """
 
     run: Run
@@ -53,62 +59,90 @@ class Expert:
     choosing: bool
     searching: bool
     plan: dict[str, Any] = field(default_factory=dict)
+    start: Engine | None = None
+    firsts: list[Engine] = field(default_factory=list)
     _trials: list[Trial] = field(default_factory=list)
     _folds: list[Fold] = field(default_factory=list)
     _started: float = field(default_factory=time.monotonic)
 
-    def prepared(self) -> Run:
+    def prepared(self, *, resumable: bool) -> Run:
         """The run that is left to train, which ends by choosing among all models."""
-        resumed, plan = bool(self.plan), self.plan
+        resumed, plan, probe = bool(self.plan), self.plan, None
         if not resumed:
             found = find_boundaries(self.run.splits.training) if self.searching else {}
-            plan |= {"boundaries": found, "symmetries": [], "vectors": [], "network": True}
+            plan |= {"boundaries": found, "symmetries": [], "vectors": []}
         if boundaries := {label: tuple(pair) for label, pair in plan["boundaries"].items()}:
             note = f"Found in the data: {as_flags(boundaries, self.run.splits.training)}."
             self._describe(lambda data: with_boundaries(data, boundaries), note)
         if self.choosing:
             self._race()
-        settled = self._settled()
-        probe = None if resumed or settled else self._probe()
-        if not (resumed or settled):
+        if not (resumed or self._settled()):
+            probe, log = self._probe()
+            if log.ending == "interrupted":
+                if resumable:
+                    raise KeyboardInterrupt
+                finish = Finish(self.run, self.run.splits, self._folds, self._trials, 1, False)
+                return replace(finish.first_run(), first=probe, stopped=log, recipe=self._probed)
             plan["symmetries"], plan["vectors"] = self._symmetries(probe)
         if symmetries := plan["symmetries"]:
             flags = [f"--symmetries {shlex.quote(text)}" for text in symmetries]
             flags += [f"--vectors {','.join(plan['vectors'])}"] if plan["vectors"] else []
             note = f"Found on held-out samples: {' '.join(flags)}."
             self._describe(lambda data: with_symmetries(data, symmetries, plan["vectors"]), note)
-            self._race_symmetric(probe)
+            self._race_symmetric(probe, resumed)
         if not resumed:
-            unbanded = self.run.coverage and self.run.splits.calibration is None
-            plan["network"] = not (settled or unbanded or self._settled() or self._hopeless(probe))
-            plan["minutes"], plan["seconds"] = (
-                self._minutes_left(),
-                time.monotonic() - self._started,
-            )
-        budget = self.run.budget | {"minutes": plan["minutes"]}
-        recipe = self._recipe(plan["minutes"]) if plan["network"] else self._shell()
-        choose = self._choose if self._trials else None
-        return replace(self.run, recipe=recipe, budget=budget, plan=plan, choose=choose)
+            plan["members"], plan["minutes"] = self._members(probe), self._minutes_left()
+            plan["seconds"] = time.monotonic() - self._started
+        return self._planned()
 
-    def _describe(self, change: Any, note: str) -> None:
+    def _planned(self) -> Run:
+        plan, members = self.plan, self.plan["members"]
+        minutes = plan["minutes"] and plan["minutes"] / max(1, members)
+        recipe = self._recipe(minutes) if members else self._shell()
+        budget = self.run.budget | {"minutes": plan["minutes"]}
+        run = replace(self.run, recipe=recipe, budget=budget, plan=plan)
+        retest = bool(plan["symmetries"]) and recipe.kind.iterative
+        if not (self.choosing or retest or self.start):
+            return run
+        found = self._folds, self._trials, members, retest
+        return Finish(run, run.splits, *found, self.start, self.firsts).first_run()
+
+    def _describe(self, change: Callable[[Dataset], Dataset], note: str) -> None:
         self.run = replace(self.run, splits=self.run.splits.changed(change, [note]))
-        self._folds = [Fold(change(fold.training), change(fold.held_out)) for fold in self._folds]
+        self._folds = [
+            replace(fold, training=change(fold.training), held_out=change(fold.held_out))
+            for fold in self._folds
+        ]
 
     def _recipe(self, minutes: float | None) -> Recipe:
-        run = self.run
-        network = run.recipe.module or run.recipe.kind.name
-        return resolve(network, self.asked, None, run.splits.training, minutes, run.ranks.count)
+        run, training = self.run, self.run.splits.training
+        if self.firsts:
+            return continuing(self.firsts[0], self.asked, training, minutes, run.ranks.count)
+        network, asked = run.recipe.module or run.recipe.kind.name, self.asked
+        asked = _FOR_AUTO | asked if self.choosing else asked
+        return resolve(network, asked, None, training, minutes, run.ranks.count)
 
     def _shell(self) -> Recipe:
         """A recipe that needs no training, for a run whose winners are known."""
-        settings = {"rank": 0} | (
-            asdict(stepping) if (stepping := self.run.recipe.stepping) else {}
-        )
+        stepping = self.run.recipe.stepping
+        settings = {"rank": 0} | (asdict(stepping) if stepping else {})
         return resolve("linear", settings, None, self.run.splits.training, None, 1)
+
+    def _members(self, probe: Engine | None) -> int:
+        """How many networks are trained: none, one, or one for each fifth of the runs."""
+        if not self.choosing:
+            return 1
+        if self._settled() or self._hopeless(probe):
+            return 0
+        if self.start and not self._folds:
+            return len(self.firsts) or int(not self._guesses())
+        scarce = len(self.firsts) > 1 or bool(probe and self._overfits(probe))
+        several = len(self._folds) > 1 and (scarce or self.run.coverage)
+        return min(MEMBERS, len(self._folds)) if several else 1
 
     def _minutes_left(self) -> float | None:
         minutes = self.run.budget["minutes"]
-        if not (minutes and (self.choosing or self._probe_budget())):
+        if not (minutes and (self.choosing or self._probe_share())):
             return minutes
         return max(minutes - (time.monotonic() - self._started) / 60, minutes / 2)
 
@@ -116,45 +150,42 @@ class Expert:
         minutes = self.run.budget["minutes"]
         return not minutes or time.monotonic() - self._started < 60 * minutes * CLOSED_SHARE
 
+    def _guesses(self) -> bool:
+        return self.start is not None and can_guess(self.start, self.run.splits.training)
+
     def _race(self) -> None:
-        splits, self._folds = (
-            self.run.splits,
-            make_folds(self.run.splits, FOLDS if self.run.effort > 0.3 else FOLDS // 2),
-        )
+        run, splits = self.run, self.run.splits
+        self._folds = make_folds(splits, FOLDS if run.effort > 0.3 or run.coverage else FOLDS // 2)
         if not self._folds:
             return
-        parts = [
-            splits.whole.retimed,
-            *([splits.parts["validation"]] if "validation" in splits.given else []),
-        ]
-        usual = scalings_for(self.run.recipe, parts[0], splits.parts.get("validation"))
+        given = [splits.parts["validation"]] if "validation" in splits.given else []
+        parts = [splits.whole.retimed, *given]
+        usual = scalings_for(run.recipe, parts[0], splits.parts.get("validation"))
         asked = {key: self.asked[key] for key in self.asked.keys() & {"scaling"}}
-        if stepping := self.run.recipe.stepping:
-            asked |= asdict(stepping)
+        asked |= asdict(run.recipe.stepping) if run.recipe.stepping else {}
         kinds = {name: scaling.kind for name, scaling in usual.items()}
-        trials = list(
-            map(Trial, candidates(parts, kinds, asked, max(4, round(60 * self.run.effort))))
-        )
+        found = list(candidates(parts, kinds, asked, run.gp_steps))
+        if self.start and self._guesses():
+            found[1:1] = corrections(self.start, splits.training, run.gp_steps)
+        trials = [Trial(candidate.label, candidate) for candidate in found]
         self._say(f"Trying {len(trials)} closed-form models." if trials else "")
         self._trials = race(trials[:1], self._folds[:1], self._in_time)
         if self._settled(SETTLED / 30):  # a linear map needs no Gaussian process
             trials = trials[:1]
         self._trials = race(trials, self._folds, self._in_time)
-        self._folds = self._folds[: len(self._trials[0].errors)] if trials else self._folds[:1]
 
-    def _race_symmetric(self, probe: Engine | None) -> None:
+    def _race_symmetric(self, probe: Engine | None, resumed: bool) -> None:
         """Linear regression gains from symmetries where there are fewer samples than modes."""
         if not self._trials or Schema.of(self.run.splits.training).history:
             return
-        first = self._folds[0]
-        linear = Trial(Candidate("linear", {"network": "linear"}))
-        linear.add(first)
-        rivals = [self._error(engine) for engine in (probe, self._judge(probe)) if engine]
-        if self._error(linear.engines[0]) < 3 * min(rivals, default=np.inf):
-            trial = Trial(
-                Candidate("linear with symmetries", {"network": "linear"}, symmetric=True)
-            )
-            for fold in self._folds:
+        if not resumed:
+            linear = Candidate("linear", {"network": "linear"}).fit(self._folds[0].training)
+            rivals = [self._error(engine) for engine in (probe, self._winners()) if engine]
+            self.plan["images"] = bool(self._error(linear) < 2 * min(rivals, default=np.inf))
+        if self.plan["images"]:
+            label = "linear with symmetries"
+            trial = Trial(label, Candidate(label, {"network": "linear"}, symmetric=True))
+            for fold in self._folds[: len(self._trials[0].errors)]:
                 trial.add(fold)
             self._trials.append(trial)
 
@@ -166,34 +197,32 @@ class Expert:
             return None
         return windows(data, history + 4, 48) if history else spread(data, 48, 2**20)
 
+    def _trivial(self, data: Dataset, schema: Schema) -> Mapping[str, float]:
+        mean = mean_field(spread(self.run.splits.training, 256, 2**22), [data], schema)
+        return score(mean, data, schema).rmse
+
     def _error(self, engine: Engine) -> float:
         """Its error over that of the mean field, as one figure for all outputs."""
-        data, training = self._held_out(), self.run.splits.training
-        if data is None or engine.schema.fields.keys() != data.fields.keys():
+        if (data := self._held_out()) is None:
             return np.inf
-        mean = mean_field(spread(training, 256, 2**22), [data], engine.schema)
-        trivial, found = score(mean, data, engine.schema).rmse, engine.score(data, quick=True).rmse
+        trivial, found = self._trivial(data, engine.schema), engine.score(data, quick=True).rmse
         return overall(found[name] / error for name, error in trivial.items() if error)
 
     def _winners(self) -> Engine | None:
         """The best closed forms of the first fold, if there is one for each output."""
-        training = self.run.splits.training
-        chosen = {name: best(self._trials, name) for name in training.outputs}
-        if not all(chosen.values()):
+        if not self._trials:
             return None
-        shares, errors = shares_of(self._trials, None, "", self._folds[0])
-        engines = {trial.candidate.label: trial.engines[0] for trial in self._trials}
-        return combined(
-            engines, one_winner(errors) if Schema.of(training).history else shares, training
-        )
+        contest = Contest(self._folds, self._trials)
+        shares = contest.shares()
+        whole = shares.keys() == self.run.splits.training.outputs.keys()
+        return contest.of_fold(0, shares) if whole else None
 
     def _settled(self, limit: float = SETTLED) -> bool:
         """Whether closed forms leave a network nothing to gain, in any output."""
         data, engine = self._held_out(), self._winners()
         if data is None or engine is None:
             return False
-        mean = mean_field(spread(self.run.splits.training, 256, 2**22), [data], engine.schema)
-        trivial, found = score(mean, data, engine.schema).rmse, engine.score(data)
+        trivial, found = self._trivial(data, engine.schema), engine.score(data)
         return all(
             found.rmse[k] <= limit * trivial[k] or found.relative_l2[k] < 1e-7 for k in trivial
         )
@@ -205,16 +234,20 @@ class Expert:
         ours, theirs = probe.score(data, quick=True).rmse, engine.score(data).rmse
         return all(ours[name] > HOPELESS * theirs[name] for name in ours)
 
-    def _probe_budget(self) -> dict[str, Any] | None:
-        run = self.run
-        wanted = self._may_find_symmetries() or self._winners() is not None
-        if not (wanted and run.recipe.kind.iterative and "validation" in run.splits.parts):
-            return None
-        minutes, epochs = run.budget["minutes"], run.budget["epochs"]
-        if minutes and 60 * minutes * PROBE_SHARE >= LEAST_PROBE[0]:
-            return {"minutes": minutes * PROBE_SHARE, "epochs": None}
-        enough = epochs and epochs * PROBE_SHARE >= LEAST_PROBE[1]
-        return {"minutes": None, "epochs": int(epochs * PROBE_SHARE)} if enough else None
+    def _overfits(self, probe: Engine) -> bool:
+        watched = self.run.watched(probe).values()
+        seen, unseen = (
+            overall(probe.score(one, quick=True).relative_l2.values()) for one in watched
+        )
+        return unseen > OVERFITTING * seen
+
+    def _probe_share(self) -> float:
+        """The short fit's share of the budget. It is zero if that fit could show nothing."""
+        run, minutes, epochs = self.run, self.run.budget["minutes"], self.run.budget["epochs"]
+        wanted = self._may_find_symmetries() or len(self._folds) > 1 or self._winners() is not None
+        able = run.recipe.kind.iterative and "validation" in run.splits.parts and not self.firsts
+        long = 60 * minutes / LEAST_PROBE[0] if minutes else epochs / LEAST_PROBE[1]
+        return PROBE_SHARE if wanted and able and long * PROBE_SHARE >= 1 else 0.0
 
     def _may_find_symmetries(self) -> bool:
         run, found = self.run, self.plan.get("symmetries")
@@ -223,92 +256,25 @@ class Expert:
             self.searching and on_grid and bool(found or can_have_symmetries(run.splits.training))
         )
 
-    def _probe(self) -> Engine | None:
-        if not (budget := self._probe_budget()):
-            return None
-        self._say("Fitting a first network, briefly.")
-        return replace(
-            self.run, recipe=self._recipe(budget["minutes"]), budget=budget, quiet=True
-        ).probe()
+    @property
+    def _probed(self) -> Recipe:
+        minutes = self.run.budget["minutes"]
+        return self._recipe(minutes and minutes * PROBE_SHARE)
 
-    def _judge(self, probe: Engine | None) -> Engine | None:
-        engines = [engine for engine in (probe, self._winners()) if engine]
-        errors = list(map(self._error, engines))
-        return engines[int(np.argmin(errors))] if min(errors, default=1) < INFORMED else None
+    def _probe(self) -> tuple[Engine | None, Log]:
+        if not (share := self._probe_share()):
+            return None, Log()
+        self._say("Fitting a first network, briefly.")
+        return replace(self.run, recipe=self._probed, share=share, quiet=True).stage(None)
 
     def _symmetries(self, probe: Engine | None) -> tuple[list[str], list[str]]:
         data = self._held_out()
-        judge = self._judge(probe) if self._may_find_symmetries() else None
-        return find_symmetries(judge, data) if judge and data else ([], [])
-
-    def _choose(self, trained: Engine) -> Chosen:
-        """The final model, from the `trained` network and the closed forms."""
-        splits, folds, trials = self.run.splits, self._folds, self._trials
-        network, label = trained if self.plan["network"] else None, trained.operator.name
-        shares, errors = shares_of(trials, network, label, folds[0])
-        shares = one_winner(errors) if trained.schema.history else shares
-        used = [
-            trial
-            for trial in trials
-            if any(trial.candidate.label in own for own in shares.values())
-        ]
-        networks = (
-            {label: network} if network and any(label in own for own in shares.values()) else {}
-        )
-
-        # Closed forms end on all runs that no band needs.
-        crossed, whole = len(folds) > 1, splits.whole
-        everything = crossed and not (networks and splits.calibration)
-        training = whole.retimed if everything else splits.training
-        again = crossed or "validation" not in splits.parts
-        engines = {
-            t.candidate.label: t.candidate.fit(training) if again else t.engines[0] for t in used
-        }
-        final = combined(engines | networks, shares, training)
-        summary = trained.summary
-        if final is not trained:
-            summary = Summary.learn(training, final.schema, final.scalings)
-        keys = np.union1d(splits.keys, whole.keys) if everything else splits.keys
-        final = replace(
-            final, record=trained.record, summary=replace(summary, keys=torch.from_numpy(keys))
-        )
-        final.record.update(tried=errors, chosen=shares)
-        final.record["notes"] += chosen_lines(shares)
-        if not (everything and used):
-            return Chosen(final, final, splits.parts.get("validation"), splits.calibration)
-        if networks:
-            first = {trial.candidate.label: trial.engines[0] for trial in used}
-            held = combined(first | networks, shares, splits.training)
-            return Chosen(final, held, splits.parts["validation"], None)
-        held = cross_validated(final, trials, folds)
-        rows = np.flatnonzero(np.isin(source_rows(whole.data), list(held.by_row)))
-        final.record["samples"] |= {
-            "training": len(training),
-            "validation": len(rows),
-            "calibration": 0,
-        }
-        final.record["folds"] = len(folds)
-        if splits.headline == "validation":
-            final.record["baselines"] = _baselines_by_fold(folds, trained, self.run.effort / 4)
-        firsts = rows[np.unique(whole.runs[rows], return_index=True)[1]]
-        return Chosen(final, held, whole.data[rows], whole.data[firsts])
+        if not (data and self._may_find_symmetries()):
+            return [], []
+        errors = {engine: self._error(engine) for engine in (probe, self._winners()) if engine}
+        informed = min(errors.values(), default=1) < INFORMED
+        return find_symmetries(min(errors, key=errors.__getitem__), data) if informed else ([], [])
 
     def _say(self, text: str) -> None:
         if text and not self.run.quiet:
             notify(text)
-
-
-def _baselines_by_fold(
-    folds: list[Fold], like: Engine, effort: float
-) -> dict[str, dict[str, float]]:
-    found = []
-    for fold in folds:
-        mean = mean_field(fold.training, [fold.held_out], like.schema)
-        found.append(score_baselines(fold.training, fold.held_out, like, mean, effort))
-    counts = [len(fold.held_out) for fold in folds]
-    return {
-        kind: {
-            k: float(np.average([own[kind][k] for own in found], weights=counts)) for k in errors
-        }
-        for kind, errors in found[0].items()
-    }

@@ -1,24 +1,30 @@
 """`oplearn.fit`."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.base.files import PathLike
-from oplearn.data.dataset import Dataset, numbered_alike
+from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
+from oplearn.fitting.folds import are_few
 from oplearn.fitting.recipe import RecipeLike, Training, read_recipe, resolve
 from oplearn.fitting.splits import Splits, is_format_1, split
+from oplearn.fitting.start import can_guess, continuing, like_start, networks_of
 from oplearn.fitting.stepping import Stepping
 from oplearn.io.runs.sources import Source
 from oplearn.operators.networks import NETWORKS
+from oplearn.operators.own import OwnOperator
 from oplearn.surrogate.device import choose_device
-from oplearn.surrogate.surrogate import Surrogate
+from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.training.ranks import join
 from oplearn.workflows.auto import Expert
 from oplearn.workflows.run import Run
@@ -45,6 +51,7 @@ def fit(
     data: Dataset | Source,
     *,
     network: str | nn.Module | None = None,
+    start: Surrogate | PathLike | None = None,
     minutes: float | None = None,
     epochs: int | None = None,
     seed: int = 0,
@@ -69,12 +76,13 @@ def fit(
         network: "auto", the default, tries closed-form models and a network, and gives each output
             its winner. Or name one: "fno", "deeponet", "cno", "rno", "transformer", "mlp", "gp",
             "linear", or your own module from (batch, channels, *grid) to the same.
+        start: A model, or its file, to go on from: with more time, more runs, or a finer grid.
         minutes, epochs: The budget, by default 3 minutes. Only `epochs` repeats to the bit.
         validation: Chooses the best weights. The default is a tenth of `data`, drawn by `seed`.
         test: Is scored at the end, and chooses nothing.
         recipe: Sizes and training settings by name, such as {"width": 16}, or a TOML file of them.
         learning_rate, batch_size: In place of the recipe's.
-        coverage: Set samples aside, and `calibrate` error bars on them that hold this share.
+        coverage: Give the model error bars (prediction intervals) that hold this share of runs.
         skip_bad: Leave out and count the failed runs, instead of refusing.
         out: A folder for checkpoints, the model, its metrics, a picture and the report.
         resume: Go on from the checkpoint in `out`. The data and settings must be the same.
@@ -87,6 +95,7 @@ def fit(
         validation=validation,
         test=test,
         network=network,
+        start=start,
         recipe=read_recipe(recipe, learning_rate=learning_rate, batch_size=batch_size),
         minutes=minutes,
         epochs=epochs,
@@ -111,6 +120,7 @@ class Job:
     validation: Dataset | Source | None = None
     test: Dataset | Source | None = None
     network: str | nn.Module | None = None
+    start: Surrogate | PathLike | None = None
     recipe: dict[str, Any] = field(default_factory=dict)
     minutes: float | None = None
     epochs: int | None = None
@@ -148,12 +158,20 @@ class Job:
             searching = settings.pop("structure", True)
             if not isinstance(searching, bool):
                 raise OplearnError(f"The setting structure is true or false, not {searching!r}.")
-            network, choosing = self._network(settings, usual=plain or ranks.count > 1)
-            splits = self.splits(earlier=earlier and earlier["data"], folds=choosing)
-            problem = None if choosing else problem
-            recipe = resolve(
-                network, settings, problem, splits.training, budget["minutes"], ranks.count
-            )
+            start = self._start(device)
+            network, choosing = self._network(settings, start, usual=plain or ranks.count > 1)
+            splits = self.splits(earlier=earlier and earlier["data"], folds=choosing, start=start)
+            firsts, minutes = _to_continue(start, network, splits.training), budget["minutes"]
+            if start and not (firsts or (choosing and can_guess(start, splits.training))):
+                raise OplearnError(
+                    "The start has no network to train further, and cannot serve as a first guess "
+                    "on these nodes or frames. Fit all the runs without a start."
+                )
+            searching, problem = searching and not (plain or firsts), None if choosing else problem
+            if firsts:
+                recipe = continuing(firsts[0], settings, splits.training, minutes, ranks.count)
+            else:
+                recipe = resolve(network, settings, problem, splits.training, minutes, ranks.count)
             run = Run(
                 splits,
                 recipe,
@@ -166,32 +184,44 @@ class Job:
                 quiet=quiet or not ranks.leads,
             )
             asked = self.recipe | {"network": AUTO} if choosing else run.settings["recipe"]
-            run = replace(
-                run, asked=budget | {"recipe": asked | ({} if searching else {"structure": False})}
-            )
+            asked = asked | {k: v for k, v in self.recipe.items() if k == "structure" and not v}
+            run = replace(run, asked=budget | {"recipe": asked})
             if ranks.largest(lead(lambda: run.settings) != run.settings)[0]:
                 raise OplearnError("The ranks were not all given the same data and settings.")
             if folder and resume:
                 lead(lambda: folder.check_resumable(run.settings))
                 if lead(lambda: folder.finished):
                     return Surrogate.load(folder.model, network=recipe.module, device=device)
-            if choosing or (searching and not plain):
+            if choosing or searching:
                 plan = dict((earlier or {}).get("plan", {}))
-                run = Expert(run, settings, choosing, searching and not plain, plan).prepared()
+                expert = Expert(run, settings, choosing, searching, plan, start, firsts)
+                run = expert.prepared(resumable=folder is not None)
+            elif firsts:
+                run = replace(run, first=firsts[0])
             return Surrogate(run.train(folder, fresh=not resume))
 
+    def _start(self, device: str | None) -> Engine | None:
+        start = self.start
+        if isinstance(start, str | os.PathLike):
+            own = self.network if isinstance(self.network, nn.Module) else None
+            start = Surrogate.load(start, network=own, device=device)
+        return None if start is None else engine_of(start)
+
     def _network(
-        self, settings: dict[str, Any], *, usual: bool
+        self, settings: dict[str, Any], start: Engine | None, *, usual: bool
     ) -> tuple[str | nn.Module | None, bool]:
         """The network that is named, and whether "auto" is to choose. It leaves `settings` then.
 
         With `usual`, the default is the usual network for the data.
         """
         asked = AUTO in (self.network, settings.get("network"))
+        usual = usual and not (start and join().count == 1)
         if settings.get("network") == AUTO:
             del settings["network"]
         network = None if self.network == AUTO else self.network
         sizes = settings.keys() - {one.name for one in (*fields(Training), *fields(Stepping))}
+        if start and sizes:
+            raise OplearnError(f"The start keeps its own sizes, so leave out {listing(sizes)}.")
         if asked and (network or sizes):
             raise OplearnError(
                 "'auto' chooses the network and its sizes, so leave out "
@@ -211,29 +241,52 @@ class Job:
         return {"minutes": None, "epochs": int(self.epochs)}
 
     def splits(
-        self, *, tested: bool = True, earlier: str | None = None, folds: bool = False
+        self,
+        *,
+        tested: bool = True,
+        earlier: str | None = None,
+        folds: bool = False,
+        start: Engine | None = None,
     ) -> Splits:
         """`earlier` is the fingerprint of a stored run or study that is to go on.
 
-        With `folds`, error bars may come from cross-validation if too few runs can be set aside.
+        With `folds`, error bars may come from cross-validation if the runs are few.
         """
-        data = open_source(self.data, "train", **self.reading)
+        if start and not (self.reading.get("inputs") or self.reading.get("outputs")):
+            part = "train" if problem_named(self.data) else None
+            reading = {k: v for k, v in self.reading.items() if k not in ("inputs", "outputs")}
+            data = open_for(self.data, start.schema, part, **reading)
+        else:
+            data = open_source(self.data, "train", **self.reading)
+        data = like_start(data, start) if start else data
         grid = {k: v for k, v in self.reading.items() if k in _FOR_ALL_PARTS}
         held = []
         for part, given in {"validation": self.validation, "test": self.test}.items():
             source = problem_named(self.data) if given is None else given
             source = source if tested or part != "test" else None
-            named = part if problem_named(source) else None
-            held.append(
-                None if source is None else open_for(source, Schema.of(data), named, **grid)
-            )
-        coverage, schema = self.coverage, Schema.of(data)
-        crossing = folds and self.validation is None and not schema.history and numbered_alike(data)
-        if (
-            coverage
-            and crossing
-            and samples_needed(coverage) <= len(data) < 3 * samples_needed(coverage)
-        ):
-            coverage = None
-        options: dict[str, Any] = {"skip_bad": self.skip_bad, "coverage": coverage}
-        return split(data, *held, seed=self.seed, earlier=earlier, **options)
+            own = part if problem_named(source) else None
+            held.append(None if source is None else open_for(source, Schema.of(data), own, **grid))
+        options: dict[str, Any] = {"seed": self.seed, "earlier": earlier, "start": start}
+        options["skip_bad"] = self.skip_bad
+        if self.coverage and folds and self.validation is None and are_few(data):
+            splits = split(data, *held, **options)
+            runs = len(np.unique(splits.whole.runs[splits.whole.unseen]))
+            if runs >= samples_needed(self.coverage) and "validation" in splits.parts:
+                return splits
+        return split(data, *held, coverage=self.coverage, **options)
+
+
+def _to_continue(
+    start: Engine | None, network: str | nn.Module | None, data: Dataset
+) -> list[Engine]:
+    """The networks of the start that train further. Only `network`, if that is named."""
+    firsts = networks_of(start, data) if start else []
+    if start is None or network is None:
+        return firsts
+    name = network if isinstance(network, str) else OwnOperator.name
+    if not (named := [first for first in firsts if first.operator.name == name]):
+        raise OplearnError(
+            f"The start has no network {name!r} that can train further on these data. Leave out "
+            "the network, and the start serves as a first guess."
+        )
+    return named[:1]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -36,6 +37,7 @@ from oplearn.workflows.scoring import Chosen, Scoring
 VALIDATING = (1024, 2**22)
 LEARNING_CURVE = (32, 2**19)
 VALIDATED_STEPS = 64  # of a rollout during training, at most
+_UNHURRIED = Budget(seconds=0)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -49,7 +51,10 @@ class Run:
     Attributes:
         asked: The budget and the recipe as the user asked for them, if not as they are run.
         plan: What was found and decided before the training. A checkpoint keeps it.
-        choose: Makes the final model, from the trained one and any others.
+        choose: Makes the final model from the trained one. It is told whether it may train more.
+        share: Of the budget, for this network.
+        first: The network to go on from, whose scalings are kept.
+        stopped: The course of the training of `first`, if Ctrl-C has ended the run there.
     """
 
     splits: Splits
@@ -64,7 +69,10 @@ class Run:
     quiet: bool = True
     asked: dict[str, Any] = field(default_factory=dict)
     plan: dict[str, Any] = field(default_factory=dict)
-    choose: Callable[[Engine], Chosen] | None = None
+    choose: Callable[[Engine, RunFolder | None, bool], Chosen] | None = None
+    share: float = 1.0
+    first: Engine | None = None
+    stopped: Log | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -77,6 +85,10 @@ class Run:
         """The share of their full search that closed forms get: all from a minute or 100 epochs."""
         return min(1.0, self.budget["minutes"] or self.budget["epochs"] / 100)
 
+    @property
+    def gp_steps(self) -> int:
+        return max(4, round(60 * self.effort))
+
     def train(self, folder: RunFolder | None, *, fresh: bool = False) -> Engine:
         """With `fresh`, an earlier run in `folder` is removed, once nothing can be refused."""
         splits, lead, recipe = self.splits, self.ranks.from_leader, self.recipe
@@ -86,27 +98,30 @@ class Run:
             engine = self._untrained(recipe)
             self._announce(engine)
             summary = Summary.learn(splits.training, engine.schema, engine.scalings)
-            engine = replace(engine, summary=replace(summary, keys=torch.from_numpy(splits.keys)))
+            engine = replace(engine, summary=splits.remembered(summary))
             scoring = Scoring(splits, engine, self.effort)
             if folder and fresh:
                 lead(folder.clear)
-            log, watched = self._optimise(engine, folder)
+            elif folder and not lead(folder.checkpoint.exists):
+                lead(folder.clear_stages)
+            log = self.stopped or self._optimise(engine, folder.checkpoint if folder else None)
 
         machine = {"device": self.device.type, "threads": torch.get_num_threads()}
         engine.record["training"] = log.to_json() | machine | {"ranks": self.ranks.count}
         engine.record["training"]["seconds"] += self.plan.get("seconds", 0)
-        warnings = [*splits.warnings, *self._warnings(log)]
-        if folder and log.ending == "interrupted":
-            scoring.judge(engine, watched)
-            lead(lambda: write_model(folder.model, engine))
-            raise Interrupted(
-                f"Stopped at step {log.steps}. {folder.model} has the best weights so far. To go "
-                "on, repeat the command with --resume (resume=True)."
-            )
-        engine.record["notes"] += warnings
+        watched, warnings = list(self.watched(engine).values())[-1], list(splits.warnings)
         try:
-            plain = Chosen(engine, engine, splits.parts.get("validation"), splits.calibration)
-            chosen = self.choose(engine) if self.choose else plain
+            chosen = self._chosen(engine, folder, log)
+            if chosen is None:
+                assert folder is not None
+                scoring.judge(engine, watched)
+                lead(lambda: write_model(folder.model, engine))
+                raise Interrupted(
+                    f"Stopped at step {log.steps}. {folder.model} has the best weights so far. To "
+                    "go on, repeat the command with --resume (resume=True)."
+                )
+            warnings += self._warnings(log)
+            engine.record["notes"] += warnings
             engine, shown, later = scoring.finish(chosen, self.coverage)
             warnings += later
             if folder:
@@ -125,24 +140,35 @@ class Run:
             warn(message)
         return engine
 
+    def _chosen(self, engine: Engine, folder: RunFolder | None, log: Log) -> Chosen | None:
+        """The final model, or None if the run was stopped and can be resumed."""
+        if self.choose and log.ending == "finished":
+            try:
+                return self.choose(engine, folder, True)
+            except KeyboardInterrupt:
+                engine.record["training"]["ending"] = log.ending = "interrupted"
+        if folder and log.ending == "interrupted":
+            return None
+        if self.choose:
+            return self.choose(engine, folder, False)
+        return Chosen(engine, engine, self.splits.parts.get("validation"), self.splits.calibration)
+
     def trial(self, watch: Callable[[float], None]) -> float:
         """Only train, and return the best validation score. `watch` sees each, and may raise."""
         with self._seeded():
             engine = self._untrained(self.recipe)
-            log, _ = self._optimise(engine, None, watch)
+            log = self._optimise(engine, None, watch)
         if log.ending == "interrupted":
             raise KeyboardInterrupt
         if log.history:
             return log.history[log.best]["score"]
         return overall(engine.score(self.splits.parts["validation"]).relative_l2.values())
 
-    def probe(self) -> Engine:
-        """Only train, and return the engine."""
+    def stage(self, checkpoint: Path | None) -> tuple[Engine, Log]:
+        """Only train, and return the engine and the course of its training."""
         with self._seeded():
             engine = self._untrained(self.recipe)
-            if self._optimise(engine, None)[0].ending == "interrupted":
-                raise KeyboardInterrupt
-        return engine
+            return engine, self._optimise(engine, checkpoint)
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:
@@ -154,8 +180,12 @@ class Run:
     def _untrained(self, recipe: Recipe) -> Engine:
         splits = self.splits
         schema = Schema.of(splits.training)
-        scalings = scalings_for(recipe, splits.training, splits.parts.get("validation"))
-        operator = build_engine(recipe, splits.training, scalings, even=splits.is_format_1).operator
+        if first := self.first:
+            recipe, scalings = recipe.taking_over(first.operator), first.scalings
+        else:
+            scalings = scalings_for(recipe, splits.training, splits.parts.get("validation"))
+        options: dict[str, Any] = {"even": splits.is_format_1, "first": first and first.operator}
+        operator = build_engine(recipe, splits.training, scalings, **options).operator
         samples = {part: len(data) for part, data in splits.parts.items()}
         samples |= {"calibration": len(splits.calibration)} if splits.calibration else {}
         record = {
@@ -190,16 +220,11 @@ class Run:
             notify("\n".join([f"{first} Samples: {counts}.", *notes]))
 
     def _optimise(
-        self, engine: Engine, folder: RunFolder | None, watch: Callable[[float], object] = float
-    ) -> tuple[Log, Dataset]:
-        """The course of the training, and the samples that chose its best weights."""
-        settings, minutes, epochs = (
-            self.recipe.training,
-            self.budget["minutes"],
-            self.budget["epochs"],
-        )
+        self, engine: Engine, checkpoint: Path | None, watch: Callable[[float], object] = float
+    ) -> Log:
+        settings, epochs = self.recipe.training, self.budget["epochs"]
         if not self.recipe.kind.iterative:
-            return Log(), list(self._watched(engine, Budget(seconds=0)).values())[-1]
+            return Log()
         batches = Batches(
             self.splits.training,
             engine,
@@ -208,10 +233,11 @@ class Run:
             self.ranks,
             self.recipe.stepping,
         )
-        budget = (
-            Budget(steps=epochs * batches.per_epoch) if epochs else Budget(seconds=60 * minutes)
-        )
-        watched = self._watched(engine, budget)
+        if epochs:
+            budget = Budget(steps=max(1, round(self.share * epochs * batches.per_epoch)))
+        else:
+            budget = Budget(seconds=60 * self.share * self.budget["minutes"])
+        watched = self.watched(engine, budget)
 
         def validate() -> dict[str, Any]:
             errors = {k: engine.score(data, quick=True).relative_l2 for k, data in watched.items()}
@@ -221,7 +247,7 @@ class Run:
 
         stored = self.settings | {"revision": engine.operator.revision, "plan": self.plan}
         with progress("Training", show=not self.quiet) as update:
-            log = train(
+            return train(
                 engine.operator,
                 batches,
                 Objective(engine, settings.derivative_weight),
@@ -231,12 +257,11 @@ class Run:
                 weight_decay=settings.weight_decay,
                 execution=settings,
                 ranks=self.ranks,
-                checkpoint=Checkpoint(folder.checkpoint, stored) if folder else None,
+                checkpoint=Checkpoint(checkpoint, stored) if checkpoint else None,
                 update=update,
             )
-        return log, list(watched.values())[-1]
 
-    def _watched(self, engine: Engine, budget: Budget) -> dict[str, Dataset]:
+    def watched(self, engine: Engine, budget: Budget = _UNHURRIED) -> dict[str, Dataset]:
         """The samples of the learning curves. Rollouts are cut, to bound their cost."""
         watched, history = {}, engine.schema.history
         for part, (most, values) in {"training": LEARNING_CURVE, "validation": VALIDATING}.items():
@@ -253,8 +278,9 @@ class Run:
         warnings = []
         if "validation" not in self.splits.parts:
             told = "" if "test" in self.splits.parts else ", so the errors say nothing of new ones"
+            new = "" if self.splits.whole.unseen.all() else " that are new to the start"
             warnings.append(
-                f"With fewer than {FEWEST_TO_HOLD_OUT} samples, none could be held out for "
+                f"With fewer than {FEWEST_TO_HOLD_OUT} samples{new}, none could be held out for "
                 f"validation. All were trained on{told}."
             )
         if log.ending != "finished":

@@ -110,6 +110,15 @@ class RunFolder:
     def clear(self) -> None:
         for file in self._files:
             file.unlink(missing_ok=True)
+        self.clear_stages()
+
+    def stage(self, key: object) -> Path:
+        """The checkpoint of a network that trains after the first."""
+        return self.path / f".stage {key}.safetensors"
+
+    def clear_stages(self) -> None:
+        for file in self.path.glob(self.stage("*").name):
+            file.unlink()
 
 
 def _json(path: Path) -> Any:

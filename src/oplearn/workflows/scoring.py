@@ -73,12 +73,11 @@ class Scoring:
         }
         judged = scored.get("validation", scored["training"])  # a test set decides nothing
         self.judge(engine, judged.data, judged.found)
-        unseen = splits.parts.get("validation", splits.training)
-        held = chosen.held
-        held = held.by_row[source_rows(unseen)[0]] if isinstance(held, CrossValidated) else held
-        if (
-            held.scalings != engine.scalings
-        ):  # the errors are kept in the final model's scaled units
+        held, unseen = chosen.held, chosen.validation or splits.training
+        if isinstance(held, CrossValidated):  # one fold stands for all
+            engines = [held.by_row[row] for row in source_rows(unseen)]
+            held, unseen = engines[0], unseen[np.array([one is engines[0] for one in engines])]
+        if held.scalings != engine.scalings:  # errors are kept in the final model's scaled units
             member = Member(held.operator, held.scalings, dict.fromkeys(held.schema.outputs, 1.0))
             held = Engine(
                 Blend(engine.schema, engine.scalings, [member]), engine.scalings, device=held.device

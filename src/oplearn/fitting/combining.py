@@ -1,0 +1,65 @@
+"""Makes one engine of several, and takes such an engine apart."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from oplearn.data.dataset import Dataset
+from oplearn.data.schema import Schema
+from oplearn.operators.blend import Blend, Member
+from oplearn.operators.networks import NETWORKS
+from oplearn.operators.scaling import fit_scalings
+from oplearn.surrogate.engine import Engine
+
+Shares = dict[str, dict[str, float]]  # by output, then by a model's label
+
+
+def combined(engines: Mapping[str, Sequence[Engine]], shares: Shares, training: Dataset) -> Engine:
+    """The one engine that gives every output, or else a blend.
+
+    `engines` go by label. Those with the same label divide its share equally.
+    """
+    parts = [
+        (engine, {name: own[label] / len(some) for name, own in shares.items() if label in own})
+        for label, some in engines.items()
+        for engine in some
+    ]
+    parts = [(engine, own) for engine, own in parts if own]
+    if len(parts) == 1 and _same_nodes(parts[0][0].schema, Schema.of(training)):
+        return parts[0][0]
+    return blended(parts, training)
+
+
+def blended(parts: Sequence[tuple[Engine, Mapping[str, float]]], training: Dataset) -> Engine:
+    """The sum of these engines' outputs, each times its share, for data like `training`."""
+    members = [
+        replace(member, shares={k: own[k] * v for k, v in member.shares.items() if k in own})
+        for engine, own in parts
+        for member in members_of(engine)
+    ]
+    members, schema = [member for member in members if member.shares], Schema.of(training)
+    # An input is a logarithm if any member takes one, so that it is checked to be positive.
+    kinds = dict.fromkeys(schema.fields, "affine")
+    for member in members:
+        kinds |= {
+            k: "log" for k in member.operator.schema.inputs if member.scalings[k].kind == "log"
+        }
+    scalings = fit_scalings(training, kinds)
+    device = max((engine.device for engine, _ in parts), key=lambda one: one.type != "cpu")
+    return Engine(Blend(schema, scalings, members), scalings, device=device)
+
+
+def members_of(engine: Engine) -> list[Member]:
+    """Those of a blend. Any other engine is its own."""
+    if isinstance(engine.operator, Blend):
+        return engine.operator.members
+    return [Member(engine.operator, engine.scalings, dict.fromkeys(engine.schema.outputs, 1.0))]
+
+
+def is_network(member: Member) -> bool:
+    """Whether it was trained, and not fitted in closed form."""
+    return NETWORKS[name].iterative if (name := member.operator.name) in NETWORKS else True
+
+
+def _same_nodes(first: Schema, second: Schema) -> bool:
+    shapes = [{name: field.shape for name, field in one.fields.items()} for one in (first, second)]
+    return shapes[0] == shapes[1]

@@ -1,0 +1,120 @@
+"""Going on from an earlier model: its networks train further, and it serves as a first guess."""
+
+import hashlib
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from oplearn.base.errors import OplearnError, listing
+from oplearn.data.dataset import Dataset, from_fields, numbered_alike
+from oplearn.data.field import VECTOR
+from oplearn.data.transfer import leaves_grid
+from oplearn.fitting.combining import is_network, members_of
+from oplearn.fitting.recipe import Recipe, Training, resolve
+from oplearn.operators.own import OwnOperator
+from oplearn.operators.stepper import Stepper
+from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.inputs import check_inputs
+from oplearn.surrogate.match import match_to_model
+
+_RATE = 0.5  # of the usual learning rate, so that what was learned is kept
+_FAINT = 1e-10  # of a guess's squared peak. What varies less tells nothing of its factor.
+_GUESSED = 2**24  # values, at most, in the data whose first guess is corrected
+
+
+def like_start(data: Dataset, start: Engine) -> Dataset:
+    """The fields of `start` out of `data`, with its boundaries, vectors and symmetries."""
+    try:
+        matched = match_to_model(data, start.schema, outputs=True)
+    except OplearnError as error:
+        raise OplearnError(f"The data do not suit the start. {error}") from error
+    if new := data.outputs.keys() - start.schema.outputs.keys() - start.schema.inputs.keys():
+        raise OplearnError(
+            f"The start does not give {listing(sorted(new))}. Leave that out of the outputs, or "
+            "fit without a start."
+        )
+    described = {
+        name: replace(one, kind=VECTOR) if start.schema.fields[name].kind == VECTOR else one
+        for name, one in matched.fields.items()
+    }
+    values, symmetries = matched.inputs | matched.outputs, start.schema.symmetries
+    return from_fields(values, described, matched.inputs, matched, symmetries=symmetries)
+
+
+def digest(start: Engine) -> str:
+    """Of its weights, so that a stopped run goes on only from the same start."""
+    found = hashlib.sha256()
+    for tensor in start.operator.network.state_dict().values():
+        found.update(tensor.cpu().contiguous().numpy().data)
+    return found.hexdigest()
+
+
+def networks_of(start: Engine, data: Dataset) -> list[Engine]:
+    """Its networks that can train on `data`. One that takes all nodes at once needs its own."""
+    check_inputs(start, data)
+    return [
+        Engine(member.operator, member.scalings, device=start.device)
+        for member in members_of(start)
+        if is_network(member) and not (member.operator.flat and _other_nodes(member.operator, data))
+    ]
+
+
+def can_guess(start: Engine, data: Dataset) -> bool:
+    """Whether it can be a part of a model of `data`, which is small enough to be held twice."""
+    values = len(data) * sum(field.size for field in data.fields.values())
+    if start.schema.history or values > _GUESSED:
+        return False
+    for member in members_of(start):
+        schema = member.operator.schema
+        if schema.on_points and member.operator.flat and not numbered_alike(data):
+            return False
+        placed = schema.geometry.masks or schema.geometry.mesh or schema.frames
+        if _other_nodes(member.operator, data) and (placed or leaves_grid(schema, data.fields)):
+            return False
+    return True
+
+
+def continuing(
+    first: Engine, given: dict[str, Any], data: Dataset, minutes: float | None, ranks: int
+) -> Recipe:
+    """The recipe that trains the network of `first` further, with the `given` training settings."""
+    operator = first.operator
+    free = {entry.name for entry in fields(Training)} - {"scaling", "amplitudes"}
+    if fixed := given.keys() - free - {"unroll", "noise"}:
+        raise OplearnError(f"The start keeps its own {listing(sorted(fixed))}, so leave that out.")
+    if isinstance(operator, Stepper):
+        given = given | {"history": operator.schema.history, "conserve": operator.conserve}
+    network = operator.network if operator.name == OwnOperator.name else operator.name
+    recipe = resolve(network, given, None, data, minutes, ranks)
+    rate = given.get("learning_rate", _RATE * recipe.training.learning_rate)
+    training = replace(recipe.training, learning_rate=rate)
+    return replace(recipe, training=training).taking_over(operator)
+
+
+def left_to_learn(guess: Engine, data: Dataset) -> tuple[dict[str, float], Dataset]:
+    """A factor for each output of `guess`, and `data` less its predictions times that factor.
+
+    This is the model of cheap and costly runs of Kennedy and O'Hagan (2000).
+    """
+    batches, factors, rest = list(guess.comparisons(data, len(data))), {}, {}
+    # What is linear in the parameters is left to the correction, and must not bend the factor.
+    given = batches[0][0]
+    numbers = [given[name] for name in data.inputs if not data.fields[name].shape]
+    columns = np.hstack([np.ones((len(data), 1)), *numbers])
+    trends = np.linalg.qr(columns[:, : None if len(data) > columns.shape[1] + 2 else 1])[0]
+    for name in data.outputs:
+        truth, guessed = (np.concatenate([one[side][name] for one in batches]) for side in (1, 2))
+        with np.errstate(all="ignore"):
+            a, b = (np.nan_to_num(v - v.mean(0)).reshape(len(v), -1) for v in (truth, guessed))
+            a, b = (values - trends @ (trends.T @ values) for values in (a, b))
+            unit = np.nanmax(np.abs(guessed))
+            energy = np.vdot(b / unit, b / unit)
+            factor = np.vdot(a / unit, b / unit) / energy
+        factors[name] = float(factor) if energy > _FAINT * b.size and len(data) > 2 else 1.0
+        rest[name] = data.fields[name].unpack(truth - factors[name] * guessed)
+    return factors, from_fields(data.inputs | rest, data.fields, data.inputs, data)
+
+
+def _other_nodes(operator: Any, data: Dataset) -> bool:
+    return any(data.fields[k].shape != field.shape for k, field in operator.schema.fields.items())
