@@ -1,7 +1,7 @@
 """`oplearn.invert`: from noisy readings of an output back to the inputs that caused it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,24 +10,30 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, stats
 from torch import Tensor
 
-from oplearn.analysis.model_errors import can_invert
 from oplearn.analysis.readings import Readings
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.dataset import packed
-from oplearn.operators.scaling import encode
+from oplearn.data.field import POSITIONS
+from oplearn.data.points import CELLS
+from oplearn.data.transfer import to_model_frames, to_model_nodes
+from oplearn.data.values import check_named
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
-from oplearn.surrogate.surrogate import Surrogate, engine_of
+from oplearn.surrogate.module import SurrogateModule
+from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
 from oplearn.trust.modes import Modes
+from oplearn.trust.prior import Prior
 
 Fields = dict[str, NDArray[np.float64]]
 Misfits = Callable[[Tensor], Tensor]
 
 UNLIKELY = 1e-3  # a misfit that is rarer than this is not explained
 _ITERATIONS = 80
+_FEW = 12  # scores, for which a least-squares solver in float64 is worth its many passes
 _DRAWS = 256
+_EXAMPLES = 4  # outputs that show the error of interpolation
 _MARGIN = 0.1  # of the range of training
 _NUDGE = 0.25  # of the prior's deviation, for the slopes of the readings
 
@@ -73,31 +79,41 @@ def invert(
         at: The sensors' physical coordinates, (sensors, axes): for all outputs, or by name.
         noise: The readings' standard deviation, in their unit: one for all, or one for each.
             With several outputs, a mapping gives each its own.
-        known: The other inputs, without a sample axis.
+        known: The other inputs, without a sample axis. Where meshes differ by run, this case's
+            "points" and "cells" are among them.
         seed: Of the draws that measure the spread.
     """
     check_counts(0, seed=seed)
-    engine = engine_of(model)
-    unknown = _Unknown(engine, dict(known or {}))
-    observed = Readings(engine, readings, at, noise, list(unknown.sizes), unknown.data)
+    known = dict(known or {})
+    engine = _engine_for_case(engine_of(model), readings, known)
+    unknown = _Unknown(engine, known)
     for message in unusable_warnings(engine):
         warn(message)
+    module, scores = SurrogateModule(engine), sum(unknown.sizes.values())
+    few, batch_size = scores <= _FEW, engine.batch_size(unknown.data)
+
+    def outputs(z: Tensor) -> dict[str, Tensor]:
+        # In one pass, as the model's errors were measured.
+        return module.unchecked(unknown.inputs(z), unknown.case.fields, quick=True, precise=few)
+
+    with torch.no_grad():
+        examples = outputs(_around_mean(scores, _EXAMPLES))
+    case = unknown.data, unknown.case
+    observed = Readings(engine, readings, at, noise, list(unknown.sizes), case, examples)
 
     def misfits(z: Tensor) -> Tensor:
         """Of each row of scores: independent and standard normal, if it is the truth."""
-        return observed.whitened(engine.scaled_pass(unknown.inputs(z), engine.schema.output_shapes))
+        return torch.cat([observed.whitened(outputs(some)) for some in z.split(batch_size)])
 
-    z, chi_square = _most_probable(misfits, sum(unknown.sizes.values()))
+    z, chi_square = _least_squares(misfits, scores) if few else _most_probable(misfits, scores)
     count, freedom = len(observed.values), observed.freedom
     misfit = chi_square / count
     # The errors' size is known from a few samples only, so they follow Student's law.
     widening = max(1, (freedom + chi_square) / (freedom + count - 2)) ** 0.5
     explained = bool(misfit <= stats.f.isf(UNLIKELY, count, freedom))
     with torch.no_grad():
-        draws = _draws(lambda z: misfits(z) / widening, z, engine.batch_size(unknown.data), seed)
-        fitted = observed.physical(
-            engine.scaled_pass(unknown.inputs(z), engine.schema.output_shapes)
-        )
+        draws = _draws(lambda z: misfits(z) / widening, z, seed)
+        fitted = observed.read(outputs(z))
     if not explained:
         warn(
             f"No input like those of training explains the readings: χ² per reading is "
@@ -111,50 +127,105 @@ def invert(
     return Inversion(estimate, unknown.spread(draws), prior_mean, fitted, misfit, explained)
 
 
+def _engine_for_case(engine: Engine, readings: Any, known: Mapping[str, Any]) -> Engine:
+    """The engine, or its part that needs no mesh if that gives all the readings."""
+    schema = engine.schema
+    if schema.history:
+        raise OplearnError("Inversion needs a model that does not step in time.")
+    for name in known.keys() - ({CELLS} if schema.on_points else set()):
+        lookup("input", name, schema.inputs, "the model")
+    if not schema.on_points or schema.geometry.mesh or POSITIONS in known:
+        return engine
+    part = engine_for(engine, known)
+    if part is engine or check_named("readings", readings).keys() - part.schema.outputs.keys():
+        raise OplearnError(
+            f"The meshes of training differ by run, so give this case's {POSITIONS!r} and "
+            f"{CELLS!r} with known= (--known {POSITIONS}=FILE)."
+        )
+    return part
+
+
+def _around_mean(count: int, rows: int) -> Tensor:
+    """Scores that spread evenly, with the prior's variance."""
+    return torch.tensor(3**0.5 * (2 * stats.qmc.Sobol(count, seed=0).random(rows) - 1))
+
+
+@torch.no_grad()
+def _least_squares(misfits: Misfits, count: int) -> tuple[Tensor, float]:
+    """As `_most_probable`, for few scores. It follows a narrow valley to its end.
+
+    It starts from the prior's mean, and from the best few of many points around that.
+    """
+
+    def residuals(z: Tensor) -> Tensor:
+        return torch.cat([misfits(z), z], 1)
+
+    def jacobian(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        return _slopes(residuals, torch.tensor(scores)[None], 1e-3).T.numpy()
+
+    drawn = _around_mean(count, 32)
+    starts = [torch.zeros(count), *drawn[residuals(drawn).norm(dim=1).argsort()[:2]]]
+    found = [
+        optimize.least_squares(
+            lambda scores: residuals(torch.tensor(scores)[None])[0].numpy(),
+            start.double().numpy(),
+            jacobian,
+            ftol=1e-6,
+            max_nfev=_ITERATIONS // 2,
+        )
+        for start in starts
+    ]
+    best = min(found, key=lambda one: one.cost)
+    return torch.tensor(best.x)[None], float(2 * best.cost)
+
+
 @torch.enable_grad()
 def _most_probable(misfits: Misfits, count: int) -> tuple[Tensor, float]:
     """The scores z, as one row, that minimise χ² = ‖misfits(z)‖² + ‖z‖², and that minimum."""
 
     def objective(scores: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         z = torch.tensor(scores, requires_grad=True)
-        value = misfits(z[None].float()).square().sum() + z.square().sum()
+        value = misfits(z[None]).square().sum() + z.square().sum()
         return value.item(), torch.autograd.grad(value, z)[0].numpy()
 
     options = {"maxiter": _ITERATIONS, "ftol": 1e-5}
     best = optimize.minimize(
         objective, np.zeros(count), jac=True, method="L-BFGS-B", options=options
     )
-    return torch.tensor(best.x).float()[None], float(best.fun)
+    return torch.tensor(best.x)[None], float(best.fun)
 
 
-def _draws(misfits: Misfits, z: Tensor, batch_size: int, seed: int) -> Tensor:
+def _slopes(function: Misfits, z: Tensor, step: float) -> Tensor:
+    """(scores, values): central differences about the one row z."""
+    steps = step * torch.eye(z.shape[1], dtype=z.dtype)
+    ahead, behind = function(z + torch.cat([steps, -steps])).chunk(2)
+    return (ahead - behind) / (2 * step)
+
+
+def _draws(misfits: Misfits, z: Tensor, seed: int) -> Tensor:
     """From Laplace's approximation around z, in which the scores have the precision I + J Jᵀ."""
-    identity = torch.eye(z.shape[1])
-    nudged = z + _NUDGE * torch.cat([identity, -identity])
-    ahead, behind = torch.cat([misfits(some) for some in nudged.split(batch_size)]).chunk(2)
-    J = (ahead - behind) / (2 * _NUDGE)
-    root = torch.linalg.cholesky(identity + J @ J.T)
+    J = _slopes(misfits, z, _NUDGE)
+    root = torch.linalg.qr(torch.cat([torch.eye(len(J)), J.T])).R
+    root = root * root.diag().sign()[:, None]
     normal = torch.from_numpy(np.random.default_rng(seed).standard_normal((len(J), _DRAWS)))
-    return z + torch.linalg.solve_triangular(root.T, normal, upper=True).T.float()
+    return z + torch.linalg.solve_triangular(root, normal, upper=True).T
 
 
 class _Unknown:
-    """The model's scaled inputs, as a function of the scores of those that are not known."""
+    """The model's inputs, as a function of the scores of those that are not known.
+
+    Attributes:
+        sizes: The number of scores of each unknown input.
+        data: The case, with the prior's mean for what is unknown.
+        case: The same, packed, on the grid and at the times of training.
+    """
 
     def __init__(self, engine: Engine, known: dict[str, Any]) -> None:
-        schema = engine.schema
-        if not can_invert(schema):
-            raise OplearnError(
-                "Inversion needs a model that does not step in time, on a grid or on meshes that "
-                "are all numbered alike."
-            )
-        if not engine.summary.errors:
-            raise OplearnError(
-                "The model holds no measure of its errors. Finish or repeat its run."
-            )
-        for name in known:
-            lookup("input", name, schema.inputs, "the model")
-        self._engine, self._priors = engine, engine.summary.priors
+        schema, self._engine = engine.schema, engine
+        self._priors = {
+            name: Prior(**{key: values.double() for key, values in vars(prior).items()})
+            for name, prior in engine.summary.priors.items()
+        }
         self._fields = {
             name: field
             for name, field in schema.inputs.items()
@@ -166,7 +237,10 @@ class _Unknown:
             if name not in self._priors or (
                 name in schema.geometry.masks and schema.geometry.masks[name].follows
             ):
-                raise OplearnError(f"The nodes of {name!r} differ by run, so it has to be known.")
+                raise OplearnError(
+                    f"The nodes of {name!r} differ by run, or are too many for a prior, so it has "
+                    "to be known."
+                )
         self._bases = {name: Modes(field) for name, field in self._fields.items()}
         self.sizes = {name: len(self._priors[name].deviations) for name in self._fields}
         if not any(self.sizes.values()):
@@ -174,22 +248,25 @@ class _Unknown:
                 f"Nothing is left to find: each input ({listing(schema.inputs)}) is known, or "
                 "never varied in training."
             )
-        usual = self.physical(torch.zeros(1, sum(self.sizes.values())))
+        usual = self.physical(torch.zeros(1, sum(self.sizes.values())).double())
         given = {
-            k: v if np.ndim(v) == 0 else np.asarray(v)[None] for k, v in (usual | known).items()
+            name: values if name == CELLS or np.ndim(values) == 0 else np.asanyarray(values)[None]
+            for name, values in (usual | known).items()
+            if name in schema.inputs or (name == CELLS and schema.on_points)
         }
-        self.data = match_to_model(given, schema, outputs=False)
-        unusual = check_inputs(engine, self.data, novelty=True)
+        self.data = data = match_to_model(given, schema, outputs=False)
+        unusual = check_inputs(engine, data, novelty=True)
         for name, reason in (pair for pair in unusual if pair[0] in known):
             warn(f"The known input {name!r} {reason}. Check its unit.")
-        scaled = encode(packed(self.data), engine.scalings)
-        self._known = {name: scaled[name] for name in scaled.keys() - self._fields.keys()}
+        case = to_model_frames(schema, to_model_nodes(schema, packed(data)))
+        fields = {k: case.fields[k].with_shape(v.shape[1:-1]) for k, v in case.items()}
+        self.case = replace(case, fields=fields)
+        self._known = {name: torch.tensor(values.copy()) for name, values in case.items()}
 
     def inputs(self, z: Tensor) -> dict[str, Tensor]:
-        known = {
-            name: values.expand(len(z), *values.shape[1:]) for name, values in self._known.items()
-        }
-        return known | self._values(z)
+        found = {k: values.expand(len(z), *values.shape[1:]) for k, values in self._known.items()}
+        found |= {k: self._engine.scalings[k].decode(v) for k, v in self._values(z).items()}
+        return {name: self.case.fields[name].unpack(values) for name, values in found.items()}
 
     def physical(self, z: Tensor) -> Fields:
         return self._unpacked(
@@ -208,11 +285,11 @@ class _Unknown:
         """That of the draws, and of the detail beyond the prior, on which no reading bears."""
         sums = {name: torch.zeros(()) for name in self._fields}
         centre = {k: v.double() for k, v in self._values(draws.mean(0, keepdim=True)).items()}
-        signs, detail = torch.tensor([1.0, -1.0] * 4), self._engine.summary.errors["detail"]
+        signs, detail = torch.tensor([1.0, -1.0] * 4), self._engine.summary.errors.get("detail", {})
         for some in draws.split(len(signs)):
             for name, values in self._values(some).items():
                 decode = self._engine.scalings[name].decode
-                values = values + signs.view(-1, *[1] * (values.ndim - 1)) * detail[name]
+                values = values + signs.view(-1, *[1] * (values.ndim - 1)) * detail.get(name, 0)
                 departure = decode(values) - decode(centre[name])
                 sums[name] = sums[name] + departure.square().sum(0, keepdim=True)
         return self._unpacked({name: (total / len(draws)).sqrt() for name, total in sums.items()})

@@ -1,15 +1,20 @@
 """Readings at sensors, and how far a model's outputs may be from them by chance."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
+from oplearn.analysis.between_nodes import by_splines
 from oplearn.base.errors import OplearnError, listing, lookup, warn
-from oplearn.data.dataset import Dataset, packed
+from oplearn.data.batch import Batch
+from oplearn.data.dataset import Dataset
+from oplearn.data.field import POSITIONS
 from oplearn.data.values import as_values, check_named
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.probes import Probe, probes_for
@@ -17,6 +22,8 @@ from oplearn.trust.modes import Modes
 
 MAX_READINGS = 4096
 _SHRINKAGE = 3  # samples' worth of uncertainty about the errors' correlations
+_REACH = 0.2  # of the extent: how far errors go together, where that was not measured
+_MOST_FREEDOM = 8  # and how many samples that guess is worth, at most
 _CORNER = 0.02  # of each extent
 _UNIT = "Are their positions in the unit of that domain?"
 
@@ -26,6 +33,7 @@ class Readings:
 
     Their covariance is that of the noise, of the model's own error, and of the effect of what the
     priors of the `unknown` inputs leave out. `freedom` counts the samples that measured those.
+    To that comes the error of reading between the nodes, as some `examples` of outputs show it.
     """
 
     def __init__(
@@ -35,13 +43,15 @@ class Readings:
         at: Any,
         noise: Any,
         unknown: Sequence[str],
-        case: Dataset,
+        case: tuple[Dataset, Batch],
+        examples: Mapping[str, Tensor],
     ) -> None:
         if not check_named("readings", readings):
             raise OplearnError("Give the readings of at least one output.")
-        outputs = engine.schema.outputs
+        given = case[1].fields
+        outputs = engine.schema.outputs_for(given)
         self._fields = {name: lookup("output", name, outputs, "the model") for name in readings}
-        self._scalings, self._case = engine.scalings, (case, packed(case))
+        self._scalings, self._case = engine.scalings, case
         self._probes: dict[str, Probe] = {}
         placed = {name: field for name, field in self._fields.items() if field.space.shape}
         if len(readings) > 1 and not isinstance(noise, Mapping) and np.any(noise):
@@ -52,7 +62,11 @@ class Readings:
         if isinstance(at, Mapping):
             at = {k: v for k, v in at.items() if k in placed or k not in outputs} or None
         if placed:
-            self._probes = {} if at is None else probes_for(at, placed, engine.schema)
+            self._probes = (
+                {}
+                if at is None
+                else probes_for(at, placed, replace(engine.schema, inputs=given, outputs=outputs))
+            )
             for name in placed.keys() - self._probes.keys():
                 raise OplearnError(f"Say where the sensors of {name!r} are, with at=.")
         self._places = {name: probe.places for name, probe in self._probes.items()}
@@ -66,27 +80,38 @@ class Readings:
                 f"{len(self.values):,} readings are over the limit of {MAX_READINGS:,}."
             )
 
-        errors = engine.summary.errors
-        separate = errors.get("priors", {})
-        sources = [errors["own"], *(e for k, e in separate.items() if k in unknown)]
-        if any(engine.schema.inputs[name].shape and name not in separate for name in unknown):
-            sources.append(errors["other priors"])
-        covariance = torch.diag(deviations.square() + 1e-12) + sum(map(self._covariance, sources))
-        self._root = torch.linalg.cholesky(covariance)
-        self.freedom = max(3, len(errors["own"][next(iter(readings))]["modes"]))
+        if errors := engine.summary.errors:
+            separate = errors.get("priors", {})
+            sources = [errors["own"], *(e for k, e in separate.items() if k in unknown)]
+            if any(engine.schema.inputs[name].shape and name not in separate for name in unknown):
+                sources.append(errors["other priors"])
+            covariance = sum(map(self._covariance, sources))
+            self.freedom = max(3, len(errors["own"][next(iter(readings))]["modes"]))
+        else:
+            covariance = torch.block_diag(*(self._assumed(k, engine.record) for k in self._fields))
+            self.freedom = max(3, min(_MOST_FREEDOM, engine.record["samples"]["validation"]))
+        covariance = covariance + self._between_nodes(examples)
+        self._root = torch.linalg.cholesky(covariance + torch.diag(deviations.square() + 1e-12))
 
     def whitened(self, outputs: Mapping[str, Tensor]) -> Tensor:
-        """(batch, readings): the differences from scaled `outputs`, made standard normal."""
-        differences = self._read(outputs) - self.values
+        """(batch, readings): the differences from the module's `outputs`, made standard normal."""
+        differences = self._read(self._encoded(outputs)) - self.values
         return torch.linalg.solve_triangular(self._root, differences.T, upper=False).T
 
-    def physical(self, outputs: Mapping[str, Tensor]) -> dict[str, NDArray[np.float64]]:
+    def read(self, outputs: Mapping[str, Tensor]) -> dict[str, NDArray[np.float64]]:
+        """What the sensors read in the first sample of the module's `outputs`."""
         found = {}
-        for name in self._fields:
-            values = self._scalings[name].decode(self._at(name, outputs[name].cpu()))[0]
+        for name, scaled in self._encoded(outputs).items():
+            values = self._scalings[name].decode(self._at(name, scaled))[0]
             values = values.transpose(0, 1) if self._fields[name].frames_first else values
             found[name] = values.squeeze(-1).numpy()
         return found
+
+    def _encoded(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            name: self._scalings[name].encode(field.pack(outputs[name]), torch.float64)
+            for name, field in self._fields.items()
+        }
 
     def _at(self, name: str, values: Tensor) -> Tensor:
         found = self._probes[name](values, *self._case) if name in self._probes else values
@@ -108,6 +133,53 @@ class Readings:
         E = self._read(smooth)
         moments = E.T @ E / len(E)
         return moments + torch.diag(_SHRINKAGE / len(E) * moments.diag() + torch.cat(rest).square())
+
+    def _between_nodes(self, examples: Mapping[str, Tensor]) -> Tensor:
+        """The covariance of the interpolation's error, from how much a smoother one differs."""
+        errors = []
+        for name, values in self._encoded(examples).items():
+            smoother = read = self._at(name, values)
+            if name in self._probes:
+                nodes, places = self._coordinates(name)
+                flat = values.reshape(len(values), len(nodes), *read.shape[2:])
+                smoother = by_splines(nodes, flat, places)
+            errors.append((read - smoother).flatten(1))
+        E = torch.cat(errors, 1)
+        moments = E.T @ E / len(E)
+        return moments + torch.diag(moments.diag())
+
+    def _coordinates(self, name: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Those of an output's nodes and of its sensors. On a straight grid, a cell is the unit."""
+        field, places = self._fields[name], self._places[name]
+        if self._probes[name].on_mesh:
+            return self._case[1][POSITIONS].reshape(-1, places.shape[1]), places
+        counts = field.space.shape
+        lines = [axis.positions(n) * n for axis, n in zip(field.axes, counts, strict=True)]
+        nodes = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(counts))
+        return nodes, np.where([axis.periodic for axis in field.axes], places % 1, places) * counts
+
+    def _assumed(self, name: str, record: Mapping[str, Any]) -> Tensor:
+        """The covariance of an output's errors, of which only the size is known.
+
+        That is so where meshes differ by run. Some of the error is taken to be common to all
+        readings, some to those that lie close together, and some to be each one's own.
+        """
+        scaling, field = self._scalings[name], self._fields[name]
+        by_part = record.get("relative_l2" if scaling.kind == "log" else "rmse", {})
+        size = by_part.get("validation", by_part.get("training", {})).get(name)
+        if size is None:
+            raise OplearnError(
+                "The model holds no measure of its errors. Finish or repeat its run."
+            )
+        near = np.ones((1, 1))
+        if name in self._places:
+            nodes, places = self._coordinates(name)
+            reach = _REACH * np.ptp(nodes, axis=0).max()
+            close = np.exp(-cdist(places, places, "sqeuclidean") / (2 * reach**2))
+            near = (1 + close + np.eye(len(places))) / 3
+        frames = (1 + np.eye(field.frame_count or 1)) / 2
+        scale = np.where(np.equal(scaling.scale, 0), np.inf, scaling.scale)
+        return torch.tensor(np.kron(np.kron(near, frames), np.diag((size / scale) ** 2)))
 
     def _scaled(self, name: str, given: Any, noise: Any) -> tuple[Tensor, Tensor]:
         scaling, field = self._scalings[name], self._fields[name]
@@ -138,5 +210,5 @@ class Readings:
             raise OplearnError(f"Reading {np.argwhere(bad)[0, 0]} of {name!r} must be {wanted}.")
         scale = np.where(np.equal(scaling.scale, 0), np.inf, scaling.scale)
         deviations = torch.from_numpy(noise / scale / (values if logarithmic else 1))
-        scaled = scaling.encode(torch.from_numpy(values.copy()))
-        return scaled.double().flatten(), deviations.flatten()
+        scaled = scaling.encode(torch.from_numpy(values.copy()), torch.float64)
+        return scaled.flatten(), deviations.flatten()

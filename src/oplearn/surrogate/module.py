@@ -39,28 +39,41 @@ class SurrogateModule(nn.Module):
         check_named("inputs", inputs)
         if any(map(_is_list_of_arrays, inputs.values())):
             return self._one_by_one(inputs)
-        engine = self.engine if POSITIONS in inputs else self._without_mesh or self.engine
+        engine = self.engine_for(inputs)
         tensors = {k: v if k == CELLS else as_tensor(k, v) for k, v in inputs.items()}
         stated = [v for v in inputs.values() if isinstance(v, Tensor) and v.is_floating_point()]
         precise = not stated or any(values.dtype == torch.float64 for values in stated)
         given, fields = match_tensors(tensors, engine, self.steps)
         found = self.unchecked(given, fields, engine, precise=precise)
         device, dtype = stated[0].device if stated else CPU, torch.float64 if precise else None
-        # Whatever gradient comes back to an inactive node stops there.
-        return {
-            name: values.where(~values.isnan(), torch.nan).to(device, dtype or stated[0].dtype)
-            for name, values in found.items()
-        }
+        return {k: _sealed(v).to(device, dtype or stated[0].dtype) for k, v in found.items()}
+
+    def fields(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Every input and output in float64, with the points and weights of the mesh."""
+        engine = self.engine_for(inputs)
+        given, fields = match_tensors(inputs, engine, self.steps)
+        found = self.unchecked(given, fields, engine, precise=True)
+        count, mesh = len(next(iter(given.values()))), {}
+        for name, values in engine.schema.geometry.mesh.items():
+            one = engine.schema.inputs[name].unpack(torch.tensor(values))
+            mesh[name] = one.expand(count, *one.shape[1:])
+        return {**inputs, **mesh, **given, **{k: _sealed(v) for k, v in found.items()}}
+
+    def engine_for(self, inputs: Mapping[str, Any]) -> Engine:
+        """The engine, or if the inputs lack the mesh that it needs, its part that does without."""
+        return self.engine if POSITIONS in inputs else self._without_mesh or self.engine
 
     def unchecked(
         self,
         given: Mapping[str, Tensor],
         fields: Mapping[str, Field],
         engine: Engine | None = None,
-        *,
-        precise: bool = False,
+        **options: Any,
     ) -> dict[str, Tensor]:
-        """The outputs for float64 tensors that are known to fit `fields`. It can be traced."""
+        """The outputs for float64 tensors that are known to fit `fields`. It can be traced.
+
+        The `options` are those of `Engine.forward`.
+        """
         engine = engine or self.engine
         packed = {name: fields[name].pack(values) for name, values in given.items()}
         count = next(iter(packed.values())).shape[0]
@@ -68,7 +81,7 @@ class SurrogateModule(nn.Module):
             if name not in packed:
                 packed[name] = torch.tensor(values).expand(count, *values.shape[1:])
         wanted = engine.schema.outputs_for({**engine.schema.given, **fields}, self.steps)
-        found = engine.forward(packed, {k: f.shape for k, f in wanted.items()}, precise=precise)
+        found = engine.forward(packed, {k: f.shape for k, f in wanted.items()}, **options)
         return {name: field.unpack(found[name]) for name, field in wanted.items()}
 
     def train(self, mode: bool = True) -> Self:
@@ -105,6 +118,11 @@ class SurrogateModule(nn.Module):
             else torch.cat([one[name] for one in found])
             for name in found[0]
         }
+
+
+def _sealed(values: Tensor) -> Tensor:
+    """The same values. Whatever gradient comes back to an inactive node stops there."""
+    return values.where(~values.isnan(), torch.nan)
 
 
 def _is_list_of_arrays(values: Any) -> bool:

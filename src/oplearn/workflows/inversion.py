@@ -1,6 +1,5 @@
 """An inversion from files to a file."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oplearn.analysis.inversion import Inversion, invert
-from oplearn.base.errors import OplearnError, lookup
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, from_fields, set_provenance
 from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.schema import Schema
@@ -17,7 +16,7 @@ from oplearn.io.tables.sensors import read_sensors
 from oplearn.io.writers.result import Result
 from oplearn.io.writers.save import check_result, save_blocks
 from oplearn.surrogate.surrogate import Surrogate, engine_of
-from oplearn.workflows.sources import files_read, open_for
+from oplearn.workflows.known import known_files, read_known
 
 SPREAD = "{}_spread"
 
@@ -40,10 +39,15 @@ def invert_to_file(
             f"Give the readings' standard deviation once: with --noise, or in a column "
             f"'noise' of {table}."
         )
-    values = {name: _known(schema, name, text) for name, text in known.items()}
-    files = [file for text in known.values() if _number(text) is None for file in files_read(text)]
+    values, files = read_known(schema, known), known_files(known)
     record = Record("invert", [table.stem], predicted=True)
-    unknown = {k: f for k, f in schema.inputs.items() if k not in values and not f.is_geometry}
+    unknown = {
+        name: field
+        for name, field in schema.inputs.items()
+        if not (
+            name in values or field.is_geometry or (field.on_points and not schema.geometry.mesh)
+        )
+    }
     if blank := {k: f.unpack(np.zeros((1, *f.shape, f.components)))[0] for k, f in unknown.items()}:
         data = _with_spread(schema, blank, blank)
         result = Result(data, data.fields, data.fields.keys() - {POSITIONS, WEIGHTS}, record)
@@ -67,22 +71,3 @@ def _with_spread(schema: Schema, estimate: Mapping[str, Any], spread: Mapping[st
             values[name], fields[name] = schema.inputs[name].unpack(packed), schema.inputs[name]
     cells = [schema.geometry.cells] if schema.geometry.cells else None
     return set_provenance(from_fields(values, fields, values), cells=cells)
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
-
-
-def _known(schema: Schema, name: str, text: str) -> Any:
-    field = lookup("input", name, schema.inputs, "the model")
-    if (number := _number(text)) is not None:
-        return number
-    if re.fullmatch(r"[-+\d,.eE]+", text):
-        raise OplearnError(f"Write {name}={text} with a decimal point, and no comma.")
-    data = open_for(text, Schema({name: field}, {}), outputs=False)
-    if len(data) != 1:
-        raise OplearnError(f"{text} holds {len(data)} samples of {name!r}. An inversion takes one.")
-    return data.inputs[name][0]
