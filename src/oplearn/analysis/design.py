@@ -1,0 +1,241 @@
+"""`oplearn.minimize`: the best design, as a model predicts it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oplearn.analysis.design_values import DesignValues, Mesher, NeedsMesh, plain
+from oplearn.analysis.quantities import Function, as_function
+from oplearn.analysis.ranges import Ranges, ranges_of
+from oplearn.analysis.search import ROUGH, SMOOTH, Search
+from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.data.axis import Numbers
+from oplearn.data.dataset import Dataset
+from oplearn.data.field import POSITIONS
+from oplearn.data.points import CELLS
+from oplearn.surrogate.engine import Engine, without_mesh
+from oplearn.surrogate.inputs import check_inputs, unusable_warnings
+from oplearn.surrogate.match import match_to_model
+from oplearn.surrogate.module import SurrogateModule
+from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, predictions
+from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
+
+MAX_STARTS = 32
+_MARGIN = 0.1  # of the range of training. Few runs leave so much of their own bounds unreached.
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The best design. Its fields have no sample axis, and a scalar is a float.
+
+    Attributes:
+        inputs: The varied and the known ones, and the mesh if it was made for this design.
+        outputs: What the model predicts for them.
+        band: Each output's lower and upper end (prediction interval). Empty without error bars.
+        objective: Its value there.
+        constraints: The least value of each. With `safe`, that is the worst within the band.
+        feasible: False if no design met the constraints. This one then misses them by least.
+        converged: False if the search was still finding better designs when it had to end.
+        out_of_distribution: Whether the inputs are unlike those of training.
+    """
+
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
+    band: dict[str, tuple[Any, Any]]
+    objective: float
+    constraints: list[float]
+    feasible: bool
+    converged: bool
+    out_of_distribution: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A design, and what files and pictures need beside it.
+
+    Attributes:
+        point: Where it lies in the unit cube of the `ranges`.
+        data: Its inputs, as the `engine` takes them.
+    """
+
+    design: Design
+    point: Numbers
+    ranges: Ranges
+    values: DesignValues
+    engine: Engine
+    data: Dataset
+
+
+def minimize(
+    model: Surrogate,
+    objective: Function | str,
+    *,
+    over: Mapping[str, Any] | None = None,
+    known: Mapping[str, Any] | None = None,
+    constraints: Sequence[Function | str] = (),
+    safe: bool = False,
+    mesh: Mesher | None = None,
+    starts: int = 8,
+    seed: int = 0,
+) -> Design:
+    """The scalar inputs for which the model predicts the least `objective`.
+
+    It warns if the design is infeasible, not converged or out of distribution.
+
+    Args:
+        objective: A function of the fields `f`, or a formula such as "max(stress)". `f` maps each
+            input's and output's name to a tensor in physical units, with a sample axis first.
+        over: Bounds (low, high) by name. A scalar that is neither here nor `known` is varied over
+            its range of training.
+        known: The inputs that are held, without a sample axis.
+        constraints: Functions of `f` whose values all have to be zero or more, or comparisons
+            such as "peak <= 150".
+        safe: Meet the constraints for all outputs within the model's band.
+        mesh: From the scalar inputs by name to that design's `oplearn.Points`, or to a mapping
+            with its "points", "cells" and input fields. It returns None if there is no such shape.
+        starts: How many points the descent starts from.
+    """
+    options: dict[str, Any] = {"safe": safe, "mesh": mesh, "starts": starts, "seed": seed}
+    found = solve(model, objective, over, known, constraints, **options).design
+    if not found.feasible:
+        warn(describe_failure(found))
+    return found
+
+
+def solve(
+    model: Surrogate,
+    objective: Function | str,
+    over: Mapping[str, Any] | None,
+    known: Mapping[str, Any] | None,
+    constraints: Sequence[Function | str],
+    *,
+    safe: bool,
+    mesh: Mesher | None,
+    starts: int,
+    seed: int,
+) -> Solution:
+    """What `minimize` finds. It does not warn of an infeasible design."""
+    engine = engine_of(model)
+    _check_options(engine, safe=safe, mesh=mesh, starts=starts, seed=seed)
+    listed = [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
+    functions = [as_function(objective, engine.schema)]
+    functions += [as_function(one, engine.schema, comparison=True) for one in listed]
+    ranges = ranges_of(engine, over, known, supplied=_supplied(engine, known, mesh))
+    for message in unusable_warnings(engine):
+        warn(message)
+
+    def search_with(values: DesignValues) -> tuple[Search, DesignValues]:
+        count = len(ranges.varied)
+        if middle := values.inputs(torch.full((1, count), 0.5).double(), values.mesh):
+            _predicted(engine, middle, safe=safe)  # so that bad inputs are refused at once
+        slopes = None if safe or values.mesh else values.slopes
+        return Search(values, slopes, count, ROUGH if values.mesh else SMOOTH, seed), values
+
+    with_mesh = partial(DesignValues, SurrogateModule(engine), ranges, functions, safe=safe)
+    try:  # scalars that need no mesh are found without one
+        search, values = search_with(with_mesh(None if without_mesh(engine) else mesh))
+    except NeedsMesh:
+        if mesh is None:
+            raise
+        search, values = search_with(with_mesh(mesh))
+    _check_objective(search.first_values, ranges, constrained=len(functions) > 1)
+    converged = search.run(starts)
+    if not converged:
+        warn("The search has not converged, so better designs may exist. Try more starts.")
+
+    point = torch.tensor(search.best)[None]
+    inputs = values.inputs(point, mesh) or values.inputs(point, None)
+    used, data, outputs, band = _predicted(engine, inputs, safe=safe)
+    least, *margins = values.by_function(search.best[None])[0].tolist()
+    strange = _out_of_distribution(used, data, ranges, values.designs(point))
+    inputs = {name: one if name == CELLS else plain(one[0]) for name, one in inputs.items()}
+    design = Design(inputs, outputs, band, least, margins, search.feasible, converged, strange)
+    return Solution(design, search.best, ranges, values, used, data)
+
+
+def describe_failure(design: Design, names: Sequence[str] = ()) -> str:
+    """Which constraints an infeasible design misses. Without `names` they go by number."""
+    names = names or [f"constraint {index}" for index in range(len(design.constraints))]
+    pairs = zip(names, design.constraints, strict=True)
+    missed = listing(f"{name} by {-value:.4g}" for name, value in pairs if value < 0)
+    return (
+        f"No feasible design was found. The nearest misses {missed}. Widen the bounds, or loosen "
+        "the constraints."
+    )
+
+
+def _check_options(engine: Engine, *, safe: bool, mesh: Any, starts: int, seed: int) -> None:
+    check_counts(starts=starts)
+    check_counts(0, seed=seed)
+    if starts > MAX_STARTS:
+        raise OplearnError(f"starts is {starts}, and the limit is {MAX_STARTS}.")
+    if safe and engine.band is None:
+        raise OplearnError(
+            "safe (--safe) needs error bars. Get them from oplearn.calibrate(model, unseen), or "
+            "train with coverage=0.9 (--coverage)."
+        )
+    if mesh is not None and not callable(mesh):
+        raise OplearnError("mesh= is a function of the design. Give one fixed mesh with known=.")
+
+
+def _supplied(engine: Engine, known: Any, mesh: Callable[..., Any] | None) -> list[str]:
+    """The input fields that need not be known."""
+    schema, inputs = engine.schema, list(engine.schema.inputs)
+    if mesh:
+        return inputs
+    if not schema.on_points or schema.geometry.mesh or POSITIONS in (known or {}):
+        return []
+    if part := without_mesh(engine):
+        return [name for name in inputs if name not in part.schema.inputs]
+    raise OplearnError(
+        "This model needs the mesh of each design. In Python, give a function that makes it as "
+        "mesh=. Or fit the scalar outputs from the table of runs alone."
+    )
+
+
+def _check_objective(values: Numbers, ranges: Ranges, *, constrained: bool) -> None:
+    defined = values[np.isfinite(values[:, 0]) & ~np.isnan(values).any(1), 0]
+    if not defined.size:
+        raise OplearnError(
+            f"The objective or a constraint is NaN, or there is no mesh, for all {len(values)} "
+            "designs that were tried first. Inactive nodes are NaN: leave them out, as formulas do."
+        )
+    if len(defined) > 1 and not constrained and not np.ptp(defined):
+        raise OplearnError(f"The objective does not change with {listing(ranges.labels)}.")
+
+
+def _predicted(
+    engine: Engine, inputs: Mapping[str, Any], *, safe: bool
+) -> tuple[Engine, Dataset, dict[str, Any], dict[str, tuple[Any, Any]]]:
+    """The engine that suits one design, its inputs as a data set, its outputs and their band."""
+    engine = engine_for(engine, inputs)
+    usable = [*engine.schema.inputs, *[CELLS] * engine.schema.on_points]
+    arrays = {k: v if k == CELLS else v.numpy() for k, v in inputs.items() if k in usable}
+    data = match_to_model(arrays, engine.schema, outputs=False)
+    check_inputs(engine, data)
+    fields = output_fields(engine, data, 1, bounds=False)
+    banded = safe or bool(engine.band and not engine.uncalibrated(data, fields, 1))
+    found = next(predictions(engine, data, bounds=banded, precise=True))
+    found = {name: plain(values[0]) for name, values in found.items()}
+    band = {k: (found[LOWER.format(k)], found[UPPER.format(k)]) for k in fields if banded}
+    return engine, data, {name: found[name] for name in fields}, band
+
+
+def _out_of_distribution(engine: Engine, data: Dataset, ranges: Ranges, design: Tensor) -> bool:
+    """Whether the design is, and if so with a warning."""
+    reasons = {k: f"{k!r} {reason}" for k, reason in check_inputs(engine, data, novelty=True)}
+    outside = ranges.outside(design, _MARGIN)
+    for one in (one for one in ranges.parameters if outside[one.label]):
+        reasons[one.label] = "{!r} was only {:.4g} to {:.4g} there".format(one.label, *one.trained)
+    if reasons:
+        warn(
+            f"The design is unlike those of training (out of distribution): "
+            f"{'; '.join(reasons.values())}. Its prediction and band may be far off."
+        )
+    return bool(reasons)

@@ -1,0 +1,195 @@
+"""The objective and the constraints of designs, as a model predicts them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oplearn.analysis.quantities import Function, Quantity
+from oplearn.analysis.ranges import Ranges
+from oplearn.base.errors import OplearnError, unknown
+from oplearn.data.axis import Numbers
+from oplearn.data.field import POSITIONS
+from oplearn.data.points import CELLS, Points, attach
+from oplearn.surrogate.module import SurrogateModule
+from oplearn.surrogate.tensors import as_tensor
+
+Mesher = Callable[[dict[str, Any]], Points | Mapping[str, Any] | None]
+Tensors = dict[str, Tensor]
+Band = dict[str, tuple[Tensor, Tensor]]
+
+_WORST = 8  # of a constraint's many values are followed, since their least alone has kinks
+_NODES_AT_ONCE = 2**15
+
+
+class NeedsMesh(OplearnError):
+    """A function asked for a field that the model gives only on a mesh."""
+
+
+class DesignValues:
+    """Works out the functions at points of the unit cube, which stand for designs.
+
+    Args:
+        functions: The objective, and then the constraints.
+        mesh: Makes the mesh of a design, if the functions need one.
+        safe: Take each constraint at its worst within the band.
+    """
+
+    def __init__(
+        self,
+        module: SurrogateModule,
+        ranges: Ranges,
+        functions: Sequence[Function],
+        mesh: Mesher | None,
+        *,
+        safe: bool,
+    ) -> None:
+        self._module, self._ranges, self._functions = module, ranges, functions
+        self.mesh, self._safe, self.schema = mesh, safe, module.engine.schema
+        self._counts: list[int] = []  # of each function's values that are followed
+
+    @torch.no_grad()
+    def __call__(self, points: Numbers) -> Numbers:
+        """For each point a row with the objective, and then the constraints' worst values."""
+        rows = [self._row(*one) if one[0] else None for one in self._each(torch.tensor(points))]
+        blank = np.full(max(1, sum(self._counts)), np.nan)
+        return np.array([blank if row is None else row.numpy() for row in rows])
+
+    @torch.enable_grad()
+    def slopes(self, point: Numbers) -> Numbers:
+        """The derivatives of a row. They are NaN if a function leaves torch, as for NumPy."""
+        x = torch.tensor(point, requires_grad=True)
+        try:
+            row = self._row(*next(self._each(x[None])))
+            found = [torch.autograd.grad(value, x, retain_graph=True)[0] for value in row]
+        except RuntimeError:
+            return np.full((1, len(point)), np.nan)
+        return torch.stack(found).numpy()
+
+    def by_function(self, points: Numbers) -> Numbers:
+        """(points, functions): the objective, and the worst value of each constraint."""
+        return self(points)[:, np.cumsum([0, *self._counts[:-1]])]
+
+    def designs(self, points: Tensor) -> Tensor:
+        """Those of `from_unit`, and with its slopes, but on a bound to the last digit."""
+        designs, (low, high) = self._ranges.from_unit(points), torch.tensor(self._ranges.bounds)
+        exact = torch.where(points < 1e-9, low, torch.where(points > 1 - 1e-9, high, designs))
+        return exact.detach() + (designs - designs.detach())
+
+    def inputs(self, points: Tensor, mesh: Mesher | None) -> dict[str, Any]:
+        """What the model takes. With `mesh` it is for one point, and empty if that has none."""
+        designs = self.designs(points)
+        inputs = self._ranges.inputs(designs)
+        if mesh is None:
+            return inputs
+        made = mesh({k: plain(v[0]) for k, v in self._ranges.values(designs).items()})
+        if made is None:
+            return {}
+        if isinstance(made, Points):
+            values, _, cells = attach(made, {}, {}, ())
+            made = {name: one[0] for name, one in values.items()}
+            made |= {CELLS: cells[0]} if cells else {}
+        if not isinstance(made, Mapping):
+            raise OplearnError(
+                "The mesh function returns oplearn.Points, or a mapping with 'points', 'cells' and "
+                f"any input fields, but not a {type(made).__name__}."
+            )
+        return inputs | {k: v if k == CELLS else as_tensor(k, v)[None] for k, v in made.items()}
+
+    def _each(self, points: Tensor) -> Iterator[tuple[Tensors, Band]]:
+        """Each design's fields and band as a batch of one, so that no function can mix designs."""
+        largest = max(prod(field.shape) for field in self.schema.fields.values())
+        for some in points.split(1 if self.mesh else max(1, _NODES_AT_ONCE // largest)):
+            inputs = self.inputs(some, self.mesh)
+            fields = self._module.fields(inputs) if inputs else {}
+            band = self._band(fields) if fields and self._safe else {}
+            for row in (slice(index, index + 1) for index in range(len(some))):
+                own = {name: values[row] for name, values in fields.items() if name != CELLS}
+                yield own, {name: (low[row], high[row]) for name, (low, high) in band.items()}
+
+    def _row(self, fields: Tensors, band: Band) -> Tensor:
+        objective, *constraints = self._functions
+        found = [self._called(objective, fields)]
+        if len(found[0]) != 1:
+            raise OplearnError(
+                f"The objective gives {len(found[0])} values for a design, and has to give one. "
+                "Take their largest or their mean."
+            )
+        for function in constraints:
+            values = self._least(function, fields, band) if band else self._called(function, fields)
+            if self.schema.geometry.masks and not values.isnan().all():
+                values = values[~values.isnan()]
+            found.append(values.sort().values if not values.isnan().any() else values + torch.nan)
+        self._counts = self._counts or [min(_WORST, len(values)) for values in found]
+        pairs = zip(found, self._counts, strict=True)
+        return torch.cat([v[torch.arange(count).clamp(max=len(v) - 1)] for v, count in pairs])
+
+    def _called(self, function: Function, fields: Tensors) -> Tensor:
+        named = _Fields(fields)
+        named.elsewhere = self.schema.fields.keys() - fields.keys()
+        for name in function.names if isinstance(function, Quantity) else ():
+            named[name]
+        found = function(named)
+        values = found if isinstance(found, Tensor) else torch.tensor(np.asarray(found))
+        if values.dtype == torch.bool or not values.numel():
+            raise OplearnError(
+                "The objective and the constraints return numbers. In place of f['peak'] <= 150, "
+                "write 150 - f['peak'], which is zero or more where that holds."
+            )
+        return values.double().flatten()
+
+    def _band(self, fields: Tensors) -> Band:
+        """The lower and the upper end of each output."""
+        engine = self._module.engine_for(fields)
+        schema, ends = engine.schema, {}
+        given, outputs = (
+            {name: field.pack(fields[name]).numpy() for name, field in side.items()}
+            for side in (schema.inputs, schema.outputs)
+        )
+        for name, half in engine.half_widths(given, outputs).items():
+            half = schema.outputs[name].unpack(torch.tensor(half))
+            least = 0 if engine.scalings[name].kind == "log" else -torch.inf
+            ends[name] = (fields[name] - half).clamp(min=least), fields[name] + half
+        return ends
+
+    @torch.enable_grad()
+    def _least(self, constraint: Function, fields: Tensors, band: Band) -> Tensor:
+        """Its least values: at the prediction, at either end of the band, and at mixed ends.
+
+        From each end, every value goes over to the other end if its slope says that that is worse.
+        """
+        found = [self._called(constraint, fields)]
+        for side in (0, 1):
+            ends = {name: pair[side].clone().requires_grad_() for name, pair in band.items()}
+            found.append(values := self._called(constraint, fields | ends))
+            if values.requires_grad:
+                slopes = torch.autograd.grad(values.nansum(), ends, materialize_grads=True)
+                mixed = {
+                    name: low.where(slopes[name] > 0, high.where(slopes[name] < 0, ends[name]))
+                    for name, (low, high) in band.items()
+                }
+                found.append(self._called(constraint, fields | mixed))
+        return torch.stack(found).amin(0).detach()
+
+
+def plain(values: Any) -> Any:
+    """One sample as a float, or else as an array."""
+    array = np.array(values.detach().numpy() if isinstance(values, Tensor) else values)
+    return array.item() if array.size == 1 else array
+
+
+class _Fields(dict[str, Tensor]):
+    """Says why a field is missing. Those `elsewhere` are the model's, but need a mesh."""
+
+    elsewhere: set[str]
+
+    def __missing__(self, name: str) -> Tensor:
+        if name not in self.elsewhere:
+            raise unknown("field", name, [*self, *self.elsewhere], "the model")
+        raise NeedsMesh(
+            f"{name!r} needs each design's {POSITIONS!r}. In Python, give a function that makes "
+            "the mesh as mesh=. Or fit scalar outputs from the table of runs alone."
+        )

@@ -1,0 +1,215 @@
+"""The least of a function on the unit cube, under constraints, whatever the units of either."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import optimize
+from scipy.stats import qmc
+
+from oplearn.data.axis import Numbers
+
+Values = Callable[[Numbers], Numbers]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How closely to search. Values count as shares of how much they vary over the cube.
+
+    Attributes:
+        points: Of the first look, and of each look around the best point.
+        step: Of central differences.
+        accuracy: At which a descent ends, unless rounding is greater.
+        gain: A neighbour of the best point that is better by so much shows a stall.
+    """
+
+    points: int
+    iterations: int
+    step: float
+    accuracy: float
+    gain: float
+
+
+SMOOTH = Effort(points=256, iterations=100, step=1e-3, accuracy=1e-10, gain=1e-4)
+# For values that are costly and jump a little, as when each design gets a new mesh.
+ROUGH = Effort(points=32, iterations=20, step=2e-2, accuracy=1e-4, gain=1e-2)
+
+_SLACK = 1e-6  # by which a constraint may fail, and still count as met
+_UNDEFINED = 1e6
+_RADII = (0.1, 0.03, 0.01, 0.003)
+_ROUNDS = 6
+
+
+class Search:
+    """SLSQP from the most promising of many points. It keeps the best point that it has met.
+
+    Args:
+        values: From points (n, dimensions) to rows: the objective, and then the constraints, which
+            hold where they are zero or more. A row with NaN is never chosen.
+        slopes: From one point to the derivatives (values, dimensions). Where there is no such
+            function, or it disagrees with central differences, those are taken.
+    """
+
+    def __init__(
+        self, values: Values, slopes: Values | None, dimensions: int, effort: Effort, seed: int
+    ) -> None:
+        self._values, self._slopes, self._effort = values, slopes, effort
+        self._random = np.random.default_rng(seed)
+        self._points = qmc.Sobol(dimensions, seed=seed).random(effort.points)
+        self.first_values = values(self._points)
+        self._scales = np.array([_scale(column) for column in self.first_values.T])
+        self._accuracy = max(effort.accuracy, min(10 * self._rounding(), effort.gain))
+        self.best, self._rank = self._points[0], (np.inf, np.inf)
+        self._inside = np.inf, self.best  # the best of the points that need no slack
+        self._ranks = self._noted(self._points, self.first_values / self._scales)
+
+    @property
+    def feasible(self) -> bool:
+        return self._rank[0] == 0
+
+    def run(self, starts: int) -> bool:
+        """Search, and return whether it came to rest: no point near the best is clearly better."""
+        chosen = self._spread(starts)
+        if self._slopes and not all(map(self._slopes_agree, chosen[:3])):
+            self._slopes = None
+        for start in chosen:
+            if not self.feasible:
+                start = self._approach(start)
+            if self.feasible:
+                self._descend(start)
+        for _ in range(_ROUNDS):
+            before = self._rank
+            self._at(self._neighbours())
+            if at_rest := np.allclose(before, self._rank, 0, self._effort.gain):
+                break
+            if not self.feasible:
+                self._approach(self.best)
+            if self.feasible:
+                self._descend(self.best)
+        if self.feasible:
+            self._step_inside()
+        return at_rest
+
+    def _rounding(self) -> float:
+        """How much the scaled values differ between points that are all but the same."""
+        defined = self._points[np.isfinite(self.first_values).all(1)][:4]
+        moved = [self._values(defined + shift) for shift in (0, 1e-13)] if len(defined) else [0, 0]
+        return float(np.nan_to_num(np.abs(np.subtract(*moved)) / self._scales).max())
+
+    def _at(self, points: Numbers) -> Numbers:
+        """The scaled values."""
+        points = points.clip(0, 1)
+        scaled = self._values(points) / self._scales
+        self._noted(points, scaled)
+        return np.where(np.isnan(scaled).any(1, keepdims=True), np.nan, scaled)
+
+    def _noted(self, points: Numbers, scaled: Numbers) -> list[tuple[float, float]]:
+        """Each point's shortfall in the constraints, and its objective. The best one is kept."""
+        shortfalls = (scaled[:, 1:] + max(_SLACK, self._accuracy)).clip(max=0)
+        pairs = np.c_[np.linalg.norm(shortfalls, axis=1), scaled[:, 0]]
+        pairs[~np.isfinite(pairs).all(1)] = np.inf
+        ranks = list(map(tuple, pairs.tolist()))
+        if (least := min(ranks)) < self._rank:
+            self.best, self._rank = points[ranks.index(least)].copy(), least
+        inside = np.where((scaled[:, 1:] >= self._accuracy).all(1), pairs[:, 1], np.inf)
+        if inside.min() < self._inside[0]:
+            self._inside = inside.min(), points[inside.argmin()].copy()
+        return ranks
+
+    def _spread(self, count: int) -> list[Numbers]:
+        """The best first points, but for those that lie close to a better one."""
+        order = sorted(range(len(self._points)), key=self._ranks.__getitem__)
+        near, apart = list[Numbers](), list[Numbers]()
+        distance = (2 * count) ** (-1 / self._points.shape[1])
+        for point in (self._points[row] for row in order if self._ranks[row][0] < np.inf):
+            close = any(np.abs(point - other).max() < distance for other in apart)
+            (near if close else apart).append(point)
+        return (apart + near)[:count]
+
+    def _neighbours(self) -> Numbers:
+        steps = self._random.standard_normal(self._points.shape)
+        return self.best + steps * np.resize(_RADII, len(steps))[:, None]
+
+    def _differences(self, point: Numbers) -> Numbers:
+        steps = self._effort.step * np.eye(len(point))
+        ends = np.stack([point + steps, point - steps]).clip(0, 1)
+        ahead, behind = np.split(self._at(ends.reshape(-1, len(point))), 2)
+        return np.nan_to_num((ahead - behind).T / np.diag(ends[0] - ends[1]), posinf=0, neginf=0)
+
+    def _jacobian(self, point: Numbers) -> Numbers:
+        point = point.clip(0, 1)
+        exact = self._slopes(point) / self._scales[:, None] if self._slopes else np.array(np.nan)
+        return exact if np.isfinite(exact).all() else self._differences(point)
+
+    def _slopes_agree(self, point: Numbers) -> bool:
+        return np.allclose(self._jacobian(point), self._differences(point), 0.02, 0.005)
+
+    def _remembered(self) -> tuple[Values, Values]:
+        """The finite values and the derivatives at one point. SciPy asks for each twice."""
+        undefined = np.r_[_UNDEFINED, np.full(len(self._scales) - 1, -_UNDEFINED)]
+        values = lru_cache(1)(lambda point: self._at(np.array([point]))[0])
+        slopes = lru_cache(1)(lambda point: self._jacobian(np.array(point)))
+
+        def finite(point: Numbers) -> Numbers:
+            found = np.nan_to_num(values(tuple(point)), True, np.nan, _UNDEFINED, -_UNDEFINED)
+            return np.where(np.isnan(found), undefined, found)
+
+        return finite, lambda point: slopes(tuple(point)).copy()
+
+    def _descend(self, start: Numbers, margin: float = 0.0) -> None:
+        values, slopes = self._remembered()
+        path = [start]
+
+        def stop_if_stuck(point: Numbers) -> None:
+            path.append(point.copy())
+            if len(path) > 3 and np.ptp(path[-4:], axis=0).max() < self._effort.step / 100:
+                raise StopIteration
+
+        limits = {
+            "type": "ineq",
+            "fun": lambda x: values(x)[1:] - margin,
+            "jac": lambda x: slopes(x)[1:],
+        }
+        with suppress(StopIteration):  # which only a newer SciPy catches itself
+            optimize.minimize(
+                lambda x: values(x)[0],
+                start,
+                jac=lambda x: slopes(x)[0],
+                method="SLSQP",
+                bounds=[(0, 1)] * len(start),
+                constraints=[limits] if len(self._scales) > 1 else [],
+                callback=stop_if_stuck,
+                options={"maxiter": self._effort.iterations, "ftol": self._accuracy},
+            )
+
+    def _approach(self, start: Numbers) -> Numbers:
+        """Reduce the shortfall alone, in which SLSQP is poor where nothing near is feasible."""
+        values, slopes = self._remembered()
+
+        def squares(x: Numbers) -> tuple[float, Numbers]:
+            short = values(x)[1:].clip(max=0)
+            return short @ short, 2 * short @ slopes(x)[1:]
+
+        least = _SLACK**2 / 100
+        options = {"maxfun": self._effort.iterations // 2, "ftol": least, "gtol": least}
+        bounds = [(0, 1)] * len(start)
+        return optimize.minimize(squares, start, jac=True, bounds=bounds, options=options).x
+
+    def _step_inside(self) -> None:
+        """Meet the constraints to the last digit, where that costs next to nothing."""
+        if self._inside[0] > self._rank[1]:
+            self._descend(self.best, 3 * self._accuracy)
+        if self._inside[0] <= self._rank[1] + 10 * self._effort.gain:
+            self.best = self._inside[1]
+
+
+def _scale(values: Numbers) -> float:
+    """How much they vary, whatever a few of them do. Else their size, or else 1."""
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return 1.0
+    departures, size = np.abs(values - np.median(values)), np.abs(values).max()
+    usual = np.median(departures) or departures.max()
+    return float(usual if departures.max() > 1e-12 * size else size) or 1.0
