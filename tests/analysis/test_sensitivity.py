@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,3 +126,14 @@ def test_the_command(model, run, tmp_path):
     assert "0.75 (" in printed
     assert (tmp_path / "shares.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "mine.png").read_text() == "mine"
+
+
+def test_a_stored_model_without_ranges_takes_bounds_and_cannot_say_what_lies_outside():
+    stored = Path(__file__).parents[1] / "stored" / "model-linear-r1"
+    model = oplearn.Surrogate.load(stored.with_suffix(".safetensors"))
+    with np.load(stored.with_suffix(".npz")) as arrays:
+        known = {k: arrays[k][0] for k in model._engine.schema.inputs if k != "rate"}
+        over = {"rate": (arrays["rate"].min(), arrays["rate"].max())}
+    with pytest.raises(OplearnError, match="over="):
+        oplearn.sensitivity(model, "rate", known=known)
+    assert np.isnan(oplearn.sensitivity(model, "rate", over=over, known=known, samples=16).outside)

@@ -39,6 +39,7 @@ class Sensitivity:
         first_interval, total_interval: Their 95% confidence intervals, for the sampling error.
         mean, std: The quantity's mean and standard deviation.
         outside: The share of the draws in which an input lies outside its range of training.
+            NaN if the model's file lacks a range.
         values: The quantity in each draw, for quantiles and chances.
         draws: The parameters in each.
     """
@@ -152,7 +153,7 @@ def _share_outside(ranges: Ranges, designs: Tensor) -> float:
             f"{outside:.0%} of the draws lie outside the range of training, some of them far in "
             f"{names}. The model extrapolates there, so the result may be far off."
         )
-    return outside
+    return np.nan if np.isnan([one.trained for one in ranges.parameters]).any() else outside
 
 
 class _Predictor:

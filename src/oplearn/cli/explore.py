@@ -125,9 +125,10 @@ def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
         typer.echo(to_json(kept | {"quantiles": quantiles}, 2))
         return
     heading(f"{quantity}: mean {found.mean:.6g}, standard deviation {found.std:.3g}")
+    outside = "not known" if np.isnan(found.outside) else f"{found.outside:.1%}"
     lines = [
         f"Quantiles: {listing(f'{share:.0%} {value:.6g}' for share, value in quantiles.items())}.",
-        f"Draws outside the range of training: {found.outside:.1%}.",
+        f"Draws outside the range of training: {outside}.",
         "The model's own error is not in these figures.",
     ]
     rows = [
