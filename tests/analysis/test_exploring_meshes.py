@@ -32,9 +32,18 @@ def test_scalar_outputs_need_no_mesh_and_fields_a_known_one(study):
     with pytest.raises(OplearnError, match="needs a mesh"):
         oplearn.sensitivity(model, "max(u)")
     known = {"points": runs["points"][0], "cells": runs["cells"][0], "r": data.inputs["r"][0]}
-    result = oplearn.sensitivity(model, "max(u)", known=known, samples=16)
+    with pytest.raises(OplearnError, match="Give each of f a value"):
+        oplearn.sensitivity(model, "max(u)", known=known)
+    result = oplearn.sensitivity(model, "max(u)", over={"f": (1.3, 1.7)}, known=known, samples=16)
     one = {k: np.array([v]) for k, v in known.items()} | {"f": result.draws["f"][:1]}
     assert result.values[0] == pytest.approx(model.predict(one)["u"][0].max(), rel=1e-5)
+
+
+def test_a_run_is_known_by_its_rounded_scalars(study):
+    model, data, _ = study
+    candidates = {k: np.append(data.inputs[k].round(5), 1.5) for k in ("r", "f")}
+    with pytest.raises(OplearnError, match="only 1 of the 17"):
+        oplearn.suggest(model, 2, candidates=candidates)
 
 
 def test_the_commands_work_from_a_table(study, run):

@@ -16,6 +16,7 @@ from oplearn.base.errors import OplearnError, listing, unknown, warn
 from oplearn.base.progress import progress
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import packed
+from oplearn.data.field import POSITIONS
 from oplearn.surrogate.inputs import check_use
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
@@ -61,7 +62,7 @@ def sensitivity(
     *,
     over: Mapping[str, Any] | None = None,
     known: Mapping[str, Any] | None = None,
-    samples: int = 4096,
+    samples: int | None = None,
     seed: int = 0,
     quiet: bool = False,
 ) -> Sensitivity:
@@ -74,14 +75,23 @@ def sensitivity(
         over: By input, bounds (low, high) for a uniform distribution, or one of `scipy.stats`.
             A scalar that is neither here nor `known` varies over its range of training.
         known: The inputs to hold, without a sample axis. All input fields must be among them.
-        samples: A power of two. The model predicts samples × (parameters + 2) designs.
+        samples: A power of two. The model predicts samples × (parameters + 2) designs. The
+            default is 4096, or 512 for a network on fields, which is slower.
         seed: Of the draws.
         quiet: Show no progress bar.
     """
     check_counts(0, seed=seed)
-    check_counts(16, samples=samples)
     function = as_function(quantity, engine_of(model).schema)
-    ranges = ranges_of(engine_for(engine_of(model), known or {}), over, known, distributions=True)
+    engine = engine_for(engine_of(model), known or {})
+    ranges = ranges_of(engine, over, known, distributions=True)
+    unstated = [one.label for one in ranges.varied if not one.stated]
+    if unstated and POSITIONS in ranges.fields and not engine.schema.geometry.mesh:
+        raise OplearnError(
+            f"The mesh is held, and the parameters of its shape must be too. Give each of "
+            f"{listing(unstated)} a value as known, or bounds if it does not change the shape."
+        )
+    samples = (4096 if engine.operator.flat else 512) if samples is None else samples
+    check_counts(16, samples=samples)
     count = len(ranges.varied)
     if samples & (samples - 1) or samples * count > _MOST_NUMBERS:
         most = 2 ** ((_MOST_NUMBERS // count).bit_length() - 1)

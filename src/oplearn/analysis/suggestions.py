@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from scipy.stats import qmc
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from oplearn.base.errors import OplearnError, unknown, warn
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, set_provenance
 from oplearn.data.field import WEIGHTS
+from oplearn.data.geometry import Flags
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.operators.blend import part_of
@@ -29,6 +31,7 @@ from oplearn.trust.summary import measurable, parameter_names
 METHODS = ("auto", "uncertainty", "spread")
 MOST_RUNS, MOST_CANDIDATES = 1000, 20_000
 _DESIGNS = 4096  # to choose from, if the user has no candidates
+_SAME = 1e-4  # of a parameter's range: a table's rounding makes no new run
 
 
 class Suggestions(dict[str, Any]):
@@ -130,7 +133,8 @@ def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -
     given = schema if schema.history else replace(schema, outputs={})
     screened = screen(set_provenance(data, predicted=False), given)
     firsts = np.unique(screened.given_keys, return_index=True)[1]
-    new = np.sort(firsts[~screened.among(engine.summary.keys.numpy())[firsts]])
+    done = screened.among(engine.summary.keys.numpy()) | _among_runs(engine, data)
+    new = np.sort(firsts[~done[firsts]])
     if len(new) < count:
         raise OplearnError(
             f"{count} runs are asked for, but only {len(new)} of the {len(data)} candidates differ "
@@ -147,6 +151,20 @@ def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -
     inputs = {k: values[:] for k, values in (chosen.inputs | chosen.outputs).items()}
     inputs = {k: values for k, values in inputs.items() if k not in schema.geometry.mesh}
     return Suggestions(inputs, "uncertainty" if fitted else "spread", new[rows].tolist())
+
+
+def _among_runs(engine: Engine, data: Dataset) -> Flags:
+    """Which candidates have the scalars of a run, if no other input could tell them apart."""
+    kept, given = engine.summary.runs, engine.schema.given
+    if not kept or not all(name in kept or one.is_geometry for name, one in given.items()):
+        return np.zeros(len(data), bool)
+    if not engine.schema.geometry.mesh and any(one.is_geometry for one in data.fields.values()):
+        return np.zeros(len(data), bool)
+    runs, designs = parameter_table(kept), parameter_table({k: data.inputs[k] for k in kept})
+    both = np.concatenate([runs, designs]).T
+    columns = zip(trained_parameters(engine), both, strict=True)
+    x = np.stack([_in_unit_range(one, v, 0) if np.ptp(v) else 0 * v for one, v in columns], 1)
+    return KDTree(x[: len(runs)]).query(x[len(runs) :], p=np.inf)[0] < _SAME
 
 
 def _lacking(schema: Schema, given: Mapping[str, Any]) -> list[str]:

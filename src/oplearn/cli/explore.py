@@ -29,7 +29,9 @@ def sensitivity(
         Option(metavar="INPUT=LOW:HIGH", help=f"{_OVER} Or 'a=normal(18, 2)'. Repeatable."),
     ] = None,
     known: Known = None,
-    samples: Annotated[int, Option(metavar="N", help="Of the estimate; a power of two.")] = 4096,
+    samples: Annotated[
+        int | None, Option(metavar="N", help="A power of two. Default: 4096 or 512.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="For the picture: .png.")] = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
     seed: options.Seed = 0,
@@ -134,7 +136,7 @@ def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
     rows = [
         [
             label,
-            f"{found.draws[label].min():.4g} to {found.draws[label].max():.4g}",
+            f"{found.draws[label].min():.5g} to {found.draws[label].max():.5g}",
             "{:.2f} ({:.2f} to {:.2f})".format(found.first[label], *found.first_interval[label]),
             "{:.2f} ({:.2f} to {:.2f})".format(found.total[label], *found.total_interval[label]),
         ]
