@@ -15,10 +15,10 @@ from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, unknown, warn
 from oplearn.base.progress import progress
 from oplearn.data.axis import Numbers
-from oplearn.data.dataset import packed
 from oplearn.data.field import POSITIONS
 from oplearn.surrogate.inputs import check_use
 from oplearn.surrogate.match import match_to_model
+from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
 
 Interval = tuple[float, float]
@@ -174,10 +174,8 @@ class _Predictor:
         engine = engine_for(whole, ranges.fields)
         data = match_to_model(as_arrays(ranges.inputs(usual)), engine.schema, outputs=False)
         check_use(engine, data)
-        sample = packed(data)  # it has the mesh and the sizes of its cells too
-        self._held = {k: torch.tensor(data.fields[k].unpack(v).copy()) for k, v in sample.items()}
         self._size = min(_BATCH, engine.batch_size(data))
-        self._module, self._function, self._ranges = model.module(), function, ranges
+        self._module, self._function, self._ranges = SurrogateModule(whole), function, ranges
         self._fields = _Fields(whole.schema.fields.keys() - engine.schema.fields.keys())
 
     def __call__(self, designs: Tensor) -> Numbers:
@@ -195,9 +193,7 @@ class _Predictor:
 
     @torch.no_grad()
     def _batch(self, designs: Tensor) -> Numbers:
-        inputs = {k: v.expand(len(designs), *v.shape[1:]) for k, v in self._held.items()}
-        inputs |= self._ranges.values(designs)
-        self._fields.update(inputs | self._module(inputs))
+        self._fields.update(self._module.fields(self._ranges.inputs(designs)))
         for name in self._function.names if isinstance(self._function, Quantity) else ():
             self._fields[name]  # refused if it needs a mesh
         found = np.asarray(self._function(self._fields), float)

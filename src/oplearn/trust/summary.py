@@ -72,7 +72,7 @@ class Summary:
             for name, described in _judged(schema):
                 found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
 
-        summary, measured = cls(runs=parameters_of(data, schema)), {}
+        summary, measured = cls(runs=parameters_of(data)), {}
         for name, parts in found.items():
             measures = measured[name] = _joined([own for own, _ in parts])
             if _has_prior(schema, name):
@@ -128,9 +128,9 @@ def parameter_names(schema: Schema) -> list[str]:
     ]
 
 
-def parameters_of(data: Dataset, schema: Schema) -> dict[str, Tensor]:
+def parameters_of(data: Dataset) -> dict[str, Tensor]:
     """The physical values of each of `parameter_names`, as (samples, entries) in float64."""
-    inputs = {name: data.inputs[name] for name in parameter_names(schema)}
+    inputs = {name: data.inputs[name] for name in parameter_names(Schema.of(data))}
     if not inputs:
         return {}
     batch = packed(spread(from_fields(inputs, data.fields, inputs, data), _RUNS, SUMMARISED[1]))
