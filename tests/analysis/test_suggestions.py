@@ -108,6 +108,13 @@ def test_a_mistake_is_named(gapped, options, message):
         oplearn.suggest(gapped["linear"], **{"count": 1} | options)
 
 
+def test_a_list_of_another_length_is_no_candidate(quick_fit):
+    loads = np.random.default_rng(0).random((12, 6))
+    model = quick_fit(oplearn.Dataset({"loads": loads}, {"y": loads.sum(1)}), network="linear")
+    with pytest.raises(OplearnError, match="has 6 entries"):
+        oplearn.suggest(model, 1, candidates={"loads": loads[:, :5]})
+
+
 def test_the_commands_table_is_read_back_with_its_lists_and_units(quick_fit, run):
     random = np.random.default_rng(0)
     inputs = {"=a": random.random(12), "loads": random.uniform([0, 10, 50], [1, 20, 60], (12, 3))}
@@ -125,6 +132,15 @@ def test_the_commands_table_is_read_back_with_its_lists_and_units(quick_fit, run
     assert run("predict", "model.safetensors", "next.csv", "--out", "y.csv")[0] == 0
     predicted = [float(row["y"]) for row in csv.DictReader(Path("y.csv").read_text().splitlines())]
     np.testing.assert_allclose(predicted, model.predict(found)["y"], rtol=1e-5)
+
+    for columns, message in [
+        ("01", "no field 'loads_2'"),
+        ("013", "'loads_2'"),
+        ("0123", "has 3 entries"),
+    ]:
+        header = ",".join(["=a", *(f"loads_{index} [kN]" for index in columns)])
+        Path("odd.csv").write_text(f"{header}\n{','.join('1' * (1 + len(columns)))}\n")
+        assert message in run("predict", "model.safetensors", "odd.csv", "--out", "y.csv")[0]
 
     assert "files to read" in run(*words[:3], "--candidates", "next.csv", "--out", "next.csv")[0]
     Path("next.csv").write_text(Path("next.csv").read_text().replace("15.0", "16.0"))

@@ -127,6 +127,9 @@ def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -
     data = match_to_model(candidates, schema, outputs=False)
     if len(data) > MOST_CANDIDATES:
         raise OplearnError(f"Give at most {MOST_CANDIDATES:,} candidates, not {len(data):,}.")
+    for name in parameter_names(schema):
+        if (size := data.fields[name].size) != (usual := schema.inputs[name].size):
+            raise OplearnError(f"{name!r} has {usual} entries in the model, and {size} here.")
     part = engine_for(engine, data)
     if not _lacking(part.schema, data.fields):
         check_inputs(part, data)

@@ -1,8 +1,8 @@
 """Read a data set from files: for `fit`, for a trained model, or to see what they hold."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count, takewhile
 from numbers import Real
 
 import numpy as np
@@ -144,7 +144,7 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         if WEIGHTS in named:
             raise OplearnError(f"On points, {WEIGHTS!r} are those of the mesh. Rename that field.")
         reading = admit_points(reading, points)
-    return _with_constants(_with_lists(reading, named), request.constants or {})
+    return _with_constants(_with_lists(reading, named, schema), request.constants or {})
 
 
 def in_view(reading: Reading, request: Request, schema: Schema | None = None) -> Reading:
@@ -184,14 +184,20 @@ def _labels_of(schema: Schema) -> dict[str, str]:
     }
 
 
-def _with_lists(reading: Reading, wanted: Sequence[str]) -> Reading:
+def _with_lists(reading: Reading, wanted: Sequence[str], schema: Schema | None) -> Reading:
     """A wanted field NAME that the source lacks is made of its scalars NAME_0, NAME_1 and so on."""
     fields, origins = dict(reading.fields), dict(reading.origins)
     for name in (name for name in wanted if name not in reading.names):
-        titles = list(takewhile(reading.names.__contains__, (f"{name}_{i}" for i in count())))
-        if len(titles) < 2 or set(titles) & set(wanted):
+        found = [k for k in reading.names if re.fullmatch(rf"{re.escape(name)}_\d+", k)]
+        if len(found) < 2 or set(found) & set(wanted):
             continue
+        size = schema.fields[name].size if schema and name in schema.fields else 0
+        titles = [f"{name}_{index}" for index in range(max(len(found), min(size, len(found) + 1)))]
         check_present(reading, titles)
+        if size and len(titles) > size:
+            raise OplearnError(
+                f"{name!r} has {size} entries in the model, and {len(titles)} in {reading.place}."
+            )
         entries = [fields[title] for title in titles]
         if all(e.is_scalar for e in entries) and len({(e.count, e.unit) for e in entries}) == 1:
             columns = [fields.pop(title).values.whole().ravel() for title in titles]
