@@ -26,13 +26,14 @@ def loaded_bars(count, level, seed=0):
     return Dataset(inputs, {"u": u})
 
 
-@pytest.mark.parametrize("level", [0, 293.15])
-def test_amplitudes_find_the_powers_and_the_level(level, tmp_path):
-    recipe = {"amplitudes": True, "scaling": {"u": "affine"}}
+@pytest.mark.parametrize(("level", "kind"), [(0, "affine"), (0, "log"), (293.15, "affine")])
+def test_amplitudes_find_the_powers_and_the_level(level, kind, tmp_path):
+    recipe = {"amplitudes": True, "scaling": {"u": kind}}
     model = oplearn.fit(loaded_bars(30, level), network="linear", recipe=recipe, quiet=True)
     law, scaling = model._engine.operator.amplitudes["u"], model._engine.scalings["u"]
     assert_allclose([law.powers["force"], law.powers["thickness"]], [[1], [-3]], atol=0.02)
-    assert scaling.decode(torch.tensor(law.level)).item() == pytest.approx(level, abs=0.01)
+    if kind == "affine":
+        assert scaling.decode(torch.tensor(law.level)).item() == pytest.approx(level, abs=0.01)
     model.save(tmp_path / "m.safetensors")
     new = loaded_bars(9, level, 1)
     found = Surrogate.load(tmp_path / "m.safetensors").predict(new)["u"]

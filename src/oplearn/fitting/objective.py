@@ -18,8 +18,9 @@ GENTLEST = 0.3  # of a typical variation across the domain
 
 
 class Objective:
-    def __init__(self, engine: Engine, derivative_weight: float) -> None:
+    def __init__(self, engine: Engine, derivative_weight: float, cell_power: float = 1) -> None:
         self._schema, self._derivative_weight = engine.schema, derivative_weight
+        self._cell_power = cell_power
         self._losses = {
             k: _FieldLoss(engine.scalings[k], engine.device) for k in engine.schema.outputs
         }
@@ -42,6 +43,8 @@ class Objective:
             error, truth, weights = predicted[name] - truths[name], truths[name], None
             if name in self._weighted:
                 weights = truths.weights(name)
+                if self._cell_power != 1:
+                    weights = (weights**self._cell_power).where(weights > 0, 0.0)
                 error, truth = (values.where(weights > 0, 0.0) for values in (error, truth))
             # Points have no neighbours to take differences with.
             share = 0 if self._fields[name].on_points else self._derivative_weight

@@ -36,6 +36,7 @@ class Training(Execution):
     batch_size: int = 8
     weight_decay: float = 0.0
     derivative_weight: float = 0.2
+    cell_power: float = 1.0
     scaling: dict[str, str] = field(default_factory=dict)
     amplitudes: bool = False
 
@@ -46,6 +47,7 @@ class Training(Execution):
         check_amounts(
             True, weight_decay=self.weight_decay, derivative_weight=self.derivative_weight
         )
+        check_amounts(True, cell_power=self.cell_power)
         if not isinstance(self.scaling, dict):
             raise OplearnError(f'scaling maps fields to "log" or "affine"; got {self.scaling!r}.')
 

@@ -80,7 +80,7 @@ def continuing(
 ) -> Recipe:
     """The recipe that trains the network of `first` further, with the `given` training settings."""
     operator = first.operator
-    free = {entry.name for entry in fields(Training)} - {"scaling", "amplitudes"}
+    free = {entry.name for entry in fields(Training)} - {"scaling"}
     if fixed := given.keys() - free - {"unroll", "noise"}:
         raise OplearnError(f"The start keeps its own {listing(sorted(fixed))}, so leave that out.")
     if isinstance(operator, Stepper):

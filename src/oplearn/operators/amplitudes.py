@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from oplearn.data.axis import Numbers
@@ -22,7 +23,6 @@ from oplearn.operators.scaling import Scaling
 
 _LEAST = 1e-3  # of an input's mean. A smaller value, such as zero, counts as that.
 _VARIES = 0.1  # the standard deviation of the logarithm of an output's size, at least
-_LOOSE = 0.5  # the share of that variance which a law may leave, and still show the level
 _GAPS = 2  # mean gaps between the runs. An input that comes closer to zero may well reach it.
 
 
@@ -85,8 +85,11 @@ def amplified(
             values.new_tensor(amplitude.level),
             amplitude.factor(inputs, scalings, values),
         )
-        # NaN marks inactive nodes, and must not reach the slope in the inputs.
-        active = values == values
+        if scalings[name].kind == "log":
+            scale = values.new_tensor(scalings[name].scale)
+            found[name] = values + power * factor.log() / scale.where(scale > 0, torch.inf)
+            continue
+        active = values == values  # the NaN of inactive nodes must not reach the inputs' slopes
         changed = level + (values.where(active, level) - level) * factor**power
         found[name] = changed.where(active, values)
     return found
@@ -107,17 +110,23 @@ def learn_amplitudes(
     batch, found = Batch({k: v.double().numpy() for k, v in samples.items()}, schema.fields), {}
     for name, field in schema.outputs.items():
         shift, scale = np.array([scalings[name].shift, scalings[name].scale])
-        if scalings[name].kind == "log" or not scale.any():
+        if not scale.any():
             continue
-        zero = -shift / np.where(scale > 0, scale, np.inf)
         values = np.nan_to_num(batch[name]).reshape(len(X), -1, field.components)
         shares = batch.shares(name).reshape(values.shape) * field.components
+        zero, logged = -shift / np.where(scale > 0, scale, np.inf), scalings[name].kind == "log"
+        if logged:
+            values, scale, zero = np.exp(values * scale), np.exp(shift - shift.max()), 0 * zero
         level, sizes = zero, partial(_sizes, values, shares, scale)
-        if field.shape and field.kind != VECTOR and name not in negated(schema.symmetries):
+        signed = field.kind == VECTOR or name in negated(schema.symmetries)
+        left, powers = _power_law(X, sizes(zero))
+        if field.shape and not (logged or signed):
             means = (shares * values).sum(1)
-            if (powers := _power_law(X, sizes(means[:, None]), _LOOSE)) is not None:
-                level = _level(means, np.exp((X - X.mean(0)) @ powers), zero)
-        if (powers := _power_law(X, sizes(level), unexplained)) is None:
+            rough = _power_law(X, sizes(means[:, None]))[1]
+            other = _level(means, np.exp((X - X.mean(0)) @ rough))
+            if (law := _power_law(X, sizes(other)))[0] < left / 2:
+                level, (left, powers) = other, law
+        if not left < unexplained:
             continue
         bias = -float((X @ powers).mean())
         parts = (part.tolist() for part in np.split(powers, cuts))
@@ -155,23 +164,18 @@ def _sizes(values: Numbers, shares: Numbers, scale: Numbers, level: Numbers) -> 
     return np.sqrt((shares * ((values - level) * scale / scale.max()) ** 2).sum((1, 2)))
 
 
-def _power_law(X: Numbers, sizes: Numbers, unexplained: float) -> Numbers | None:
-    """The slopes of log(sizes) in the columns of X, if they predict samples that are left out."""
+def _power_law(X: Numbers, sizes: Numbers) -> tuple[float, Numbers]:
+    """The share of the variance of log(sizes) that is left by leave-one-out, and the slopes."""
     if len(X) < 2 * X.shape[1] + 4 or not (sizes > _LEAST * np.median(sizes)).all():
-        return None
+        return np.inf, np.zeros(X.shape[1])
     X, y = X - X.mean(0), np.log(sizes) - np.log(sizes).mean()
     inverse = np.linalg.pinv(X, 1e-3)
     leverage = (X * inverse.T).sum(1) + 1 / len(X)
-    left_out = (y - X @ (inverse @ y)) / np.maximum(1 - leverage, 1e-9)
-    holds = y.std() > _VARIES and np.square(left_out).mean() < unexplained * y.var()
-    return inverse @ y if holds else None
+    errors = (y - X @ (inverse @ y)) / np.maximum(1 - leverage, 1e-9)
+    return np.square(errors).mean() / y.var() if y.std() > _VARIES else np.inf, inverse @ y
 
 
-def _level(means: Numbers, factors: Numbers, zero: Numbers) -> Numbers:
-    """What a field tends to as its amplitude vanishes, such as 293 K. Zero, if it may be that."""
+def _level(means: Numbers, factors: Numbers) -> Numbers:
+    """What a field tends to as its amplitude vanishes, such as 293 K."""
     X = np.column_stack([1 / factors, np.ones(len(factors))])
-    solution = np.linalg.lstsq(X, means / factors[:, None], rcond=None)[0]
-    noise = (means / factors[:, None] - X @ solution).std(0, ddof=2)
-    error = noise / (X[:, 0].std() * len(X) ** 0.5)
-    near = np.maximum(4 * error, 0.25 * np.abs(solution[1]))
-    return np.where(np.abs(solution[0] - zero) <= near, zero, solution[0])
+    return np.linalg.lstsq(X, means / factors[:, None], rcond=None)[0][0]

@@ -38,7 +38,8 @@ SETTLED = 3e-4  # of the mean field's error. No network gets below it.
 HOPELESS = 25  # times a closed form's error after the short fit. No network makes that up.
 INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
 OVERFITTING = 2.5  # the short fit's validation error over its training error
-_FOR_AUTO = {"amplitudes": True}  # settings of the network, unless the user gives others
+# The network's settings, unless the user gives others. A mesh is fine where the answer matters.
+_FOR_AUTO = {"amplitudes": True, "cell_power": 0.5}
 
 
 @dataclass
@@ -116,10 +117,10 @@ class Expert:
 
     def _recipe(self, minutes: float | None) -> Recipe:
         run, training = self.run, self.run.splits.training
+        asked = _FOR_AUTO | self.asked if self.choosing else self.asked
         if self.firsts:
-            return continuing(self.firsts[0], self.asked, training, minutes, run.ranks.count)
-        network, asked = run.recipe.module or run.recipe.kind.name, self.asked
-        asked = _FOR_AUTO | asked if self.choosing else asked
+            return continuing(self.firsts[0], asked, training, minutes, run.ranks.count)
+        network = run.recipe.module or run.recipe.kind.name
         return resolve(network, asked, None, training, minutes, run.ranks.count)
 
     def _shell(self) -> Recipe:

@@ -250,7 +250,7 @@ class Run:
             return train(
                 engine.operator,
                 batches,
-                Objective(engine, settings.derivative_weight),
+                Objective(engine, settings.derivative_weight, settings.cell_power),
                 validate,
                 budget,
                 learning_rate=settings.learning_rate,
