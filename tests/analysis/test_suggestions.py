@@ -148,3 +148,12 @@ def test_the_commands_table_is_read_back_with_its_lists_and_units(quick_fit, run
     for out in ("next.csv", "mine.csv"):
         assert "did not write" in run(*words, out)[0]
     assert not Path("mine.csv").exists()
+
+
+def test_a_model_keeps_its_held_out_runs_and_those_of_its_start(quick_fit):
+    a = np.linspace(0, 1, 30)
+    data = oplearn.Dataset({"a": a}, {"y": np.sin(3 * a)})
+    first = quick_fit(data[:20], network="mlp")
+    later = oplearn.fit(data[15:], start=first, epochs=1, quiet=True)
+    for model, runs in [(first, a[:20]), (later, a)]:
+        np.testing.assert_array_equal(np.sort(engine_of(model).summary.runs["a"][:, 0]), runs)

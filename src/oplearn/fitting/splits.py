@@ -21,7 +21,7 @@ from oplearn.fitting import format_1
 from oplearn.fitting.start import digest
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
-from oplearn.trust.summary import Summary
+from oplearn.trust.summary import Summary, parameters_of
 
 FINGERPRINT = "2:"  # starts each fingerprint, and changes with the way in which they are made
 HELD_OUT = 0.1
@@ -96,8 +96,14 @@ class Splits:
         """The summary with the keys by which a model recognises the samples that it has seen."""
         whole, keys = self.whole, np.union1d(self.keys, self.earlier.keys.numpy())
         spared = np.unique(whole.keys[whole.validating & (not all_trained)])
+        runs, earlier = parameters_of(whole.data), self.earlier.runs
+        if runs and runs.keys() == earlier.keys():
+            both = torch.cat([torch.cat([own[k] for k in runs], 1) for own in (earlier, runs)])
+            columns = both.unique(dim=0).split([values.shape[1] for values in runs.values()], 1)
+            runs = {name: values.clone() for name, values in zip(runs, columns, strict=True)}
         return replace(
             summary,
+            runs=runs,
             keys=torch.tensor(keys),
             spared=torch.tensor(spared.tolist(), dtype=torch.int64),
             seen=self.earlier.seen,

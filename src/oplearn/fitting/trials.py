@@ -89,7 +89,8 @@ def sample_errors(
                 squares = np.where(shares > 0, shares * (values / unit) ** 2, 0)
                 found.append(np.sqrt(squares.reshape(len(shares), -1).sum(1)))
     error, size = np.concatenate(errors), np.concatenate(sizes)
-    relative = error / np.maximum(size, 0.3 * size.mean() or 1.0)
+    with np.errstate(over="ignore"):
+        relative = error / np.maximum(size, 0.3 * size.mean() or 1.0)
     return np.nan_to_num(relative, nan=np.inf, posinf=np.inf)
 
 

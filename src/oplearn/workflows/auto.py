@@ -14,10 +14,10 @@ from oplearn.data.metrics import overall, score
 from oplearn.data.schema import Schema
 from oplearn.fitting.baselines import mean_field
 from oplearn.fitting.boundaries import as_flags, find_boundaries, with_boundaries
-from oplearn.fitting.building import scalings_for
+from oplearn.fitting.building import narrow_outputs, scalings_for
 from oplearn.fitting.choosing import Contest
 from oplearn.fitting.closed_forms import Candidate, candidates, corrections
-from oplearn.fitting.folds import Fold, make_folds
+from oplearn.fitting.folds import Fold, are_few, make_folds
 from oplearn.fitting.recipe import Recipe, resolve
 from oplearn.fitting.start import can_guess, continuing
 from oplearn.fitting.stepping import windows
@@ -121,6 +121,15 @@ class Expert:
         if self.firsts:
             return continuing(self.firsts[0], asked, training, minutes, run.ranks.count)
         network = run.recipe.module or run.recipe.kind.name
+        if self.choosing:
+            plain = dict.fromkeys(narrow_outputs(training), "affine")
+            asked["scaling"] = plain | asked.get("scaling", {})
+            if (
+                network == "transformer"
+                and are_few(training)
+                and not Schema.of(training).geometry.mesh
+            ):
+                asked["frequencies"] = 0  # waves tell few meshes apart, which does not generalise
         return resolve(network, asked, None, training, minutes, run.ranks.count)
 
     def _shell(self) -> Recipe:
