@@ -1,4 +1,4 @@
-"""A second, smoother interpolation, which shows how uncertain a reading between nodes is."""
+"""What the nodes around a sensor show of how uncertain a prediction is there."""
 
 from itertools import combinations_with_replacement
 
@@ -33,3 +33,13 @@ def by_splines(nodes: Numbers, values: Tensor, targets: Numbers) -> Tensor:
     at_target[:, count] = 1
     weights = (np.linalg.pinv(system, 1e-12, hermitian=True) @ at_target[..., None])[:, :count, 0]
     return torch.einsum("tk,stk...->st...", torch.tensor(weights), values[:, active[near]])
+
+
+def steepness(nodes: Numbers, values: Tensor, weights: Numbers, targets: Numbers) -> Numbers:
+    """The squared slope of `values` (samples, nodes, …) at the targets, over its weighted mean."""
+    tree = KDTree(nodes)
+    distances, near = tree.query(nodes, range(2, 2 + min(len(nodes) - 1, 6)))
+    rows = values.movedim(1, 0).flatten(1).numpy()
+    changes = sum(np.nansum((rows[column] - rows) ** 2, 1) for column in near.T)
+    squares = changes / ((distances**2).sum(1) + 1e-300)
+    return squares[tree.query(targets)[1]] / (np.average(squares, weights=weights) or 1)

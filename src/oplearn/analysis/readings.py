@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from oplearn.analysis.between_nodes import by_splines
+from oplearn.analysis.between_nodes import by_splines, steepness
 from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.batch import Batch
 from oplearn.data.dataset import Dataset
-from oplearn.data.field import POSITIONS
+from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.values import as_values, check_named
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.probes import Probe, probes_for
@@ -88,7 +88,9 @@ class Readings:
             covariance = sum(map(self._covariance, sources))
             self.freedom = max(3, len(errors["own"][next(iter(readings))]["modes"]))
         else:
-            covariance = torch.block_diag(*(self._assumed(k, engine.record) for k in self._fields))
+            covariance = torch.block_diag(
+                *(self._assumed(k, engine.record, v) for k, v in self._encoded(examples).items())
+            )
             self.freedom = max(3, min(_MOST_FREEDOM, engine.record["samples"]["validation"]))
         covariance = covariance + self._between_nodes(examples)
         self._root = torch.linalg.cholesky(covariance + torch.diag(deviations.square() + 1e-12))
@@ -158,11 +160,12 @@ class Readings:
         nodes = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(counts))
         return nodes, np.where([axis.periodic for axis in field.axes], places % 1, places) * counts
 
-    def _assumed(self, name: str, record: Mapping[str, Any]) -> Tensor:
+    def _assumed(self, name: str, record: Mapping[str, Any], examples: Tensor) -> Tensor:
         """The covariance of an output's errors, of which only the size is known.
 
         That is so where meshes differ by run. Some of the error is taken to be common to all
-        readings, some to those that lie close together, and some to be each one's own.
+        readings, some to those that lie close together, and some to be each one's own. It is
+        greater where the field is steep.
         """
         scaling, field = self._scalings[name], self._fields[name]
         by_part = record.get("relative_l2" if scaling.kind == "log" else "rmse", {})
@@ -177,6 +180,10 @@ class Readings:
             reach = _REACH * np.ptp(nodes, axis=0).max()
             close = np.exp(-cdist(places, places, "sqeuclidean") / (2 * reach**2))
             near = (1 + close + np.eye(len(places))) / 3
+            if field.on_points:
+                weights = self._case[1][WEIGHTS].ravel()
+                sizes = np.sqrt((1 + steepness(nodes, examples, weights, places)) / 2)
+                near = near * np.outer(sizes, sizes)
         frames = (1 + np.eye(field.frame_count or 1)) / 2
         scale = np.where(np.equal(scaling.scale, 0), np.inf, scaling.scale)
         return torch.tensor(np.kron(np.kron(near, frames), np.diag((size / scale) ** 2)))
