@@ -61,6 +61,7 @@ def tiny(monkeypatch, undrawn):
 )  # it has hardly learned
 @pytest.mark.parametrize("story", STORIES, ids=lambda story: story[0])
 def test_the_code_runs(story, run, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
     for name in story:
         names, text = readers_own(), PAGES[name].read_text(encoding="utf-8")
         blocks = re.findall(r"```(python|sh)\n(.*?)```", text, flags=re.DOTALL)

@@ -19,7 +19,13 @@ from oplearn.operators.networks import NETWORKS
 
 RECORDED = Path(__file__).with_name("surface.txt")
 # Users get these from the library, and never make one.
-RESULTS = {oplearn.Surrogate, oplearn.problems.Problem, oplearn.Evaluation, oplearn.Inversion}
+RESULTS = {
+    oplearn.Surrogate,
+    oplearn.problems.Problem,
+    oplearn.Evaluation,
+    oplearn.Inversion,
+    oplearn.Design,
+}
 ATTRIBUTES = {
     oplearn.Dataset: ["inputs", "outputs", "symmetries"],
     oplearn.Grid: [],

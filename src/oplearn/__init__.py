@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oplearn.analysis.calibration import calibrate
+    from oplearn.analysis.design import Design, minimize
     from oplearn.analysis.export import export
     from oplearn.analysis.inversion import Inversion, invert
     from oplearn.analysis.rollout import rollout
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Dataset",
+    "Design",
     "Evaluation",
     "Grid",
     "Inversion",
@@ -36,6 +38,7 @@ __all__ = [
     "fit",
     "invert",
     "load",
+    "minimize",
     "rollout",
     "save",
     "sensitivity",
@@ -46,6 +49,7 @@ __all__ = [
 # Names load on first use, so that `oplearn --help` and data generation never wait for torch.
 _HOMES = {
     "Dataset": "data.dataset",
+    "Design": "analysis.design",
     "Evaluation": "data.metrics",
     "Grid": "data.grid",
     "Inversion": "analysis.inversion",
@@ -59,6 +63,7 @@ _HOMES = {
     "fit": "workflows.fit",
     "invert": "analysis.inversion",
     "load": "io.load",
+    "minimize": "analysis.design",
     "rollout": "analysis.rollout",
     "save": "io.writers.save",
     "sensitivity": "analysis.sensitivity",

@@ -1,13 +1,15 @@
 """`minimize`, against optima that are known exactly."""
 
+import json
+import runpy
+
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
 
 import oplearn
-from oplearn import Dataset, OplearnError, OplearnWarning
-from oplearn.analysis.design import minimize
+from oplearn import Dataset, OplearnError, OplearnWarning, minimize
 
 X = np.linspace(0, 1, 9)
 BOUNDS = {"a": (1, 3), "b": (1, 3)}
@@ -123,3 +125,23 @@ def test_the_safe_side_is_the_worst_within_the_band():
 def test_refusals(model, message, objective, options):
     with pytest.raises(OplearnError, match=message):
         minimize(model, objective, **{"known": {"load": 2}} | options)
+
+
+def test_the_lightest_plate_from_60_runs(pytestconfig, tmp_path):
+    pytest.importorskip("skfem")
+    pytest.importorskip("pyvista")
+    plate = runpy.run_path(str(pytestconfig.rootpath / "examples" / "plate.py"))
+    plate["write_runs"](tmp_path, 60)
+    inputs = ["width", "a", "b", "offset", "thickness", "force"]
+    data = oplearn.load(tmp_path / "designs.csv", inputs=inputs, outputs=["peak", "mass"])
+    logs = dict.fromkeys(data.fields.keys() - {"offset"}, "log")
+    model = oplearn.fit(data, network="gp", recipe={"scaling": logs}, quiet=True)
+    best = minimize(model, "mass", known={"force": 2e4}, constraints=["peak <= 150"], starts=2)
+    width, a, b, offset, thickness, force = best.inputs.values()
+    _, stress = plate["simulate"](
+        plate["plate_mesh"](width, a, b, offset), force / width / thickness
+    )
+    assert stress.max() <= 153
+    solver = json.loads((pytestconfig.rootpath / "benchmarks/results/design.json").read_text())
+    mass = 7.85e-6 * thickness * (200 * width - np.pi * a * b)
+    assert mass == pytest.approx(solver["solver"]["mass"], rel=0.02)

@@ -5,8 +5,7 @@ import pytest
 from scipy.spatial import Delaunay
 
 import oplearn
-from oplearn import Dataset, OplearnError, Points, invert
-from oplearn.analysis.design import minimize
+from oplearn import Dataset, OplearnError, Points, invert, minimize
 
 
 def disc(design):

@@ -40,6 +40,7 @@ _SLACK = 1e-6  # by which a constraint may fail, and still count as met
 _UNDEFINED = 1e6
 _RADII = (0.1, 0.03, 0.01, 0.003)
 _ROUNDS = 6
+_LONG = 5  # evaluations in one step of a descent
 
 
 class Search:
@@ -56,6 +57,7 @@ class Search:
         self, values: Values, slopes: Values | None, dimensions: int, effort: Effort, seed: int
     ) -> None:
         self._values, self._slopes, self._effort = values, slopes, effort
+        self._calls = 0
         self._random = np.random.default_rng(seed)
         self._points = qmc.Sobol(dimensions, seed=seed).random(effort.points)
         self.first_values = values(self._points)
@@ -100,7 +102,7 @@ class Search:
 
     def _at(self, points: Numbers) -> Numbers:
         """The scaled values."""
-        points = points.clip(0, 1)
+        points, self._calls = points.clip(0, 1), self._calls + 1
         scaled = self._values(points) / self._scales
         self._noted(points, scaled)
         return np.where(np.isnan(scaled).any(1, keepdims=True), np.nan, scaled)
@@ -160,11 +162,12 @@ class Search:
 
     def _descend(self, start: Numbers, margin: float = 0.0) -> None:
         values, slopes = self._remembered()
-        path = [start]
+        calls = [self._calls]
 
-        def stop_if_stuck(point: Numbers) -> None:
-            path.append(point.copy())
-            if len(path) > 3 and np.ptp(path[-4:], axis=0).max() < self._effort.step / 100:
+        def stop_if_stuck(_: Numbers) -> None:
+            """Long line searches show that the slopes have failed: at a kink, or in rounding."""
+            calls.append(self._calls)
+            if (np.diff(calls) > _LONG).sum() > 2:
                 raise StopIteration
 
         limits = {

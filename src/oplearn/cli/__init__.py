@@ -18,6 +18,7 @@ from oplearn.cli.generate import generate
 from oplearn.cli.inspect import inspect
 from oplearn.cli.invert import invert
 from oplearn.cli.lesson import lesson
+from oplearn.cli.minimize import minimize
 from oplearn.cli.use import calibrate, evaluate, predict, rollout
 
 _LESS_MEMORY = "Try a stride, a smaller batch size or a smaller network."
@@ -30,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: tuple[Any, ...] = (
-    *(fit, predict, rollout, evaluate, calibrate, invert, sensitivity, suggest),
+    *(fit, predict, rollout, evaluate, calibrate, invert, minimize, sensitivity, suggest),
     *(export, tune, generate, inspect, benchmark, lesson),
 )
 for command in _COMMANDS:

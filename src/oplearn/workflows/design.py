@@ -1,0 +1,88 @@
+"""The best design, from a command's words to a file and a picture."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from oplearn.analysis.design import Solution, describe_failure, solve
+from oplearn.base.errors import OplearnError
+from oplearn.base.files import atomic_write, check_writable
+from oplearn.base.overwrite import check_replaceable, marked_png
+from oplearn.data.dataset import Dataset, from_fields
+from oplearn.io.record import Record
+from oplearn.io.writers.save import check_place, holds, save_blocks
+from oplearn.report.design import MAX_COLUMNS, Profile, design_figure
+from oplearn.report.drawing import png
+from oplearn.surrogate.outputs import LOWER, UPPER, output_fields
+from oplearn.surrogate.surrogate import Surrogate, engine_of
+from oplearn.workflows.known import known_files, read_known
+
+NAME = "best"  # of the run
+_POSITIONS = 81  # along each input in the picture
+
+
+def minimize_to_file(
+    model: Surrogate,
+    objective: str,
+    constraints: Sequence[str],
+    out: Path | None,
+    over: Mapping[str, Any],
+    known: Mapping[str, str],
+    *,
+    overwrite: bool,
+    **options: Any,
+) -> tuple[Solution, list[Path]]:
+    """The best design and the files written: `out` if that is given, and a picture beside it.
+
+    An infeasible design is refused, so that no script goes on with it.
+    """
+    if out:
+        sources, picture = known_files(known), out.with_suffix(".png")
+        check_place(out, [NAME], "minimize", overwrite=overwrite, sources=sources)
+        check_writable(picture)
+        check_replaceable([picture], "minimize", overwrite=overwrite, sources=sources)
+    values = read_known(engine_of(model).schema, known)
+    found = solve(model, objective, over, values, constraints, mesh=None, **options)
+    if not found.design.feasible:
+        raise OplearnError(describe_failure(found.design, list(map(repr, constraints))))
+    if not out:
+        return found, []
+    flags = np.array([found.design.out_of_distribution])
+    save_blocks([_as_run(found, out)], 1, out, Record("minimize", [NAME], True, flags))
+    least = [found.design.objective, *found.design.constraints]
+    figure = design_figure([objective, *constraints], least, _profiles(found))
+    with atomic_write(picture) as draft:
+        draft.write_bytes(marked_png(png(figure), "minimize"))
+    return found, [out, picture]
+
+
+def _as_run(found: Solution, out: Path) -> Dataset:
+    """The design's scalar inputs, and whatever else of it the format of `out` can hold."""
+    data, design = found.data, found.design
+    outputs = output_fields(found.engine, data, 1, bounds=bool(design.band))
+    predicted = dict(design.outputs)
+    for name, (lower, upper) in design.band.items():
+        predicted |= {LOWER.format(name): lower, UPPER.format(name): upper}
+    values = dict(data.inputs)
+    for name, field in outputs.items():
+        shape = field.unpack(np.empty((1, *field.shape, field.components))).shape
+        values[name] = np.reshape(predicted[name], shape)
+    fields = data.fields | outputs
+    kept = {k: v for k, v in values.items() if k in found.ranges.shapes or holds(out, fields[k])}
+    return from_fields(kept, fields, data.inputs, data)
+
+
+def _profiles(found: Solution) -> list[Profile]:
+    profiles, best = [], found.values.designs(torch.tensor(found.point)[None])[0]
+    for column, one in enumerate(found.ranges.varied[:MAX_COLUMNS]):
+        points = np.tile(found.point, (_POSITIONS, 1))
+        points[:, column] = np.linspace(0, 1, _POSITIONS)
+        positions = found.values.designs(torch.tensor(points))[:, column].numpy()
+        unit = found.values.schema.inputs[one.name].unit
+        label = f"{one.label} [{unit}]" if unit else one.label
+        values = found.values.by_function(points)
+        profiles.append(Profile(label, one.log, positions, values, float(best[column])))
+    return profiles
