@@ -202,10 +202,12 @@ class Search:
 
     def _step_inside(self) -> None:
         """Meet the constraints to the last digit, where that costs next to nothing."""
-        if self._inside[0] > self._rank[1]:
-            self._descend(self.best, 3 * self._accuracy)
-        if self._inside[0] <= self._rank[1] + 10 * self._effort.gain:
-            self.best = self._inside[1]
+        for margin in self._accuracy * np.array([3, 1e2, 1e4]):
+            if self._inside[0] > self._rank[1]:
+                self._descend(self.best, margin)
+            if self._inside[0] <= self._rank[1] + 10 * self._effort.gain:
+                self.best = self._inside[1]
+                return
 
 
 def _scale(values: Numbers) -> float:
