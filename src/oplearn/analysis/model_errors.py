@@ -29,7 +29,7 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     outputs change when it is cut off. Under "other priors" is that for all other fields together.
     """
     schema, size = engine.schema, engine.batch_size(data)
-    if not can_invert(schema) or (schema.on_points and not _on_its_mesh(schema, data)):
+    if not _has_common_nodes(schema) or (schema.on_points and not _on_its_mesh(schema, data)):
         return {}
     batch = packed(spread(data, *MEASURED))
     batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
@@ -73,7 +73,7 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     return errors
 
 
-def can_invert(schema: Schema) -> bool:
+def _has_common_nodes(schema: Schema) -> bool:
     """Whether it answers in one pass, and its nodes mean the same in every run."""
     return not schema.history and (not schema.on_points or schema.geometry.cells is not None)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from oplearn.data.axis import Axis, Numbers, axis_through, lagrange
 from oplearn.data.dataset import Dataset, from_fields, packed, spread
+from oplearn.data.schema import Schema
 
 Found = dict[str, tuple[str, str]]  # by axis: its boundary and its nodes
 
@@ -46,6 +47,17 @@ def find_boundaries(data: Dataset) -> Found:
                 found[label] = "periodic", "endpoints"
             elif len(placements) < 2 and all(map(_wraps, lines.values())):
                 found[label] = "periodic", next(iter(placements), "left")
+    return found
+
+
+def loose_inputs(data: Dataset) -> set[str]:
+    """The axes at whose ends the outputs vanish, while an input field does not."""
+    batch, found = packed(spread(data, *_STUDIED)), set()
+    for name, field in Schema.of(data).given.items():
+        for index, axis in enumerate(field.axes):
+            lines = _lines(np.nan_to_num(batch[name]), 1 + index)
+            if axis.boundary == "dirichlet" and len(lines) > 3 and not _vanishes(lines, axis.nodes):
+                found.add(axis.name)
     return found
 
 

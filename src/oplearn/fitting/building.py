@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 import torch
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.dataset import Dataset, blocks, packed, spread
+from oplearn.data.dataset import Dataset, blocks, spread
 from oplearn.data.schema import Schema
 from oplearn.fitting.batches import scaled
 from oplearn.fitting.recipe import Recipe
 from oplearn.operators.amplitudes import Amplified, amplified, learn_amplitudes
 from oplearn.operators.operator import Fields, Operator
-from oplearn.operators.scaling import DECADES, Scaling, encode, fit_scalings, ranges
+from oplearn.operators.scaling import Scaling, encode, fit_scalings, ranges
 from oplearn.operators.stepper import Stepper
 from oplearn.operators.symmetries import Group
 from oplearn.surrogate.engine import CPU, Engine
@@ -37,15 +36,6 @@ def scalings_for(
             raise OplearnError("A log-scaled state needs the setting conserve = false.")
         kinds |= dict.fromkeys(schema.outputs, "affine")
     return fit_scalings(training, kinds)
-
-
-def narrow_outputs(data: Dataset) -> list[str]:
-    """Those whose values span decades only at a few nodes, such as a stress that touches zero."""
-    batch, found = packed(spread(data, *_SIZED)), []
-    for name in data.outputs:
-        low, high = np.nanquantile(batch[name], [0.01, 0.99])
-        found += [name] if high < 10 ** DECADES[0] * low else []
-    return found
 
 
 def build_engine(

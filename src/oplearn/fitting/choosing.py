@@ -16,6 +16,7 @@ from oplearn.surrogate.engine import Engine
 
 _MIXES = (0.25, 0.5, 0.75)  # of the network in a blend
 _LUCK = 3.0  # times a closed form's error. A network above that has nothing to add to it.
+_MESH = 2.0  # so many times the error is worth a scalar that can be predicted without a mesh
 _GAIN = 0.97  # a blend has to bring the error down to this share
 
 
@@ -92,7 +93,10 @@ class Contest:
 
         # The network may have been tried on few runs, and those the closed form's worst.
         lucky = network.error(name) > _LUCK * closed.error(name)
-        mix = 0.0 if lucky else min((0.0, 1.0, *_MIXES), key=error)
+        spares_mesh = network.engines[0].schema.on_points > closed.engines[0].schema.on_points
+        if lucky or (spares_mesh and error(0) < _MESH * error(1)):
+            return {closed.label: 1.0}
+        mix = min((0.0, 1.0, *_MIXES), key=error)
         return {k: v for k, v in {closed.label: 1 - mix, network.label: mix}.items() if v}
 
     def _mixed_errors(self, name: str, closed: Trial, network: Trial, mix: float) -> list[Numbers]:

@@ -90,11 +90,11 @@ def candidates(
             "linear": {},
             "linear without logs": plain or None,
             "linear of logs": both,
+            "gp of logs": both,  # it wins a tie, since powers hold best in the ranges' corners
             "gp": {},
             "gp without logs": plain or None,
             "gp of log outputs": outputs or None,
             "gp from log inputs": inputs or None,
-            "gp of logs": both,
             "gp with amplitudes": {} if inputs and shaped else None,
         }
         for label, chosen in variants.items():

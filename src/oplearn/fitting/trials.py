@@ -14,7 +14,8 @@ from oplearn.surrogate.engine import Engine
 
 _BATCH = 8  # the same for all models, so that their predictions can be mixed
 _ROUNDING = 1e-6  # what float32 leaves. Errors that differ by less are a tie.
-_RACED, _BEHIND = 10, 1.3  # after so many samples, a model so many times behind is dropped
+_TIE = 1.05  # and so is a smaller ratio of two errors
+_RACED = 10  # samples, after which a model that is clearly behind is dropped
 
 
 @dataclass(eq=False)
@@ -65,15 +66,17 @@ def race(trials: list[Trial], folds: Sequence[Fold], in_time: Callable[[], bool]
                 trial.add(fold)
         seen += len(fold.held_out)
         if seen >= _RACED:
-            trials = [trial for trial in trials if _keeps_up(trial, trials)]
+            trials = [trial for trial in trials if _keeps_up(trial, trials, 1 + 2.5 / seen**0.5)]
     return trials
 
 
 def best(trials: Sequence[Trial], name: str, without: int | None = None) -> Trial | None:
-    """The trial with the least error of an output. A tie goes to the earlier, simpler one."""
+    """The trial with the least error of an output. A tie goes to the earlier one."""
     able = [trial for trial in trials if name in trial.errors[0]]
-    errors = np.nan_to_num([trial.error(name, without) for trial in able], nan=np.inf)
-    return able[int(np.argmax(errors <= 1.02 * errors.min() + _ROUNDING))] if able else None
+    errors = np.nan_to_num(
+        [trial.error(name, without) for trial in able], nan=np.inf, posinf=np.inf
+    )
+    return able[int(np.argmax(errors / _TIE <= errors.min() + _ROUNDING))] if able else None
 
 
 def sample_errors(
@@ -89,13 +92,12 @@ def sample_errors(
                 squares = np.where(shares > 0, shares * (values / unit) ** 2, 0)
                 found.append(np.sqrt(squares.reshape(len(shares), -1).sum(1)))
     error, size = np.concatenate(errors), np.concatenate(sizes)
-    with np.errstate(over="ignore"):
-        relative = error / np.maximum(size, 0.3 * size.mean() or 1.0)
+    relative = error / np.maximum(size, 0.3 * size.mean() or 1.0)
     return np.nan_to_num(relative, nan=np.inf, posinf=np.inf)
 
 
-def _keeps_up(trial: Trial, trials: Sequence[Trial]) -> bool:
+def _keeps_up(trial: Trial, trials: Sequence[Trial], ratio: float) -> bool:
     return any(
-        trial.error(name) <= _BEHIND * min(other.error(name) for other in trials) + _ROUNDING
+        trial.error(name) <= ratio * min(other.error(name) for other in trials) + _ROUNDING
         for name in trial.errors[0]
     )

@@ -13,7 +13,7 @@ from oplearn.nn.gp import KERNELS, SETTINGS, Process, bands, covariance
 
 Vector = NDArray[np.float64]
 
-_LEAST_NOISE = 1e-14  # of the mean variance: below it, rounding takes over
+_LEAST_NOISE = 1e-10  # of the mean variance. With less, rounding would swamp finite differences.
 _SEARCHED = 320  # samples whose likelihood is maximised
 _JUDGED = 1024  # samples whose leave-one-out error chooses among the kernels
 _EVIDENCE = 4  # modes depend on each other, so together they count as at most so many

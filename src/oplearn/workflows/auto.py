@@ -14,11 +14,12 @@ from oplearn.data.metrics import overall, score
 from oplearn.data.schema import Schema
 from oplearn.fitting.baselines import mean_field
 from oplearn.fitting.boundaries import as_flags, find_boundaries, with_boundaries
-from oplearn.fitting.building import narrow_outputs, scalings_for
+from oplearn.fitting.building import scalings_for
 from oplearn.fitting.choosing import Contest
 from oplearn.fitting.closed_forms import Candidate, candidates, corrections
-from oplearn.fitting.folds import Fold, are_few, make_folds
+from oplearn.fitting.folds import Fold, make_folds
 from oplearn.fitting.recipe import Recipe, resolve
+from oplearn.fitting.settings import ALWAYS, suiting_settings
 from oplearn.fitting.start import can_guess, continuing
 from oplearn.fitting.stepping import windows
 from oplearn.fitting.symmetry_search import can_have_symmetries, find_symmetries, with_symmetries
@@ -38,8 +39,6 @@ SETTLED = 3e-4  # of the mean field's error. No network gets below it.
 HOPELESS = 25  # times a closed form's error after the short fit. No network makes that up.
 INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
 OVERFITTING = 2.5  # the short fit's validation error over its training error
-# The network's settings, unless the user gives others. A mesh is fine where the answer matters.
-_FOR_AUTO = {"amplitudes": True, "cell_power": 0.5}
 
 
 @dataclass
@@ -117,20 +116,16 @@ class Expert:
 
     def _recipe(self, minutes: float | None) -> Recipe:
         run, training = self.run, self.run.splits.training
-        asked = _FOR_AUTO | self.asked if self.choosing else self.asked
+        network, asked = run.recipe.module or run.recipe.kind.name, self.asked
         if self.firsts:
+            asked = ALWAYS | asked if self.choosing else asked
             return continuing(self.firsts[0], asked, training, minutes, run.ranks.count)
-        network = run.recipe.module or run.recipe.kind.name
-        if self.choosing:
-            plain = dict.fromkeys(narrow_outputs(training), "affine")
-            asked["scaling"] = plain | asked.get("scaling", {})
-            if (
-                network == "transformer"
-                and are_few(training)
-                and not Schema.of(training).geometry.mesh
-            ):
-                asked["frequencies"] = 0  # waves tell few meshes apart, which does not generalise
-        return resolve(network, asked, None, training, minutes, run.ranks.count)
+        recipe = resolve(network, asked, None, training, minutes, run.ranks.count)
+        if not self.choosing:
+            return recipe
+        return resolve(
+            network, suiting_settings(recipe, training, asked), None, training, minutes, 1
+        )
 
     def _shell(self) -> Recipe:
         """A recipe that needs no training, for a run whose winners are known."""
