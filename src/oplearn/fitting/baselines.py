@@ -46,18 +46,18 @@ def score_baselines(
     schema, baselines = like.schema, {"mean": mean}
     if _share_nodes(schema, [scored]) and _has_inputs(schema):
         baselines["linear"] = _closed_form(LinearOperator, spread(training, *REGRESSION), like, {})
-        limits = {
-            "rank": 128,
-            "modes": 128,
-            "centres": PROCESS[0],
-            "steps": max(1, round(30 * effort)),
-        }
+        limits = process_limits(round(30 * effort))
         baselines["gp"] = _closed_form(GPOperator, spread(training, *PROCESS), like, limits)
     elif not any(field.frames for field in schema.fields.values()):
         baselines["linear"] = _pointwise(spread(training, *NEIGHBOURS), like, mean)
     baselines |= {"persistence": persistence} if schema.history else {}
     size = like.batch_size(scored)
     return {name: score(b, scored, schema, size).relative_l2 for name, b in baselines.items()}
+
+
+def process_limits(steps: int) -> dict[str, int]:
+    """The sizes of the Gaussian process that serves as a baseline."""
+    return {"rank": 128, "modes": 128, "centres": PROCESS[0], "steps": max(1, steps)}
 
 
 def _has_inputs(schema: Schema) -> bool:

@@ -1,15 +1,17 @@
 """The models that are fitted in closed form, and which of them suit a data set."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from oplearn.data.dataset import Dataset, from_fields, set_provenance
+from oplearn.data.dataset import Dataset, from_fields, set_provenance, spread
 from oplearn.data.schema import Schema
+from oplearn.fitting.baselines import PROCESS, process_limits
 from oplearn.fitting.building import affordable_images, build_engine, scalings_for
 from oplearn.fitting.combining import blended, combined
+from oplearn.fitting.folds import are_few
 from oplearn.fitting.recipe import resolve
 from oplearn.fitting.start import left_to_learn
 from oplearn.operators.blend import part_of
@@ -30,6 +32,7 @@ class Candidate:
         fields: The fields that it takes and gives, if not all.
         symmetric: Whether it also learns from the samples' images under the symmetries.
         guess: An earlier model, whose errors it learns.
+        some: Whether it learns only from as many samples as the baseline does.
     """
 
     label: str
@@ -37,6 +40,12 @@ class Candidate:
     fields: tuple[str, ...] = ()
     symmetric: bool = False
     guess: Engine | None = None
+    some: bool = False
+
+    def brief(self, training: Dataset) -> "Candidate":
+        """This one, or if it is a Gaussian process on many samples, a first try on some."""
+        many = len(spread(training, *PROCESS)) < len(training) and not are_few(training)
+        return replace(self, some=many and self.settings["network"] == "gp")
 
     def view(self, data: Dataset) -> Dataset:
         if not self.fields:
@@ -58,6 +67,9 @@ class Candidate:
 
     def _fitted(self, data: Dataset) -> Engine:
         settings, images = dict(self.settings), affordable_images(data) if self.symmetric else 1
+        if self.some:
+            data = spread(data, *PROCESS)
+            settings |= process_limits(settings["steps"] // 2)
         if images > 1:
             settings["rank"] = min(1024, images * len(data) - 1)
         recipe = resolve(None, settings, None, data, None, 1)

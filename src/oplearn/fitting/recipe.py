@@ -83,8 +83,7 @@ class Recipe:
 
     def taking_over(self, first: Operator) -> "Recipe":
         """This recipe with the sizes of a network that is to train further."""
-        arguments = {key: value for key, value in first.arguments.items() if key != "detail"}
-        return replace(self, arguments=arguments, revision=first.revision)
+        return replace(self, arguments=dict(first.arguments), revision=first.revision)
 
     def create(self, schema: Schema, some: Callable[[], Fields]) -> Operator:
         """A new operator. `some()` gives a bounded set of scaled training samples."""

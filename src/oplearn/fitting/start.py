@@ -89,7 +89,9 @@ def continuing(
     recipe = resolve(network, given, None, data, minutes, ranks)
     rate = given.get("learning_rate", _RATE * recipe.training.learning_rate)
     training = replace(recipe.training, learning_rate=rate)
-    return replace(recipe, training=training).taking_over(operator)
+    recipe = replace(recipe, training=training).taking_over(operator)
+    recipe.arguments.pop("detail", None)  # new samples may have more
+    return recipe
 
 
 def left_to_learn(guess: Engine, data: Dataset) -> tuple[dict[str, float], Dataset]:

@@ -73,7 +73,7 @@ class FNOOperator(GridOperator):
         revision: int | None = None,
     ) -> Self:
         operator = cls(schema, arguments, revision)
-        if operator.revision >= 2:
+        if operator.revision >= 2 and "detail" not in arguments:
             operator.limit_detail(some)
         return operator
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.data.dataset import Dataset, source_rows
+from oplearn.data.dataset import Dataset, source_rows, spread
 from oplearn.data.metrics import overall
 from oplearn.fitting.baselines import mean_field, score_baselines
 from oplearn.fitting.choosing import Contest
@@ -109,7 +109,7 @@ class Finish:
         """A short run, from the learning rate that the first one had with so much left to go."""
         recipe = self.run.recipe
         training = replace(recipe.training, learning_rate=share * recipe.training.learning_rate)
-        recipe = replace(recipe, training=training)
+        recipe = replace(recipe, training=training).taking_over(first.operator)
         return replace(self.run, first=first, splits=splits, share=share, recipe=recipe)
 
     def _retested(self, trained: Engine, folder: RunFolder | None) -> Engine:
@@ -117,7 +117,7 @@ class Finish:
         note = "The symmetries are only nearly true, so the training ended without them."
         free = self.splits.changed(lambda data: with_symmetries(data, [], []), [note])
         freed = self._stage(self._continued(trained, free, RETEST_SHARE), folder, "symmetries")
-        held_out = self.run.watched(trained)["validation"]
+        held_out = spread(self.run.watched(trained)["validation"], 32, 2**20)
         before, after = (
             overall(one.score(held_out).relative_l2.values()) for one in (trained, freed)
         )

@@ -181,7 +181,7 @@ class Run:
         splits = self.splits
         schema = Schema.of(splits.training)
         if first := self.first:
-            recipe, scalings = recipe.taking_over(first.operator), first.scalings
+            scalings = first.scalings
         else:
             scalings = scalings_for(recipe, splits.training, splits.parts.get("validation"))
         options: dict[str, Any] = {"even": splits.is_format_1, "first": first and first.operator}
