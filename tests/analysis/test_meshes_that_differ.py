@@ -46,7 +46,7 @@ def test_scalars_need_no_mesh(model):
     best = minimize(model, "-r", **options)
     assert best.inputs["r"] == pytest.approx((6 / np.pi) ** 0.5, rel=1e-4)
     assert minimize(model, "-r", mesh=disc, **options).outputs["u"].shape == (27,)
-    with pytest.raises(OplearnError, match="'u' needs each design's 'points'.* mesh="):
+    with pytest.raises(OplearnError, match="'u' needs a mesh.* mesh="):
         minimize(model, lambda f: f["u"].max())
     found = invert(model, {"load": 9}, noise=1e-4, known={"r": 1.5})
     assert found.estimate["f"] == pytest.approx(4 / np.pi, rel=1e-4)

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.analysis.design_values import DesignValues, Mesher, NeedsMesh, plain
+from oplearn.analysis.design_values import DesignValues, Mesher, plain
+from oplearn.analysis.named_fields import NeedsMesh
 from oplearn.analysis.quantities import Function, as_function
 from oplearn.analysis.ranges import Ranges, ranges_of
 from oplearn.analysis.search import ROUGH, SMOOTH, Search

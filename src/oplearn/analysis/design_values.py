@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.analysis.quantities import Function, Quantity
+from oplearn.analysis.named_fields import call_with
+from oplearn.analysis.quantities import Function
 from oplearn.analysis.ranges import Ranges
-from oplearn.base.errors import OplearnError, unknown
+from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
-from oplearn.data.field import POSITIONS
 from oplearn.data.points import CELLS, Points, attach
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.tensors import as_tensor
@@ -23,10 +23,10 @@ Band = dict[str, tuple[Tensor, Tensor]]
 
 _WORST = 8  # of a constraint's many values are followed, since their least alone has kinks
 _NODES_AT_ONCE = 2**15
-
-
-class NeedsMesh(OplearnError):
-    """A function asked for a field that the model gives only on a mesh."""
+_NO_MESH = (
+    "In Python, give a function that makes it as mesh=. Or fit scalar outputs from the table of "
+    "runs alone."
+)
 
 
 class DesignValues:
@@ -128,11 +128,7 @@ class DesignValues:
         return torch.cat([v[torch.arange(count).clamp(max=len(v) - 1)] for v, count in pairs])
 
     def _called(self, function: Function, fields: Tensors) -> Tensor:
-        named = _Fields(fields)
-        named.elsewhere = self.schema.fields.keys() - fields.keys()
-        for name in function.names if isinstance(function, Quantity) else ():
-            named[name]
-        found = function(named)
+        found = call_with(function, fields, self.schema, _NO_MESH)
         values = found if isinstance(found, Tensor) else torch.tensor(np.asarray(found))
         if values.dtype == torch.bool or not values.numel():
             raise OplearnError(
@@ -179,17 +175,3 @@ def plain(values: Any) -> Any:
     """One sample as a float, or else as an array."""
     array = np.array(values.detach().numpy() if isinstance(values, Tensor) else values)
     return array.item() if array.size == 1 else array
-
-
-class _Fields(dict[str, Tensor]):
-    """Says why a field is missing. Those `elsewhere` are the model's, but need a mesh."""
-
-    elsewhere: set[str]
-
-    def __missing__(self, name: str) -> Tensor:
-        if name not in self.elsewhere:
-            raise unknown("field", name, [*self, *self.elsewhere], "the model")
-        raise NeedsMesh(
-            f"{name!r} needs each design's {POSITIONS!r}. In Python, give a function that makes "
-            "the mesh as mesh=. Or fit scalar outputs from the table of runs alone."
-        )

@@ -9,10 +9,11 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from oplearn.analysis.quantities import Function, Quantity, as_function
+from oplearn.analysis.named_fields import call_with
+from oplearn.analysis.quantities import Function, as_function
 from oplearn.analysis.ranges import Parameter, Ranges, as_arrays, ranges_of
 from oplearn.base.checks import check_counts
-from oplearn.base.errors import OplearnError, listing, unknown, warn
+from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.progress import progress
 from oplearn.data.axis import Numbers
 from oplearn.data.field import POSITIONS
@@ -28,6 +29,10 @@ _BATCH = 1024  # designs at a time, or fewer of large fields
 _RESAMPLES = 200
 _FAR, _MANY = 0.1, 0.01  # of a training range, and of the draws: more that far out are warned of
 _ROUNDING = 1e-12  # a quantity that varies by less, relative to its size, is constant
+_NO_MESH = (
+    "Ask for a scalar output, or hold the shape: give 'points', 'cells' and the shape's parameters "
+    "as known."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +181,7 @@ class _Predictor:
         check_use(engine, data)
         self._size = min(_BATCH, engine.batch_size(data))
         self._module, self._function, self._ranges = SurrogateModule(whole), function, ranges
-        self._fields = _Fields(whole.schema.fields.keys() - engine.schema.fields.keys())
+        self._schema = whole.schema
 
     def __call__(self, designs: Tensor) -> Numbers:
         values = np.empty(len(designs))
@@ -193,28 +198,11 @@ class _Predictor:
 
     @torch.no_grad()
     def _batch(self, designs: Tensor) -> Numbers:
-        self._fields.update(self._module.fields(self._ranges.inputs(designs)))
-        for name in self._function.names if isinstance(self._function, Quantity) else ():
-            self._fields[name]  # refused if it needs a mesh
-        found = np.asarray(self._function(self._fields), float)
+        fields = self._module.fields(self._ranges.inputs(designs))
+        found = np.asarray(call_with(self._function, fields, self._schema, _NO_MESH), float)
         if found.shape[:1] != (len(designs),) or found.size != len(designs):
             raise OplearnError(
                 f"The quantity must be one number for each sample, but for {len(designs)} samples "
                 f"it has the shape {found.shape}. Reduce a field as in f['u'].flatten(1).amax(1)."
             )
         return found.ravel()
-
-
-class _Fields(dict[str, Tensor]):
-    """Tensors by name, which say why one is missing."""
-
-    def __init__(self, on_mesh: set[str]) -> None:
-        self._on_mesh = on_mesh
-
-    def __missing__(self, name: str) -> Tensor:
-        if name in self._on_mesh:
-            raise OplearnError(
-                f"{name!r} needs a mesh, and that differs by run. Ask for a scalar output, or hold "
-                "the shape: give 'points', 'cells' and the shape's parameters as known."
-            )
-        raise unknown("field", name, self, "the model")

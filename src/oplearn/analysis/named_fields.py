@@ -1,0 +1,33 @@
+"""Calls a user's function or formula with a model's fields, and says why one is missing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from oplearn.analysis.quantities import Function, Quantity
+from oplearn.base.errors import OplearnError, unknown
+from oplearn.data.schema import Schema
+
+
+class NeedsMesh(OplearnError):
+    """A function asked for a field that the model gives only on a mesh."""
+
+
+def call_with(function: Function, fields: Mapping[str, Tensor], schema: Schema, hint: str) -> Any:
+    """What `function` returns. If it asks for a field that needs a mesh, `hint` says what to do."""
+    named = _Fields(fields, schema, hint)
+    for name in function.names if isinstance(function, Quantity) else ():
+        named[name]  # the formula itself would raise another type of error
+    return function(named)
+
+
+class _Fields(dict[str, Tensor]):
+    def __init__(self, fields: Mapping[str, Tensor], schema: Schema, hint: str) -> None:
+        super().__init__(fields)
+        self._known, self._hint = schema.fields, hint
+
+    def __missing__(self, name: str) -> Tensor:
+        if name not in self._known:
+            raise unknown("field", name, {**self, **self._known}, "the model")
+        raise NeedsMesh(f"{name!r} needs a mesh, and that differs by design. {self._hint}")
