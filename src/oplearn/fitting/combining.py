@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import torch
+
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
 from oplearn.operators.blend import Blend, Member
 from oplearn.operators.networks import NETWORKS
-from oplearn.operators.scaling import fit_scalings
+from oplearn.operators.scaling import Scaling, fit_scalings
 from oplearn.surrogate.engine import Engine
 
 Shares = dict[str, dict[str, float]]  # by output, then by a model's label
@@ -25,7 +27,7 @@ def combined(engines: Mapping[str, Sequence[Engine]], shares: Shares, training: 
     ]
     parts = [(engine, own) for engine, own in parts if own]
     if len(parts) == 1 and _same_nodes(parts[0][0].schema, Schema.of(training)):
-        return parts[0][0]
+        return replace(parts[0][0], band=None)  # that of a start was for other runs
     return blended(parts, training)
 
 
@@ -44,6 +46,12 @@ def blended(parts: Sequence[tuple[Engine, Mapping[str, float]]], training: Datas
             k: "log" for k in member.operator.schema.inputs if member.scalings[k].kind == "log"
         }
     scalings = fit_scalings(training, kinds)
+    for name, scaling in scalings.items():
+        if name in schema.inputs:
+            own = [m.scalings[name] for m in members if name in m.operator.schema.inputs]
+        else:
+            own = [m.scalings[name] for m in members if name in m.shares]
+        scalings[name] = _varying_like(scaling, own, every=name in schema.inputs)
     device = max((engine.device for engine, _ in parts), key=lambda one: one.type != "cpu")
     return Engine(Blend(schema, scalings, members), scalings, device=device)
 
@@ -58,6 +66,19 @@ def members_of(engine: Engine) -> list[Member]:
 def is_network(member: Member) -> bool:
     """Whether it was trained, and not fitted in closed form."""
     return NETWORKS[name].iterative if (name := member.operator.name) in NETWORKS else True
+
+
+def _varying_like(scaling: Scaling, others: list[Scaling], *, every: bool) -> Scaling:
+    """`scaling`, but not constant where one of the `others` varies, or with `every` all of them.
+
+    A start has seen other runs, in which a field may have varied that is constant in the new ones.
+    """
+    if all(scaling.scale) or not others:
+        return scaling
+    ends = torch.stack([one.decode(torch.tensor([[0.0], [1.0]])) for one in others])
+    scales = (ends.log() if scaling.kind == "log" else ends).diff(dim=1)[:, 0]
+    found = (scales.amin(0) if every else scales.amax(0)).tolist()
+    return replace(scaling, scale=[a or b for a, b in zip(scaling.scale, found, strict=True)])
 
 
 def _same_nodes(first: Schema, second: Schema) -> bool:

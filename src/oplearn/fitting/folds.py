@@ -44,9 +44,13 @@ def make_folds(splits: Splits, count: int) -> list[Fold]:
     held_out = spread(splits.parts["validation"], *HELD_OUT)
     if history:
         return [Fold(training, windows(held_out, history + 64, len(held_out)))]
-    if "validation" in splits.given or splits.calibration or not are_few(whole.data):
+    others = np.unique(whole.runs[whole.unseen & ~whole.validating])  # a start may know them all
+    if (
+        "validation" in splits.given
+        or splits.calibration
+        or not (len(others) and are_few(whole.data))
+    ):
         return [Fold(training, held_out)]
-    others = np.unique(whole.runs[whole.unseen & ~whole.validating])
     parts = np.array_split(
         np.random.default_rng(0).permutation(others), min(len(others), count - 1)
     )
