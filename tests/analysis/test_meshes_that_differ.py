@@ -52,6 +52,17 @@ def test_scalars_need_no_mesh(model):
     assert found.estimate["f"] == pytest.approx(4 / np.pi, rel=1e-4)
 
 
+def test_the_band_of_a_scalar_needs_no_mesh_either(model):
+    unseen = runs(*np.random.default_rng(1).uniform(1.1, 1.9, (2, 9)))
+    banded = oplearn.calibrate(model, unseen, coverage=0.8)
+    alone = banded.interval({name: unseen.inputs[name] for name in "rf"})
+    np.testing.assert_allclose(alone["load"], banded.interval(unseen)["load"], rtol=1e-6)
+    for safe in (False, True):
+        best = minimize(banded, "-r", known={"f": 1.5}, constraints=["load <= 9"], safe=safe)
+        assert best.inputs["r"] == pytest.approx((6 / np.pi) ** 0.5, rel=1e-3)
+        assert best.band.keys() == {"load"}
+
+
 def test_inversion_on_the_mesh_of_the_case(model, run):
     case, known = runs(np.array([1.7]), np.array([1.2])), {"r": 1.7}
     u, at = case.outputs["u"][0][:10], case.inputs["points"][0][:10]

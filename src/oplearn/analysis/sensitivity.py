@@ -124,7 +124,7 @@ def sensitivity(
         {k: (low, high) for k, (low, high) in zip(first, row, strict=True)} for row in ends
     ]
     draws = dict(zip(ranges.labels, designs.T.numpy(), strict=True))
-    spread = float(values.mean()), float(values.std())
+    spread = float(values.mean()), float(size * (values / (size or 1)).std())
     outside = _share_outside(ranges, designs)
     return Sensitivity(first, total, intervals[0], intervals[1], *spread, outside, values, draws)
 

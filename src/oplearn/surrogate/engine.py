@@ -198,4 +198,6 @@ def without_mesh(engine: Engine) -> Engine | None:
     record = engine.record | {
         "unusable": {k: v for k, v in engine.unusable.items() if k in outputs}
     }
+    if places := record.get("band", {}).get("places"):
+        record["band"] = record["band"] | {"places": {k: places[k] for k in outputs}}
     return replace(engine, operator=part, band=band, record=record)
