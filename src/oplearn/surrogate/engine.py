@@ -195,9 +195,8 @@ def without_mesh(engine: Engine) -> Engine | None:
         return None
     outputs, band = part.schema.outputs, engine.band
     band = band and replace(band, widths={name: band.widths[name] for name in outputs})
-    record = engine.record | {
-        "unusable": {k: v for k, v in engine.unusable.items() if k in outputs}
-    }
+    record = dict(engine.record)
+    record["unusable"] = {k: v for k, v in engine.unusable.items() if k in outputs}
     if places := record.get("band", {}).get("places"):
         record["band"] = record["band"] | {"places": {k: places[k] for k in outputs}}
     return replace(engine, operator=part, band=band, record=record)
