@@ -1,7 +1,7 @@
 """Gives each output its winner among the closed-form models and a network, on held-out samples."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from oplearn.data.metrics import Comparison, overall
 from oplearn.data.schema import Schema
 from oplearn.fitting.combining import Shares, combined
 from oplearn.fitting.folds import Fold
+from oplearn.fitting.splits import Whole
 from oplearn.fitting.trials import Trial, best, sample_errors
 from oplearn.surrogate.engine import Engine
 
@@ -25,14 +26,17 @@ class CrossValidated(Engine):
     """An engine that answers for each of its training runs with a model that never saw that run.
 
     Attributes:
-        by_row: That model, by the run's row in its source.
+        answers: By the run's row in its source.
+        first: The model of the first fold, and its held-out samples.
     """
 
-    by_row: Mapping[int, Engine] = field(default_factory=dict)
+    answers: Mapping[int, Comparison] = field(default_factory=dict)
+    first: tuple[Engine, Dataset] | None = None
 
     def comparisons(self, data: Dataset, batch_size: int | None = None) -> Iterator[Comparison]:
         for index, row in enumerate(source_rows(data)):
-            yield from self.by_row[row].comparisons(data[index])
+            given, truth, predicted = self.answers[row]
+            yield replace(given, rows=[index]), replace(truth, rows=[index]), predicted
 
 
 @dataclass
@@ -71,15 +75,25 @@ class Contest:
         engines = {t.label: [t.engines[index]] for t in self.trials if index < len(t.engines)}
         return combined(engines, shares, self.folds[index].training)
 
-    def cross_validated(self, final: Engine) -> CrossValidated:
-        """Each fold is answered by the models that the others choose, to test the choice too."""
-        by_row: dict[int, Engine] = {}
+    def cross_validated(self, final: Engine, whole: Whole) -> CrossValidated:
+        """Each fold is answered by the models that the others choose, to test the choice too.
+
+        A closed form keeps the fold's kernels, and takes in all runs but the one that it answers
+        for. A tenth fewer runs may double its error.
+        """
+        answers, rows = dict[int, Comparison](), source_rows(whole.data)
         for index in range(min(len(trial.errors) for trial in self.trials)):
-            engine = self.of_fold(index, self.shares(without=index))
-            by_row |= dict.fromkeys(source_rows(self.folds[index].held_out), engine)
-        return CrossValidated(
-            final.operator, final.scalings, final.record, final.device, final.summary, by_row=by_row
-        )
+            fold, shares = self.folds[index], self.shares(without=index)
+            used = [t for t in self.trials if any(t.label in own for own in shares.values())]
+            for run in np.unique(whole.runs[fold.rows]):
+                others = whole.retimed[whole.runs != run]
+                engines = {t.label: [t.grown(index, others)] for t in used}
+                engine, own = combined(engines, shares, fold.training), whole.runs == run
+                found = engine.comparisons(whole.data[own], 1)
+                answers |= zip(np.array(rows)[own].tolist(), found, strict=True)
+        first = self.of_fold(0, self.shares(without=0)), self.folds[0].held_out
+        parts = final.operator, final.scalings, final.record, final.device, final.summary
+        return CrossValidated(*parts, answers=answers, first=first)
 
     def _shares_of(self, name: str, without: int | None) -> dict[str, float]:
         closed, network = best(self.closed, name, without), self.network

@@ -1,5 +1,6 @@
 """Models on trial: what each predicts of the held-out samples, fold by fold."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
+from oplearn.data.dataset import Dataset, blocks
 from oplearn.data.metrics import Comparison
 from oplearn.fitting.closed_forms import Candidate
 from oplearn.fitting.folds import Fold
+from oplearn.operators.scaling import encode
 from oplearn.surrogate.engine import Engine
 
 _BATCH = 8  # the same for all models, so that their predictions can be mixed
@@ -43,6 +46,15 @@ class Trial:
         self.answers.append(answers := list(engine.comparisons(held_out, _BATCH)))
         truths, guesses = ([batch[side] for batch in answers] for side in (1, 2))
         self.errors.append({k: sample_errors(truths, guesses, k) for k in engine.schema.outputs})
+
+    def grown(self, index: int, data: Dataset) -> Engine:
+        """The engine of a fold. If it is a plain closed form, its weights come from `data`."""
+        engine, candidate = self.engines[index], self.candidate
+        if candidate is None or candidate.guess or candidate.symmetric:
+            return engine
+        operator, own = copy.deepcopy(engine.operator), candidate.view(data)
+        operator.fit_all(lambda: (encode(batch, engine.scalings) for batch in blocks(own)))
+        return Engine(operator, engine.scalings)
 
     def error(self, name: str, without: int | None = None) -> float:
         """The mean error of an output, perhaps without one fold's samples."""

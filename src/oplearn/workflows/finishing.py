@@ -196,8 +196,9 @@ class Finish:
             record["notes"].append(f"The network is the mean of {networks}, each without a fold.")
 
     def _cross_validated(self, final: Engine, contest: Contest, trained: Engine) -> Chosen:
-        whole, held, record = self.splits.whole, contest.cross_validated(final), final.record
-        rows = np.flatnonzero(np.isin(source_rows(whole.data), list(held.by_row)))
+        whole, record = self.splits.whole, final.record
+        held = contest.cross_validated(final, whole)
+        rows = np.flatnonzero(np.isin(source_rows(whole.data), list(held.answers)))
         folds = self.folds[: min(len(trial.errors) for trial in contest.trials)]
         record["samples"] |= {"training": len(whole.runs), "validation": len(rows)}
         record |= {"folds": len(folds)} if len(folds) > 1 else {}

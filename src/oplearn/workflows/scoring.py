@@ -8,7 +8,7 @@ from oplearn.analysis.calibration import calibrated
 from oplearn.analysis.model_errors import model_errors
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
-from oplearn.data.dataset import Dataset, source_rows, spread
+from oplearn.data.dataset import Dataset, spread
 from oplearn.data.metrics import PHYSICAL, Evaluation, blow_ups, physical_errors, score, tally
 from oplearn.fitting.baselines import mean_field, score_baselines
 from oplearn.fitting.choosing import CrossValidated
@@ -74,9 +74,8 @@ class Scoring:
         judged = scored.get("validation", scored["training"])  # a test set decides nothing
         self.judge(engine, judged.data, judged.found)
         held, unseen = chosen.held, chosen.validation or splits.training
-        if isinstance(held, CrossValidated):  # one fold stands for all
-            engines = [held.by_row[row] for row in source_rows(unseen)]
-            held, unseen = engines[0], unseen[np.array([one is engines[0] for one in engines])]
+        if isinstance(held, CrossValidated) and held.first:  # one fold stands for all
+            held, unseen = held.first
         if held.scalings != engine.scalings:  # errors are kept in the final model's scaled units
             member = Member(held.operator, held.scalings, dict.fromkeys(held.schema.outputs, 1.0))
             held = Engine(
