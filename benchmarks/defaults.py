@@ -49,10 +49,10 @@ def load_study(path):
     return oplearn.Dataset(inputs, {"u": u}, axes={"u": axes}, domain=domain)
 
 
-def rows_of(name, training, test, offsets):
+def rows_of(name, training, test, offsets, **options):
     """The plain relative L2 error of each output, counted from its offset, with all nodes alike."""
     start = time.perf_counter()
-    model = oplearn.fit(training, quiet=True)
+    model = oplearn.fit(training, quiet=True, **options)
     seconds, predicted = time.perf_counter() - start, model.predict(test)
     for output, offset in offsets.items():
         pairs = zip(predicted[output], map(np.asarray, test.outputs[output]), strict=True)
@@ -64,7 +64,16 @@ def rows_of(name, training, test, offsets):
             "error": float(np.mean(np.sqrt(errors))),
             "chosen": model.record["chosen"][output],
             "seconds": seconds,
-        }
+        } | _peaks(predicted[output], test.outputs[output])
+
+
+def _peaks(predicted, truths):
+    """The mean relative error of each run's peak, and the most that one falls short."""
+    errors = [
+        np.nanmax(np.abs(a)) / np.nanmax(np.abs(b)) - 1
+        for a, b in zip(predicted, truths, strict=True)
+    ]
+    return {"peak": float(np.mean(np.abs(errors))), "too low": float(-min(errors))}
 
 
 def study(folder, name):
@@ -72,13 +81,16 @@ def study(folder, name):
     return rows_of(name, data[:count], data[count:], {"u": 0})
 
 
+def example_runs(folder, name, count, seed):
+    *_, inputs, offsets = JOBS[name]
+    if not (runs := folder / f"{name}-{seed}").exists():
+        runpy.run_path(f"examples/{name}.py")["write_runs"](runs, count, seed=seed)
+    return oplearn.load(runs, inputs=inputs, outputs=list(offsets))
+
+
 def job(folder, name):
-    *counts, inputs, offsets = JOBS[name]
-    write, parts = runpy.run_path(f"examples/{name}.py")["write_runs"], []
-    for seed, count in enumerate(counts):
-        if not (runs := folder / f"{name}-{seed}").exists():
-            write(runs, count, seed=seed)
-        parts.append(oplearn.load(runs, inputs=inputs, outputs=list(offsets)))
+    *counts, _, offsets = JOBS[name]
+    parts = (example_runs(folder, name, count, seed) for seed, count in enumerate(counts))
     return rows_of(name, *parts, offsets)
 
 
@@ -92,6 +104,13 @@ def honesty(folder, name):
         ratios.append(model.record["relative_l2"]["validation"]["u"] / found.relative_l2["u"])
         held.append(found.coverage["u"])
     return [{"name": name, "ratio": float(np.median(ratios)), "held": float(np.mean(held))}]
+
+
+def add_rows(part, name, rows):
+    """Record these rows in place of the earlier ones of that name."""
+    print(*(new := list(rows)), sep="\n", flush=True)
+    old = recorded(part)["rows"] if (RESULTS / f"{part}.json").exists() else []
+    record(part, {"rows": [row for row in old if row["name"] != name] + new})
 
 
 def chosen(shares):
@@ -130,6 +149,4 @@ if __name__ == "__main__":
     measure, usual = PARTS[part]
     warnings.filterwarnings("ignore", "Samples unlike")
     for name in names or usual:
-        print(*(new := list(measure(Path(folder), name))), sep="\n", flush=True)
-        old = recorded(part)["rows"] if (RESULTS / f"{part}.json").exists() else []
-        record(part, {"rows": [row for row in old if row["name"] != name] + new})
+        add_rows(part, name, measure(Path(folder), name))

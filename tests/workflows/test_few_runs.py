@@ -82,9 +82,9 @@ def test_networks_take_turns_so_that_a_band_costs_no_run_and_a_stop_no_bit(tmp_p
 
 
 def test_one_network_ends_on_all_runs_and_states_the_error_of_before():
-    record = oplearn.fit(noise(20), epochs=10, quiet=True).record
+    record = oplearn.fit(noise(40), epochs=5, quiet=True).record
     assert [stage["stage"] for stage in record["training"]["stages"]] == ["all runs"]
-    assert record["samples"] == {"training": 20, "validation": 2, "skipped": 0}
+    assert record["samples"] == {"training": 40, "validation": 4, "skipped": 0}
 
 
 @pytest.mark.parametrize(("offset", "kept"), [(0.0, ("negate a u",)), (0.1, ())])

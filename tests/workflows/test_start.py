@@ -83,7 +83,7 @@ def test_a_stepper_keeps_its_scales(quick_fit, heat):
 def test_a_model_of_the_release_goes_on_from_the_command(pytestconfig, run, tmp_path):
     path = pytestconfig.rootpath / "tests/stored/model-fno-r1.safetensors"
     first, stored = Surrogate.load(path), np.load(path.with_suffix(".npz"))
-    inputs = {name: stored[name] for name in first._engine.schema.inputs}
+    inputs = {"k": stored["k"][:, ::2, ::2], "rate": stored["rate"]}  # on the grid of training
     outputs = dict(first.predict(inputs))
     np.savez(tmp_path / "more.npz", **inputs, **outputs)
     options = "--epochs", 1, "--learning-rate", 1e-12, "--out", "on"

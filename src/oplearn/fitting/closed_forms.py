@@ -73,7 +73,10 @@ class Candidate:
         if images > 1:
             settings["rank"] = min(1024, images * len(data) - 1)
         recipe = resolve(None, settings, None, data, None, 1)
-        return build_engine(recipe, data, scalings_for(recipe, data, None), images=images)
+        scalings = scalings_for(recipe, data, None)
+        if self.guess:  # a few runs may lie close together, or hold an input that the guess varies
+            scalings |= {name: self.guess.scalings[name] for name in data.inputs}
+        return build_engine(recipe, data, scalings, images=images)
 
 
 def candidates(

@@ -10,7 +10,7 @@ import torch
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.errors import OplearnError
 from oplearn.base.files import to_json, valid_text
-from oplearn.data.dataset import SMALL, Dataset, in_memory, provenance_of, times_of
+from oplearn.data.dataset import SMALL, Dataset, in_memory, provenance_of, spread, times_of
 from oplearn.data.field import WEIGHTS
 from oplearn.data.geometry import Flags
 from oplearn.data.retiming import on_model_frames
@@ -21,6 +21,7 @@ from oplearn.fitting import format_1
 from oplearn.fitting.start import digest
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
+from oplearn.trust.sketches import SKETCHED, resembles, sketches_of
 from oplearn.trust.summary import Summary, parameters_of
 
 FINGERPRINT = "2:"  # starts each fingerprint, and changes with the way in which they are made
@@ -101,8 +102,12 @@ class Splits:
             both = torch.cat([torch.cat([own[k] for k in runs], 1) for own in (earlier, runs)])
             columns = both.unique(dim=0).split([values.shape[1] for values in runs.values()], 1)
             runs = {name: values.clone() for name, values in zip(runs, columns, strict=True)}
+        trained = spread(whole.retimed if all_trained else self.training, *SKETCHED)
+        schema = Schema.of(trained)
+        shaped = any(one.shape for one in schema.given.values())  # scalars have their keys
         return replace(
             summary,
+            sketches=sketches_of(trained, schema) if shaped else {},
             runs=runs,
             keys=torch.tensor(keys),
             spared=torch.tensor(spared.tolist(), dtype=torch.int64),
@@ -219,11 +224,18 @@ def split(
     )
 
 
+def has_all_runs(data: Dataset, start: Engine) -> bool:
+    """Whether `data` hold every run that `start` has seen."""
+    found, keys = screen(data, start.schema, skip_bad=True), start.summary.keys.numpy()
+    return bool(len(keys) and np.isin(keys, [found.given_keys, found.keys]).all())
+
+
 def _trained_on(start: Engine | None, samples: Screened) -> Flags:
     if start is None:
         return np.zeros(len(samples.data), bool)
     spared = samples.among(start.summary.spared.numpy())
-    return start.summary.recognises(samples, start.schema) & ~spared
+    known = start.summary.recognises(samples, start.schema)
+    return (known | resembles(samples.data, start.schema, start.summary.sketches)) & ~spared
 
 
 def _runs(keys: Keys) -> Keys:
@@ -244,18 +256,20 @@ def _divide(
     order = order[np.isin(order, runs[new])]
     wanted = min(max(1, round(HELD_OUT * total)) - len(again), len(order) // FEWEST_TO_HOLD_OUT)
     held = np.append(again, order[: max(0, wanted)]) if validating else order[:0]
-    aside = order[:0] if coverage is None else order[-_calibration_count(len(order), coverage) :]
+    which = "" if new.all() else " that are new to the start"
+    count = 0 if coverage is None else _calibration_count(len(order), coverage, which)
+    aside = order[len(order) - count :]
     firsts = np.unique(runs, return_index=True)[1]
     return ~np.isin(runs, [*held, *aside]), np.isin(runs, held), firsts[aside]
 
 
-def _calibration_count(count: int, coverage: float) -> int:
+def _calibration_count(count: int, coverage: float, which: str) -> int:
     """A tenth, or twice the fewest that will do, but never over a third."""
     needed = samples_needed(coverage)
     if 3 * needed > count:
         raise OplearnError(
             f"A coverage of {coverage:g} needs {needed} samples for the calibration, and so "
-            f"{3 * needed} in all. There are {count}. Add samples, or ask for less coverage."
+            f"{3 * needed} in all. There are {count}{which}. Add samples, or ask for less coverage."
         )
     return min(max(round(HELD_OUT * count), 2 * needed), count // 3)
 

@@ -144,11 +144,10 @@ def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list
     return chosen
 
 
-def condition(process: Process, x: Tensor, y: Tensor) -> Tensor:
-    """Set the weights for the values y at the centres x. Returns the leave-one-out predictions."""
-    weights, residuals = _solve(_with_noise(process.covariance(x, x), process.noise), y)
-    process.weights.copy_(weights)
-    return y - residuals
+def condition(process: Process, x: Tensor, y: Tensor) -> None:
+    """Set the weights for the values y at the centres x."""
+    factor = _cholesky(_with_noise(process.covariance(x, x), process.noise))
+    process.weights.copy_(torch.cholesky_solve(y, factor))
 
 
 def regress(process: Process, centres: Tensor, x: Tensor, y: Tensor) -> None:
@@ -169,15 +168,10 @@ def regress(process: Process, centres: Tensor, x: Tensor, y: Tensor) -> None:
 
 
 def _errors(kernel: Kernel, x: Tensor, y: Tensor) -> Tensor:
-    """The sum of the squared leave-one-out errors of each column."""
-    return _solve(kernel.matrix(x), y)[1].square().sum(0)
-
-
-def _solve(matrix: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The weights, and the leave-one-out residuals (Rasmussen and Williams 2006, eq. 5.12)."""
-    factor = _cholesky(matrix)
+    """Each column's sum of squared leave-one-out errors (Rasmussen and Williams 2006, eq. 5.12)."""
+    factor = _cholesky(kernel.matrix(x))
     weights = torch.cholesky_solve(y, factor)
-    return weights, weights / torch.cholesky_inverse(factor).diagonal()[:, None]
+    return (weights / torch.cholesky_inverse(factor).diagonal()[:, None]).square().sum(0)
 
 
 def _with_noise(matrix: Tensor, noise: Tensor) -> Tensor:

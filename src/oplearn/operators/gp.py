@@ -52,7 +52,7 @@ class GPOperator(FlatOperator):
         parts = zip(schema.outputs.values(), found["modes"], found["kernels"], strict=True)
         outputs = [Output(f.size, n, kernels, sum(ranks), centres) for f, n, kernels in parts]
         self.network = GP(inputs, outputs, centres)
-        self._held_out: list[Tensor] = []
+        self._samples_used = 0
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
@@ -93,30 +93,10 @@ class GPOperator(FlatOperator):
         return operator
 
     @torch.no_grad()
-    def refit(self, fields: Fields) -> Self:
-        """A new operator from these scaled samples, with the same features and kernels.
-
-        The outputs' principal components are found again, so no other sample's output is in it.
-        """
-        order, outputs, kernels = _order(fields), [], []
-        for name, output in zip(self.schema.outputs, self.network.outputs, strict=True):
-            limit = _affordable(self.schema, self.arguments["modes"])
-            outputs.append(_components(fields[name], order, limit)[0])
-            known = [Kernel(one.kernel, one.settings, one.noise) for one in output.processes]
-            count = len(bands(len(outputs[-1].directions)))
-            kernels.append((known + known[-1:] * count)[:count])
-        inputs = list(self.network.inputs)
-        operator = self._assembled(
-            self.schema, self.arguments, self.revision, inputs, outputs, kernels, len(order)
-        )
-        operator._condition(*operator._reduced(fields))
-        return operator
-
-    @torch.no_grad()
     def fit_all(self, batches: Callable[[], Iterable[Fields]]) -> None:
         """Find the weights again from more samples. Components and kernels stay."""
         count = sum(len(next(iter(fields.values()))) for fields in batches())
-        if count <= len(self._held_out[0]):
+        if count <= self._samples_used:
             return
         bases = [output.basis for output in self.network.outputs]
         width = sum(len(basis.directions) for basis in (*self.network.inputs, *bases))
@@ -127,22 +107,7 @@ class GPOperator(FlatOperator):
             parts.append([values[kept[start : start + len(x)]] for values in (x, *ys)])
             start += len(x)
         x, *ys = (torch.cat(column) for column in zip(*parts, strict=True))
-        self._condition(x, ys, hold_out=False)
-
-    @torch.no_grad()
-    def leave_one_out(self) -> Fields:
-        """The scaled prediction of each sample given to `create` or `refit`, from the others.
-
-        Kernels and principal components have seen every sample, so its error is on the low side.
-        Samples beyond `centres` are predicted from the centres. A loaded operator does not have it.
-        """
-        if not self._held_out:
-            raise RuntimeError("Leave-one-out predictions are not stored in a model's file.")
-        parts = zip(self.schema.outputs.items(), self.network.outputs, self._held_out, strict=True)
-        return {
-            name: output.basis.expand(y).unflatten(1, (*field.shape, -1))
-            for (name, field), output, y in parts
-        }
+        self._condition(x, ys)
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         vectors = [
@@ -185,8 +150,8 @@ class GPOperator(FlatOperator):
         x = torch.cat([_project(basis, fields[name]) for name, basis in inputs], 1)
         return x, [_project(output.basis, fields[name]) for name, output in outputs]
 
-    def _condition(self, x: Tensor, ys: list[Tensor], *, hold_out: bool = True) -> None:
-        """Set the centres and the weights, and with `hold_out` the leave-one-out coefficients."""
+    def _condition(self, x: Tensor, ys: list[Tensor]) -> None:
+        """Set the centres and the weights."""
         order = _order({"x": x})
         processes = sum(len(output.processes) for output in self.network.outputs)
         affordable = self.arguments["centres"] / max(1, processes / 16) ** (1 / 3)
@@ -195,18 +160,13 @@ class GPOperator(FlatOperator):
         used = order[: max(count, _REGRESSION_WORK // (count**2 * processes))]
         self.network.centres.data = centres = x[chosen]
         self.arguments["found"]["centres"] = count
-        if hold_out:
-            self._held_out = [torch.empty_like(y) for y in ys]
-        for output, y, held_out in zip(self.network.outputs, ys, self._held_out, strict=True):
+        self._samples_used = len(x)
+        for output, y in zip(self.network.outputs, ys, strict=True):
             for process, band in zip(output.processes, bands(y.shape[1]), strict=True):
                 process.weights.data = y.new_empty(count, band.stop - band.start)
-                if hold_out:
-                    held_out[chosen, band] = condition(process, centres, y[chosen, band])
-                    for rows in order[count:].split(count):
-                        held_out[rows, band] = process(x[rows], centres)
                 if len(used) > count:
                     regress(process, centres, x[used], y[used, band])
-                elif not hold_out:
+                else:
                     condition(process, centres, y[chosen, band])
 
 

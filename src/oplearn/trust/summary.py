@@ -50,6 +50,7 @@ class Summary:
         seen: In their place in format 1, a checksum of each of up to 1024 training samples.
         runs: What `parameters_of` gives for the training samples. Older files lack it.
         spared: Those of `keys` whose samples only validated.
+        sketches: Of the training samples, by which they are recognised on other nodes.
     """
 
     limits: dict[str, Measures] = field(default_factory=dict)
@@ -59,6 +60,7 @@ class Summary:
     seen: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
     runs: dict[str, Tensor] = field(default_factory=dict)
     spared: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
+    sketches: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, data: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Self:

@@ -26,6 +26,7 @@ from oplearn.workflows.run import Run
 
 FOLDS = 10
 MEMBERS = 5  # networks that share the budget, where runs are scarcer than time
+JUDGES = 3  # held-out runs. On fewer, one network wins by luck and states too good an error.
 CLOSED_SHARE = 0.35  # of the minutes, after which no further closed form is begun
 PROBE_SHARE = 0.06  # of the budget, for the short fit that shows the symmetries
 LEAST_PROBE = (2.0, 2)  # seconds and epochs. A shorter fit shows nothing.
@@ -149,6 +150,7 @@ class Expert:
         if self.start and not rivals.folds:
             return len(self.firsts)
         several = self.run.coverage or len(self.firsts) > 1 or (probe and self._overfits(probe))
+        several = several or (rivals.winners and len(rivals.folds[0].held_out) < JUDGES)
         return max(1, min(MEMBERS, len(rivals.folds))) if several else 1
 
     def _overfits(self, probe: Engine) -> bool:

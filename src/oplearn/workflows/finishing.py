@@ -12,10 +12,10 @@ from oplearn.fitting.choosing import Contest
 from oplearn.fitting.closed_forms import corrections
 from oplearn.fitting.combining import Shares, blended, combined, is_network, members_of
 from oplearn.fitting.folds import Fold, holding_out
-from oplearn.fitting.splits import Splits
+from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT, Splits
 from oplearn.fitting.start import can_guess
 from oplearn.fitting.symmetry_search import with_symmetries
-from oplearn.fitting.trials import Trial
+from oplearn.fitting.trials import Trial, race
 from oplearn.report.verdict import chosen_lines
 from oplearn.surrogate.engine import Engine
 from oplearn.trust.summary import Summary
@@ -133,7 +133,7 @@ class Finish:
         if not (start and can_guess(start, training)):
             return combined({"": networks}, {k: {"": 1.0} for k in training.outputs}, training)
         if not networks:
-            return [*corrections(start, training, self.run.gp_steps)][-1].fit(training)
+            return _corrected(start, training, self.run.gp_steps)
         members = members_of(start)
         closed = [(Engine(m.operator, m.scalings), m.shares) for m in members if not is_network(m)]
         totals = {
@@ -157,7 +157,7 @@ class Finish:
         used = [trial for trial in self.closed if trial.label in labels]
         if network.label not in labels:
             contest.network, networks = None, []
-        if self.run.coverage and any(len(trial.errors) < len(self.folds) for trial in used):
+        if self.run.coverage and any(len(trial.errors) < len(self.folds) for trial in self.closed):
             contest.closed = used  # the band needs all folds, for which the race had no time
             for trial in used:
                 for fold in self.folds[len(trial.errors) :]:
@@ -206,6 +206,17 @@ class Finish:
             record["baselines"] = _baselines_by_fold(folds, trained, self.run.effort / 4)
         firsts = rows[np.unique(whole.runs[rows], return_index=True)[1]]
         return Chosen(final, held, whole.data[rows], whole.data[firsts])
+
+
+def _corrected(start: Engine, training: Dataset, steps: int) -> Engine:
+    """The start with its errors learned, unless two to four runs show that this does not help."""
+    options, rows = list(corrections(start, training, steps)), np.arange(len(training))
+    if not 1 < len(training) < FEWEST_TO_HOLD_OUT:
+        return options[-1].fit(training)
+    folds = [Fold(training[rows != row], training[rows == row]) for row in rows]
+    trials = race([Trial(one.label, one) for one in (options[0], options[-1])], folds, lambda: True)
+    engines = {one.label: [one.fit(training)] for one in (options[0], options[-1])}
+    return combined(engines, Contest(folds, trials).shares(), training)
 
 
 def _baselines_by_fold(

@@ -14,9 +14,10 @@ from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.base.files import PathLike
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
-from oplearn.fitting.folds import are_few
+from oplearn.fitting.combining import is_network, members_of
+from oplearn.fitting.folds import are_few, make_folds
 from oplearn.fitting.recipe import RecipeLike, Training, read_recipe, resolve
-from oplearn.fitting.splits import Splits, is_format_1, split
+from oplearn.fitting.splits import Splits, has_all_runs, is_format_1, split
 from oplearn.fitting.start import can_guess, continuing, like_start, networks_of
 from oplearn.fitting.stepping import Stepping
 from oplearn.io.runs.sources import Source
@@ -160,7 +161,13 @@ class Job:
                 raise OplearnError(f"The setting structure is true or false, not {searching!r}.")
             start = self._start(device)
             network, choosing = self._network(settings, start, usual=plain or ranks.count > 1)
-            splits = self.splits(earlier=earlier and earlier["data"], folds=choosing, start=start)
+            data = self._opened(start)
+            closed = choosing and start and not any(map(is_network, members_of(start)))
+            if start and closed and has_all_runs(data, start):
+                start = None  # it has nothing to add, and its runs could not be held out
+            splits = self.splits(
+                data, earlier=earlier and earlier["data"], folds=choosing, start=start
+            )
             firsts, minutes = _to_continue(start, network, splits.training), budget["minutes"]
             if start and not (firsts or (choosing and can_guess(start, splits.training))):
                 raise OplearnError(
@@ -240,8 +247,18 @@ class Job:
         check_counts(epochs=self.epochs)
         return {"minutes": None, "epochs": int(self.epochs)}
 
+    def _opened(self, start: Engine | None) -> Dataset:
+        if start and not (self.reading.get("inputs") or self.reading.get("outputs")):
+            part = "train" if problem_named(self.data) else None
+            reading = {k: v for k, v in self.reading.items() if k not in ("inputs", "outputs")}
+            data = open_for(self.data, start.schema, part, **reading)
+        else:
+            data = open_source(self.data, "train", **self.reading)
+        return like_start(data, start) if start else data
+
     def splits(
         self,
+        data: Dataset | None = None,
         *,
         tested: bool = True,
         earlier: str | None = None,
@@ -252,13 +269,7 @@ class Job:
 
         With `folds`, error bars may come from cross-validation if the runs are few.
         """
-        if start and not (self.reading.get("inputs") or self.reading.get("outputs")):
-            part = "train" if problem_named(self.data) else None
-            reading = {k: v for k, v in self.reading.items() if k not in ("inputs", "outputs")}
-            data = open_for(self.data, start.schema, part, **reading)
-        else:
-            data = open_source(self.data, "train", **self.reading)
-        data = like_start(data, start) if start else data
+        data = self._opened(start) if data is None else data
         grid = {k: v for k, v in self.reading.items() if k in _FOR_ALL_PARTS}
         held = []
         for part, given in {"validation": self.validation, "test": self.test}.items():
@@ -271,7 +282,7 @@ class Job:
         if self.coverage and folds and self.validation is None and are_few(data):
             splits = split(data, *held, **options)
             runs = len(np.unique(splits.whole.runs[splits.whole.unseen]))
-            if runs >= samples_needed(self.coverage) and "validation" in splits.parts:
+            if runs >= samples_needed(self.coverage) and len(make_folds(splits, 2)) > 1:
                 return splits
         return split(data, *held, coverage=self.coverage, **options)
 

@@ -1,0 +1,61 @@
+"""Recognises a run that comes again on other nodes, where its values and their hash differ."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from oplearn.data.batch import Batch, filled
+from oplearn.data.dataset import Dataset, blocks
+from oplearn.data.geometry import Flags
+from oplearn.data.schema import Schema
+from oplearn.data.transfer import leaves_grid, to_model_frames, to_model_nodes
+from oplearn.trust.modes import Modes
+
+Sketches = dict[str, Tensor]  # by input: (samples, numbers) in physical units
+
+SKETCHED = (4096, 2**26)  # the most samples and values
+_MODES = {1: 12, 2: 4, 3: 2}  # along each axis, by the number of axes
+_NEAR = 0.3  # of the distance from a run to the next one
+_ROUNDING = 1e-6
+
+
+def sketches_of(data: Dataset, schema: Schema) -> Sketches:
+    """What any nodes show alike: scalars, a grid's lowest modes and a mesh's mean values."""
+    parts = [_sketched(batch.only(schema.given), schema) for batch in blocks(data)]
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def resembles(data: Dataset, schema: Schema, known: Sketches) -> Flags:
+    """Which samples are far closer to one of the `known` runs than any other of those is."""
+    fields = {name: data.fields[name] for name in schema.given}
+    moved = any(one.on_points or one.space != schema.given[k].space for k, one in fields.items())
+    if not (known and moved):
+        return np.zeros(len(data), bool)
+    given = sketches_of(data, schema)
+    units = {name: own.std(0, correction=0).norm() for name, own in known.items()}
+    if not (names := [name for name, unit in units.items() if unit > 0]):
+        return np.zeros(len(data), bool)
+    runs, new = (torch.cat([own[k] / units[k] for k in names], 1).numpy() for own in (known, given))
+    runs, firsts = np.unique(runs, axis=0, return_index=True)
+    tree = KDTree(runs)
+    distances, nearest = tree.query(new)
+    found = distances < _NEAR * tree.query(runs, 2)[0][nearest, 1]
+    for name in (name for name in names if not fields[name].shape):
+        found &= np.isclose(given[name], known[name][firsts[nearest]], _ROUNDING, 0).all(1)
+    return found
+
+
+def _sketched(batch: Batch, schema: Schema) -> Sketches:
+    batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
+    batch, found = to_model_frames(schema, batch), {}
+    for name, field in schema.given.items():
+        values = filled(batch[name])
+        if field.is_geometry and field.on_points:
+            continue
+        if field.on_points:
+            values = (batch.shares(name) * values).sum(1)
+        first = torch.tensor(values[..., 0, :] if field.frames else values)
+        modes = Modes(field.frame, _MODES).analyse(first) if field.frame.axes else first
+        found[name] = modes.flatten(1)
+    return found
