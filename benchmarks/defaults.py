@@ -119,18 +119,11 @@ def chosen(shares):
 
 def table(results):
     cells = [
-        [
-            r["name"],
-            r["runs"],
-            r["output"],
-            figure(r["error"]),
-            chosen(r["chosen"]),
-            round(r["seconds"]),
-        ]
+        [r["name"], str(r["runs"]), r["output"], figure(r["error"]), figure(r["peak"])]
+        + [chosen(r["chosen"])]
         for r in results["rows"]
     ]
-    heads = ["data", "runs", "output", "test error", "chosen", "seconds"]
-    return markdown(heads, [list(map(str, row)) for row in cells])
+    return markdown(["data", "runs", "output", "test error", "error of the peak", "chosen"], cells)
 
 
 def honesty_table(results):

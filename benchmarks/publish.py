@@ -10,11 +10,14 @@ import sys
 from benchmarks import (
     alternating,
     defaults,
+    design,
     many_points,
     memory,
     precision,
     rollouts,
+    start,
     step,
+    suggest,
     time_to_accuracy,
     transforms,
     trust,
@@ -33,7 +36,7 @@ def plain():
     cells = []
     for row in recorded("plain")["rows"]:
         other, chosen = tuned[row["problem"]], defaults.chosen(row["chosen"])
-        figures = figure(row["relative_l2"]), chosen, f"{row['training_seconds']:.0f}"
+        figures = figure(row["relative_l2"]), chosen
         cells.append(
             [
                 row["problem"],
@@ -41,14 +44,11 @@ def plain():
                 f"{figure(other['relative_l2'])} in {other['minutes']:g} min",
             ]
         )
-    return markdown(["problem", "plain arrays, no option", "chosen", "seconds", "tuned FNO"], cells)
+    return markdown(["problem", "plain arrays, no option", "chosen", "tuned FNO"], cells)
 
 
 def headline():
     shown = {
-        "darcy": "",
-        "allen-cahn": "",
-        "navier-stokes": "",
         "vorticity": ", 40 steps",
         "poisson-shapes": ", new meshes",
     }
@@ -77,6 +77,10 @@ TABLES = {
     "plain": plain,
     "studies": lambda: defaults.table(recorded("studies")),
     "jobs": lambda: defaults.table(recorded("jobs")),
+    "honesty": lambda: defaults.honesty_table(recorded("honesty")),
+    "start": lambda: start.table(recorded("start")),
+    "design": design.table,
+    "suggest": lambda: suggest.table(recorded("suggest")),
     "many-points": lambda: many_points.table(recorded("many-points")),
     "coverage": lambda: trust.coverage_table(recorded("coverage")),
     "warning": lambda: trust.warning_table(recorded("warning")),

@@ -48,4 +48,4 @@ def table(results):
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Samples unlike")
     for name in sys.argv[2:] or ["darcy", "aquifer"]:
-        add_rows("start", name, {"darcy": darcy, "aquifer": aquifer}[name](Path(sys.argv[1]), 3))
+        add_rows("start", name, {"darcy": darcy, "aquifer": aquifer}[name](Path(sys.argv[1]), 1))
