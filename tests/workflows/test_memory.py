@@ -12,7 +12,7 @@ from oplearn.trust import summary
 from oplearn.fitting import baselines, batches
 from oplearn.workflows import run
 batches.RESIDENT_VALUES["cpu"] = 2**16
-baselines.REGRESSION = run.VALIDATING = summary.SUMMARISED = (8, 2**16)
+baselines.REGRESSION = baselines.PROCESS = run.VALIDATING = summary.SUMMARISED = (8, 2**16)
 oplearn.fit
 for path in sys.argv[1:]:
     tracemalloc.start()

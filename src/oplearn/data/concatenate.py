@@ -64,6 +64,10 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         number, own = origins[row]
         return f"{locate(parts[number], name, own)} (data set {number})"
 
+    if len(units := {provenance_of(part).time_unit for part in parts} - {""}) > 1:
+        raise OplearnError(
+            f"The data sets give their times in {listing(sorted(units))}. Use one unit."
+        )
     unused = [unused_of(part) for part in parts]
     named = any(provenance_of(part).names for part in parts)
     return set_provenance(
@@ -78,6 +82,7 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         },
         missing=next(iter(named_fills), None),
         on_cells=provenance_of(first).on_cells,
+        time_unit=next(iter(units), ""),
         predicted=any(map(is_predicted, parts)),
     )
 

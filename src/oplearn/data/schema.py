@@ -24,6 +24,7 @@ class Schema:
         constants: The scalars that were no fields of the training runs, and never varied in them.
         missing: The fill value that was named for them.
         on_cells: Whether their values lay on the cells, if they came from mesh files.
+        time_unit: That of their times, if their files stated one.
     """
 
     inputs: Mapping[str, Field]
@@ -34,6 +35,7 @@ class Schema:
     constants: Mapping[str, float] = field(default_factory=dict)
     missing: float | None = None
     on_cells: bool | None = None
+    time_unit: str = ""
 
     def __post_init__(self) -> None:
         for name, described in self.fields.items():
@@ -61,6 +63,7 @@ class Schema:
             constants,
             known.missing,
             known.on_cells,
+            known.time_unit,
         )
 
     @property

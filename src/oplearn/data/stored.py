@@ -58,6 +58,7 @@ def schema_to_json(schema: Schema) -> Json:
     entry |= _unless(0, history=schema.history) | _unless(
         None, missing=missing, on_cells=schema.on_cells
     )
+    entry |= _unless("", time_unit=schema.time_unit)
     entry |= _unless({}, masks=masks, constants=dict(schema.constants))
     numbered = schema.geometry.cells is not None
     return entry | _unless(False, numbered=numbered, placed=not schema.geometry.ignores_coordinates)
@@ -87,6 +88,7 @@ def schema_from_json(entry: Json, arrays: Arrays | None = None) -> Schema:
         entry.get("constants", {}),
         float(entry["missing"]) if "missing" in entry else None,
         entry.get("on_cells", None if "placed" in entry else False),
+        entry.get("time_unit", ""),
     )
 
 

@@ -32,6 +32,7 @@ from oplearn.io.mesh import Mesh
 from oplearn.io.points import points_of
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.request import Request, Samples
+from oplearn.io.runs.units import known_time_unit
 from oplearn.io.stride import strided
 from oplearn.io.task import as_names, check_present
 
@@ -87,7 +88,10 @@ def assemble(
             reading.fields[name].times and schema and schema.outputs[name].frames
         ):  # predict at those
             data = set_times(data, times_of(data) | {name: _times(reading.fields[name], rows)})
-    return set_provenance(data, **_provenance(reading, entries, rows, request.stride))
+    unit = known_time_unit(reading) if request.time_step is None else ""
+    return set_provenance(
+        data, time_unit=unit, **_provenance(reading, entries, rows, request.stride)
+    )
 
 
 def main_count(reading: Reading) -> int:

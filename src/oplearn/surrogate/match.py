@@ -31,7 +31,12 @@ from oplearn.io.load import read
 from oplearn.io.request import Request
 from oplearn.io.runs.sources import is_in_memory
 from oplearn.surrogate.frames import checked_times
-from oplearn.surrogate.statements import check_constants, like_known, output_directions
+from oplearn.surrogate.statements import (
+    check_constants,
+    check_time_unit,
+    like_known,
+    output_directions,
+)
 
 Described = tuple[dict[str, Values], dict[str, Field]]
 
@@ -77,6 +82,8 @@ def match_to_model(
             k: replace(f, frames=f.frames and replace(f.frames, step=step))
             for k, f in fields.items()
         }
+    elif origin and times is None:
+        check_time_unit(origin, schema)
     matched = {}
     for name, usual in known.items():
         own = origin.fields.get(name) if origin else None

@@ -10,7 +10,7 @@ import numpy as np
 from oplearn.base.errors import OplearnError, warn
 from oplearn.data.axis import NODES, Axis, axis_through, cells
 from oplearn.data.compare import same_interval, same_nodes, same_number, same_unit
-from oplearn.data.dataset import Dataset, locate, times_of
+from oplearn.data.dataset import Dataset, locate, provenance_of, times_of
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema
 from oplearn.data.space import Frames, Lattice
@@ -185,6 +185,17 @@ def _compare_shapes(name: str, field: Field, known: Field) -> None:
         )
     if stretched(ours) and any(axis.assumed for axis in field.axes):
         warn(f"{shapes}: the aspect ratio has changed. It is taken to span the same domain.")
+
+
+def check_time_unit(data: Dataset, schema: Schema) -> None:
+    """Refuse files whose times are in another unit than those of training."""
+    unit, usual = provenance_of(data).time_unit, schema.time_unit
+    timed = any(one.frames or "t" in one.space.labels for one in schema.fields.values())
+    if timed and unit and usual and unit != usual:
+        raise OplearnError(
+            f"The model's times are in {usual!r}, and these are in {unit!r}. Save them in "
+            f"{usual!r}, or restate them in that unit with times= or time_step= (--time-step)."
+        )
 
 
 def check_constants(data: Dataset, schema: Schema, others: Mapping[str, Any]) -> None:

@@ -50,6 +50,12 @@ def refuse_other_time_units(
                 )
 
 
+def known_time_unit(reading: Reading) -> str:
+    """The symbol of the unit of its times, such as "h", if that is a usual one."""
+    symbol = _symbol(_time_unit(reading))
+    return symbol if symbol in _SPELLINGS else ""
+
+
 def _stated(reading: Reading) -> dict[str, str]:
     """The unit of each coordinate that has one, without the date from which times count."""
     units = {name: entry.unit for name, entry in reading.fields.items() if entry.not_data}
