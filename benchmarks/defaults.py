@@ -119,8 +119,14 @@ def chosen(shares):
 
 def table(results):
     cells = [
-        [r["name"], str(r["runs"]), r["output"], figure(r["error"]), figure(r["peak"])]
-        + [chosen(r["chosen"])]
+        [
+            r["name"],
+            str(r["runs"]),
+            r["output"],
+            figure(r["error"]),
+            figure(r["peak"]),
+            chosen(r["chosen"]),
+        ]
         for r in results["rows"]
     ]
     return markdown(["data", "runs", "output", "test error", "error of the peak", "chosen"], cells)

@@ -40,7 +40,7 @@ def test_a_mask_is_no_failed_run():
     summary = inspect_source("a.npz")
     assert summary.command == "oplearn fit a.npz --inputs wind --outputs sst"
     assert not summary.fields["sst"].bad_samples
-    assert summary.notes == ["sst has a mask: it is inactive (NaN) at 9 nodes in every run."]
+    assert summary.notes == ["sst has a mask: it is inactive (NaN) at 9 of its nodes in every run."]
 
 
 def test_a_failed_run_and_a_copy_beside_a_mask():

@@ -1,7 +1,6 @@
 """The samples of a run: which train, which choose the best weights, and which are only scored."""
 
-import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,26 +8,23 @@ import torch
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.errors import OplearnError
-from oplearn.base.files import to_json, valid_text
-from oplearn.data.dataset import SMALL, Dataset, in_memory, provenance_of, spread, times_of
-from oplearn.data.field import WEIGHTS
+from oplearn.data.dataset import SMALL, Dataset, in_memory, spread
 from oplearn.data.geometry import Flags
 from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys, Screened, screen
 from oplearn.data.symmetry import symmetry_group
 from oplearn.fitting import format_1
+from oplearn.fitting.fingerprints import digest_of, fingerprints_of, is_format_1
+from oplearn.fitting.notes import notes_on
 from oplearn.fitting.start import digest
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
 from oplearn.trust.sketches import SKETCHED, resembles, sketches_of
 from oplearn.trust.summary import Summary, parameters_of
 
-FINGERPRINT = "2:"  # starts each fingerprint, and changes with the way in which they are made
 HELD_OUT = 0.1
 FEWEST_TO_HOLD_OUT = 5
-RARE = 0.1
-OUTLYING = 30  # times the largest value of a usual sample
 
 
 @dataclass(frozen=True)
@@ -128,10 +124,6 @@ class Splits:
         )
 
 
-def is_format_1(fingerprint: str | None) -> bool:
-    return fingerprint is not None and not fingerprint.startswith(FINGERPRINT)
-
-
 def split(
     data: Dataset,
     validation: Dataset | None,
@@ -155,11 +147,11 @@ def split(
         raise OplearnError("The trajectories have one frame. Learning a step takes at least two.")
     sound = screen(data, Schema.of(data) if old else None, skip_bad=skip_bad)
     retimed = on_model_frames(sound.data)
-    schema, notes = Schema.of(retimed), list(_notes(sound, retimed))
+    schema, notes = Schema.of(retimed), list(notes_on(sound, retimed))
     _check_masks_are_symmetric(schema)
 
     given, skipped = {}, sound.skipped
-    digests = {"data": format_1.digest(data) if old else _digest(sound)}
+    digests = {"data": format_1.digest(data) if old else digest_of(sound)}
     for part, samples in {"validation": validation, "test": test}.items():
         if samples is not None:
             try:
@@ -167,7 +159,7 @@ def split(
                 given[part] = screen(matched, schema, skip_bad=skip_bad)
             except OplearnError as error:
                 raise OplearnError(f"In the {part} samples: {error}") from error
-            digests[part] = format_1.digest(matched) if old else _digest(given[part])
+            digests[part] = format_1.digest(matched) if old else digest_of(given[part])
             skipped += given[part].skipped
     if skipped:
         notes.append(f"Samples skipped because they hold NaN or infinity: {skipped}.")
@@ -208,7 +200,7 @@ def split(
     calibration = sound.data[aside] if len(aside) else None
     whole = Whole(sound.data, retimed, runs, sound.identities, held, unseen)
     keys = np.setdiff1d(seen, sound.identities[aside])
-    fingerprints = (format_1.fingerprints if old else _fingerprints)(Schema.of(data), digests)
+    fingerprints = (format_1.fingerprints if old else fingerprints_of)(Schema.of(data), digests)
     return Splits(
         parts,
         calibration,
@@ -274,31 +266,6 @@ def _calibration_count(count: int, coverage: float, which: str) -> int:
     return min(max(round(HELD_OUT * count), 2 * needed), count // 3)
 
 
-def _digest(screened: Screened) -> str:
-    """Of the values, and of the times of their frames."""
-    times = {name: [own.tolist() for own in runs] for name, runs in times_of(screened.data).items()}
-    return hashlib.sha256(to_json([screened.fingerprint, times]).encode()).hexdigest()
-
-
-def _fingerprints(schema: Schema, digests: dict[str, str]) -> dict[str, str | None]:
-    """Only what is listed here counts, so a new attribute of a field changes no fingerprint."""
-    fields = [
-        [
-            name,
-            name in schema.inputs,
-            one.shape,
-            one.components,
-            one.kind,
-            one.frames and one.frames.step,
-        ]
-        + [[a.name, a.extent, a.origin, a.nodes, a.boundary, a.places] for a in one.axes]
-        for name, one in schema.fields.items()
-    ]
-    text = to_json([fields, schema.symmetries, digests["data"], digests.get("validation")])
-    data = FINGERPRINT + hashlib.sha256(text.encode()).hexdigest()
-    return {"data": data, "test": FINGERPRINT + digests["test"] if "test" in digests else None}
-
-
 def _check_masks_are_symmetric(schema: Schema) -> None:
     fixed = {k: mask.fixed for k, mask in schema.geometry.masks.items() if mask.fixed is not None}
     for text in schema.symmetries if fixed else ():
@@ -308,40 +275,3 @@ def _check_masks_are_symmetric(schema: Schema) -> None:
                     raise OplearnError(
                         f"The symmetry {text!r} does not hold for the mask of {name!r}."
                     )
-
-
-def _notes(sound: Screened, retimed: Dataset) -> Iterator[str]:
-    schema = Schema.of(retimed)
-    yield from provenance_of(retimed).notes
-    for name, mask in schema.geometry.masks.items():
-        where = [] if mask.fixed is None else [f"at {mask.fixed.sum()} nodes in every run"]
-        where += [
-            "at nodes that differ by run" if k == name else f"where {k} is" for k in mask.follows
-        ]
-        yield f"{name} is inactive (NaN) {', and '.join(where)}."
-    for name, described in schema.outputs.items():
-        if (frames := described.frames) and frames.interpolated:
-            how = f"steps of {frames.step:g}" if frames.stepped else f"{frames.count} common frames"
-            yield f"The times of {name} are uneven or differ, and are interpolated to {how}."
-    for name, described in schema.fields.items():
-        if described.may_be_numbers:
-            yield (
-                f"{name} is taken for a field on {described.size} nodes. If it lists parameters or "
-                f'components, label it so: --axes "{name}=n c".'
-            )
-        peaks = sound.peaks[name]
-        usual = np.quantile(peaks, 1 - RARE, method="lower")
-        if described.shape and described.kind != WEIGHTS and 0 < usual < peaks.max() / OUTLYING:
-            run = valid_text(sound.data.names[int(peaks.argmax())])  # a path would be handed on
-            place = f"sample {run}" if run.isdecimal() else run
-            yield (
-                f"{name} reaches a size of {peaks.max():.3g} in {place}, while most samples stay "
-                f"within {usual:.3g}. If that is a fill value or a failed run, it will spoil the "
-                "model."
-            )
-        zero = int((peaks == 0).sum())
-        if name in schema.outputs and described.shape and 0 < zero <= max(1, RARE * len(peaks)):
-            yield (
-                f"Samples in which {name} is zero everywhere: {zero}. They count as data, so "
-                "remove them if they are failed runs."
-            )

@@ -15,9 +15,10 @@ from oplearn.base.files import PathLike
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
 from oplearn.fitting.combining import is_network, members_of
+from oplearn.fitting.fingerprints import is_format_1
 from oplearn.fitting.folds import are_few, make_folds
 from oplearn.fitting.recipe import RecipeLike, Training, read_recipe, resolve
-from oplearn.fitting.splits import Splits, has_all_runs, is_format_1, split
+from oplearn.fitting.splits import Splits, has_all_runs, split
 from oplearn.fitting.start import can_guess, continuing, like_start, networks_of
 from oplearn.fitting.stepping import Stepping
 from oplearn.io.runs.sources import Source

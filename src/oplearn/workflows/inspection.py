@@ -20,6 +20,7 @@ from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.data.values import Values
+from oplearn.fitting.notes import mask_notes
 from oplearn.io.assemble import assemble, choose_rows, labels_text, main_count, values_of
 from oplearn.io.load import choose, in_view, open_reading
 from oplearn.io.points import looks_like_points
@@ -264,13 +265,7 @@ class _Inspection:
         for name in summary.fields.keys() & data.fields.keys():
             places = self._places(name, failed.get(name, []))
             summary.fields[name] = replace(summary.fields[name], bad_samples=places)
-        for name, mask in provenance_of(sound.data).geometry.masks.items():
-            where = [] if mask.fixed is None else [f"at {mask.fixed.sum()} nodes in every run"]
-            where += [
-                "at nodes that differ by run" if k == name else f"where {k} is"
-                for k in mask.follows
-            ]
-            summary.notes.append(f"{name} has a mask: it is inactive (NaN) {', and '.join(where)}.")
+        summary.notes += mask_notes(provenance_of(sound.data).geometry)
         if copies := len(sound.data) - len(np.unique(sound.identities)):
             summary.notes.append(f"Samples that repeat another run: {copies}.")
         return sound.skipped > 0

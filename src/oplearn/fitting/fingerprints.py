@@ -1,0 +1,39 @@
+"""Tells whether a stopped run is given the same data again."""
+
+import hashlib
+
+from oplearn.base.files import to_json
+from oplearn.data.dataset import times_of
+from oplearn.data.schema import Schema
+from oplearn.data.screening import Screened
+
+FINGERPRINT = "2:"  # starts each fingerprint, and changes with the way in which they are made
+
+
+def is_format_1(fingerprint: str | None) -> bool:
+    return fingerprint is not None and not fingerprint.startswith(FINGERPRINT)
+
+
+def digest_of(screened: Screened) -> str:
+    """Of the values, and of the times of their frames."""
+    times = {name: [own.tolist() for own in runs] for name, runs in times_of(screened.data).items()}
+    return hashlib.sha256(to_json([screened.fingerprint, times]).encode()).hexdigest()
+
+
+def fingerprints_of(schema: Schema, digests: dict[str, str]) -> dict[str, str | None]:
+    """Only what is listed here counts, so a new attribute of a field changes no fingerprint."""
+    fields = [
+        [
+            name,
+            name in schema.inputs,
+            one.shape,
+            one.components,
+            one.kind,
+            one.frames and one.frames.step,
+        ]
+        + [[a.name, a.extent, a.origin, a.nodes, a.boundary, a.places] for a in one.axes]
+        for name, one in schema.fields.items()
+    ]
+    text = to_json([fields, schema.symmetries, digests["data"], digests.get("validation")])
+    data = FINGERPRINT + hashlib.sha256(text.encode()).hexdigest()
+    return {"data": data, "test": FINGERPRINT + digests["test"] if "test" in digests else None}
