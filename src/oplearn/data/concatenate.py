@@ -64,9 +64,9 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         number, own = origins[row]
         return f"{locate(parts[number], name, own)} (data set {number})"
 
-    if len(units := {provenance_of(part).time_unit for part in parts} - {""}) > 1:
+    if len(time_units := {provenance_of(part).time_unit for part in parts} - {""}) > 1:
         raise OplearnError(
-            f"The data sets give their times in {listing(sorted(units))}. Use one unit."
+            f"The data sets give their times in {listing(sorted(time_units))}. Use one unit."
         )
     unused = [unused_of(part) for part in parts]
     named = any(provenance_of(part).names for part in parts)
@@ -82,7 +82,7 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         },
         missing=next(iter(named_fills), None),
         on_cells=provenance_of(first).on_cells,
-        time_unit=next(iter(units), ""),
+        time_unit=next(iter(time_units), ""),
         predicted=any(map(is_predicted, parts)),
     )
 
