@@ -60,7 +60,7 @@ def of_class(name, kind):
 
 def of_python():
     members = {}
-    for package in (oplearn, oplearn.nn, oplearn.problems, oplearn.foundations):
+    for package in (oplearn, oplearn.nn, oplearn.physics, oplearn.problems, oplearn.foundations):
         members |= {f"{package.__name__}.{k}": getattr(package, k) for k in package.__all__}
     for name, member in members.items():
         if inspect.isclass(member):

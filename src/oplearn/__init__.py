@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from oplearn.analysis.design import Design, minimize
     from oplearn.analysis.export import export
     from oplearn.analysis.inversion import Inversion, invert
+    from oplearn.analysis.residual_error import estimate_error
     from oplearn.analysis.rollout import rollout
     from oplearn.analysis.sensitivity import Sensitivity, sensitivity
     from oplearn.analysis.suggestions import suggest
@@ -34,6 +35,7 @@ __all__ = [
     "Sensitivity",
     "Surrogate",
     "calibrate",
+    "estimate_error",
     "export",
     "fit",
     "invert",
@@ -59,6 +61,7 @@ _HOMES = {
     "Sensitivity": "analysis.sensitivity",
     "Surrogate": "surrogate.surrogate",
     "calibrate": "analysis.calibration",
+    "estimate_error": "analysis.residual_error",
     "export": "analysis.export",
     "fit": "workflows.fit",
     "invert": "analysis.inversion",
@@ -70,7 +73,7 @@ _HOMES = {
     "suggest": "analysis.suggestions",
     "tune": "workflows.tune",
 }
-_PACKAGES = ("foundations", "nn", "problems")
+_PACKAGES = ("foundations", "nn", "physics", "problems")
 
 
 def __getattr__(name: str) -> Any:

@@ -27,6 +27,10 @@ FINDINGS = {
     "operators": [r"unseen functions is 0\.[0-5]\d%"],
     "architectures": ["Convolution +5 +5 +yes +no", "Attention +3 +24 +yes +yes"],
     "fourier": [r"F⁻¹ R F v +0.0%", r"differ by (.e-1[4-9]|0e\+00)"],
+    "residuals": [
+        r"plain .*e\+06.* of (1.0e\+00|9..e-01)",
+        r"preconditioned .* of .*e-(0[5-9]|1.)",
+    ],
 }
 
 

@@ -11,6 +11,7 @@ import typer
 import oplearn
 from oplearn.base.errors import OplearnError, OplearnWarning
 from oplearn.cli.benchmark import benchmark
+from oplearn.cli.check import check
 from oplearn.cli.explore import sensitivity, suggest
 from oplearn.cli.export import export
 from oplearn.cli.fit import fit, tune
@@ -31,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: tuple[Any, ...] = (
-    *(fit, predict, rollout, evaluate, calibrate, invert, minimize, sensitivity, suggest),
+    *(fit, predict, rollout, evaluate, check, calibrate, invert, minimize, sensitivity, suggest),
     *(export, tune, generate, inspect, benchmark, lesson),
 )
 for command in _COMMANDS:

@@ -32,13 +32,21 @@ Settings = Annotated[
 
 @options.including(reading)
 def fit(
-    source: options.Sources,
+    source: Annotated[
+        Texts,
+        typer.Argument(metavar="SOURCE...", help="A problem's name, or files, folders and globs."),
+    ] = None,
+    *,
     reading: dict[str, Any],
     test: Annotated[Texts, Option(metavar="SOURCE", help="Samples to score at the end.")] = None,
     validation: Validation = None,
     network: Network = None,
     start: Annotated[
         Path | None, Option(metavar="MODEL", help="A model or a run's folder to go on from.")
+    ] = None,
+    physics: Annotated[str | None, Option(metavar="FILE.py:NAME", help=options.PHYSICS)] = None,
+    unlabelled: Annotated[
+        Texts, Option(metavar="SOURCE", help="Inputs without outputs, to learn from the residual.")
     ] = None,
     minutes: Annotated[
         float | None, Option(metavar="M", help="A budget of wall time. Default: 3 minutes.")
@@ -70,16 +78,22 @@ def fit(
         from oplearn.workflows.fit import Job
         from oplearn.workflows.run_folder import RunFolder, default_folder
 
+        if not (named := source or unlabelled):
+            raise typer.BadParameter(
+                "Name the files of the runs, or a problem.", param_hint="SOURCE"
+            )
         if overwrite and out is None:
             raise OplearnError("Name the run that --overwrite is to replace, with --out.")
         settings = read_recipe(recipe) | options.settings(setting)
         words = [word for word in sys.argv[1:] if word not in ("--resume", "--overwrite")]
         job = Job(
-            source,
+            source or None,
             validation=validation,
             test=test,
             network=network,
             start=start,
+            physics=physics,
+            unlabelled=unlabelled or None,
             recipe=read_recipe(settings, learning_rate=learning_rate, batch_size=batch_size),
             minutes=minutes,
             epochs=epochs,
@@ -89,7 +103,7 @@ def fit(
             reading=reading,
             command=options.recorded_command(words),
         )
-        folder = RunFolder(out or default_folder(source[0], reuse=resume))
+        folder = RunFolder(out or default_folder(named[0], reuse=resume))
         model = job.run(folder.path, resume=resume, overwrite=overwrite, device=device)
 
     if not join().leads:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from glob import has_magic
-from inspect import Signature, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +43,7 @@ Seed = Annotated[int, Option(metavar="S", help="Decides all that is random.")]
 Epochs = Annotated[
     int | None, Option(metavar="E", help="A budget of passes over the data; repeats to the bit.")
 ]
+PHYSICS = "The equation's residual: a function in a Python file, or a built-in problem's name."
 Force = Annotated[
     bool, Option("--force", help="Use a model even if it does not beat the mean field.")
 ]
@@ -125,6 +126,7 @@ def including(group: Callable[..., Any]) -> Callable[[Callable[..., Any]], Calla
             for name, own in signature(command).parameters.items()
             for one in (flags.values() if name == group.__name__ else [own])
         ]
+        parameters = [one.replace(kind=Parameter.KEYWORD_ONLY) for one in parameters]
         run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {one.name: one.annotation for one in parameters}
         return run

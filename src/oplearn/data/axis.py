@@ -78,6 +78,12 @@ class Axis:
     def periodic(self) -> bool:
         return self.boundary == "periodic"
 
+    @property
+    def zero_ends(self) -> tuple[int, ...]:
+        """The indices of the nodes that lie on a Dirichlet boundary."""
+        ends = {"endpoints": (0, -1), "left": (0,), "centres": ()}[self.nodes]
+        return ends if self.boundary == "dirichlet" and not self.trimmed else ()
+
     def positions(self, count: int) -> Numbers:
         """Where `count` nodes lie on [0, 1], ascending."""
         even = positions(count, self.nodes)

@@ -47,12 +47,14 @@ class Geometry:
         cells: If all runs number their nodes alike, their cells, which may be none. Else None.
         ignores_coordinates: Of a model of format 1, which saw each array in the order in which it
             was stored, and uneven nodes as if they were even.
+        vanishing: The outputs whose predictions are made exactly zero on a Dirichlet boundary.
     """
 
     masks: Mapping[str, Mask] = field(default_factory=dict)
     mesh: Mapping[str, Numbers] = field(default_factory=dict)
     cells: Cells | None = None
     ignores_coordinates: bool = False
+    vanishing: tuple[str, ...] = ()
 
 
 def covers(inner: Field, outer: Field) -> bool:

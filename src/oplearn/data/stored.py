@@ -60,6 +60,7 @@ def schema_to_json(schema: Schema) -> Json:
     )
     entry |= _unless("", time_unit=schema.time_unit)
     entry |= _unless({}, masks=masks, constants=dict(schema.constants))
+    entry |= _unless([], vanishing=list(schema.geometry.vanishing))
     numbered = schema.geometry.cells is not None
     return entry | _unless(False, numbered=numbered, placed=not schema.geometry.ignores_coordinates)
 
@@ -83,7 +84,11 @@ def schema_from_json(entry: Json, arrays: Arrays | None = None) -> Schema:
         tuple(entry["symmetries"]),
         entry.get("history", 0),
         Geometry(
-            masks, mesh, dict(cells) if entry.get("numbered") else None, "placed" not in entry
+            masks,
+            mesh,
+            dict(cells) if entry.get("numbered") else None,
+            "placed" not in entry,
+            tuple(entry.get("vanishing", ())),
         ),
         entry.get("constants", {}),
         float(entry["missing"]) if "missing" in entry else None,

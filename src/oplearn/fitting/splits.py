@@ -134,10 +134,12 @@ def split(
     coverage: float | None = None,
     earlier: str | None = None,
     start: Engine | None = None,
+    share: float = HELD_OUT,
 ) -> Splits:
     """`earlier` is the fingerprint of a stored run or study that goes on with the same parts.
 
-    The samples that `start` was trained on only train.
+    The samples that `start` was trained on only train. Without `validation`, that `share` of the
+    runs is held out.
     """
     if not data.outputs:
         raise OplearnError("The data set has no outputs to learn.")
@@ -190,8 +192,8 @@ def split(
     if not unseen.all():
         notes.append(f"Samples that the start was trained on, which only train: {(~unseen).sum()}.")
     spared = sound.among(start.summary.spared.numpy()) if start else ~unseen
-    validating = "validation" not in given
-    training, held, aside = _divide(runs, unseen & ~spared, spared, seed, coverage, validating)
+    share = 0 if "validation" in given else share
+    training, held, aside = _divide(runs, unseen & ~spared, spared, seed, coverage, share)
     if old:
         training &= ~format_1.dropped(sound, training)
     parts = {"training": retimed if training.all() else retimed[training]}
@@ -237,7 +239,7 @@ def _runs(keys: Keys) -> Keys:
 
 
 def _divide(
-    runs: Keys, new: Flags, spared: Flags, seed: int, coverage: float | None, validating: bool
+    runs: Keys, new: Flags, spared: Flags, seed: int, coverage: float | None, share: float
 ) -> tuple[Flags, Flags, Keys]:
     """Which samples train, which validate, and the rows that calibrate: one for each such run.
 
@@ -246,8 +248,8 @@ def _divide(
     total, again = int(runs.max()) + 1, np.unique(runs[spared])
     order = np.random.default_rng(seed).permutation(total)
     order = order[np.isin(order, runs[new])]
-    wanted = min(max(1, round(HELD_OUT * total)) - len(again), len(order) // FEWEST_TO_HOLD_OUT)
-    held = np.append(again, order[: max(0, wanted)]) if validating else order[:0]
+    wanted = min(max(1, round(share * total)) - len(again), len(order) // FEWEST_TO_HOLD_OUT)
+    held = np.append(again, order[: max(0, wanted)]) if share else order[:0]
     which = "" if new.all() else " that are new to the start"
     count = 0 if coverage is None else _calibration_count(len(order), coverage, which)
     aside = order[len(order) - count :]

@@ -37,6 +37,8 @@ def choose_task(reading: Reading, inputs: list[str] | None, outputs: list[str] |
     """The given names, completed from the layout or from names that are clear."""
     given = [*(inputs or ()), *(outputs or ())]
     check_present(reading, given)
+    if inputs is None and outputs == []:  # samples that no solver has run
+        inputs = _varying(reading)
     if inputs is None:
         inputs = _usual_side(reading, 0, given, other_is_known=outputs is not None)
     if outputs is None:

@@ -97,7 +97,10 @@ class Engine:
                 raise
             # A user's own module may insist on float32.
             return self.forward(given, shapes, places, quick=quick)
-        return {name: self.scalings[name].decode(values.cpu()) for name, values in outputs.items()}
+        outputs = {name: self.scalings[name].decode(v.cpu()) for name, v in outputs.items()}
+        for name in (outputs.keys() & set(self.schema.geometry.vanishing)) - set(places or ()):
+            outputs[name] = _zero_on_boundary(outputs[name], self.schema.outputs[name])
+        return outputs
 
     def scaled_pass(self, given: Mapping[str, Tensor], shapes: Shapes) -> dict[str, Tensor]:
         """One differentiable pass between scaled float32 fields on the CPU."""
@@ -186,6 +189,14 @@ class Engine:
             with torch.inference_mode(False):
                 self._doubles[key] = copy.deepcopy(self.operator).double()
         return self._doubles[key]
+
+
+def _zero_on_boundary(values: Tensor, described: Field) -> Tensor:
+    for dim, axis in enumerate(described.axes, start=1):
+        inside = np.ones(values.shape[dim])
+        inside[list(axis.zero_ends)] = 0
+        values = values * values.new_tensor(inside).view(-1, *[1] * (values.ndim - dim - 1))
+    return values
 
 
 def without_mesh(engine: Engine) -> Engine | None:

@@ -18,17 +18,20 @@ from oplearn.fitting.combining import is_network, members_of
 from oplearn.fitting.fingerprints import is_format_1
 from oplearn.fitting.folds import are_few, make_folds
 from oplearn.fitting.recipe import RecipeLike, Training, read_recipe, resolve
-from oplearn.fitting.splits import Splits, has_all_runs, split
+from oplearn.fitting.splits import HELD_OUT, Splits, has_all_runs, split
 from oplearn.fitting.start import can_guess, continuing, like_start, networks_of
 from oplearn.fitting.stepping import Stepping
 from oplearn.io.runs.sources import Source
 from oplearn.operators.networks import NETWORKS
 from oplearn.operators.own import OwnOperator
+from oplearn.physics.system import Residual
+from oplearn.problems import Problem
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.surrogate import Surrogate, engine_of
+from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
 from oplearn.training.ranks import join
 from oplearn.workflows.auto import Expert
+from oplearn.workflows.physics import Physics
 from oplearn.workflows.run import Run
 from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_for, open_source, problem_named
@@ -36,7 +39,6 @@ from oplearn.workflows.sources import open_for, open_source, problem_named
 DEFAULT_MINUTES = 3.0
 AUTO = "auto"
 
-# The options of the data that describe the validation and test files too.
 _FOR_ALL_PARTS = (
     "stride",
     "resolution",
@@ -50,10 +52,12 @@ _FOR_ALL_PARTS = (
 
 
 def fit(
-    data: Dataset | Source,
+    data: Dataset | Source | None = None,
     *,
     network: str | nn.Module | None = None,
     start: Surrogate | PathLike | None = None,
+    physics: Residual | Problem | str | None = None,
+    unlabelled: Inputs | Source | None = None,
     minutes: float | None = None,
     epochs: int | None = None,
     seed: int = 0,
@@ -79,6 +83,10 @@ def fit(
             its winner. Or name one: "fno", "deeponet", "cno", "rno", "transformer", "mlp", "gp",
             "linear", or your own module from (batch, channels, *grid) to the same.
         start: A model, or its file, to go on from: with more time, more runs, or a finer grid.
+        physics: The PDE's residual: a torch function of the fields by name, which is zero for a
+            solution. A built-in problem or its name stands for its own.
+        unlabelled: Inputs without outputs, which are learned from the residual. With them,
+            `data` may be left out.
         minutes, epochs: The budget, by default 3 minutes. Only `epochs` repeats to the bit.
         validation: Chooses the best weights. The default is a tenth of `data`, drawn by `seed`.
         test: Is scored at the end, and chooses nothing.
@@ -98,6 +106,8 @@ def fit(
         test=test,
         network=network,
         start=start,
+        physics=physics,
+        unlabelled=unlabelled,
         recipe=read_recipe(recipe, learning_rate=learning_rate, batch_size=batch_size),
         minutes=minutes,
         epochs=epochs,
@@ -117,12 +127,14 @@ class Job:
         command: The command line that asked, for the record.
     """
 
-    data: Dataset | Source
+    data: Dataset | Source | None
     _: KW_ONLY
     validation: Dataset | Source | None = None
     test: Dataset | Source | None = None
     network: str | nn.Module | None = None
     start: Surrogate | PathLike | None = None
+    physics: Residual | Problem | str | None = None
+    unlabelled: Inputs | Source | None = None
     recipe: dict[str, Any] = field(default_factory=dict)
     minutes: float | None = None
     epochs: int | None = None
@@ -147,6 +159,15 @@ class Job:
             samples_needed(self.coverage)
         if isinstance(self.network, str):
             lookup("network", self.network, {AUTO: None, **NETWORKS})
+        if self.physics is None and (self.data is None or self.unlabelled is not None):
+            raise OplearnError(
+                "Give solved runs as the data. `unlabelled` inputs need a residual too, as "
+                "`physics` (--physics)."
+            )
+        if self.physics is not None and ranks.count > 1:
+            raise OplearnError(
+                "A fit with `physics` runs in one process, so start it without torchrun."
+            )
         if resume and out is None:
             raise OplearnError("resume=True needs the folder of the run, as out=.")
         folder = None if out is None else RunFolder(out)
@@ -162,13 +183,16 @@ class Job:
                 raise OplearnError(f"The setting structure is true or false, not {searching!r}.")
             start = self._start(device)
             network, choosing = self._network(settings, start, usual=plain or ranks.count > 1)
-            data = self._opened(start)
+            data, physics = self._opened(start) if self._has_runs() else None, dict[str, Any]()
             closed = choosing and start and not any(map(is_network, members_of(start)))
-            if start and closed and has_all_runs(data, start):
+            if start and closed and data and has_all_runs(data, start):
                 start = None  # it has nothing to add, and its runs could not be held out
-            splits = self.splits(
-                data, earlier=earlier and earlier["data"], folds=choosing, start=start
-            )
+            if self.physics is None:
+                known = earlier and earlier["data"]
+                splits = self.splits(data, earlier=known, folds=choosing, start=start)
+            else:
+                equation = Physics(self, data or None, start, device, quiet)
+                splits, physics = equation.splits(budget, folder, resume=resume, folds=choosing)
             firsts, minutes = _to_continue(start, network, splits.training), budget["minutes"]
             if start and not (firsts or (choosing and can_guess(start, splits.training))):
                 raise OplearnError(
@@ -183,13 +207,14 @@ class Job:
             run = Run(
                 splits,
                 recipe,
-                budget,
+                _left_of(budget, physics.get("seconds", 0)),
                 int(self.seed),
                 coverage=self.coverage,
                 command=self.command,
                 device=where,
                 ranks=ranks,
                 quiet=quiet or not ranks.leads,
+                physics=physics,
             )
             asked = self.recipe | {"network": AUTO} if choosing else run.settings["recipe"]
             asked = asked | {k: v for k, v in self.recipe.items() if k == "structure" and not v}
@@ -248,7 +273,18 @@ class Job:
         check_counts(epochs=self.epochs)
         return {"minutes": None, "epochs": int(self.epochs)}
 
+    @property
+    def shared_reading(self) -> dict[str, Any]:
+        """The options of the data that describe the validation, test and unlabelled files too."""
+        return {key: value for key, value in self.reading.items() if key in _FOR_ALL_PARTS}
+
+    def _has_runs(self) -> bool:
+        if self.physics is not None and isinstance(self.data, Dataset):
+            return bool(len(self.data) and self.data.outputs)
+        return self.data is not None
+
     def _opened(self, start: Engine | None) -> Dataset:
+        assert self.data is not None
         if start and not (self.reading.get("inputs") or self.reading.get("outputs")):
             part = "train" if problem_named(self.data) else None
             reading = {k: v for k, v in self.reading.items() if k not in ("inputs", "outputs")}
@@ -265,27 +301,33 @@ class Job:
         earlier: str | None = None,
         folds: bool = False,
         start: Engine | None = None,
+        share: float = HELD_OUT,
     ) -> Splits:
         """`earlier` is the fingerprint of a stored run or study that is to go on.
 
         With `folds`, error bars may come from cross-validation if the runs are few.
         """
         data = self._opened(start) if data is None else data
-        grid = {k: v for k, v in self.reading.items() if k in _FOR_ALL_PARTS}
-        held = []
+        grid, held = self.shared_reading, []
         for part, given in {"validation": self.validation, "test": self.test}.items():
             source = problem_named(self.data) if given is None else given
             source = source if tested or part != "test" else None
             own = part if problem_named(source) else None
             held.append(None if source is None else open_for(source, Schema.of(data), own, **grid))
         options: dict[str, Any] = {"seed": self.seed, "earlier": earlier, "start": start}
-        options["skip_bad"] = self.skip_bad
+        options |= {"skip_bad": self.skip_bad, "share": share}
         if self.coverage and folds and self.validation is None and are_few(data):
             splits = split(data, *held, **options)
             runs = len(np.unique(splits.whole.runs[splits.whole.unseen]))
             if runs >= samples_needed(self.coverage) and len(make_folds(splits, 2)) > 1:
                 return splits
         return split(data, *held, coverage=self.coverage, **options)
+
+
+def _left_of(budget: dict[str, Any], spent: float) -> dict[str, Any]:
+    """The budget after so many seconds, of which at least half stays."""
+    minutes = budget["minutes"]
+    return budget | {"minutes": minutes and max(minutes - spent / 60, minutes / 2)}
 
 
 def _to_continue(

@@ -34,6 +34,7 @@ def write_results(folder: RunFolder, engine: Engine, scored: Scored) -> None:
     write_text(folder.report, marked_markup(render(findings), "fit"))
     write_text(folder.metrics, to_json({"format_version": METRICS_VERSION} | engine.record, 2))
     folder.checkpoint.unlink(missing_ok=True)
+    folder.solutions.unlink(missing_ok=True)
     folder.clear_stages()
 
 

@@ -55,6 +55,7 @@ class Run:
         share: Of the budget, for this network.
         first: The network to go on from, whose scalings are kept.
         stopped: The course of the training of `first`, if Ctrl-C has ended the run there.
+        physics: The record of what an equation gave, with the seconds that this took.
     """
 
     splits: Splits
@@ -73,6 +74,7 @@ class Run:
     share: float = 1.0
     first: Engine | None = None
     stopped: Log | None = None
+    physics: dict[str, Any] = field(default_factory=dict)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -109,6 +111,9 @@ class Run:
         machine = {"device": self.device.type, "threads": torch.get_num_threads()}
         engine.record["training"] = log.to_json() | machine | {"ranks": self.ranks.count}
         engine.record["training"]["seconds"] += self.plan.get("seconds", 0)
+        if self.physics:
+            engine.record["physics"] = self.physics
+            engine.record["training"]["seconds"] += self.physics["seconds"]
         watched, warnings = list(self.watched(engine).values())[-1], list(splits.warnings)
         try:
             chosen = self._chosen(engine, folder, log)

@@ -28,6 +28,7 @@ class RunFolder:
         self.picture = self.path / "prediction.png"
         self.report = self.path / "report.html"
         self.metrics = self.path / "metrics.json"
+        self.solutions = self.path / ".solutions.safetensors"  # of a residual, until the run ends
         self._files = (self.metrics, self.report, self.picture, self.model, self.checkpoint)
 
     @property

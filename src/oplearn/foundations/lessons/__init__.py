@@ -17,6 +17,7 @@ LESSONS = {
     "operators": "Approximate an operator: Chen and Chen's formula, the first DeepONet",
     "architectures": "What dense, convolutional, recurrent and attention layers can see",
     "fourier": "Inside one layer of a Fourier neural operator",
+    "residuals": "Learn from the equation: why its residual needs a preconditioner",
 }
 
 

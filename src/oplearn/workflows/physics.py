@@ -1,0 +1,223 @@
+"""`fit(physics=, unlabelled=)`: the equation turns unlabelled inputs into further training runs."""
+
+import hashlib
+import time
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from oplearn.base.errors import OplearnWarning, listing
+from oplearn.base.progress import notify, progress
+from oplearn.data.axis import Numbers
+from oplearn.data.dataset import Dataset, blocks, packed, provenance_of, set_provenance, spread
+from oplearn.data.screening import screen
+from oplearn.fitting.fingerprints import FINGERPRINT, digest_of
+from oplearn.fitting.labelling import Labeller
+from oplearn.fitting.scheme_error import Remainder
+from oplearn.fitting.splits import Splits, split
+from oplearn.fitting.start import digest, like_start
+from oplearn.nn.store import TensorFormat
+from oplearn.physics.checks import sizes
+from oplearn.physics.samples import Correction, solved_samples, vanishing
+from oplearn.physics.system import Samples
+from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.surrogate import engine_of
+from oplearn.workflows.equation import Task, open_task
+from oplearn.workflows.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from oplearn.workflows.fit import Job
+
+SOLUTIONS = TensorFormat("solutions", 1)  # kept beside a checkpoint
+EXACT = 2e-5  # of the mean field's error. A scheme that is closer to the solved runs is theirs.
+SOLVING_SHARE, PLAIN_SHARE, CORRECTION_SHARE = 0.25, 0.04, 0.1  # of the minutes
+HELD_OUT = 0.2  # of the solved runs, where they alone can tell the model's error
+_HELPS = 0.8  # of the error without the equation
+_LEARNED_FROM = (512, 2**22)  # runs or steps, and values
+
+
+@dataclass
+class Outcome:
+    """What was made of the equation. `record` and `notes` go into the model's record.
+
+    Attributes:
+        rows, outputs: The unlabelled inputs that were solved, and their packed solutions.
+    """
+
+    record: dict[str, Any]
+    notes: list[str]
+    rows: Any = ()
+    outputs: dict[str, Numbers] = field(default_factory=dict)
+
+
+class Physics:
+    """Makes the splits of a job that has a residual.
+
+    Args:
+        solved: The user's own runs, if there are any.
+    """
+
+    def __init__(
+        self,
+        job: "Job",
+        solved: Dataset | None,
+        start: Engine | None,
+        device: str | None,
+        quiet: bool,
+    ) -> None:
+        self._job, self._solved, self._start, self._quiet = job, solved, start, quiet
+        self._device, self._started, self._task = (
+            device,
+            time.monotonic(),
+            open_task(job, solved, start),
+        )
+        self._labeller = Labeller(self._task.residual, self._task.inputs, self._task.sound, start)
+
+    def splits(
+        self, budget: dict[str, Any], folder: RunFolder | None, *, resume: bool, folds: bool
+    ) -> tuple[Splits, dict[str, Any]]:
+        """The splits, and the record of what the equation gave."""
+        job, solved, start, labeller = self._job, self._solved, self._start, self._labeller
+        own = job.splits(solved, start=start, share=HELD_OUT) if labeller.distance > EXACT else None
+        key = _key(self._task, labeller, start)
+        stopped = folder and resume and folder.checkpoint.exists()
+        outcome = _stored(folder, key) if folder and stopped else None
+        if outcome is None:
+            outcome = self._solve(own, budget)
+            outcome.record["seconds"] = time.monotonic() - self._started
+            if folder and not (stopped or (resume and folder.finished)):
+                _store(folder, key, outcome)
+
+        parts = [] if solved is None else [own.training if own and len(outcome.rows) else solved]
+        parts += (
+            [self._task.inputs.labelled(outcome.rows, outcome.outputs)] if outcome.outputs else []
+        )
+        data = Dataset.concatenate(parts) if len(parts) > 1 else parts[0]
+        data = like_start(data, start) if start else data
+        if own and outcome.outputs:
+            held = own.parts.get("validation"), own.parts.get("test")
+            splits = split(data, *held, seed=job.seed, skip_bad=False, start=start)
+            notes = list(dict.fromkeys([*own.notes, *splits.notes]))
+            splits = replace(splits, calibration=own.calibration, skipped=own.skipped, notes=notes)
+        else:
+            splits = job.splits(data, folds=folds, start=start)
+        zero = vanishing(labeller.system.schema, labeller.fixed)
+        splits = splits.changed(partial(_vanishing, zero), outcome.notes)
+        fingerprints = splits.fingerprints | {"data": key}
+        return replace(splits, fingerprints=fingerprints), outcome.record
+
+    def _solve(self, own: Splits | None, budget: dict[str, Any]) -> Outcome:
+        task, labeller, correction = self._task, self._labeller, None
+        record: dict[str, Any] = {"unlabelled": len(task.inputs.data), "solved": 0, "failed": 0}
+        record |= {"scheme_error": labeller.scheme_error, "corrected": False}
+        notes, rows = list(self._findings(own)), np.arange(len(task.inputs.data))
+        if task.sound:
+            rows = rows[task.inputs.differing_from(task.sound)]
+        if not len(rows):
+            return Outcome(record, [*notes, "There are no new inputs for the residual to solve."])
+        if own and "validation" in own.parts:
+            correction, gain = self._correction(own, budget)
+            if not gain < _HELPS:
+                notes.append(
+                    f"The equation is not used: on held-out runs its error is {gain:.2g} times "
+                    "that of a short fit to the solved runs alone."
+                )
+                return Outcome(record, notes)
+            notes += ["A model of that difference corrects its solutions."] if correction else []
+        seconds = budget["minutes"] and 60 * SOLVING_SHARE * budget["minutes"]
+        with progress("Solving the residual", show=not self._quiet) as update:
+            kept, outputs, failed = labeller.label(rows, correction, seconds, update)
+        record |= {"solved": len(kept), "failed": failed, "corrected": correction is not None}
+        notes.append(f"The residual was solved for {len(kept)} of {len(rows)} unlabelled inputs.")
+        notes += [f"Inputs for which that did not converge: {failed}."] if failed else []
+        return Outcome(record, notes, kept, dict(outputs))
+
+    def _findings(self, own: Splits | None) -> list[str]:
+        labeller = self._labeller
+        errors = listing(f"{error:.2g} in {name}" for name, error in labeller.scheme_error.items())
+        against = "Errors and bands are against the residual's own solutions."
+        if self._solved is None:
+            free = [
+                f"The residual leaves a constant in {k} free: its mean is 0."
+                for k in labeller.constants
+            ]
+            return [f"No solved run has checked the residual. {against}", *free]
+        if own is None:
+            return ["The solved runs satisfy the residual to rounding."]
+        found = f"The residual's solutions differ from the solved runs by a relative {errors}."
+        return [found] if "validation" in own.parts else [f"{found} {against}"]
+
+    def _correction(self, own: Splits, budget: dict[str, Any]) -> tuple[Correction | None, float]:
+        """The better of a learned correction and none, and its error over a plain model's."""
+        labeller, system = self._labeller, self._labeller.system
+        if not self._quiet:
+            notify("Learning how the solved runs differ from the residual's solutions.")
+        parts = [self._beside_scheme(own.parts[part]) for part in ("training", "validation")]
+        (held, scheme), errors = parts[1], {}
+        errors["scheme"] = sizes(system, scheme - held.x)
+
+        def learned(task: Remainder, bases: list[Numbers], share: float) -> Correction:
+            data = [
+                task.data(runs.at(x), runs.x) for (runs, _), x in zip(parts, bases, strict=True)
+            ]
+            return partial(task.corrected, self._short_fit(*data, budget=budget, share=share))
+
+        trivial = [labeller.guesses(runs).x * bool(system.schema.history) for runs, _ in parts]
+        plain = learned(Remainder(system, shown=False), trivial, PLAIN_SHARE)
+        errors["plain"] = sizes(system, plain(held.at(trivial[1])) - held.x)
+        correction = learned(Remainder(system, True), [x for _, x in parts], CORRECTION_SHARE)
+        errors["corrected"] = sizes(system, correction(held.at(scheme)) - held.x)
+        floor = 1e-9 * sizes(system, held.x) + 1e-300
+        gains = {
+            k: float(np.mean((v + floor) / (errors["plain"] + floor))) for k, v in errors.items()
+        }
+        if gains["corrected"] < gains["scheme"]:
+            return correction, gains["corrected"]
+        return None, gains["scheme"]
+
+    def _beside_scheme(self, data: Dataset) -> tuple[Samples, Numbers]:
+        """Some of these runs or their steps, and the residual's solution for each."""
+        labeller = self._labeller
+        runs = solved_samples(labeller.system, packed(spread(data, *_LEARNED_FROM)))
+        runs = runs[np.unique(np.linspace(0, len(runs) - 1, _LEARNED_FROM[0]).astype(int))]
+        return runs, labeller.solver(labeller.guesses(runs))[0]
+
+    def _short_fit(self, *data: Dataset, budget: dict[str, Any], share: float) -> Engine:
+        minutes, epochs = budget["minutes"] and share * budget["minutes"], budget["epochs"]
+        job = type(self._job)(
+            data[0], validation=data[1], minutes=minutes, epochs=epochs, seed=self._job.seed
+        )
+        with warnings.catch_warnings(action="ignore", category=OplearnWarning):
+            return engine_of(job.run(None, device=self._device, quiet=True))
+
+
+def _vanishing(names: tuple[str, ...], data: Dataset) -> Dataset:
+    return set_provenance(data, geometry=replace(provenance_of(data).geometry, vanishing=names))
+
+
+def _key(task: Task, labeller: Labeller, start: Engine | None) -> str:
+    """Changes with the solved runs, the unlabelled inputs, the residual's values and the start."""
+    found = hashlib.sha256(digest_of(screen(task.sound)).encode() if task.sound else b"")
+    for batch in blocks(task.inputs.data):
+        for values in batch.values():
+            found.update(np.ascontiguousarray(values).data)
+    found.update(labeller.signature() + (digest(start).encode() if start else b""))
+    return FINGERPRINT + found.hexdigest()
+
+
+def _store(folder: RunFolder, key: str, outcome: Outcome) -> None:
+    header = {"key": key, "record": outcome.record, "notes": outcome.notes}
+    tensors = {name: torch.from_numpy(values) for name, values in outcome.outputs.items()}
+    SOLUTIONS.write(folder.solutions, header | {"rows": list(map(int, outcome.rows))}, tensors)
+
+
+def _stored(folder: RunFolder, key: str) -> Outcome | None:
+    header, tensors = SOLUTIONS.read(folder.solutions) if folder.solutions.exists() else ({}, {})
+    if header.get("key") != key:
+        return None
+    outputs = {name: values.numpy() for name, values in tensors.items()}
+    return Outcome(header["record"], header["notes"], np.array(header["rows"], int), outputs)
