@@ -166,3 +166,45 @@ def test_the_commands(run, tmp_path, undrawn):
         assert max(json.loads(printed)["relative_l2"]["u"]) < 1e-4
     assert "Did you mean 'poisson'" in run("fit", *words, "--physics", "pde.py:poison")[0]
     assert "need a residual" in run("fit", *words[2:])[0]
+
+
+def test_too_few_runs_do_not_make_up_for_an_open_boundary():
+    few = Dataset(runs(2, 0).inputs, runs(2, 0).outputs)
+    with pytest.raises(OplearnError, match="does not determine u"):
+        oplearn.fit(few, physics=poisson, unlabelled=runs(20, 1).inputs, **LINEAR)
+
+
+def test_the_equation_is_weighed_against_the_network_that_was_asked_for():
+    few, held, test = (runs(n, seed, 6, exact=True) for seed, n in enumerate((3, 5, 8)))
+    inputs = runs(40, 3, 6).inputs
+    model = oplearn.fit(few, validation=held, physics=poisson, unlabelled=inputs, **LINEAR)
+    assert error(model, test) < 0.02
+
+
+@pytest.mark.filterwarnings("ignore:Samples unlike")
+@pytest.mark.parametrize("inlet", [False, True])
+def test_the_estimate_keeps_the_predicted_values_on_an_open_side(inlet):
+    def lifted(data):
+        return Dataset(data.inputs, {"u": data.outputs["u"] + np.linspace(0.01, 0.02, 33)})
+
+    def residual(f):
+        return [poisson(f), f["u"][:, 0] - 0.01][: 1 + inlet]
+
+    model, shifted = oplearn.fit(lifted(runs(30, 0, modes=2)), **LINEAR), lifted(runs(4, 1))
+    found = oplearn.estimate_error(model, shifted.inputs, residual)["u"]
+    np.testing.assert_allclose(found, model.evaluate(shifted).per_sample["u"], rtol=1e-3)
+
+
+def test_the_estimate_of_a_right_rollout_is_zero_with_an_open_boundary():
+    x, k = np.linspace(0, 1, 33), np.arange(1, 4)
+    decay = (1 + 0.01 * (64 * np.sin(np.pi * k / 64)) ** 2) ** -np.arange(4.0)[:, None]
+    sizes = np.random.default_rng(0).normal(size=(12, 1, 3))
+    data = Dataset.trajectories(
+        {"u": sizes * decay @ np.cos(np.pi * np.outer(k, x) + 1)}, time_step=0.01
+    )
+
+    def step(f):
+        return (f["u"][:, 1] - f["u"][:, 0]) / 0.01 - physics.laplacian(f["u"][:, 1], f.grid)
+
+    model = oplearn.fit(data, network="gp", **QUICK)
+    assert oplearn.estimate_error(model, data, step, steps=3)["u"].max() < 1e-3

@@ -204,3 +204,51 @@ def test_the_built_in_residuals_give_the_solvers_runs(name, constants, nodes, sh
 def test_a_residual_that_gives_no_single_solution_is_refused(residual, message):
     with pytest.raises(OplearnError, match=message):
         solutions(residual, {"f": RANDOM(0).normal(size=(4, 8, 9))})
+
+
+def cosines(count, nodes=101):
+    return RANDOM(0).normal(size=(count, 1)) * np.cos(np.pi * np.linspace(0, 1, nodes))
+
+
+def test_only_the_free_component_of_a_vector_gets_the_mean_zero():
+    def residual(k):
+        p, t = k["u"].unbind(-1)
+        rows = physics.laplacian(p, k.grid) + k["f"], physics.laplacian(t, k.grid) - 0.01 * (t - 5)
+        return torch.stack(rows, -1)
+
+    f, axes = cosines(3), {"f": "n x", "u": "n x c"}
+    inputs = Dataset(
+        {"f": f}, {"u": np.zeros((3, 101, 2))}, axes=axes, domain=Grid(boundary="neumann")
+    )
+    found = solutions(residual, inputs)["u"]
+    assert_close(found[..., 0], f / np.pi**2, 2e-4)
+    assert_close(found[..., 1], 5 + 0 * f)
+
+
+def test_a_constant_that_two_outputs_share_is_refused():
+    with pytest.raises(OplearnError, match="does not determine u, v"):
+        solutions(
+            lambda k: [physics.laplacian(k["u"], k.grid) + k["f"], k["v"] - k["u"] - 5],
+            Dataset({"f": cosines(3)}, domain=Grid(boundary="neumann")),
+        )
+
+
+@pytest.mark.parametrize("extent", [1, 1e-3])
+def test_an_inlet_contradicts_a_dirichlet_boundary_in_any_unit(extent):
+    inputs = Dataset({"f": cosines(3) / extent**2}, domain=Grid(extent, boundary="dirichlet"))
+    with pytest.raises(OplearnError, match="contradict each other"):
+        solutions(lambda k: [physics.laplacian(k["u"], k.grid) + k["f"], k["u"][:, 0] - 1], inputs)
+
+
+def test_later_inputs_without_a_solution_are_not_taken_as_solved():
+    f = cosines(30, 33) + (np.arange(30) >= 8)[:, None]  # a net source between insulated walls
+    with pytest.raises(OplearnError, match="For 22 of 30 unlabelled inputs: No solution"):
+        solutions(
+            lambda k: physics.laplacian(k["u"], k.grid) + k["f"],
+            Dataset({"f": f}, domain=Grid(boundary="neumann")),
+        )
+
+
+def test_first_frames_given_as_inputs_are_named_as_the_cause():
+    with pytest.raises(OplearnError, match=r"first frames as Dataset\.trajectories"):
+        solutions(lambda k: physics.laplacian(k["u"][:, 1], k.grid), {"u": cosines(3)})

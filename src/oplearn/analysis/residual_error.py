@@ -27,7 +27,8 @@ def estimate_error(
     """Estimate each prediction's relative L2 error from the equation, with no truth at hand.
 
     It is the distance from the prediction to the nearest solution of the residual. So it sees
-    neither the error of the residual's own scheme, nor what the residual leaves open.
+    neither the error of the residual's own scheme, nor what the residual leaves open. On a
+    side of the grid that has no condition, the predicted values are taken to be right.
 
     Args:
         inputs: As for `predict`, or as for `rollout`.
@@ -49,7 +50,7 @@ def estimate_error(
     check_inputs(engine, data)
     wanted = known.outputs_for(data.fields, steps)
     schema = replace(known, inputs={k: data.fields[k] for k in known.inputs}, outputs=wanted)
-    system, solver = System(residual, schema, fixed_values(schema)), None
+    system, solver = System(residual, schema, fixed_values(schema), holding=True), None
     errors, failed = dict[str, list[Numbers]]({name: [] for name in wanted}), 0
     for given in blocks(data, engine.batch_size(data)):
         predicted = answer(engine.run, known, given, wanted)
@@ -57,7 +58,7 @@ def estimate_error(
             last = given[next(iter(wanted))].shape[-2] - 1
             states = {name: given[name][..., -1:, :] for name in wanted}
             solver = solver or Solver(system, step_from(system, given, last, states))
-            frames, solved = rolled_out(solver, given, steps, first=last)
+            frames, solved = rolled_out(solver, given, steps, first=last, held=predicted)
             nearest = {name: values[..., 1:, :] for name, values in frames.items()}
         else:
             guesses = Samples(dict(given), system.join(predicted))

@@ -15,7 +15,7 @@ from oplearn.data.dataset import Dataset, packed, spread
 from oplearn.data.geometry import Flags
 from oplearn.data.transfer import answer
 from oplearn.fitting.unlabelled import Unlabelled, with_gaps
-from oplearn.physics.checks import UNSOLVABLE, free_constants, misfit, sizes
+from oplearn.physics.checks import UNSOLVABLE, WRONG, centred, free_constants, met, misfit, sizes
 from oplearn.physics.samples import (
     Correction,
     fixed_values,
@@ -43,7 +43,7 @@ class Labeller:
         misfit: That of the solved runs, if there are any.
         scheme_error: For each output, how far the residual's solutions are from the solved runs,
             in the relative L2 norm. `distance` is the worst of those over a trivial guess's.
-        constants: The outputs whose constant the residual leaves free.
+        constants: The outputs, and which of their components, whose constant is left free.
     """
 
     def __init__(
@@ -54,7 +54,8 @@ class Labeller:
         self.fixed = fixed_values(schema, runs)
         self.system = System(residual, replace(schema, history=min(1, schema.history)), self.fixed)
         self.misfit, self.distance, self.scheme_error = 0.0, 0.0, dict[str, float]()
-        self._start, self.constants = None if solved else start, list[str]()
+        self._start, self.constants = None if solved else start, dict[str, Flags]()
+        self._alone = runs is None
         self._mean = {name: np.zeros((1, *shape)) for name, shape in self.system.shapes.items()}
         if runs is None:
             self._check_alone(packed(inputs.data, slice(_TYPICAL)))
@@ -70,6 +71,16 @@ class Labeller:
         if start := self._start:
             return samples.at(system.join(answer(start.run, start.schema, given, schema.outputs)))
         return samples.at(system.join(with_gaps(schema, given, self._mean)))
+
+    def check_trusted(self) -> None:
+        """With no solved run to hold out, the residual alone has to give the solved runs."""
+        free_constants(self.solver, self._first(packed(self._inputs.data, slice(_TYPICAL))))
+        if not self.distance <= WRONG:
+            raise OplearnError(
+                f"The residual's solutions miss the solved runs by {self.distance:.2g} times as "
+                "much as a trivial guess does, so it leaves something open. Return the boundary "
+                "conditions as further residuals, or give five solved runs or more."
+            )
 
     def signature(self) -> bytes:
         """The residual's values at a fixed point, by which another residual is told from it."""
@@ -102,14 +113,17 @@ class Labeller:
         return np.concatenate(kept), outputs, tried - count
 
     def _outputs(self, given: Batch, correction: Correction | None) -> tuple[Packed, Flags]:
+        correction = self._centred if self.constants else correction
         if self.system.schema.history:
             return rolled_out(self.solver, given, self._inputs.steps, correction)
-        x, solved = solutions(self.solver, self._first(given), correction)
-        outputs = self.system.split(x)
-        for name in self.constants:
-            axes = tuple(range(1, outputs[name].ndim - 1))
-            outputs[name] = outputs[name] - np.nanmean(outputs[name], axes, keepdims=True)
-        return outputs, solved
+        guesses = self._first(given)
+        x, solved = solutions(self.solver, guesses, correction)
+        if self._alone and solved.any():
+            solved[solved] = met(self.system, guesses.at(x)[solved])
+        return self.system.split(x), solved
+
+    def _centred(self, samples: Samples) -> Numbers:
+        return centred(self.system, samples.x, self.constants)
 
     def _first(self, given: Batch) -> Samples:
         """The guesses for these inputs, or for their first step."""

@@ -37,6 +37,10 @@ from oplearn.surrogate.match import match_to_model
 
 STEPS = 32  # of a trajectory whose length nothing tells
 _MOST_OUTPUTS = 16
+_IN_TIME = (
+    "For a step in time, give the first frames as Dataset.trajectories({'u': u[:, None]}, "
+    "time_step=...) (--trajectories)."
+)
 
 
 @dataclass(frozen=True)
@@ -134,11 +138,17 @@ def with_asked_outputs(data: Dataset, residual: Residual) -> Schema:
             system.adapt(Samples(dict(batch), np.ones((2, len(system.free)))))
         except UnknownField as error:
             outputs = {**{k: f for k, f in outputs.items() if k}, error.name: field}
+        except OplearnError as error:
+            if "" not in outputs:
+                raise
+            raise OplearnError(f"{error} It had read no output by then. {_IN_TIME}") from error
         else:
             if "" not in outputs:
                 return trial
             break
-    raise OplearnError(f"The residual has to read an output, beside {listing(schema.inputs)}.")
+    raise OplearnError(
+        f"The residual has to read an output, beside {listing(schema.inputs)}. {_IN_TIME}"
+    )
 
 
 def with_gaps(schema: Schema, given: Batch, guesses: Packed) -> Packed:

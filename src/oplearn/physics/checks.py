@@ -1,15 +1,19 @@
 """Whether a residual is right for the solved runs, or without any, whether it has one solution."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.axis import Numbers
+from oplearn.data.geometry import Flags
 from oplearn.physics.solving import Solver
 from oplearn.physics.system import Samples, System
 
 WRONG = 1 / 3  # of a trivial guess's distance from a solution. Solved runs have to be closer.
 _UNIQUE = 1e-3  # of the difference between two guesses, which their solutions may keep
 _FEW = 8  # samples
+_SHAKE, _SHAKES = 0.01, 4  # the size of noise, over an output's variation, and how many draws
 UNSOLVABLE = (
     "No solution of the residual was found. Check its signs and its boundary conditions. A "
     "strongly nonlinear equation may need a few solved runs, whose mean is then the first guess."
@@ -46,37 +50,78 @@ def misfit(solver: Solver, runs: Samples, guesses: Numbers) -> float:
     return share
 
 
-def free_constants(solver: Solver, guesses: Samples) -> list[str]:
-    """The outputs to which any constant may be added. Any other freedom is refused.
+def free_constants(solver: Solver, guesses: Samples) -> dict[str, Flags]:
+    """The outputs' components to each of which any constant may be added.
 
-    Two different guesses have to lead to the same solution.
+    Any other freedom is refused: two different guesses have to lead to the same solution.
     """
     system, guesses = solver.system, guesses[:4]
     x, solved = solver(guesses)
     if not solved.any():
         raise OplearnError(UNSOLVABLE)
-    first, random = guesses.at(x)[solved], np.random.default_rng(0)
-    scales = sizes(system, first.x - _means(system, first.x)) + 1e-3 * sizes(system, first.x)
-    scales = np.where(scales > 0, scales, scales.max() or 1.0)
-    noise = {
-        name: 0.01 * scale * random.uniform(0, 1, (len(first), *shape))
-        for (name, shape), scale in zip(system.shapes.items(), scales, strict=True)
-    }
-    shaken = first.at(system.with_boundaries(first.x + system.join(noise)))
-    rows, disturbed = (np.nan_to_num(system(side)) for side in (first, shaken))
-    if np.linalg.norm(rows) > 0.01 * np.linalg.norm(disturbed - rows):
+    first = guesses.at(x)[solved]
+    if not (right := met(system, first)).any():
         raise OplearnError(f"The residual's equations contradict each other. {UNSOLVABLE}")
-    second = solver(shaken)[0] - first.x
-    limits = _UNIQUE * 0.01 * scales * (1e3 if system.dtype.itemsize < 8 else 10)
-    loose = sizes(system, second - _means(system, second)) > limits
+    first = first[right]
+    scales = _scales(system, first.x)
+    limits = _UNIQUE * _SHAKE * (1e3 if system.dtype.itemsize < 8 else 10) * scales
+
+    def is_free(name: str, component: int, shift: float) -> bool:
+        shifted = system.split(first.x.copy())
+        shifted[name][..., component] += shift
+        x, solved = solver(first.at(guess := system.join(shifted)))
+        return bool(solved.all() and (sizes(system, x - guess) <= limits).all())
+
+    shaken = first.at(system.with_boundaries(first.x + _noise(system, scales, len(first))))
+    second, constants = solver(shaken)[0] - first.x, {}
+    moved = sizes(system, second) > limits
+    for (name, shape), scale, differs in zip(system.shapes.items(), scales, moved, strict=True):
+        if differs and len(shape) > 1:
+            flags = np.array([is_free(name, at, scale) for at in range(shape[-1])])
+            constants |= {name: flags} if flags.any() else {}
+    loose = sizes(system, centred(system, second, constants)) > limits
     if loose.any():
         raise OplearnError(
             f"The residual does not determine {listing(np.array(list(system.shapes))[loose])}: it "
             "has many solutions. Declare the boundary, as in Grid(boundary='dirichlet') "
-            "(--boundary), or return the boundary conditions as further residuals, or give "
+            "(--boundary), or return the boundary conditions as further residuals, or give more "
             "solved runs. Every name that the residual reads, and that is no input, is an output."
         )
-    return np.array(list(system.shapes))[sizes(system, second) > limits].tolist()
+    return constants
+
+
+def met(system: System, samples: Samples) -> Flags:
+    """Which samples solve all the equations, and are not just a compromise between them.
+
+    Each row is compared with its own response to noise, so that its unit does not matter.
+    """
+    scales, rows = _scales(system, samples.x), system(samples)
+    noises = np.split(_noise(system, scales, _SHAKES * len(samples)), _SHAKES)
+    with np.errstate(all="ignore"):
+        changes = [np.abs(system(samples.at(samples.x + noise)) - rows) for noise in noises]
+        largest = np.max(changes, 0)
+        usual = np.nan_to_num(largest, posinf=0).mean(1, keepdims=True)
+        shares = rows / np.where(largest == 0, usual, largest)
+    squares = np.square(np.nan_to_num(shares, posinf=0, neginf=0)).sum(1)
+    limit = 0.3 if system.dtype.itemsize < 8 else 0.01
+    return squares <= limit**2 * np.isfinite(shares).sum(1)
+
+
+def centred(system: System, x: Numbers, constants: Mapping[str, Flags]) -> Numbers:
+    """`x` with a mean of zero in these components."""
+    means = system.split(_means(system, x))
+    return x - system.join({k: v * constants.get(k, 0) for k, v in means.items()})
+
+
+def _scales(system: System, x: Numbers) -> Numbers:
+    """How much each output varies."""
+    found = sizes(system, x - _means(system, x)) + 1e-3 * sizes(system, x)
+    return np.where(found > 0, np.maximum(found, 1e-9 * found.max()), found.max() or 1.0)
+
+
+def _noise(system: System, scales: Numbers, count: int) -> Numbers:
+    random, outputs = np.random.default_rng(0), zip(system.shapes.items(), scales, strict=True)
+    return system.join({k: random.uniform(0, _SHAKE * s, (count, *n)) for (k, n), s in outputs})
 
 
 def sizes(system: System, x: Numbers) -> Numbers:

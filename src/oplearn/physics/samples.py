@@ -91,14 +91,26 @@ def solutions(
 
 
 def rolled_out(
-    solver: Solver, given: Packed, steps: int, correction: Correction | None = None, first: int = 0
+    solver: Solver,
+    given: Packed,
+    steps: int,
+    correction: Correction | None = None,
+    first: int = 0,
+    held: Packed | None = None,
 ) -> tuple[dict[str, Numbers], Flags]:
-    """Each state's frame `first` and `steps` more, and whether all of a sample's have converged."""
+    """Each state's frame `first` and `steps` more, and whether all of a sample's have converged.
+
+    Args:
+        held: The new frames, from which the unknowns that are not free take their values.
+    """
     system = solver.system
     frames = [{name: given[name][..., [first], :] for name in system.schema.outputs}]
     solved = np.ones(len(next(iter(given.values()))), bool)
     for now in range(first, first + steps):
         guesses = step_from(system, given, now, frames[-1])
+        if held:
+            frame = system.join({k: v[..., [now - first], :] for k, v in held.items()})
+            guesses = guesses.at(np.where(system.free, guesses.x, frame))
         if solved.any():
             rows = np.flatnonzero(solved)
             guesses.x[rows], solved[rows] = solutions(solver, guesses[rows], correction)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -76,17 +77,21 @@ class System:
 
     Args:
         fixed: For each output, one packed sample with its boundary values, and NaN elsewhere.
+        holding: Whether a side of the grid that has no condition keeps the values of the guess.
 
     Attributes:
         free: The unknowns that are neither fixed nor tied to their neighbours by a boundary.
         placed: After a call, for each part of the residual, its packed shape if it is on the grid.
     """
 
-    def __init__(self, residual: Residual, schema: Schema, fixed: Packed) -> None:
+    def __init__(
+        self, residual: Residual, schema: Schema, fixed: Packed, *, holding: bool = False
+    ) -> None:
         self.residual, self.schema, self.dtype = residual, schema, torch.float64
         self.shapes = {name: unknown_shape(schema, name) for name in schema.outputs}
         self.field, self.placed = largest(schema.outputs), list[tuple[int, ...] | None]()
         self._fixed, self._insulated = self.join(fixed)[0], set[str]()
+        self._holding = holding
         self.free = self._free()
 
     def adapt(self, sample: Samples) -> None:
@@ -106,6 +111,8 @@ class System:
                 and all(part.movedim(dim, 0)[[0, -1]].isnan().all() for part in parts)
             }
         self.free = self._free()
+        if self._holding:
+            self.free = self.free & ~self._open_sides(sample, parts)
 
     def join(self, outputs: Packed) -> Numbers:
         return np.hstack([outputs[name].reshape(len(outputs[name]), -1) for name in self.shapes])
@@ -186,6 +193,27 @@ class System:
         names = [k for k, field in self.schema.outputs.items() if field.space == space]
         flags = [free[k].reshape(*space.shape, -1) for k in ([name] if name in names else names)]
         return torch.from_numpy(~np.concatenate(flags, -1).any(-1, keepdims=True))
+
+    def _open_sides(self, sample: Samples, parts: list[Tensor]) -> Flags:
+        """The unknowns on each side that has no rows, and that no row off the grid reads."""
+        placed = [bool(shape) for shape in self.placed]
+        found = self.split(np.zeros((1, len(self.free)), bool))
+        for name, field in self.schema.outputs.items():
+            dims = range(1, 1 + len(field.space.shape)) if field.space == self.field.space else ()
+            for dim, end in product(dims, (0, -1)):
+                middle = [slice(None), *(slice(n // 3, n - n // 3) for n in field.space.shape)]
+                moved = self.split(sample.x.copy())
+                side = moved[name][*middle[:dim], end, *middle[dim + 1 :]]
+                side += np.abs(side) + 1
+                after = self._parts(sample.given, self._tensor(self.join(moved)))
+                if all(
+                    old.select(dim, end).isnan().all()
+                    if on_grid
+                    else old.nan_to_num().equal(new.nan_to_num())
+                    for old, new, on_grid in zip(parts, after, placed, strict=True)
+                ):
+                    np.moveaxis(found[name], dim, 0)[end] = True
+        return self.join(found)[0].astype(bool)
 
     def _ties(self, name: str) -> Iterator[tuple[int, int, dict[int, float]]]:
         """A dimension, one of its ends, and the weights of the nodes that give that end's value."""

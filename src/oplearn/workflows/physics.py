@@ -128,6 +128,8 @@ class Physics:
                 )
                 return Outcome(record, notes)
             notes += ["A model of that difference corrects its solutions."] if correction else []
+        elif own:
+            labeller.check_trusted()
         seconds = budget["minutes"] and 60 * SOLVING_SHARE * budget["minutes"]
         with progress("Solving the residual", show=not self._quiet) as update:
             kept, outputs, failed = labeller.label(rows, correction, seconds, update)
@@ -143,7 +145,8 @@ class Physics:
         if self._solved is None:
             free = [
                 f"The residual leaves a constant in {k} free: its mean is 0."
-                for k in labeller.constants
+                for name, flags in labeller.constants.items()
+                for k in ([name] if flags.all() else [f"{name}[{i}]" for i in flags.nonzero()[0]])
             ]
             return [f"No solved run has checked the residual. {against}", *free]
         if own is None:
@@ -164,7 +167,9 @@ class Physics:
             data = [
                 task.data(runs.at(x), runs.x) for (runs, _), x in zip(parts, bases, strict=True)
             ]
-            return partial(task.corrected, self._short_fit(*data, budget=budget, share=share))
+            network = None if task.shown else self._job.network  # what would stand in its place
+            engine = self._short_fit(*data, network=network, budget=budget, share=share)
+            return partial(task.corrected, engine)
 
         trivial = [labeller.guesses(runs).x * bool(system.schema.history) for runs, _ in parts]
         plain = learned(Remainder(system, shown=False), trivial, PLAIN_SHARE)
@@ -186,10 +191,17 @@ class Physics:
         runs = runs[np.unique(np.linspace(0, len(runs) - 1, _LEARNED_FROM[0]).astype(int))]
         return runs, labeller.solver(labeller.guesses(runs))[0]
 
-    def _short_fit(self, *data: Dataset, budget: dict[str, Any], share: float) -> Engine:
+    def _short_fit(
+        self, *data: Dataset, network: object, budget: dict[str, Any], share: float
+    ) -> Engine:
         minutes, epochs = budget["minutes"] and share * budget["minutes"], budget["epochs"]
         job = type(self._job)(
-            data[0], validation=data[1], minutes=minutes, epochs=epochs, seed=self._job.seed
+            data[0],
+            validation=data[1],
+            network=network if isinstance(network, str) else None,
+            minutes=minutes,
+            epochs=epochs,
+            seed=self._job.seed,
         )
         with warnings.catch_warnings(action="ignore", category=OplearnWarning):
             return engine_of(job.run(None, device=self._device, quiet=True))
