@@ -208,3 +208,12 @@ def test_the_estimate_of_a_right_rollout_is_zero_with_an_open_boundary():
 
     model = oplearn.fit(data, network="gp", **QUICK)
     assert oplearn.estimate_error(model, data, step, steps=3)["u"].max() < 1e-3
+
+
+def test_outputs_that_only_give_the_shape_give_their_mask_too():
+    f, zeros = np.linspace(1, 2, 12)[:, None] * np.ones(33), np.zeros((12, 33))
+    zeros[:, 17:] = np.nan
+    inputs = Dataset({"f": f}, {"u": zeros}, domain=WALLS)
+    u = oplearn.fit(physics=poisson, unlabelled=inputs, **LINEAR).predict({"f": f})["u"]
+    x, wall = np.linspace(0, 1, 33), 16.5 / 32  # nothing flows into the mask
+    np.testing.assert_allclose(u, f * x * (wall - x / 2) + zeros, atol=1e-5)

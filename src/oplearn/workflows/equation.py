@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from oplearn import problems
 from oplearn.base.errors import OplearnError, unknown
-from oplearn.data.dataset import Dataset
+from oplearn.data.dataset import Dataset, packed
 from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
@@ -73,8 +75,8 @@ def open_task(job: "Job", solved: Dataset | None, start: Engine | None) -> Task:
         files = not (isinstance(given, Dataset) or problem_named(given))
         plain = files and not (job.reading.get("outputs") or job.reading.get("trajectories"))
         given = open_source(given, "train", **job.reading | ({"outputs": []} if plain else {}))
-        check_suits(known := Schema.of(given))
-        known = known if given.outputs else with_asked_outputs(given, residual)
+        check_suits(Schema.of(given))
+        known = _with_masks(given) if given.outputs else with_asked_outputs(given, residual)
     elif not isinstance(given, Mapping):
         reading = job.shared_reading | ({} if solved else {"samples": job.reading.get("samples")})
         part = "train" if problem_named(given) else None
@@ -83,6 +85,13 @@ def open_task(job: "Job", solved: Dataset | None, start: Engine | None) -> Task:
         known = replace(known, symmetries=given.symmetries)
     check_suits(known)
     return Task(residual, Unlabelled.matching(given, known, same_grid=bool(sound)), sound)
+
+
+def _with_masks(data: Dataset) -> Schema:
+    """The schema of data whose outputs only tell their shape and their inactive nodes."""
+    first = packed(data, slice(1))
+    gaps = any(np.isnan(first[name]).any() for name in first.keys() - Schema.of(data).given)
+    return Schema.of(screen(data).data if gaps else data)
 
 
 def _problem(physics: Any) -> problems.Problem | None:
