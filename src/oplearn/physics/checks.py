@@ -73,7 +73,7 @@ def free_constants(solver: Solver, guesses: Samples) -> dict[str, Flags]:
         return bool(solved.all() and (sizes(system, x - guess) <= limits).all())
 
     shaken = first.at(system.with_boundaries(first.x + _noise(system, scales, len(first))))
-    second, constants = solver(shaken)[0] - first.x, {}
+    second, constants = solver(shaken)[0] - first.x, dict[str, Flags]()
     moved = sizes(system, second) > limits
     for (name, shape), scale, differs in zip(system.shapes.items(), scales, moved, strict=True):
         if differs and len(shape) > 1:
