@@ -65,7 +65,7 @@ def test_two_ranks_give_the_gradient_of_one_process(toy, quick_fit, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it finds the ranks in /proc")
-def test_a_run_goes_on_after_a_rank_dies(toy, tmp_path):
+def test_torchrun_restarts_a_run_after_a_rank_dies(toy, tmp_path):
     save(toy(45), tmp_path / "data.h5")
     fit = [
         "-m",
@@ -83,16 +83,14 @@ def test_a_run_goes_on_after_a_rank_dies(toy, tmp_path):
     ]
     finish(torchrun(tmp_path, *fit, "whole"))
 
-    broken = torchrun(tmp_path, *fit, "broken")
+    broken = torchrun(tmp_path, "--max-restarts=1", *fit, "broken")
     while not (tmp_path / "broken/checkpoint.safetensors").exists():
         assert broken.poll() is None, broken.communicate()[0]
         time.sleep(0.01)
     ranks = Path(f"/proc/{broken.pid}/task/{broken.pid}/children").read_text().split()
     os.kill(int(ranks[-1]), signal.SIGKILL)
-    broken.communicate(timeout=120)
-    assert not (tmp_path / "broken/metrics.json").exists()
-
-    assert finish(torchrun(tmp_path, *fit, "broken")).count("Verdict") == 1
+    printed = finish(broken)
+    assert (printed.count("Fitting fno"), printed.count("Verdict")) == (2, 1)
     whole, resumed = (load_file(tmp_path / k / "model.safetensors") for k in ("whole", "broken"))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
     assert json.loads((tmp_path / "broken/metrics.json").read_text())["training"]["ranks"] == 2

@@ -72,4 +72,6 @@ def spread_over(values: Any, inner: Field, outer: Field) -> Any:
 
 def like(array: NDArray[Any], values: Any) -> Any:
     """`array` as the kind that `values` is: an array, or a tensor of its type on its device."""
-    return values.new_tensor(array) if hasattr(values, "new_tensor") else array
+    if not hasattr(values, "new_tensor"):
+        return array
+    return values.new_tensor(array, device="cpu").to(values.device, non_blocking=True)

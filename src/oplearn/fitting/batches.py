@@ -61,9 +61,8 @@ class Batches:
         self._group = Group(self._schema, self._device) if data.symmetries else None
         self._epoch, self._resident = -1, {}
         values = len(data) * sum(field.size for field in data.fields.values())
-        room = RESIDENT_VALUES["cpu" if self._device.type == "cpu" else "other"]
         # Meshes that differ are padded batch by batch, which is less than padding to the largest.
-        if values <= room and numbered_alike(data):
+        if values <= _room(self._device) and numbered_alike(data):
             self._resident = {
                 k: v.to(self._device) for k, v in scaled(data, self._scalings).items()
             }
@@ -116,6 +115,14 @@ class Batches:
             random = np.random.default_rng([self._seed, step, index, 1])
             noise = random.standard_normal((own.stop, *given.shape[1:]), np.float32)[own]
             given += self._noise * torch.from_numpy(noise).to(self._device, non_blocking=True)
+
+
+def _room(device: torch.device) -> int:
+    """The values that may stay on a device. Most of a GPU's free memory is left for the steps."""
+    most = RESIDENT_VALUES["cpu" if device.type == "cpu" else "other"]
+    if device.type != "cuda":
+        return most
+    return min(most, torch.cuda.mem_get_info(device)[0] // 4 // torch.float32.itemsize)
 
 
 def _part(rows: range, index: int, parts: int) -> range:

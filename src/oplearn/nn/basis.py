@@ -1,7 +1,6 @@
 """Truncated transforms along one axis. Only the modes that are kept are ever computed."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch import Tensor
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, unknown
 from oplearn.data.axis import NODES, cells, positions, quadrature
+from oplearn.nn.tables import table
 
 KINDS = ("fourier", "sine", "cosine")
 
@@ -87,7 +87,9 @@ class Basis:
 
     def matrices(self, count: int, like: Tensor) -> tuple[Tensor, Tensor]:
         """Analysis (functions, count) and synthesis (count, functions), of the kind of `like`."""
-        return _matrices(self, count, like.dtype, like.device)
+        return _matrices(
+            self.kind, self.modes, self.nodes, self.padding, count, like.dtype, like.device
+        )
 
     def functions(self, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The basis at the nodes (count, functions), and each function's squared norm."""
@@ -111,11 +113,19 @@ def along(matrix: Tensor, values: Tensor, axis: int) -> Tensor:
     )
 
 
-@lru_cache(maxsize=64)
-@torch.inference_mode(False)  # a cached tensor may be needed for gradients later
+@table
 def _matrices(
-    basis: Basis, count: int, dtype: torch.dtype, device: torch.device
+    kind: str,
+    modes: int,
+    nodes: str,
+    padding: float,
+    count: int,
+    dtype: torch.dtype,
+    device: torch.device,
 ) -> tuple[Tensor, Tensor]:
+    basis = Basis(
+        kind, modes, nodes, padding
+    )  # plain arguments, for torch.compile
     functions, norms = basis.functions(count)
     analysis = np.ascontiguousarray((functions * quadrature(count, basis.nodes)[:, None] / norms).T)
     return torch.from_numpy(analysis).to(device, dtype), torch.from_numpy(functions).to(

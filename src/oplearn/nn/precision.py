@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -12,10 +13,13 @@ def matmul_precision(device: torch.device, *, tf32: bool = False) -> Iterator[No
     if device.type != "cuda":
         yield
         return
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    usual = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32 = cudnn.allow_tf32 = tf32
+    # Unlike the older allow_tf32, these can be read whichever of the two a user has set.
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv]
+    usual = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "tf32" if tf32 else "ieee"
     try:
         yield
     finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = usual
+        for backend, precision in zip(backends, usual, strict=True):
+            backend.fp32_precision = precision

@@ -1,7 +1,7 @@
 """The spectral convolution F⁻¹ R F, for any number of axes and any mix of bases."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import product
 from math import prod
 
@@ -11,6 +11,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from oplearn.nn.basis import Basis
+from oplearn.nn.tables import table
 
 
 class SpectralConvolution(nn.Module):
@@ -70,8 +71,7 @@ def _order(axes: int) -> list[int]:
     return [*range(2, 2 * axes + 1, 2), *range(1, 2 * axes, 2), 0, 2 * axes + 1]
 
 
-@lru_cache
-@torch.inference_mode(False)  # a cached tensor may be needed for gradients later
+@table
 def complex_product(parts: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
     """Two small matrices that turn products of real numbers into the complex product R(k) v(k).
 

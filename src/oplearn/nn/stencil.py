@@ -6,12 +6,12 @@ from math import ceil
 import numpy as np
 import torch
 from jaxtyping import Float
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from oplearn.data.axis import cells
 from oplearn.nn.basis import Basis, along
+from oplearn.nn.tables import table
 
 _CONVOLUTIONS = (functional.conv1d, functional.conv2d, functional.conv3d)
 
@@ -52,7 +52,7 @@ class Stencil(nn.Module):
         taps: Tensor = self.weight
         for axis, reach in enumerate(self._reaches(grid)):
             if reach != 1:
-                taps = along(torch.tensor(_interpolation(reach)).to(taps), taps, axis)
+                taps = along(_interpolation(reach, taps.dtype, taps.device), taps, axis)
         return taps
 
     def is_compact(self, grid: Sequence[int]) -> bool:
@@ -65,10 +65,12 @@ class Stencil(nn.Module):
         return [cells(count, basis.nodes) / intervals for count, basis, intervals in axes]
 
 
-def _interpolation(reach: float) -> NDArray[np.float64]:
+@table
+def _interpolation(reach: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     """(taps, 3): v(−reach), v(0) and v(reach), from the parabola through three nodes near each."""
     radius = ceil(reach)
     t = reach - (radius - 1)
     forward = np.zeros(2 * radius + 1)
     forward[-3:] = t * (t - 1) / 2, 1 - t**2, t * (t + 1) / 2
-    return np.stack([forward[::-1], np.arange(len(forward)) == radius, forward], 1)
+    columns = forward[::-1], np.arange(len(forward)) == radius, forward
+    return torch.from_numpy(np.stack(columns, 1)).to(device, dtype)

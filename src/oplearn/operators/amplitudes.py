@@ -18,6 +18,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.field import VECTOR
 from oplearn.data.schema import Schema
 from oplearn.data.symmetry import negated
+from oplearn.nn.tables import constant
 from oplearn.operators.operator import Fields, Operator, Wrapper
 from oplearn.operators.scaling import Scaling
 
@@ -42,7 +43,7 @@ class Amplitude:
     def factor(self, inputs: Fields, scalings: Mapping[str, Scaling], like: Tensor) -> Tensor:
         """One for each sample, in a shape that multiplies `like`."""
         terms = [
-            _logarithms(inputs[name], scalings[name]) @ inputs[name].new_tensor(powers)
+            _logarithms(inputs[name], scalings[name]) @ constant(powers, inputs[name])
             for name, powers in self.powers.items()
         ]
         total = sum(terms[1:], terms[0]) + self.bias
@@ -82,11 +83,11 @@ def amplified(
     for name, amplitude in amplitudes.items():
         values = outputs[name]
         level, factor = (
-            values.new_tensor(amplitude.level),
+            constant(amplitude.level, values),
             amplitude.factor(inputs, scalings, values),
         )
         if scalings[name].kind == "log":
-            scale = values.new_tensor(scalings[name].scale)
+            scale = constant(scalings[name].scale, values)
             found[name] = values + power * factor.log() / scale.where(scale > 0, torch.inf)
             continue
         active = values == values  # the NaN of inactive nodes must not reach the inputs' slopes
@@ -151,7 +152,7 @@ def _is_positive(
 
 def _logarithms(scaled: Tensor, scaling: Scaling) -> Tensor:
     """(samples, components): the logarithm of an input over its usual value."""
-    shift, scale = scaled.new_tensor([scaling.shift, scaling.scale])
+    shift, scale = constant(scaling.shift, scaled), constant(scaling.scale, scaled)
     if scaling.kind != "log":
         return (1 + scaled * scale / shift).clamp(min=_LEAST).log()
     nodes = scaled.reshape(scaled.shape[0], -1, scaled.shape[-1])

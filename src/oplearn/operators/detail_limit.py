@@ -7,7 +7,6 @@ correct it. On all others nothing has set its gain, which may be a hundred times
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import Any, Self
@@ -19,6 +18,7 @@ from torch import Tensor
 
 from oplearn.data.axis import quadrature
 from oplearn.nn.basis import Basis, along
+from oplearn.nn.tables import constant, table
 
 _MARGIN = 2  # times the most detail in a training sample
 _FAINT = 3e-3  # of a field's deviation. So little detail always passes.
@@ -87,7 +87,7 @@ class DetailLimit:
 
     def apply(self, values: Tensor) -> Tensor:
         """`values` (batch, *grid, components), with their detail cut down to the limit."""
-        offsets, sizes = values.new_tensor([self.offsets, self.sizes])
+        offsets, sizes = constant(self.offsets, values), constant(self.sizes, values)
         detail = _detail(values - offsets, self.bases)
         # A larger field may have larger detail.
         allowed = sizes**2 * _mean((values - detail) ** 2).clamp(min=1)
@@ -129,8 +129,7 @@ def _detail(values: Tensor, bases: Sequence[Basis]) -> Tensor:
     return values - smooth
 
 
-@lru_cache(maxsize=64)
-@torch.inference_mode(False)  # a cached tensor may be needed for gradients later
+@table
 def _projection(
     basis: Basis, count: int, dtype: torch.dtype, device: torch.device
 ) -> tuple[Tensor, Tensor]:

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError, listing
-from oplearn.data.axis import Axis, cells, positions
+from oplearn.data.axis import Axis, cells
 from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
 from oplearn.data.grid import AXIS_NAMES, MAX_AXES
 from oplearn.data.schema import Schema, shapes_of
+from oplearn.nn.tables import constant
 from oplearn.operators.interpolation import regrid
 from oplearn.operators.operator import Fields, Operator, Resources
 from oplearn.operators.symmetries import Group
@@ -33,10 +34,10 @@ def has_grid(schema: Schema) -> bool:
 
 def node_positions(axis: Axis, count: int, like: Tensor) -> Tensor:
     """The nodes on [0, 1], made on the device of `like` since a copy to it would wait for it."""
-    first = float(positions(1, axis.nodes)[0])
+    first = 0.5 if axis.nodes == "centres" else 0.0
     dtype = torch.promote_types(like.dtype, torch.float32)
     if axis.places:
-        return like.new_tensor(axis.positions(count), dtype=dtype)
+        return constant(axis.positions(count).tolist(), like, dtype)
     return (torch.arange(count, dtype=dtype, device=like.device) + first) / cells(count, axis.nodes)
 
 
@@ -66,7 +67,7 @@ class GridOperator(Operator):
         self.in_channels = sum(field.components for field in schema.inputs.values())
         self.in_channels += arguments["coordinates"] * sum(1 + a.periodic for a in self.axes)
         self.out_channels = sum(field.components for field in schema.outputs.values())
-        self._group: tuple[Shapes, Group] | None = None
+        self._group: tuple[object, Group] | None = None
 
     @classmethod
     def grid_of(cls, schema: Schema) -> tuple[tuple[Axis, ...], tuple[int, ...]]:
@@ -111,8 +112,8 @@ class GridOperator(Operator):
         if not (self.arguments["average"] and self.schema.symmetries):
             return self(inputs, shapes)
         first, grids = next(iter(inputs.values())), {**shapes_of(inputs), **shapes}
-        if self._group is None or self._group[0] != grids:
-            self._group = grids, Group(self.schema, first.device, grids)
+        if self._group is None or self._group[0] != (grids, first.device):
+            self._group = (grids, first.device), Group(self.schema, first.device, grids)
         group, count = self._group[1], first.shape[0]
         # Small passes are the quickest, and an exported graph should hold the network just once.
         together = len(group) if torch.compiler.is_exporting() else 1

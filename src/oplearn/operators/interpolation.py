@@ -1,7 +1,6 @@
 """Differentiable, piecewise cubic interpolation of packed fields."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from oplearn.data.axis import Axis
 from oplearn.nn.basis import along
+from oplearn.nn.tables import table
 
 _VALUES_AT_ONCE = 2**22
 
@@ -59,7 +59,6 @@ def at_points_beside_mask(
     return at_points(known, axes, points).where(clear, linear).where(active > 0.499, torch.nan)
 
 
-@lru_cache(maxsize=16)
-@torch.inference_mode(False)  # a cached tensor may be needed for gradients later
+@table
 def _matrix(axis: Axis, source: int, onto: Axis, target: int, device: torch.device) -> Tensor:
     return torch.tensor(axis.interpolation(source, onto.positions(target))).to(device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from oplearn.base.errors import OplearnError, lookup, unknown
 from oplearn.data.dataset import Dataset, blocks
 from oplearn.data.field import POSITIONS, VECTOR, WEIGHTS
 from oplearn.data.symmetry import negated
+from oplearn.nn.tables import constant
 
 KINDS = ("affine", "log")
 DECADES = (2, 16)  # a span that calls for logarithms. Beyond it, a field merely decays to zero.
@@ -32,13 +34,13 @@ class Scaling:
 
     def encode(self, values: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """From physical float64 to scaled. Subtracting first keeps the digits of 101325 ± 1."""
-        shift, scale = values.new_tensor([self.shift, self.scale])
+        shift, divisor = constant(self.shift, values), [size or inf for size in self.scale]
         values = values.log() if self.kind == "log" else values
-        return ((values - shift) / scale.where(scale > 0, torch.inf)).to(dtype)
+        return ((values - shift) / constant(divisor, values)).to(dtype)
 
     def decode(self, scaled: Tensor) -> Tensor:
-        shift, scale = scaled.new_tensor([self.shift, self.scale], dtype=torch.float64)
-        values = scaled.double() * scale + shift
+        values = scaled.double()
+        values = values * constant(self.scale, values) + constant(self.shift, values)
         return values.exp() if self.kind == "log" else values
 
     def departs(self, values: NDArray[np.float64]) -> bool:

@@ -10,6 +10,7 @@ from torch import Tensor
 from oplearn.data.batch import Batch
 from oplearn.data.describe import Shapes
 from oplearn.data.schema import Schema
+from oplearn.nn.tables import constant
 from oplearn.operators.adapter import folded
 from oplearn.operators.operator import Fields, Operator, Wrapper
 
@@ -112,7 +113,7 @@ class Stepper(Wrapper):
             step = _step_inputs(self.schema, self.scales, past, inputs, now)
             memory = self.inner.step(step, grids, memory)[1]
         chosen = torch.rand(len(memory), *[1] * (memory.ndim - 1)) < 0.5
-        return memory * chosen.to(memory.device)
+        return memory * chosen.to(memory.device, non_blocking=True)
 
     def _increment(self, name: str, scaled: Tensor, inputs: Fields) -> Tensor:
         if self.conserve and scaled.ndim > 2:
@@ -122,7 +123,7 @@ class Stepper(Wrapper):
             space = list(range(1, scaled.ndim - 1))
             total = (scaled.where(weights > 0, 0.0) * weights).sum(space, keepdim=True)
             scaled = scaled - total / weights.sum(space, keepdim=True)
-        return scaled * scaled.new_tensor(self.scales[name].increment)
+        return scaled * constant(self.scales[name].increment, scaled)
 
     def _guard(self, name: str, new: Tensor, given: Tensor) -> Tensor:
         active = new
@@ -158,7 +159,7 @@ def _step_inputs(
 
 
 def _in_increments(change: Tensor, scale: StateScale) -> Tensor:
-    return change / change.new_tensor([size or 1.0 for size in scale.increment])
+    return change / constant([size or 1.0 for size in scale.increment], change)
 
 
 def _pairs(schema: Schema, scales: dict[str, StateScale], some: Fields) -> Fields:

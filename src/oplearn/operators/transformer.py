@@ -13,6 +13,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.data.space import Lattice
+from oplearn.nn.tables import table
 from oplearn.nn.transformer import Transformer
 from oplearn.operators.grid import GridOperator, node_positions
 from oplearn.operators.operator import Fields, Resources, Space
@@ -99,6 +100,10 @@ def _nodes(axes: Sequence[Axis], grid: Sequence[int], like: Tensor) -> tuple[Ten
     """Their positions (1, nodes, axes) and their weights (1, nodes)."""
     pairs = list(zip(axes, grid, strict=True))
     lines = torch.meshgrid(*(node_positions(*pair, like) for pair in pairs), indexing="ij")
-    weights = Lattice(tuple(axes), tuple(grid)).quadrature().ravel()
     x = torch.stack(lines, -1).view(1, -1, len(axes))
-    return x, x.new_tensor(weights[None])
+    return x, _weights(Lattice(tuple(axes), tuple(grid)), x.dtype, x.device)
+
+
+@table
+def _weights(space: Lattice, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.from_numpy(space.quadrature().reshape(1, -1)).to(device, dtype)

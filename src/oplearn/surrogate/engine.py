@@ -181,7 +181,7 @@ class Engine:
     def _in_float64(self) -> Operator:
         """A copy of the operator, which is made again whenever its weights have changed."""
         tensors = list(chain(self.operator.parameters(), self.operator.buffers()))
-        if all(one.dtype == torch.float64 for one in tensors) or self.device.type == "mps":
+        if all(one.dtype == torch.float64 for one in tensors):
             return self.operator
         key = tuple((one.data_ptr(), 0 if one.is_inference() else one._version) for one in tensors)
         if key not in self._doubles:

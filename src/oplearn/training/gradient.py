@@ -61,11 +61,8 @@ class Gradient:
         if ranks.count > 1:
             unused = getattr(module, "may_skip_weights", False)
             self._parallel = DistributedDataParallel(module, find_unused_parameters=unused)
-        self._forward: Callable[..., Batch] = self._parallel or module
-        if execution.compile:
-            # A graph's gradients are overwritten by its next run, so they cannot accumulate.
-            graphs = self._device.type == "cuda" and not self._size
-            self._forward = torch.compile(self._forward, mode="reduce-overhead" if graphs else None)
+        self._compile = execution.compile
+        self._forward = self._prepared()
 
     def __call__(self, share: Share) -> Tensor:
         """Returns this rank's estimate of the loss."""
@@ -82,6 +79,16 @@ class Gradient:
                     ) from error
             self._module.zero_grad()
             self._size = size // 2
+            self._forward = self._prepared()
+
+    def _prepared(self) -> Callable[..., Batch]:
+        if not self._compile:
+            return self._parallel or self._module
+        # A graph's gradients are overwritten by its next run, so they cannot accumulate.
+        graphs = self._device.type == "cuda" and not self._size
+        return torch.compile(
+            self._parallel or self._module, mode="reduce-overhead" if graphs else None
+        )
 
     def _accumulate(self, share: Share, count: int, size: int) -> Tensor:
         # DistributedDataParallel takes the mean over ranks, however many samples each has.

@@ -3,6 +3,8 @@
 import atexit
 import json
 import os
+import time
+import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -67,20 +69,51 @@ class Ranks:
 ALONE = Ranks()
 
 
-def join() -> Ranks:
+def join(device: str | None = None) -> Ranks:
     """The ranks that `torchrun` has started, or that the caller has already connected."""
-    connected = distributed.is_available() and distributed.is_initialized()
-    launched = "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
-    return _connect() if connected or launched else ALONE
+    if not (distributed.is_available() and distributed.is_initialized()):
+        if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) < 2:
+            return ALONE
+        _connect(gpus=torch.cuda.is_available() and str(device or "cuda").startswith("cuda"))
+    return _ranks()
 
 
 @cache
-def _connect() -> Ranks:
-    if not distributed.is_initialized():
-        gpus = torch.cuda.is_available()
-        if gpus:
-            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo")
-        atexit.register(distributed.destroy_process_group)
+def _ranks() -> Ranks:
     control = distributed.new_group(backend="gloo")
     return Ranks(distributed.get_rank(), distributed.get_world_size(), control)
+
+
+def _connect(*, gpus: bool) -> None:
+    if gpus:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    store, rank, count = next(distributed.rendezvous("env://"))
+    distributed.init_process_group(
+        "cpu:gloo,cuda:nccl" if gpus else "gloo",
+        store=distributed.PrefixStore(attempt_name(store, rank, count), store),
+        rank=rank,
+        world_size=count,
+    )
+    atexit.register(distributed.destroy_process_group)
+
+
+def attempt_name(store: Any, rank: int, count: int) -> str:
+    """A new name on which the living ranks agree, under which they publish their addresses.
+
+    torchrun keeps its store when it restarts them, with the addresses of the dead in it. Its own
+    count of restarts will not do, since it may differ between machines.
+    """
+    own = uuid.uuid4().hex
+    if rank:
+        store.set(f"oplearn/asks/{rank}", own)
+        name: str = store.get(f"oplearn/answer/{own}").decode()
+        store.add(f"oplearn/agreed/{name}", 1)
+        return name
+    deadline = time.monotonic() + store.timeout.total_seconds()
+    while store.add(f"oplearn/agreed/{own}", 0) < count - 1:
+        if time.monotonic() > deadline:
+            raise OplearnError(f"Not all of the {count} ranks have started.")
+        for other in range(1, count):
+            store.set(f"oplearn/answer/{store.get(f'oplearn/asks/{other}').decode()}", own)
+        time.sleep(0.02)
+    return own

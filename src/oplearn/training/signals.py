@@ -9,21 +9,22 @@ from typing import Any
 
 @contextmanager
 def deferred(signals: Sequence[signal.Signals]) -> Iterator[threading.Event]:
-    """Yield an event that the first of these signals sets. A second one acts as it usually does."""
+    """Yield an event that the first of these signals sets. A second Ctrl-C acts as usual.
+
+    A second SIGTERM does not, since Slurm and torchrun each send one.
+    """
     received = threading.Event()
     usual: dict[signal.Signals, Any] = {}
 
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
     def note(*_: object) -> None:
         received.set()
-        restore()
+        if signal.SIGINT in usual:
+            signal.signal(signal.SIGINT, usual[signal.SIGINT])
 
     if threading.current_thread() is threading.main_thread():
         usual.update({number: signal.signal(number, note) for number in signals})
     try:
         yield received
     finally:
-        restore()
+        for number, handler in usual.items():
+            signal.signal(number, handler)

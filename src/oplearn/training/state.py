@@ -58,6 +58,7 @@ class State:
 
     def __init__(self, module: nn.Module, optimiser: Soap, ranks: Ranks) -> None:
         self.module, self.optimiser, self.ranks, self.log = module, optimiser, ranks, Log()
+        self._device = next(module.parameters()).device
         self.keep_weights()
 
     def keep_weights(self) -> None:
@@ -76,6 +77,8 @@ class State:
             for name, tensor in self._tensors().items():
                 tensor.copy_(stored[name])
             torch.set_rng_state(stored["random"])
+            if self._device.type == "cuda" and "random/cuda" in stored:
+                torch.cuda.set_rng_state(stored["random/cuda"], self._device)
             return header["log"]
 
         self.log = Log.from_json(self.ranks.from_leader(restore))
@@ -92,6 +95,8 @@ class State:
             start = time.monotonic()
             header = {"settings": checkpoint.settings, "log": self.log.to_json()}
             random = {"random": torch.get_rng_state()}  # for a user's network with dropout
+            if self._device.type == "cuda":
+                random["random/cuda"] = torch.cuda.get_rng_state(self._device)
             CHECKPOINT.write(checkpoint.path, header, self._tensors() | random)
             return time.monotonic() - start
 

@@ -153,7 +153,7 @@ class Job:
         device: str | None = None,
         quiet: bool = False,
     ) -> Surrogate:
-        budget, ranks = self._budget(), join()
+        budget, ranks = self._budget(), join(device)
         lead, where = ranks.from_leader, choose_device(device)
         if self.coverage is not None:
             samples_needed(self.coverage)

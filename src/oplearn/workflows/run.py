@@ -1,5 +1,6 @@
 """One training run, from its samples and its recipe to a scored surrogate."""
 
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -20,6 +21,7 @@ from oplearn.fitting.objective import Objective
 from oplearn.fitting.recipe import Recipe
 from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT, Splits
 from oplearn.fitting.stepping import windows
+from oplearn.nn.compiled.library import missing_note
 from oplearn.surrogate.engine import CPU, Engine
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
@@ -27,6 +29,7 @@ from oplearn.surrogate.model_file import write_model
 from oplearn.training.budget import Budget
 from oplearn.training.loop import train
 from oplearn.training.ranks import ALONE, Ranks
+from oplearn.training.signals import deferred
 from oplearn.training.state import CHECKPOINT, Checkpoint, Log
 from oplearn.trust.summary import Summary
 from oplearn.workflows.results import write_results
@@ -119,8 +122,9 @@ class Run:
             chosen = self._chosen(engine, folder, log)
             if chosen is None:
                 assert folder is not None
-                scoring.judge(engine, watched)
-                lead(lambda: write_model(folder.model, engine))
+                with deferred([signal.SIGTERM]):
+                    scoring.judge(engine, watched)
+                    lead(lambda: write_model(folder.model, engine))
                 raise Interrupted(
                     f"Stopped at step {log.steps}. {folder.model} has the best weights so far. To "
                     "go on, repeat the command with --resume (resume=True)."
@@ -222,7 +226,9 @@ class Run:
             network = f"{engine.operator.name} with {engine.weights:,} weights on {self.device}"
             trains = self.recipe.kind.iterative or not self.choose
             first = f"Fitting {network}." if trains else "No network can do better."
-            notify("\n".join([f"{first} Samples: {counts}.", *notes]))
+            fast = trains and self.device.type == "cpu" and engine.operator.name in ("fno", "rno")
+            slow = [note] if fast and (note := missing_note()) else []
+            notify("\n".join([f"{first} Samples: {counts}.", *notes, *slow]))
 
     def _optimise(
         self, engine: Engine, checkpoint: Path | None, watch: Callable[[float], object] = float

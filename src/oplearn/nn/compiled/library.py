@@ -24,6 +24,15 @@ def lanes_for(channels: Iterable[int]) -> int:
     return next((lanes for lanes in _supported() if common % lanes == 0), 0)
 
 
+def missing_note() -> str:
+    """Why the kernels cannot run on this machine. Empty if they can, or are not wanted."""
+    if _supported() or os.environ.get("OPLEARN_KERNEL") == "0":
+        return ""
+    cause = "need a processor with AVX2" if _library() else "were not built, or do not load"
+    remedy = "" if _library() else " Install oplearn again where GCC and OpenMP are present."
+    return f"The fast CPU kernels {cause}, so training is 2 to 4 times slower.{remedy}"
+
+
 def usable(*tensors: Tensor) -> bool:
     """Whether the kernels are wanted, and these tensors are float32 memory that nothing traces."""
     return (
@@ -72,7 +81,10 @@ def dense(tensor: Any) -> Any:
 @cache
 def _library() -> ctypes.CDLL | None:
     spec = find_spec("oplearn.nn.compiled._kernels")
-    return ctypes.CDLL(spec.origin) if spec else None
+    try:
+        return ctypes.CDLL(spec.origin) if spec else None
+    except OSError:  # such as for want of the OpenMP runtime
+        return None
 
 
 @cache
