@@ -159,7 +159,7 @@ class FillValues:
     @np.errstate(over="ignore")
     def add(self, name: str, values: Numbers) -> None:
         ends = _ends(values)
-        while suspects := [end for end in ends if np.isclose(end, FILL_VALUES, 2e-7, 0).any()]:
+        while suspects := [end for end in ends if _is_fill_value(end)]:
             self._suspects.setdefault(name, set()).update(suspects)
             values = values[~np.isin(values, suspects)]
             ends = _ends(values)
@@ -175,6 +175,10 @@ class FillValues:
                 if 0 < 1e6 * size < abs(value) if abs(value) > 1e19 else far:
                     return name, value
         return None
+
+
+def _is_fill_value(value: float) -> bool:
+    return abs(value) > 998 and bool(np.isclose(value, FILL_VALUES, 2e-7, 0).any())
 
 
 def _ends(values: Numbers) -> list[float]:

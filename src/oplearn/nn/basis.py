@@ -123,9 +123,7 @@ def _matrices(
     dtype: torch.dtype,
     device: torch.device,
 ) -> tuple[Tensor, Tensor]:
-    basis = Basis(
-        kind, modes, nodes, padding
-    )  # plain arguments, for torch.compile
+    basis = Basis(kind, modes, nodes, padding)  # plain arguments, for torch.compile
     functions, norms = basis.functions(count)
     analysis = np.ascontiguousarray((functions * quadrature(count, basis.nodes)[:, None] / norms).T)
     return torch.from_numpy(analysis).to(device, dtype), torch.from_numpy(functions).to(

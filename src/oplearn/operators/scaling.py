@@ -45,6 +45,8 @@ class Scaling:
 
     def departs(self, values: NDArray[np.float64]) -> bool:
         """Whether a component that was constant in training has another value here."""
+        if all(self.scale):
+            return False
         constant = np.equal(self.scale, 0)
         usual = np.exp(self.shift) if self.kind == "log" else np.array(self.shift)
         found = values[..., constant]

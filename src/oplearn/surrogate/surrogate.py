@@ -23,6 +23,7 @@ from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, described, joined, predictions
+from oplearn.surrogate.shortcut import Shortcut
 from oplearn.surrogate.starts import start_of
 
 Inputs = Mapping[str, Any] | Dataset
@@ -35,6 +36,10 @@ class Surrogate:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._shortcut: Shortcut | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_shortcut": None}  # it holds functions, which cannot be pickled
 
     @classmethod
     def load(
@@ -100,6 +105,11 @@ class Surrogate:
                 default is those of a `Dataset`, and else the model's `times`.
             strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
         """
+        if at is None and times is None and batch_size is None:
+            if self._shortcut is None or self._shortcut.is_stale():
+                self._shortcut = Shortcut(without_mesh(self._engine) or self._engine)
+            if quick := self._shortcut(inputs):
+                return quick
         engine = engine_for(self._engine, inputs)
         refuse_stepper(engine)
         data = in_memory(match_to_model(inputs, engine.schema, outputs=False, times=times), SMALL)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from oplearn.data.field import Field
 from oplearn.nn.basis import Basis, capacity
+from oplearn.nn.tables import table
 from oplearn.operators.interpolation import regrid
 
 # The most functions along an axis, by the number of axes.
@@ -22,14 +23,14 @@ class Modes:
     """
 
     def __init__(self, field: Field, most: dict[int, int] = FEW) -> None:
-        self._field, self._bases = field, []
+        self._field, bases = field, []
         for axis, count in zip(field.axes, field.shape, strict=False):
             kind = "fourier" if axis.periodic else "cosine"
             half = (capacity(kind, count, axis.nodes) + 1) // 2
             modes = min(half, most[len(field.axes)] // (1 + axis.periodic))
-            self._bases.append(Basis(kind, max(1, modes), axis.nodes))
-        norms = [np.sqrt(basis.functions(2)[1]) for basis in self._bases]
-        self._norms = torch.tensor(reduce(np.multiply.outer, [*norms, np.ones(1)])).float()
+            bases.append(Basis(kind, max(1, modes), axis.nodes))
+        self._bases = tuple(bases)
+        self._norms = _norms(self._bases)
 
     def analyse(self, values: Tensor) -> Tensor:
         """(batch, *grid, components) to (batch, *functions, components)."""
@@ -49,5 +50,16 @@ class Modes:
 
     def waves(self) -> Tensor:
         """(*functions): how many waves across the domain each makes."""
-        lines = [torch.arange(b.modes).repeat(b.parts) * b.parts / 2 for b in self._bases]
-        return torch.stack(torch.meshgrid(*lines, indexing="ij")).norm(dim=0)
+        return _waves(self._bases)
+
+
+@table
+def _norms(bases: tuple[Basis, ...]) -> Tensor:
+    norms = [np.sqrt(basis.functions(2)[1]) for basis in bases]
+    return torch.tensor(reduce(np.multiply.outer, [*norms, np.ones(1)])).float()
+
+
+@table
+def _waves(bases: tuple[Basis, ...]) -> Tensor:
+    lines = [torch.arange(b.modes).repeat(b.parts) * b.parts / 2 for b in bases]
+    return torch.stack(torch.meshgrid(*lines, indexing="ij")).norm(dim=0)

@@ -50,7 +50,9 @@ def measure(field: Field, values: Tensor, weights: Tensor | None) -> tuple[Measu
         modes, waves = basis.analyse(values).flatten(1, -2), basis.waves().flatten()
         # Half an octave to a band. Only the low modes count, since those suit every grid.
         bands = (2 * waves[1:].clamp(min=1).log2()).floor().long()
-        power = modes.new_zeros(len(modes), int(max(bands, default=0)) + 1, field.components)
+        power = modes.new_zeros(
+            len(modes), int(bands.max()) + 1 if len(bands) else 1, field.components
+        )
         power.index_add_(1, bands, modes[:, 1:].square())
         size = power.sum(1).sqrt()
         spectrum = (power.sqrt() / (size.unsqueeze(1) + _FLAT)).flatten(1)

@@ -99,12 +99,12 @@ class Summary:
             measures, modes = measure(described, scaled[name], scaled.get(WEIGHTS))
             if name in self.priors and modes.shape[-1] == len(self.priors[name].mean):
                 measures |= measure_against(self.priors[name], modes)
-            usual = torch.ones(len(scaled[name]), dtype=torch.bool)
+            usual = np.ones(len(scaled[name]), bool)
             for kind in (kind for kind in REASONS if kind in self.limits[name].keys() & measures):
-                beyond = usual & ~(measures[kind] <= self.limits[name][kind]).all(1)
+                beyond = usual & ~(measures[kind].numpy() <= self.limits[name][kind].numpy()).all(1)
                 if beyond.any():
                     usual &= ~beyond
-                    yield name, REASONS[kind][0], beyond.nonzero()[:, 0].tolist()
+                    yield name, REASONS[kind][0], np.flatnonzero(beyond).tolist()
 
     def recognises(self, screened: Screened, schema: Schema) -> NDArray[np.bool_]:
         """For each sample, whether the model was trained or validated on it."""
