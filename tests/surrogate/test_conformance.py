@@ -35,13 +35,20 @@ def test_it_learns(model, toy):
     truth, guess = test.outputs["u"], model.predict(test)["u"]
     errors = np.linalg.norm(guess - truth, axis=1) / np.linalg.norm(truth, axis=1)
     assert model.evaluate(test).relative_l2["u"] == pytest.approx(errors.mean())
-    assert errors.mean() < (0.1 if model._engine.operator.name in ("fno", "cno", "rno") else 0.35)
+    train = toy(160, (17,))
+    ones = [np.c_[part.inputs["a"], np.ones(len(part))] for part in (train, test)]
+    best_linear = ones[1] @ np.linalg.lstsq(ones[0], train.outputs["u"], 1e-6)[0]
+    linear = np.mean(np.linalg.norm(best_linear - truth, axis=1) / np.linalg.norm(truth, axis=1))
+    if model._engine.operator.name == "linear":  # the map is not linear, so it has to fail
+        assert errors.mean() == pytest.approx(linear, rel=0.1)
+    else:
+        assert errors.mean() < (0.6 if model._engine.operator.flat else 0.2) * linear
 
 
 @pytest.mark.parametrize("nodes", [11, 33, 50])
 def test_it_is_as_good_on_other_grids(model, toy, nodes):
     usual, other = (model.evaluate(toy(40, (n,), seed=1)).relative_l2["u"] for n in (17, nodes))
-    assert other < 1.5 * usual + 0.025
+    assert other < 1.5 * usual + 0.01
 
 
 def test_points_on_the_nodes_give_the_values_on_the_grid(model, toy):

@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import oplearn
 from oplearn import Dataset, Grid, Surrogate
 from oplearn.nn.basis import Basis
 from oplearn.operators.detail_limit import DetailLimit
@@ -60,3 +61,33 @@ def test_an_unseen_mode_is_dropped_and_the_rest_stays():
     limit = DetailLimit.learn(values[:20].float(), [Basis("sine", 8, "endpoints")] * 2)
     unseen = torch.tensor(np.outer(waves[0], waves[3]))[..., None]
     assert_allclose(limit.apply(values[20:] + unseen), values[20:], atol=0.02)
+
+
+def test_a_smooth_spectrum_reaches_modes_that_training_never_held():
+    def poisson(count, modes, seed):
+        k = np.arange(1, modes + 1)
+        sizes = np.random.default_rng(seed).normal(size=(count, modes)) * k
+        sines = np.sin(np.pi * np.outer(k, np.linspace(0, 1, 33)))
+        walls = oplearn.Grid(boundary="dirichlet")
+        return oplearn.Dataset({"f": sizes * k @ sines}, {"u": sizes / k @ sines}, domain=walls)
+
+    recipe = {"smooth": True, "modes": 16, "width": 8, "depth": 1, "block": "plain"}
+    recipe |= {"diagonal": True, "stencil": False, "coordinates": False, "projection": 0}
+    model = oplearn.fit(
+        poisson(100, 8, 0), recipe=recipe | {"weight_decay": 0}, epochs=40, quiet=True
+    )
+    assert model.evaluate(poisson(20, 11, 1)).relative_l2["u"] < 0.1  # dropping them gives 0.5
+
+
+def test_barely_resolved_inputs_are_as_good_on_a_finer_grid(quick_fit):
+    """u is the integral of an input that jumps at most of the coarse nodes."""
+    noise = np.random.default_rng(0).normal(size=(200, 37))
+    a = np.sign(sum(noise[:, k : k + 33] for k in range(5)))
+    u = 1 + np.cumsum(a, 1) / 8
+    model = quick_fit(oplearn.Dataset({"a": a[:160, ::2]}, {"u": u[:160, ::2]}), 8)
+    coarse, fine = (
+        model.evaluate(oplearn.Dataset({"a": a[160:, ::k]}, {"u": u[160:, ::k]})).relative_l2["u"]
+        for k in (2, 1)
+    )
+    assert not model._engine.operator.refines
+    assert fine < 1.15 * coarse

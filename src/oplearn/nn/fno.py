@@ -35,7 +35,9 @@ class FNO(nn.Module):
             An axis with no padding is periodic.
         nodes: Where an axis's nodes lie: "left", "endpoints" or "centres".
         diagonal: R keeps the channels apart, which makes many modes cheap.
+        smooth: R is a smooth function of the wavenumber, and so reaches unseen modes.
         stencil: Adds a three-point stencil to each layer, with a reach of 1/stencil of each axis.
+        fade: On a finer grid, the stencil sees the field fade out beyond an end, and not vanish.
         lifting, projection: The hidden width of P and of Q; with 0 they are linear.
     """
 
@@ -52,7 +54,9 @@ class FNO(nn.Module):
         padding: float | Sequence[float] = 0.0,
         nodes: str | Sequence[str] = "left",
         diagonal: bool = False,
+        smooth: bool = False,
         stencil: int | Sequence[int] | None = None,
+        fade: bool = False,
         lifting: int = 0,
         projection: int = 32,
     ) -> None:
@@ -78,8 +82,8 @@ class FNO(nn.Module):
             return Layer(
                 nn.Linear(width, width),
                 nn.Linear(width, width) if block == "residual" else None,
-                spectral=SpectralConvolution(width, bases, diagonal=diagonal),
-                stencil=Stencil(width, bases, intervals) if intervals else None,
+                spectral=SpectralConvolution(width, bases, diagonal=diagonal, smooth=smooth),
+                stencil=Stencil(width, bases, intervals, fade) if intervals else None,
                 residual=block == "residual",
             )
 

@@ -21,13 +21,21 @@ class SpectralConvolution(nn.Module):
     f Fourier axes there are 2^f parts: for each choice of sign of the first f − 1 wavenumbers, the
     real and the imaginary part of R. Where a wavenumber is 0, its two signs are averaged. A
     `diagonal` R keeps the channels apart, and its weight is (modes, parts, 1, channels).
+
+    A `smooth` R is a sum of a few smooth functions of k, each with a matrix, which take the place
+    of the modes in `weight`. So it reaches modes that training never held.
     """
 
-    def __init__(self, channels: int, bases: Sequence[Basis], *, diagonal: bool = False) -> None:
+    def __init__(
+        self, channels: int, bases: Sequence[Basis], *, diagonal: bool = False, smooth: bool = False
+    ) -> None:
         super().__init__()
         self.bases = tuple(bases)
         modes, parts = prod(b.modes for b in bases), prod(b.parts for b in bases)
         fan_in = 1 if diagonal else channels
+        self._waves = tuple((b.modes, b.kind) for b in bases) if smooth else None
+        if self._waves:
+            modes = _smooth_functions(self._waves, torch.float32, torch.device("cpu")).shape[1]
         self.weight = nn.Parameter(torch.empty(modes, parts, fan_in, channels))
         bound = 0.1 * (3 / fan_in) ** 0.5
         nn.init.uniform_(self.weight, -bound, bound)
@@ -43,7 +51,10 @@ class SpectralConvolution(nn.Module):
         others = list(enumerate(self.bases[:-1], start=1))
         for axis, basis in reversed(others):
             rows = basis.analyse(rows, axis)
-        rows = multiply(rows, self.weight)
+        R: Tensor = self.weight
+        if self._waves:
+            R = torch.tensordot(_smooth_functions(self._waves, R.dtype, R.device), R, 1)
+        rows = multiply(rows, R)
         for axis, basis in others:
             rows = basis.synthesise(rows, axis, counts[axis])
         return rows
@@ -59,6 +70,30 @@ class SpectralConvolution(nn.Module):
         order = _order(len(self.bases))
         back = sorted(range(len(order)), key=order.__getitem__)
         return v.view(sorted_.shape).permute(back).reshape(coefficients.shape)
+
+
+@table
+def _smooth_functions(
+    axes: tuple[tuple[int, str], ...], dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    """(modes, functions): mixtures of 1 and of 1 / (1 + |k|² / σ²), by octave σ and direction."""
+    lines = [
+        (np.arange(n) + (kind == "sine")) / (1 if kind == "fourier" else 2) for n, kind in axes
+    ]
+    k = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(axes))
+    squares = np.square(k).sum(1, keepdims=True)
+    radial = 1 / (1 + squares / 4.0 ** np.arange(-2, 5))
+    directions = np.hstack([np.ones_like(squares), (np.square(k) / squares.clip(1e-9))[:, 1:]])
+    functions = (radial[:, :, None] * directions[:, None]).reshape(len(k), -1)
+    functions = np.hstack([directions[:, :1], functions])
+    # Mixed to be orthonormal, with every octave counting alike, since they are hard to tell apart.
+    roots = (0.25 + squares) ** (-len(axes) / 4)
+    factor = np.linalg.cholesky(
+        (roots * functions).T @ (roots * functions) / np.square(roots).sum()
+        + 1e-9 * np.eye(functions.shape[1])
+    )
+    functions = np.linalg.solve(factor, functions.T).T.copy()
+    return torch.from_numpy(functions).to(device, dtype)
 
 
 def by_mode(coefficients: Tensor, bases: Sequence[Basis]) -> Tensor:

@@ -21,12 +21,15 @@ class Stencil(nn.Module):
 
     h is 1 / `intervals` of each axis. On a grid of that spacing this is a depthwise 3 × 3
     convolution. On any other, v(x ± h) is interpolated, so that it remains the same operator.
-    Beyond the ends of an axis that is not periodic, v is zero.
+    Beyond the ends of an axis that is not periodic, v is zero. With `fade` it falls to zero over
+    the length h, so that on a finer grid the nodes near an end are not taken for the end itself.
     """
 
-    def __init__(self, channels: int, bases: Sequence[Basis], intervals: Sequence[int]) -> None:
+    def __init__(
+        self, channels: int, bases: Sequence[Basis], intervals: Sequence[int], fade: bool = False
+    ) -> None:
         super().__init__()
-        self.bases, self.intervals = tuple(bases), tuple(intervals)
+        self.bases, self.intervals, self.fade = tuple(bases), tuple(intervals), fade
         self.weight = nn.Parameter(torch.empty(*[3] * len(bases), channels))
         bound = 3 ** (-len(bases) / 2)
         nn.init.uniform_(self.weight, -bound, bound)
@@ -34,6 +37,7 @@ class Stencil(nn.Module):
     def forward(self, v: Float[Tensor, "batch *grid width"]) -> Float[Tensor, "batch *grid width"]:
         taps = self.taps(v.shape[1:-1])
         reaches = [length // 2 for length in taps.shape[:-1]]
+        lengths = self._reaches(v.shape[1:-1])
         for axis, basis in enumerate(self.bases, start=1):
             if basis.periodic:
                 count, reach = v.shape[axis], reaches[axis - 1]
@@ -41,6 +45,8 @@ class Stencil(nn.Module):
                     axis, torch.arange(-reach, count + reach, device=v.device) % count
                 )
                 reaches[axis - 1] = 0
+            elif self.fade and lengths[axis - 1] > 1:
+                v, reaches[axis - 1] = _faded(v, axis, lengths[axis - 1]), 0
         convolve = _CONVOLUTIONS[len(self.bases) - 1]
         kernel = taps.movedim(-1, 0).unsqueeze(1)
         return convolve(v.movedim(-1, 1), kernel, padding=reaches, groups=len(kernel)).movedim(
@@ -63,6 +69,14 @@ class Stencil(nn.Module):
         """h in cells of that grid."""
         axes = zip(grid, self.bases, self.intervals, strict=True)
         return [cells(count, basis.nodes) / intervals for count, basis, intervals in axes]
+
+
+def _faded(v: Tensor, axis: int, reach: float) -> Tensor:
+    """With further nodes at both ends, over which the end's value falls to zero."""
+    steps = torch.arange(1, ceil(reach) + 1, dtype=v.dtype, device=v.device)
+    shares = (1 - steps / reach).clamp(min=0).view(-1, *[1] * (v.ndim - axis - 1))
+    first, last = v.narrow(axis, 0, 1), v.narrow(axis, v.shape[axis] - 1, 1)
+    return torch.cat([first * shares.flip(0), v, last * shares], axis)
 
 
 @table

@@ -1,7 +1,8 @@
 """`fno`, with bases that suit the boundary and sizes that suit the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from math import prod
 from typing import Any, ClassVar, Self
 
@@ -22,6 +23,7 @@ _BASES = {"dirichlet": "sine", "neumann": "cosine", "periodic": "fourier", "free
 _WAVES = {1: 24, 2: 12, 3: 6}  # along each axis, by the number of axes
 _NODES_A_SECOND = 1e6  # roughly, in training on a laptop
 _FEW_STEPS, _MANY_STEPS = 1000, 30_000
+_ROUGH = 0.08  # 0 is smooth and 1 is noise. Darcy has 0.05 at 85², and 0.27 at 16².
 
 
 class FNOOperator(GridOperator):
@@ -31,6 +33,7 @@ class FNOOperator(GridOperator):
     axes that are not periodic. `stencil` is true or false, and reaches one training cell.
 
     From revision 2, `create` adds the argument `detail`: a `DetailLimit` for each input field.
+    It adds `refines` too: whether the network runs on a finer grid, or its inputs are resampled.
     """
 
     name = "fno"
@@ -43,7 +46,8 @@ class FNOOperator(GridOperator):
     ) -> None:
         super().__init__(schema, arguments, revision)
         sizes, modes = self.network_arguments, []
-        detail = sizes.pop("detail", {})
+        detail, self.refines = sizes.pop("detail", {}), sizes.pop("refines", True)
+        sizes["fade"] = self.revision >= 2 and "refines" in arguments
         wanted, bases, paddings = (
             per_axis(key, sizes[key], len(self.axes)) for key in ("modes", "basis", "padding")
         )
@@ -72,20 +76,24 @@ class FNOOperator(GridOperator):
         some: Callable[[], Fields],
         revision: int | None = None,
     ) -> Self:
-        operator = cls(schema, arguments, revision)
-        if operator.revision >= 2 and "detail" not in arguments:
-            operator.limit_detail(some)
+        if (revision or cls.revision) < 2 or "detail" in arguments:
+            return cls(schema, arguments, revision)
+        some = cache(some)
+        refines = not (arguments["stencil"] and _barely_resolved(schema, some()))
+        operator = cls(schema, arguments | {"refines": refines}, revision)
+        operator.limit_detail(some)
         return operator
 
     def limit_detail(self, some: Callable[[], Fields]) -> None:
         """Learn from the samples `some()` how much fine detail each input field may have.
 
         A state that is fed back is left alone, since the network has to see its noise to damp it.
+        So is every input of a smooth R, which is there to act on unseen modes.
         """
         states = {PAST.format(name) for name in self.schema.outputs}
         names = [k for k, field in self.schema.inputs.items() if field.axes and k not in states]
-        fields = some() if names else {}
-        self._limits = {k: DetailLimit.learn(fields[k], self._kept_of(k)) for k in names}
+        names = [] if self.arguments.get("smooth") else names
+        self._limits = {k: DetailLimit.learn(some()[k], self._kept_of(k)) for k in names}
         self.arguments["detail"] = {k: limit.to_json() for k, limit in self._limits.items()}
 
     def channels(self, inputs: Fields) -> Tensor:
@@ -115,6 +123,7 @@ class FNOOperator(GridOperator):
             "basis": bases,
             "padding": 0.25,
             "diagonal": diagonal,
+            "smooth": False,
             "stencil": True,
             "lifting": 0,
             "projection": 32,
@@ -133,6 +142,24 @@ class FNOOperator(GridOperator):
         scarce = cls.default_arguments(schema, resources)["diagonal"]
         size = _batch_size(cls.grid_of(schema)[1], resources)
         return {"batch_size": size, "learning_rate": 0.016, "weight_decay": 0.1 * scarce}
+
+
+def _barely_resolved(schema: Schema, samples: Fields) -> bool:
+    """Whether an input jumps from node to node, while all outputs are far smoother.
+
+    The stencil then learns what lies between the nodes, and errs where a finer grid shows it.
+    """
+
+    def roughness(names: Iterable[str]) -> float:
+        fields = [samples[k][:64] for k in names if schema.fields[k].axes]
+        changes = [
+            (v.diff(dim=dim).square() / (2 * v.flatten(0, -2).var(0) + 1e-12)).nanmean()
+            for v in fields
+            for dim in range(1, v.ndim - 1)
+        ]
+        return max(map(float, changes), default=0.0)
+
+    return roughness(schema.inputs) > max(_ROUGH, 2 * roughness(schema.outputs))
 
 
 def _basis(axis: Axis, count: int) -> str:

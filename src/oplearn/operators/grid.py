@@ -1,7 +1,7 @@
 """The adapter for networks that map (batch, channels, *grid) to the same."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -57,7 +57,7 @@ class GridOperator(Operator):
         average: Predicts the mean over the data's symmetries, at the cost of a pass for each.
     """
 
-    refines: ClassVar[bool] = False  # whether the network means the same on a finer grid
+    refines = False  # whether the network means the same on a finer grid
 
     def __init__(
         self, schema: Schema, arguments: dict[str, Any], revision: int | None = None

@@ -200,6 +200,13 @@ class Job:
                     "on these nodes or frames. Fit all the runs without a start."
                 )
             searching, problem = searching and not (plain or firsts), None if choosing else problem
+            if (
+                problem
+                and earlier
+                and not firsts
+                and network in (None, earlier["recipe"]["network"])
+            ):
+                settings, problem = _as_it_began(earlier["recipe"]) | settings, None
             if firsts:
                 recipe = continuing(firsts[0], settings, splits.training, minutes, ranks.count)
             else:
@@ -322,6 +329,11 @@ class Job:
             if runs >= samples_needed(self.coverage) and len(make_folds(splits, 2)) > 1:
                 return splits
         return split(data, *held, coverage=self.coverage, **options)
+
+
+def _as_it_began(recipe: dict[str, Any]) -> dict[str, Any]:
+    """The settings of a stopped run of a problem, whose tuned recipe may have changed since."""
+    return {key: value for key, value in recipe.items() if key != "structure"}
 
 
 def _left_of(budget: dict[str, Any], spent: float) -> dict[str, Any]:
