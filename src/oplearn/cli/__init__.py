@@ -12,7 +12,7 @@ import oplearn
 from oplearn.base.errors import OplearnError, OplearnWarning
 from oplearn.cli.benchmark import benchmark
 from oplearn.cli.check import check
-from oplearn.cli.explore import sensitivity, suggest
+from oplearn.cli.explore import explore
 from oplearn.cli.export import export
 from oplearn.cli.fit import fit, tune
 from oplearn.cli.generate import generate
@@ -21,6 +21,7 @@ from oplearn.cli.invert import invert
 from oplearn.cli.lesson import lesson
 from oplearn.cli.minimize import minimize
 from oplearn.cli.use import calibrate, evaluate, predict, rollout
+from oplearn.cli.varying import sensitivity, suggest
 
 _LESS_MEMORY = "Try a stride, a smaller batch size or a smaller network."
 
@@ -33,7 +34,7 @@ app = typer.Typer(
 )
 _COMMANDS: tuple[Any, ...] = (
     *(fit, predict, rollout, evaluate, check, calibrate, invert, minimize, sensitivity, suggest),
-    *(export, tune, generate, inspect, benchmark, lesson),
+    *(explore, export, tune, generate, inspect, benchmark, lesson),
 )
 for command in _COMMANDS:
     app.command()(command)

@@ -15,7 +15,10 @@ def benchmark(
     ] = None,
     networks: Annotated[
         str,
-        Option(metavar="A,B", help="Of `fit`, or fno-fourier. auto gets plain arrays."),
+        Option(
+            metavar="A,B",
+            help="Networks as in `fit`, or fno-fourier. With auto, the data are plain arrays.",
+        ),
     ] = "fno",
     minutes: Annotated[
         float | None, Option(metavar="M", help="Wall time for each row. Default: 3 minutes.")

@@ -1,147 +1,42 @@
-"""The commands that vary a model's scalar inputs: `sensitivity` and `suggest`."""
+"""`oplearn explore`."""
 
-import re
-from pathlib import Path
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from oplearn.base.errors import OplearnError, listing
+from oplearn.base.errors import optional
 from oplearn.cli import options
-from oplearn.cli.printing import heading, section, table
-
-Known = Annotated[
-    list[str] | None,
-    Option(metavar="INPUT=VALUE", help="Hold it at a number, or as a file has it. Repeatable."),
-]
-_OVER = "Its bounds, in place of those of training."
-_QUANTILES = (0.05, 0.5, 0.95)
+from oplearn.cli.reading import Texts, selection
 
 
-def sensitivity(
+@options.including(selection)
+def explore(
     model: options.Model,
-    quantity: Annotated[
-        str, Argument(metavar="FORMULA", help="One number for each run, such as 'max(abs(u))'.")
-    ],
-    over: Annotated[
-        list[str] | None,
-        Option(metavar="INPUT=LOW:HIGH", help=f"{_OVER} Or 'a=normal(18, 2)'. Repeatable."),
+    source: Annotated[
+        Texts, typer.Argument(metavar="[SOURCE]...", help="Runs that give input fields or a mesh.")
     ] = None,
-    known: Known = None,
-    samples: Annotated[
-        int | None, Option(metavar="N", help="A power of two. Default: 4096 or 512.")
-    ] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="For the picture: .png.")] = None,
-    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
-    seed: options.Seed = 0,
+    *,
+    port: Annotated[int, Option(metavar="N", help="Default: any free one.", min=0, max=65535)] = 0,
+    browser: Annotated[bool, Option(help="Open the page in the default browser.")] = True,
+    selection: dict[str, Any],
     device: options.Device = None,
-    overwrite: options.Overwrite = False,
     force: options.Force = False,
 ) -> None:
-    """Find how much a quantity varies with the scalar inputs, and which of them matter."""
-    from oplearn.workflows.exploring import sensitivity_to_file
+    """Open a local page on which the prediction follows a slider for each scalar input."""
+    optional("bokeh", "explore")
+    import webbrowser
 
-    surrogate = options.load_model(model, device, force=force)
-    stated = read_over(over), options.pairs(known, "--known")
-    found = sensitivity_to_file(
-        surrogate, quantity, out, *stated, samples=samples, seed=seed, overwrite=overwrite
-    )
-    _show_sensitivity(quantity, found, json=json)
-    if out:
-        typer.echo(f"Wrote {out}.", err=json)
+    from oplearn.report.explorer_page import serve
+    from oplearn.workflows.explorer import Explorer
 
+    def ready(address: str) -> None:
+        typer.echo(f"Open {address} in a browser. Ctrl-C stops the page.")
+        if browser:
+            webbrowser.open(address)
 
-def suggest(
-    model: options.Model,
-    count: Annotated[int, Argument(metavar="COUNT", help="How many runs.")],
-    out: Annotated[
-        Path, Option(metavar="FILE", help="For their inputs: .csv. A picture goes beside it.")
-    ],
-    over: Annotated[
-        list[str] | None, Option(metavar="INPUT=LOW:HIGH", help=f"{_OVER} Repeatable.")
-    ] = None,
-    known: Known = None,
-    candidates: Annotated[
-        list[str] | None,
-        Option(metavar="SOURCE", help="Choose from these: a table, or files with input fields."),
-    ] = None,
-    method: Annotated[str, Option(metavar="NAME", help="auto, uncertainty or spread.")] = "auto",
-    seed: options.Seed = 0,
-    device: options.Device = None,
-    overwrite: options.Overwrite = False,
-    force: options.Force = False,
-) -> None:
-    """Name the runs to simulate next."""
-    from oplearn.workflows.exploring import suggest_to_file
-
-    surrogate = options.load_model(model, device, force=force)
-    stated = read_over(over), options.pairs(known, "--known"), candidates
-    found, written = suggest_to_file(
-        surrogate, count, out, *stated, method=method, seed=seed, overwrite=overwrite
-    )
-    reason = {"uncertainty": "tell the model most", "spread": "fill the gaps"}[found.method]
-    typer.echo(
-        f"Wrote {' and '.join(map(str, written))}. Runs: {count}, where they {reason} "
-        f"(method {found.method}). The most useful comes first."
-    )
-
-
-def read_over(texts: list[str] | None) -> dict[str, Any]:
-    """The bounds of `--over a=8:28`, or the distribution of `--over 'a=normal(18, 2)'`."""
-    return {name: _range(name, text) for name, text in options.pairs(texts, "--over").items()}
-
-
-def _range(name: str, text: str) -> Any:
-    from scipy import stats
-
-    call = re.fullmatch(r"(\w+)\s*\((.*)\)", text)
-    kind, words = (call[1], call[2].split(",")) if call else ("", text.split(":"))
-    try:
-        numbers = [float(word) for word in words]
-    except ValueError:
-        numbers = []
-    match kind, numbers:
-        case "" | "uniform", [low, high]:
-            return low, high
-        case "normal", [mean, deviation] if deviation > 0:
-            return stats.norm(mean, deviation)
-        case "lognormal", [median, deviation] if median > 0 and deviation > 0:
-            return stats.lognorm(deviation, scale=median)
-        case "triangular", [low, mode, high] if low <= mode <= high and low < high:
-            return stats.triang((mode - low) / (high - low), low, high - low)
-    raise OplearnError(
-        f"Cannot read --over {name}={text}. It takes LOW:HIGH, as in {name}=0.5:2, or one of "
-        "normal(MEAN, SD), lognormal(MEDIAN, SD OF THE LOG) and triangular(LOW, MODE, HIGH)."
-    )
-
-
-def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
-    import numpy as np
-
-    from oplearn.base.files import to_json
-
-    quantiles = dict(zip(_QUANTILES, np.quantile(found.values, _QUANTILES).tolist(), strict=True))
-    if json:
-        kept = {k: v for k, v in vars(found).items() if k not in ("values", "draws")}
-        typer.echo(to_json(kept | {"quantiles": quantiles}, 2))
-        return
-    heading(f"{quantity}: mean {found.mean:.6g}, standard deviation {found.std:.3g}")
-    outside = "not known" if np.isnan(found.outside) else f"{found.outside:.1%}"
-    lines = [
-        f"Quantiles: {listing(f'{share:.0%} {value:.6g}' for share, value in quantiles.items())}.",
-        f"Draws outside the range of training: {outside}.",
-        "The model's own error is not in these figures.",
-    ]
-    rows = [
-        [
-            label,
-            f"{found.draws[label].min():.5g} to {found.draws[label].max():.5g}",
-            "{:.2f} ({:.2f} to {:.2f})".format(found.first[label], *found.first_interval[label]),
-            "{:.2f} ({:.2f} to {:.2f})".format(found.total[label], *found.total_interval[label]),
-        ]
-        for label in sorted(found.total, key=found.total.get, reverse=True)
-    ]
-    heads = ["input", "drawn from", "first order", "total"]
-    table("Shares of its variance (Sobol indices, with 95% intervals)", heads, rows)
-    section("Spread", lines)
+    explorer = Explorer(options.load_model(model, device, force=force), source or None, **selection)
+    explorer.view(0, explorer.values(0))  # so that a refusal comes here, and not in the browser
+    with suppress(KeyboardInterrupt):
+        serve(explorer, port, ready)

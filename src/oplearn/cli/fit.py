@@ -61,14 +61,22 @@ def fit(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier run.")] = False,
     coverage: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Give error bars that hold this share of runs."),
+        Option(
+            metavar="SHARE",
+            help="Give prediction intervals that hold this share of runs.",
+        ),
     ] = None,
     skip_bad: options.SkipBad = False,
     recipe: Recipe = None,
     setting: Settings = None,
-    learning_rate: Annotated[float | None, Option(metavar="R", help="The peak rate.")] = None,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Samples in a step.")] = None,
+    learning_rate: Annotated[
+        float | None, Option(metavar="R", help="The highest learning rate of the schedule.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", help="The samples in one training step.")
+    ] = None,
     device: options.Device = None,
+    quiet: options.Quiet = False,
 ) -> None:
     """Train a surrogate, and write the model, its metrics, a picture and a report."""
     with options.telling_of_interruption():
@@ -104,14 +112,17 @@ def fit(
             command=options.recorded_command(words),
         )
         folder = RunFolder(out or default_folder(named[0], reuse=resume))
-        model = job.run(folder.path, resume=resume, overwrite=overwrite, device=device)
+        model = job.run(folder.path, resume=resume, overwrite=overwrite, device=device, quiet=quiet)
 
     if not join().leads:
         return
     if "scored_on" not in model.record:
         raise OplearnError(f"The model has no scores. It is in {folder.model}.")
-    show_scores(model.record)
-    typer.echo(f"\nModel:   {folder.model}\nPicture: {folder.picture}\nReport:  {folder.report}")
+    if not quiet:
+        show_scores(model.record)
+        typer.echo(
+            f"\nModel:   {folder.model}\nPicture: {folder.picture}\nReport:  {folder.report}"
+        )
     if model.record["training"]["ending"] == "diverged" or model.record.get("unusable"):
         raise typer.Exit(1)
 
@@ -127,13 +138,15 @@ def tune(
         float | None, Option(metavar="M", help="The time of all trials together. Default: 10.")
     ] = None,
     trial_minutes: Annotated[
-        float | None, Option(metavar="M", help="That of each. Default: a sixteenth.")
+        float | None,
+        Option(metavar="M", help="The minutes of one trial. Default: a sixteenth of --minutes."),
     ] = None,
     seed: options.Seed = 0,
     skip_bad: options.SkipBad = False,
     recipe: Recipe = None,
     setting: Settings = None,
     device: options.Device = None,
+    quiet: options.Quiet = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Search a network's sizes and training settings, and write the best recipe for `fit`.
@@ -155,7 +168,9 @@ def tune(
             skip_bad=skip_bad,
             reading=reading,
         )
-        _, study = Search(job, out, trial_minutes, device, overwrite=overwrite).run()
+        _, study = Search(job, out, trial_minutes, device, quiet, overwrite).run()
+    if quiet:
+        return
     scores = study.scores()
     whole = [score for score in scores.values() if score is not None]
     typer.echo(

@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from oplearn.cli import options
-from oplearn.cli.explore import Known, read_over
 from oplearn.cli.printing import heading, section, table
+from oplearn.cli.varying import Known, read_over
 
 if TYPE_CHECKING:
     from oplearn.analysis.design import Solution
@@ -17,20 +17,28 @@ if TYPE_CHECKING:
 def minimize(
     model: options.Model,
     objective: Annotated[
-        str, Argument(metavar="FORMULA", help="What is to be least, such as mass or 'max(stress)'.")
+        str,
+        Argument(
+            metavar="FORMULA", help="The quantity to minimise, such as mass or 'max(stress)'."
+        ),
     ],
     constraint: Annotated[
         list[str] | None, Option(metavar="FORMULA", help="Such as 'peak <= 150'. Repeatable.")
     ] = None,
     over: Annotated[
         list[str] | None,
-        Option(metavar="INPUT=LOW:HIGH", help="In place of its range of training. Repeatable."),
+        Option(
+            metavar="INPUT=LOW:HIGH",
+            help="Bounds of an input, in place of its range of training. Repeatable.",
+        ),
     ] = None,
     known: Known = None,
     safe: Annotated[
         bool, Option("--safe", help="Meet the constraints all over the model's error bars.")
     ] = False,
-    starts: Annotated[int, Option(metavar="N", help="Points that the descent starts from.")] = 8,
+    starts: Annotated[
+        int, Option(metavar="N", help="The number of starting points of the optimiser.")
+    ] = 8,
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="For the design, as in predict. A picture goes beside it."),

@@ -39,11 +39,14 @@ Device = Annotated[
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace a file that this command did not write.")
 ]
-Seed = Annotated[int, Option(metavar="S", help="Decides all that is random.")]
+Seed = Annotated[int, Option(metavar="S", help="The seed of all random choices.")]
 Epochs = Annotated[
     int | None, Option(metavar="E", help="A budget of passes over the data; repeats to the bit.")
 ]
 PHYSICS = "The equation's residual: a function in a Python file, or a built-in problem's name."
+Quiet = Annotated[
+    bool, Option("--quiet", help="Print only warnings and errors. The results are in the files.")
+]
 Force = Annotated[
     bool, Option("--force", help="Use a model even if it does not beat the mean field.")
 ]

@@ -11,6 +11,9 @@ from oplearn.cli.reading import selection
 
 RESULTS = "For the results: .h5, .npz, .nc, .zarr, .vtu, .pvd (time) or .csv (scalars)."
 Strict = Annotated[bool, Option("--strict", help="Refuse out-of-distribution inputs.")]
+BatchSize = Annotated[
+    int | None, Option(metavar="N", help="How many samples to predict at a time.")
+]
 
 
 @options.including(selection)
@@ -20,6 +23,8 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help=RESULTS)],
     selection: dict[str, Any],
     strict: Strict = False,
+    quiet: options.Quiet = False,
+    batch_size: BatchSize = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     force: options.Force = False,
@@ -30,10 +35,17 @@ def predict(
 
     surrogate = options.load_model(model, device, force=force)
     names, banded = predict_to_file(
-        surrogate, source, out, strict=strict, overwrite=overwrite, **selection
+        surrogate,
+        source,
+        out,
+        strict=strict,
+        overwrite=overwrite,
+        batch_size=batch_size,
+        **selection,
     )
     promise = f" {surrogate.promise}" if banded else ""
-    typer.echo(f"Wrote {written_to(out, names)}. Samples: {len(names)}.{promise}")
+    if not quiet:
+        typer.echo(f"Wrote {written_to(out, names)}. Samples: {len(names)}.{promise}")
 
 
 @options.including(selection)
@@ -47,6 +59,8 @@ def rollout(
         int | None, Option(metavar="N", help="The frames to start from. Default: as in training.")
     ] = None,
     strict: Strict = False,
+    quiet: options.Quiet = False,
+    batch_size: BatchSize = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     force: options.Force = False,
@@ -58,8 +72,18 @@ def rollout(
 
     surrogate = options.load_model(model, device, force=force)
     names, found = rollout_to_file(
-        surrogate, source, out, steps, given=given, strict=strict, overwrite=overwrite, **selection
+        surrogate,
+        source,
+        out,
+        steps,
+        given=given,
+        strict=strict,
+        overwrite=overwrite,
+        batch_size=batch_size,
+        **selection,
     )
+    if quiet:
+        return
     typer.echo(f"Wrote {steps} new frames to {written_to(out, names)}. Samples: {len(names)}.")
     if found:
         show_steps(found.by_step, found.persistence_by_step)
@@ -71,7 +95,7 @@ def evaluate(
     source: options.Sources,
     selection: dict[str, Any],
     skip_bad: options.SkipBad = False,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Samples at a time.")] = None,
+    batch_size: BatchSize = None,
     device: options.Device = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
@@ -92,9 +116,12 @@ def calibrate(
     source: options.Sources,
     out: Annotated[Path, Option(metavar="FILE", help="The new model file.")],
     selection: dict[str, Any],
-    coverage: Annotated[float, Option(metavar="SHARE", help="How much the band is to hold.")] = 0.9,
+    coverage: Annotated[
+        float,
+        Option(metavar="SHARE", help="The share of new runs that the error bars are to hold."),
+    ] = 0.9,
     pointwise: Annotated[
-        bool, Option("--pointwise", help="That share of the points, not of the whole fields.")
+        bool, Option("--pointwise", help="Hold that share of all nodes, instead of whole fields.")
     ] = False,
     skip_bad: options.SkipBad = False,
     device: options.Device = None,

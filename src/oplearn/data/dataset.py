@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.base.display import Rows, Tabular
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
@@ -30,7 +31,7 @@ BLOCK_VALUES = 2**19
 SMALL = 2**22
 
 
-class Dataset:
+class Dataset(Tabular):
     """Samples of an operator: named inputs, and the outputs that they lead to.
 
     Args:
@@ -152,11 +153,15 @@ class Dataset:
         subset._times = {name: [runs[row] for row in rows] for name, runs in self._times.items()}
         return subset
 
-    def __repr__(self) -> str:
-        def side(names: Mapping[str, Values]) -> str:
-            return listing(f"{name} ({self.fields[name].describe()})" for name in names)
-
-        return f"<Dataset of {len(self)} samples: {side(self.inputs)} → {side(self.outputs)}>"
+    def _summary(self) -> tuple[str, Rows]:
+        rows = [
+            [name, "output" if name in self.outputs else "input", f.describe(), f.labels, f.unit]
+            for name, f in self.fields.items()
+        ]
+        return f"Dataset of {len(self)} samples", [
+            ["field", "role", "nodes", "axes", "unit"],
+            *rows,
+        ]
 
     def _hold(self, built: Built, outputs: Collection[str], symmetries: Sequence[str]) -> None:
         self.inputs = {name: array for name, array in built.values.items() if name not in outputs}

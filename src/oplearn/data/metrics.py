@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from oplearn.base.display import Rows, Tabular
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.dataset import Dataset, blocks, numbered_alike
@@ -21,7 +22,7 @@ PHYSICAL = ("rmse", "max_error", "peak_error", "r2")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Tabular):
     """The errors of each output field. Inactive nodes do not count.
 
     Attributes:
@@ -61,9 +62,13 @@ class Evaluation:
         """How many samples `relative_l2` leaves out, since their truth is zero everywhere."""
         return {name: int(np.isnan(errors).sum()) for name, errors in self.per_sample.items()}
 
-    def __repr__(self) -> str:
-        figures = f"relative_l2={self.relative_l2}, rmse={self.rmse}, r2={self.r2}"
-        return f"Evaluation({figures}, samples={self.samples})"
+    def _summary(self) -> tuple[str, Rows]:
+        columns = {"relative_l2": self.relative_l2} | physical_errors(self)
+        columns = {
+            head: one for head, one in (columns | {"coverage": self.coverage}).items() if one
+        }
+        rows = [[k, *(f"{one[k]:.4g}" for one in columns.values())] for k in self.per_sample]
+        return f"Evaluation on {self.samples} samples", [["output", *columns], *rows]
 
 
 def physical_errors(found: Evaluation) -> dict[str, Figures]:

@@ -8,9 +8,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from oplearn.report.drawing import panels
-from oplearn.report.fields import draw
+from oplearn.report.fields import draw, panel_height
 from oplearn.report.findings import Findings
-from oplearn.report.panels import compared, components
+from oplearn.report.panels import compared, drawn_parts
 
 MOST_FRAMES, MOST_ROWS = 20, 3
 _MILLISECONDS = 200
@@ -19,13 +19,13 @@ _MILLISECONDS = 200
 def rollout_animation(findings: Findings) -> bytes:
     """Of the median sample. Empty if no state lies in space."""
     example, outputs = findings.examples["median"], findings.schema.outputs
-    rows = components({name: field.frame for name, field in outputs.items()})[:MOST_ROWS]
+    rows = drawn_parts({k: field.frame for k, field in outputs.items()}, example.truth)[:MOST_ROWS]
     if not rows:
         return b""
-    figure, grid = panels(len(rows), 3)
+    figure, grid = panels(len(rows), 3, (3.8, panel_height(example, rows[0][0], 3.8)))
     films = []
     for axes, (name, c) in zip(grid, rows, strict=True):
-        sides = (side[name][0, ..., c] for side in (example.truth, example.prediction))
+        sides = (side[name][0] for side in (example.truth, example.prediction))
         drawn = compared(findings, (name, c), *sides)
         for one, (text, values, scale, style) in zip(axes, drawn, strict=True):
             films.append((draw(one, text, example, name, values[..., 0], scale, style), values))

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 MAX_ROWS = 8
+PAGE_WIDTH = 12.0  # inches
 TRUTH, PREDICTION, ERROR = "#222222", "#0072b2", "#d55e00"
 AS_TEXT: dict[str, Any] = {"parse_math": False}  # a field may be called $x$
 

@@ -4,18 +4,19 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.tri import Triangulation
 
-from oplearn.data.cells import Cells, simplices
+from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect
 from oplearn.report.drawing import ERROR, PREDICTION, TRUTH, title
 from oplearn.report.findings import Array, Example
 
-_MOST_DOTS = 20_000
+_ARROWS = 100
 _INACTIVE = "0.8"
+_canvases = WeakKeyDictionary[Example, Canvas]()
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ INPUT = Style("cividis", TRUTH)
 TRUE = Style("viridis", TRUTH)
 PREDICTED = Style("viridis", PREDICTION)
 DIFFERENCE = Style("RdBu_r", ERROR)
+SIZE = Style("Reds", ERROR)
 
 
 def scale_of(values: Array, logarithmic: bool = False) -> Normalize:
@@ -60,10 +62,12 @@ def draw(
         times = times[: len(values)] if style is INPUT else times[-len(values) :]
         return _line(axes, text, "t", times, values, scale, style)
     places = example.given.positions(name)[0]
-    if field.on_points:
-        return _on_points(axes, text, places, example.cells, values, scale, style)
+    if field.on_points and places.shape[-1] > 1:
+        return _on_points(axes, text, _canvas(example, name), values, scale, style)
     if values.ndim == 1:
-        return _line(axes, text, field.axes[0].name, places[:, 0], values, scale, style)
+        order, label = places[:, 0].argsort(), field.axes[0].name if field.axes else "x"
+        show = _line(axes, text, label, places[order, 0], values[order], scale, style)
+        return lambda values: show(values[order])
 
     labels = [axis.name for axis in field.axes] if places.shape[-1] == values.ndim else list("xyz")
     plane: Any = ...
@@ -77,7 +81,7 @@ def draw(
         )
     axes.set(xlabel=labels[0], facecolor=_INACTIVE if np.isnan(values).any() else "none")
     _finish(axes, mesh, text, labels[1])
-    if labels[1] != "t" and 0.2 < np.ptp(x) / (np.ptp(y) or np.inf) < 5:
+    if labels[1] != "t" and keeps_aspect(np.ptp(x), np.ptp(y)):
         axes.set_aspect("equal")
     return lambda values: mesh.set_array(values[plane])
 
@@ -93,41 +97,69 @@ def _line(
 
 
 def _on_points(
-    axes: Axes,
-    text: str,
-    points: Array,
-    cells: Cells,
-    values: Array,
-    scale: Normalize,
-    style: Style,
+    axes: Axes, text: str, canvas: Canvas, values: Array, scale: Normalize, style: Style
 ) -> Callable[[Array], object]:
-    """A body in 3D is seen from the side on which it is widest, and only its nearer half."""
-    across, nearness = [0, 1], np.zeros(len(points))
-    if points.shape[1] == 3:
-        *across, depth = (-points.std(0)).argsort(kind="stable").tolist()
-        nearness = points[:, depth]
-    x, y = points[:, across].T
-    colouring: dict[str, Any] = {"norm": scale, "cmap": style.colours}
-    some: Any = ...
-    if cells and (faces := simplices(cells)).shape[1] == 3 and len(faces) <= 4 * _MOST_DOTS:
-        faces = faces[nearness[faces].mean(1).argsort()]
-        hidden = np.isnan(values)[faces].any(1)
-        mesh = Triangulation(x, y, faces, hidden if not hidden.all() else None)
-        drawn: Any = axes.tripcolor(mesh, values, shading="gouraud", **colouring)
+    left, right, bottom, top = canvas.extent
+    placed: dict[str, Any] = {"origin": "lower", "extent": canvas.extent}
+    placed["aspect"] = "equal" if keeps_aspect(right - left, top - bottom) else "auto"
+    drawn = axes.imshow(canvas.image(values), norm=scale, cmap=style.colours, **placed)
+    outline = np.pad(canvas.weights.sum(-1) > 0, 1).astype(float)
+    if canvas.shadow is None:
+        axes.contour(outline, [0.5], colors="0.45", linewidths=0.5, extent=canvas.extent)
     else:
-        some = nearness.argsort(kind="stable")
-        some = some[nearness[some] >= np.median(nearness)][:: 1 + len(points) // _MOST_DOTS]
-        size = np.clip(3e4 / len(some), 2, 40)
-        drawn = axes.scatter(
-            x[some], y[some], size, values[some], linewidths=0, plotnonfinite=True, **colouring
-        )
-    axes.set(xlabel="xyz"[across[0]], aspect="equal")
-    _finish(axes, drawn, text, "xyz"[across[1]])
-    return lambda values: drawn.set_array(values[some])
+        axes.imshow(np.pad(canvas.shadow[..., None], ((0, 0), (0, 0), (3, 0))), **placed)
+        axes.set_axis_off()
+    axes.set_xlabel(canvas.labels[0], labelpad=1)
+    _finish(axes, drawn, text, canvas.labels[1])
+    return lambda values: drawn.set_data(canvas.image(values))
+
+
+def _canvas(example: Example, name: str) -> Canvas:
+    """That of the example's mesh, which all its fields on points share."""
+    if example not in _canvases:
+        _canvases[example] = canvas_of(example.given.positions(name)[0], example.cells)
+    return _canvases[example]
+
+
+def panel_height(example: Example, name: str, width: float) -> float:
+    """In inches: that which a field fills at this width, with its title and its labels."""
+    field, spans = example.given.fields[name], [1.0, 0.7]
+    if field.on_points and example.given.positions(name).shape[-1] > 1:
+        spans = np.diff(_canvas(example, name).extent)[[0, 2]].tolist()
+    elif len(field.axes) > 1 and field.axes[1].name != "t":
+        places = example.given.positions(name)
+        spans = [np.ptp(places[..., 0]), np.ptp(places[..., 1])]
+    aspect = spans[1] / spans[0] if keeps_aspect(*spans) else 0.5
+    return min(aspect, 1.6) * (width - 1.15) + 0.75
+
+
+def arrows(axes: Axes, places: Array, vectors: Array) -> None:
+    """About a hundred, evenly spread. Only a field in the plane of x and y gets them."""
+    points, vectors = (v.reshape(-1, v.shape[-1]) for v in (places, vectors))
+    if (
+        places.ndim > 3
+        or min(points.shape[1], vectors.shape[1]) < 2
+        or np.ptp(points[:, 2:], 0).any()
+    ):
+        return
+    side = np.sqrt(np.ptp(points[:, 0]) * np.ptp(points[:, 1]) / _ARROWS)
+    boxes = (points[:, :2] - points[:, :2].min(0)) / side
+    order = np.abs(boxes % 1 - 0.5).max(1).argsort()
+    some = order[np.unique(boxes[order].astype(int), axis=0, return_index=True)[1]]
+    some = some[np.isfinite(vectors[some]).all(1)]
+    if longest := np.linalg.norm(vectors[some, :2], axis=1).max(initial=0):
+        sized: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": longest / side}
+        axes.quiver(*points[some, :2].T, *vectors[some, :2].T, color="white", pivot="mid", **sized)
 
 
 def _finish(axes: Axes, drawn: Any, text: str, upwards: str) -> None:
-    axes.figure.colorbar(drawn, ax=axes).ax.tick_params(labelsize=8)
+    bar = axes.figure.colorbar(
+        drawn, cax=axes.inset_axes((1.03, 0, 0.04, 1))
+    )  # as tall as the plot
+    bar.ax.tick_params(labelsize=8)
+    bar.ax.yaxis.get_offset_text().set(size=8, horizontalalignment="left")
+    if not isinstance(drawn.norm, LogNorm):
+        bar.ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-3, 6))
     axes.set_ylabel(upwards, labelpad=1)
     axes.ticklabel_format(useOffset=False, scilimits=(-4, 8))  # map coordinates are read whole
     if max(map(abs, axes.get_xlim())) >= 1e4:

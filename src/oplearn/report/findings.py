@@ -1,7 +1,7 @@
-"""Everything that the report shows."""
+"""Everything that the report and the explorer show."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from oplearn.data.batch import Batch
 from oplearn.data.cells import Cells
+from oplearn.data.field import Field
 from oplearn.data.schema import Schema
 
 Array = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Example:
     """One sample: where it is stored, its fields, the prediction, and each output's error."""
 
@@ -35,14 +36,29 @@ class Spectrum:
 
 
 @dataclass(frozen=True)
+class Parity:
+    """True and predicted values of one output: some from all over, and each sample's peak.
+
+    `ends` are the least and the greatest true value.
+    """
+
+    truth: Array
+    prediction: Array
+    true_peaks: Array
+    predicted_peaks: Array
+    ends: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Findings:
     """A model's record, and how it did on the samples that it was scored on.
 
     Attributes:
         schema: With the grids of those samples.
         errors: Each output's relative error in each sample.
-        examples: The "best", "median" and "worst" sample.
-        scalars: The true and the predicted values of each scalar output.
+        examples: The "worst" and the "median" sample.
+        ranges: For each input, its least and greatest value in training, and its unit.
+        influences: By output and input, the share of the output's changes that it causes.
     """
 
     record: Mapping[str, Any]
@@ -52,4 +68,46 @@ class Findings:
     errors: Mapping[str, Array]
     examples: Mapping[str, Example]
     spectra: Mapping[str, Spectrum]
-    scalars: Mapping[str, tuple[Array, Array]]
+    parities: Mapping[str, Parity]
+    ranges: Mapping[str, tuple[float, float, str]] = field(default_factory=dict)
+    influences: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Dial:
+    """A scalar input of the explorer, with its range of training."""
+
+    label: str
+    unit: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class View:
+    """One prediction in the explorer.
+
+    Attributes:
+        values: Packed, without the sample axis: each output, and the ends of its band if any.
+        times: Those of each output's frames, where they are known.
+        given: The inputs. Its fields describe the outputs too.
+        flags: Why the prediction is not to be trusted.
+    """
+
+    outputs: Mapping[str, Field]
+    values: Mapping[str, Array]
+    times: Mapping[str, Array]
+    given: Batch
+    cells: Cells
+    flags: list[str]
+
+    def places(self, name: str) -> Array:
+        return self.given.positions(name)[0]
+
+    def frame_times(self, name: str) -> Array:
+        return self.times.get(name, np.arange(1.0, 1 + self.values[name].shape[-2]))
+
+    def bounds(self, name: str) -> list[Array]:
+        """The lower and the upper end of its band, or nothing."""
+        ends = [f"{name}_{end}" for end in ("lower", "upper")]
+        return [self.values[end] for end in ends if end in self.values.keys() - self.outputs.keys()]

@@ -7,31 +7,32 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from oplearn.base.files import to_toml
-from oplearn.data.field import WEIGHTS
 from oplearn.data.metrics import PHYSICAL
 from oplearn.report.animation import rollout_animation
 from oplearn.report.drawing import MAX_ROWS, png
 from oplearn.report.findings import Findings
 from oplearn.report.panels import prediction_figure
 from oplearn.report.plots import (
+    influence_figure,
     learning_figure,
-    scalars_figure,
+    parity_figure,
     spectrum_figure,
     spread_figure,
     steps_figure,
 )
+from oplearn.report.summary import accuracy_table, in_words, inputs_in_words, valid_ranges
 from oplearn.report.verdict import error_table, physical_table, step_table, tried_table, verdict
 
 
 def render(findings: Findings) -> str:
     record = findings.record
-    figures = {"spread": spread_figure(findings)}
+    figures = {"spread": spread_figure(findings), "parity": parity_figure(findings)}
     if record["training"]["history"]:
         figures["learning"] = learning_figure(findings)
     if findings.spectra:
         figures["spectrum"] = spectrum_figure(findings)
-    if findings.scalars:
-        figures["scalars"] = scalars_figure(findings)
+    if findings.influences:
+        figures["influence"] = influence_figure(findings)
     if any(field.shape for field in findings.schema.outputs.values()):
         figures |= {rank: prediction_figure(findings, rank) for rank in findings.examples}
     images = {name: _embedded(png(figure), "png") for name, figure in figures.items()}
@@ -51,7 +52,10 @@ def render(findings: Findings) -> str:
         physical=physical_table(
             {key: record[key][record["scored_on"]] for key in PHYSICAL}, record["units"]
         ),
-        inputs=[name for name, field in findings.schema.given.items() if field.kind != WEIGHTS],
+        inputs=inputs_in_words(findings),
+        outputs=in_words(findings.schema.outputs),
+        accuracy=accuracy_table(findings),
+        ranges=valid_ranges(findings),
         figures=images,
         steps=step_table(**record["rollout"]) if "rollout" in record else None,
         max_rows=MAX_ROWS,

@@ -8,10 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatterSciNotation, MaxNLocator
 
-from oplearn.report.drawing import ERROR, MAX_ROWS, PREDICTION, TRUTH, panels, title
+from oplearn.report.drawing import (
+    AS_TEXT,
+    ERROR,
+    MAX_ROWS,
+    PAGE_WIDTH,
+    PREDICTION,
+    TRUTH,
+    panels,
+    title,
+)
 from oplearn.report.findings import Findings
 
-_COLUMNS = 2
+_COLUMNS, _BARS = 4, 10
 
 
 def learning_figure(findings: Findings) -> Figure:
@@ -72,22 +81,50 @@ def spectrum_figure(findings: Findings) -> Figure:
     return figure
 
 
-def scalars_figure(findings: Findings) -> Figure:
-    figure, named = _panel_each(findings.scalars)
+def parity_figure(findings: Findings) -> Figure:
+    """Predicted against true."""
+    figure, named = _panel_each(findings.parities, square=True)
     for name, axes in named:
-        truth, prediction = (values.ravel() for values in findings.scalars[name])
-        ends = [truth.min(), truth.max()]
-        axes.plot(ends, ends, color=TRUTH, linewidth=0.8)
-        axes.plot(truth, prediction, ".", color=PREDICTION)
-        axes.set(xlabel="truth", ylabel="prediction")
-        if name in findings.logarithmic and ends[0] > 0:
+        parity, field = findings.parities[name], findings.schema.outputs[name]
+        axes.plot(parity.ends, parity.ends, color=TRUTH, linewidth=0.8)
+        many = {"markersize": 2, "alpha": 0.4, "label": "values"} if field.shape else {}
+        axes.plot(parity.truth, parity.prediction, ".", color=PREDICTION, **many)
+        if field.shape:
+            peaks = parity.true_peaks, parity.predicted_peaks
+            axes.plot(*peaks, "o", color=ERROR, markersize=4, fillstyle="none", label="run's peak")
+            axes.legend(fontsize=8, loc="upper left")
+        unit = f" ({field.unit})" if field.unit else ""
+        axes.set_xlabel(f"true{unit}", **AS_TEXT)
+        axes.set_ylabel(f"predicted{unit}", **AS_TEXT)
+        axes.set_box_aspect(1)
+        if name in findings.logarithmic and parity.ends[0] > 0:
             axes.set(xscale="log", yscale="log")
+        else:
+            axes.locator_params(nbins=5)
+            axes.ticklabel_format(useOffset=False, scilimits=(-3, 5))
     return figure
 
 
-def _panel_each(names: Iterable[str]) -> tuple[Figure, Iterator[tuple[str, Axes]]]:
+def influence_figure(findings: Findings) -> Figure:
+    figure, named = _panel_each(findings.influences)
+    for name, axes in named:
+        shares = sorted(findings.influences[name].items(), key=lambda pair: pair[1])[-_BARS:]
+        bars = axes.barh(range(len(shares)), [100 * share for _, share in shares], color=PREDICTION)
+        axes.set_yticks(range(len(shares)), [label[:24] for label, _ in shares], **AS_TEXT)
+        axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=8)
+        axes.set(xlabel="share of the change, %", xlim=(0, 112))
+    return figure
+
+
+def _panel_each(
+    names: Iterable[str], square: bool = False
+) -> tuple[Figure, Iterator[tuple[str, Axes]]]:
     shown = list(names)[:MAX_ROWS]
-    figure, grid = panels(-(-len(shown) // _COLUMNS), min(len(shown), _COLUMNS), (5, 3))
+    columns = min(len(shown), _COLUMNS)
+    width = min(4.2 if square else 5.5, PAGE_WIDTH / columns)
+    figure, grid = panels(
+        -(-len(shown) // columns), columns, (width, 0.92 * width if square else 2.6)
+    )
     for axes in grid.flat[len(shown) :]:
         axes.set_visible(False)
     for name, axes in zip(shown, grid.flat, strict=False):

@@ -17,7 +17,7 @@ _IN_UNITS = ("rmse", "max_error", "peak_error")
 CLEARLY = 1.1  # a smaller ratio of two errors is a tie
 OVERFITTING = 1.5  # held-out error over training error
 FEW = 10  # held-out samples
-ROUNDING = 1e-5  # of the mean field's error
+CLOSE = 1e-3  # of the mean field's error
 
 
 def number(value: float | None) -> str:
@@ -103,7 +103,7 @@ def verdict(record: Record) -> dict[str, str]:
 
 def _judge(record: Record, name: str) -> list[str]:
     part = record["scored_on"]
-    error, trained = (record["relative_l2"][key][name] for key in (part, "training"))
+    error = record["relative_l2"][part][name]
     mean = record["baselines"]["mean"][name]
     count, zeros = record["samples"][part], record["zero_targets"][name]
     if reason := record.get("unusable", {}).get(name):
@@ -122,7 +122,7 @@ def _judge(record: Record, name: str) -> list[str]:
         return ["It never varies, and the model returns that constant."]
     baselines = {key: errors[name] for key, errors in record["baselines"].items()}
     baselines = {key: value for key, value in baselines.items() if number(value) != "undefined"}
-    sentences = [_against_baselines(error, baselines), _advice(record, name, error, trained, mean)]
+    sentences = [_against_baselines(error, baselines), _advice(record, name)[1]]
     if spread := record.get("standard_error", {}).get(name):
         how = (
             f"{record['folds']}-fold cross-validation"
@@ -151,21 +151,39 @@ def _against_baselines(error: float, baselines: dict[str, float]) -> str:
     return f"The model beats the mean field, and is as good as {label}."
 
 
-def _advice(record: Record, name: str, error: float, trained: float | None, mean: float) -> str:
+def next_step(record: Record, name: str) -> str:
+    """In a few words, what would make an output better."""
+    if name in record.get("unusable", {}):
+        return "do not use it: see the verdict"
+    error = record["relative_l2"][record["scored_on"]][name]
+    if record["scored_on"] == "training":
+        return "more runs"
+    if error is None or not isfinite(error):
+        return "more time" if "rollout" in record else "see the verdict"
+    return _advice(record, name)[0]
+
+
+def _advice(record: Record, name: str) -> tuple[str, str]:
+    """In a few words, and with the reason."""
+    error, trained = (record["relative_l2"][key][name] for key in (record["scored_on"], "training"))
     if record["training"]["ending"] != "finished":
-        return "Training ended early."
-    if error < ROUNDING * mean:
-        return "What is left is rounding error."
-    if (
-        name in record.get("chosen", {})
-        and record["recipe"].get("network") not in record["chosen"][name]
-    ):
-        return "It is a closed-form model, so more runs would help, and more time would not."
-    if trained is not None and error > OVERFITTING * trained:
+        return "more time", "Training ended early."
+    if error < CLOSE * record["baselines"]["mean"][name] or error < 1e-14:
+        return "nothing", f"That is under {CLOSE:.1%} of its variation, so little is left to gain."
+    chosen = record.get("chosen", {}).get(name)
+    if chosen and record["recipe"].get("network") not in chosen:
         return (
+            "more runs",
+            "It is a closed-form model, so more runs would help, and more time would not.",
+        )
+    if trained is not None and error > OVERFITTING * trained:
+        return "more runs", (
             f"It is overfitting (the error on training samples is {number(trained)}), so more data "
             "would help more than more time."
         )
     if not record["training"]["history"]:
-        return "It is not overfitting, so only a nonlinear network can do much better."
-    return "It is not overfitting, so more time should help more than more data."
+        return (
+            "try a network",
+            "It is not overfitting, so only a nonlinear network can do much better.",
+        )
+    return "more time", "It is not overfitting, so more time should help more than more data."

@@ -68,7 +68,8 @@ def predictions(
     probes = {} if at is None else probes_for(at, wanted, schema)
     # On a plain grid the operator itself knows best what lies between its nodes.
     plain = not (
-        isinstance(engine.operator, Wrapper)
+        bounds
+        or isinstance(engine.operator, Wrapper)
         or POSITIONS in schema.inputs
         or leaves_grid(schema, data.fields)
     )
@@ -78,15 +79,24 @@ def predictions(
     for given in blocks(data, engine.batch_size(data, batch_size)):
         found = answer(predict, schema, given, _on_points_of(given, wanted))
         _check_finite(engine, found, wanted, given, data, counts)
+        halves = engine.half_widths(given, found) if bounds else {}
         for name, probe in {}.items() if plain else probes.items():
+            gaps = 0 * found[name]
             found[name] = probe(torch.from_numpy(found[name].copy()), data, given).numpy()
-        for name, half in engine.half_widths(given, found).items() if bounds else ():
+            if bounds:
+                halves[name] = (
+                    probe(torch.from_numpy(halves[name] + gaps), data, given).abs().numpy()
+                )
+        probed = {end.format(name) for name in probes for end in (LOWER, UPPER) if bounds} | {
+            *probes
+        }
+        for name, half in halves.items():
             least = 0 if engine.scalings[name].kind == "log" else -np.inf
             found[LOWER.format(name)] = np.maximum(found[name] - half, least)
             found[UPPER.format(name)] = found[name] + half
             counts |= {end.format(name): counts[name] for end in (LOWER, UPPER) if name in counts}
         yield {
-            name: _unpacked(values, fields[name], given, counts.get(name, []), name in probes)
+            name: _unpacked(values, fields[name], given, counts.get(name, []), name in probed)
             for name, values in found.items()
         }
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import nn
 
-from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.base.display import Rows, Tabular
+from oplearn.base.errors import OplearnError, warn
 from oplearn.base.files import PathLike
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import SMALL, Dataset, in_memory
@@ -31,7 +32,7 @@ Inputs = Mapping[str, Any] | Dataset
 _FEW = 16  # values of a field that may be a list of parameters
 
 
-class Surrogate:
+class Surrogate(Tabular):
     """A trained model, as `oplearn.fit` returns it and `Surrogate.load` reads it."""
 
     def __init__(self, engine: Engine) -> None:
@@ -137,14 +138,16 @@ class Surrogate:
         self,
         inputs: Inputs,
         *,
+        at: ArrayLike | Mapping[str, ArrayLike] | None = None,
         times: Any = None,
         batch_size: int | None = None,
         strict: bool = False,
     ) -> dict[str, tuple[Any, Any]]:
-        """Each output's lower and upper field, from a model that has been calibrated.
+        """Each output's prediction interval (lower, upper), from a model that has been calibrated.
 
         Of a model that steps in time, they hold a rollout as long as those of the calibration.
         `times` is as in `predict` or `rollout`, and has to match those of the calibration.
+        `at` is as in `predict`: the interval of the nodes is interpolated to those positions.
         """
         engine = engine_for(self._engine, inputs)
         if engine.band is None:
@@ -160,7 +163,7 @@ class Surrogate:
         data, precise = in_memory(data, SMALL), has_scalars(engine, inputs)
         check_use(engine, data, strict=strict)
         batches = predictions(
-            engine, data, steps=steps, batch_size=batch_size, bounds=True, precise=precise
+            engine, data, steps=steps, at=at, batch_size=batch_size, bounds=True, precise=precise
         )
         found = joined(batches, len(data))
         return {k: (found[LOWER.format(k)], found[UPPER.format(k)]) for k in engine.schema.outputs}
@@ -180,11 +183,18 @@ class Surrogate:
             warn(message)
         return found
 
-    def __repr__(self) -> str:
-        engine = self._engine
-        needed = (name for name in engine.schema.given if name not in engine.schema.geometry.mesh)
-        sides = f"{listing(needed)} → {listing(engine.schema.outputs)}"
-        return f"<Surrogate {sides}: {engine.operator.name}, {engine.weights:,} weights>"
+    def _summary(self) -> tuple[str, Rows]:
+        engine, record = self._engine, self._engine.record
+        schema, part = engine.schema, record.get("scored_on", "validation")
+        scores = [record.get(key, {}).get(part, {}) for key in ("relative_l2", "rmse")]
+        rows = [["field", "role", "nodes", "unit", f"{part} relative_l2", "rmse"]]
+        for name, one in schema.fields.items():
+            role = "input" if name in schema.inputs else "state" if schema.history else "output"
+            errors = ["" if own.get(name) is None else f"{own[name]:.3g}" for own in scores]
+            if name not in schema.geometry.mesh:
+                rows.append([name, role, one.describe(), one.unit, *errors])
+        band = f", error bars for {engine.band.coverage:.0%}" if engine.band else ""
+        return f"Surrogate: {engine.operator.name}, {engine.weights:,} weights{band}", rows
 
 
 def evaluated(

@@ -45,6 +45,7 @@ def predict_to_file(
     *,
     strict: bool,
     overwrite: bool,
+    batch_size: int | None = None,
     **reading: Any,
 ) -> tuple[list[str], bool]:
     """Write inputs and predictions. Returns the runs' names, and whether they have a band."""
@@ -59,11 +60,10 @@ def predict_to_file(
         engine = part
     given = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(match_to_model(given, engine.schema, outputs=False), SMALL)
-    banded = _band_applies(engine, data, 1)
-    result = _result(engine, data, 1, out, "predict", banded)
-    check_result(result, Path(out), overwrite=overwrite, sources=files_read(source))
-    _write(engine, data, 1, result, out, strict=strict, bounds=banded)
-    return data.names, banded
+    options: dict[str, Any] = {"strict": strict, "overwrite": overwrite, "batch_size": batch_size}
+    return data.names, write_predictions(
+        engine, data, 1, out, sources=files_read(source), **options
+    )
 
 
 def rollout_to_file(
@@ -75,6 +75,7 @@ def rollout_to_file(
     given: int | None,
     strict: bool,
     overwrite: bool,
+    batch_size: int | None = None,
     **reading: Any,
 ) -> tuple[list[str], Evaluation | None]:
     """Write new frames. Returns the runs' names, and the scores of the steps in the source."""
@@ -82,10 +83,8 @@ def rollout_to_file(
     check_target(out)
     whole = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(start_of(whole, engine, steps, given), SMALL)
-    banded = _band_applies(engine, data, steps)
-    result = _result(engine, data, steps, out, "rollout", banded)
-    check_result(result, Path(out), overwrite=overwrite, sources=files_read(source))
-    _write(engine, data, steps, result, out, strict=strict, bounds=banded)
+    options: dict[str, Any] = {"strict": strict, "overwrite": overwrite, "batch_size": batch_size}
+    write_predictions(engine, data, steps, out, sources=files_read(source), **options)
     given = next(data.fields[name].frame_count for name in data.outputs)
     return data.names, _scored(engine, whole, given, steps)
 
@@ -144,25 +143,32 @@ def _result(
     return Result(whole, inputs | outputs, outputs, Record(command, data.names, predicted=True))
 
 
-def _write(
+def write_predictions(
     engine: Engine,
     data: Dataset,
     steps: int,
-    result: Result,
     out: PathLike,
     *,
-    strict: bool,
-    bounds: bool,
-) -> None:
+    sources: list[Path],
+    strict: bool = False,
+    overwrite: bool = False,
+    batch_size: int | None = None,
+) -> bool:
+    """For data that match the model, and came from `sources`. Returns whether they have a band."""
+    bounds, size = _band_applies(engine, data, steps), engine.batch_size(data, batch_size)
+    command = "rollout" if engine.schema.history else "predict"
+    result = _result(engine, data, steps, out, command, bounds)
+    check_result(result, Path(out), overwrite=overwrite, sources=sources)
     record = replace(result.record, out_of_distribution=check_use(engine, data, strict=strict))
     inputs = [name for name in result.fields if name not in result.outputs]
 
     def batches() -> Iterator[Dataset]:
         done = 0
-        for outputs in predictions(engine, data, steps=steps, bounds=bounds):
+        for outputs in predictions(engine, data, steps=steps, batch_size=size, bounds=bounds):
             some = result.runs[done : done + len(next(iter(outputs.values())))]
             values = {name: some.inputs[name] for name in inputs} | outputs
             yield from_fields(values, result.fields, inputs, some)
             done += len(some)
 
     save_blocks(batches(), len(data), out, record, result.runs)
+    return bounds

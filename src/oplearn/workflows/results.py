@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from oplearn.analysis.validity import influences, training_ranges
 from oplearn.base.files import atomic_write, to_json, valid_text, write_text
 from oplearn.base.overwrite import marked_markup, marked_png
 from oplearn.data.batch import filled
 from oplearn.data.dataset import Dataset, cells_of, spread
 from oplearn.data.field import Field
-from oplearn.data.metrics import Evaluation, overall
+from oplearn.data.metrics import Comparison, Evaluation, overall
 from oplearn.data.schema import Schema
 from oplearn.data.spectrum import power_by_wavenumber
 from oplearn.report.drawing import png
-from oplearn.report.findings import Array, Example, Findings, Spectrum
+from oplearn.report.findings import Array, Example, Findings, Parity, Spectrum
 from oplearn.report.page import render
 from oplearn.report.panels import prediction_figure
 from oplearn.surrogate.engine import Engine
@@ -22,13 +23,17 @@ from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.scoring import Scored
 
 METRICS_VERSION = 1
-STUDIED = (256, 2**18)  # samples and values behind the spectra and the plots of scalars
+STUDIED = (256, 2**20)  # samples and values behind the spectra and the parity plots
+_PLOTTED = 3000  # values in one of those
 
 
 def write_results(folder: RunFolder, engine: Engine, scored: Scored) -> None:
     write_model(folder.model, engine)
     findings = _findings(scored.engine, scored.data, scored.found)
     findings = replace(findings, record=engine.record, weights=engine.weights)
+    findings = replace(
+        findings, ranges=training_ranges(engine), influences=influences(engine, scored.data)
+    )
     with atomic_write(folder.picture) as draft:
         draft.write_bytes(marked_png(png(prediction_figure(findings, "median")), "fit"))
     write_text(folder.report, marked_markup(render(findings), "fit"))
@@ -43,7 +48,7 @@ def _findings(engine: Engine, data: Dataset, found: Evaluation) -> Findings:
     scored = np.flatnonzero(~np.isnan(errors).all(1)).tolist() or [0]
     ranked = sorted(scored, key=lambda row: overall(errors[row]))
     examples = {}
-    for rank, position in {"best": 0, "median": len(ranked) // 2, "worst": -1}.items():
+    for rank, position in {"worst": -1, "median": len(ranked) // 2}.items():
         if len(ranked) < 3 and rank != "median":
             continue
         row = ranked[position]
@@ -53,8 +58,8 @@ def _findings(engine: Engine, data: Dataset, found: Evaluation) -> Findings:
         place = f"sample {run}" if run.isdecimal() else run
         examples[rank] = Example(place, given, truth, guess, own, cells_of(data, row))
 
-    studied, spectra, scalars = list(engine.comparisons(spread(data, *STUDIED))), {}, {}
-    for name in (name for name in data.outputs if not data.fields[name].on_points):
+    studied, spectra = list(engine.comparisons(spread(data, *STUDIED))), {}
+    for name in (name for name in data.outputs if data.fields[name].axes):
         field = data.fields[name].frame
         true, predicted = (
             np.concatenate(
@@ -62,10 +67,7 @@ def _findings(engine: Engine, data: Dataset, found: Evaluation) -> Findings:
             )
             for side in (1, 2)
         )
-        if not field.axes:
-            true, predicted = (side[~np.isnan(true).any(-1)] for side in (true, predicted))
-            scalars[name] = true, predicted
-        elif peak := np.abs(true).max():
+        if peak := np.abs(true).max():
             parts = (true / peak, (predicted - true) / peak)
             powers = [power_by_wavenumber(field, part) for part in parts]
             spectra[name] = Spectrum(*(np.sqrt(power / powers[0].sum()) for power in powers))
@@ -77,8 +79,21 @@ def _findings(engine: Engine, data: Dataset, found: Evaluation) -> Findings:
         errors=found.per_sample,
         examples=examples,
         spectra=spectra,
-        scalars=scalars,
+        parities={name: _parity(name, studied) for name in data.outputs},
     )
+
+
+def _parity(name: str, studied: list[Comparison]) -> Parity:
+    count, random = sum(truth.count for _, truth, _ in studied), np.random.default_rng(0)
+    pairs, peaks, ends = [], [], []
+    for _, truth, predicted in studied:
+        for row, weights in enumerate(truth.weights(name)):
+            both = np.stack([side[name][row][weights > 0] for side in (truth, predicted)])
+            pairs.append(both[:, random.permutation(both.shape[1])[: 1 + _PLOTTED // count]])
+            peaks.append(both[[0, 1], np.abs(both).argmax(1)])
+            ends += [both[0].min(), both[0].max()]
+    values, peak = np.hstack(pairs), np.transpose(peaks)
+    return Parity(values[0], values[1], peak[0], peak[1], (min(ends), max(ends)))
 
 
 def _as_samples(values: Array, field: Field) -> Array:

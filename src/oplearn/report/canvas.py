@@ -1,0 +1,126 @@
+"""The pixels of a mesh or a grid. They are found once, and then any field is a quick image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy.spatial import KDTree
+
+from oplearn.data.cells import Cells, simplices
+from oplearn.data.locating import lattice_simplices
+from oplearn.report.findings import Array
+
+PIXELS = 420  # along the longer side
+_AZIMUTH, _ELEVATION = np.radians([-55, 28])
+_FLAT = 1e-6  # of a body's size. A thinner one is drawn as a plane.
+_TO_SCALE = 8  # the most slender domain that keeps its aspect
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """Rows of pixels run upwards.
+
+    Attributes:
+        corners, weights: (rows, columns, 3): the nodes that give each pixel, and their shares.
+        extent: Left, right, bottom and top, in physical units.
+        labels: Of the two axes. They are empty for a body that is seen at an angle.
+        shadow: For such a body, how dark each pixel is, from 0 to 1.
+    """
+
+    corners: Any
+    weights: Array
+    extent: tuple[float, float, float, float]
+    labels: tuple[str, str]
+    shadow: Array | None = None
+
+    def image(self, values: Array) -> Array:
+        """NaN outside the domain, and where the nearest nodes are inactive."""
+        near = values.ravel()[self.corners]
+        shares = np.where(np.isnan(near), 0, self.weights)
+        total = shares.sum(-1)
+        return (shares * np.nan_to_num(near)).sum(-1) / np.where(total > 0.499, total, np.nan)
+
+
+def canvas_of(places: Array, cells: Cells, labels: Sequence[str] = "xyz") -> Canvas:
+    """`places` is (points, dimensions), or (*grid, dimensions) of a grid of two axes."""
+    parts = lattice_simplices(places.shape[:-1]) if places.ndim > 2 else None
+    parts = _faces(simplices(cells)) if cells else parts
+    points = places.reshape(-1, places.shape[-1])
+    spans = np.ptp(points, axis=0)
+    if solid := len(spans) == 3 and spans.min() > _FLAT * spans.max():
+        seen, names = (points - points.mean(0)) @ _camera().T, ("", "")
+    else:
+        first, second = sorted(np.argsort(-spans, kind="stable")[:2].tolist())
+        seen = np.column_stack([points[:, [first, second]], np.zeros(len(points))])
+        names = labels[first], labels[second]
+    low, size = seen[:, :2].min(0), np.ptp(seen[:, :2], axis=0).clip(1e-300)
+    counts = np.ceil(PIXELS * (size / size.max()).clip(1 / _TO_SCALE)).astype(int)
+    xy = (seen[:, :2] - low) / size * counts - 0.5  # in pixels, whose centres are whole numbers
+    extent = low[0], low[0] + size[0], low[1], low[1] + size[1]
+    pixels = np.stack(np.meshgrid(*map(np.arange, counts)), -1)
+    if parts is None or parts.shape[1] != 3:
+        return Canvas(*_dots(xy, seen[:, 2], pixels), extent, names)
+    parts = parts[seen[parts, 2].mean(1).argsort(kind="stable")]
+    numbers = _painted(xy[parts], counts)
+    corners, inside = parts[numbers], numbers >= 0
+    weights = _shares(xy[corners], pixels) * inside[..., None]
+    return Canvas(
+        corners, weights, extent, names, _shadow(seen[parts])[numbers] * inside if solid else None
+    )
+
+
+def keeps_aspect(width: float, height: float) -> bool:
+    return bool(width < _TO_SCALE * height and height < _TO_SCALE * width)
+
+
+def _faces(parts: Any) -> Any:
+    """Of tetrahedra, the faces that only one has. Other simplices stay as they are."""
+    if parts.shape[1] < 4:
+        return parts
+    faces = np.sort(parts[:, list(combinations(range(4), 3))].reshape(-1, 3))
+    faces, counts = np.unique(faces, axis=0, return_counts=True)
+    return faces[counts == 1]
+
+
+def _camera() -> Array:
+    """Its directions to the right, upwards, and towards the viewer. z is up."""
+    level = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH)])
+    towards = np.append(np.cos(_ELEVATION) * level, np.sin(_ELEVATION))
+    right = np.array([-level[1], level[0], 0])
+    return np.array([right, np.cross(towards, right), towards])
+
+
+def _painted(triangles: Array, counts: Any) -> Any:
+    """The number of the last triangle that covers each pixel, or −1."""
+    picture = Image.new("I", tuple(counts.tolist()), -1)
+    pen = ImageDraw.Draw(picture)
+    for number, corners in enumerate(triangles.round().reshape(-1, 6).tolist()):
+        pen.polygon(corners, number)
+    return np.asarray(picture)
+
+
+def _shares(corners: Array, pixels: Any) -> Array:
+    """Barycentric weights. A pixel just outside its triangle gets those of the edge."""
+    a, b = (np.roll(corners, -turn, -2) - pixels[..., None, :] for turn in (1, 2))
+    areas = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    areas = (areas * np.sign(areas.sum(-1, keepdims=True))).clip(0) + 1e-12
+    return areas / areas.sum(-1, keepdims=True)
+
+
+def _shadow(triangles: Array) -> Array:
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+    lit = np.abs(normals @ [-0.3, 0.5, 0.812]) / np.linalg.norm(normals, axis=1).clip(1e-300)
+    return 0.45 * (1 - lit.clip(0, 1))
+
+
+def _dots(xy: Array, nearness: Array, pixels: Any) -> tuple[Any, Array]:
+    """Points without cells are discs. Of those that overlap, the nearest to the viewer shows."""
+    tree = KDTree(xy)
+    radius = max(2.0, 1.5 * float(np.median(tree.query(xy, 2)[0][:, 1])))
+    distances, near = tree.query(pixels, 6, distance_upper_bound=min(radius, PIXELS / 20))
+    first = np.append(nearness, -np.inf)[near].argmax(-1)[..., None]
+    corners = np.take_along_axis(near, first, -1).clip(max=len(xy) - 1)
+    return corners, np.isfinite(distances[..., :1]).astype(float)

@@ -1,0 +1,125 @@
+"""The plots of the explorer, in Bokeh. Each is made once, and then only given new values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from bokeh import models, palettes, plotting
+
+from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect
+from oplearn.report.drawing import PREDICTION
+from oplearn.report.findings import Array, View
+
+_WIDTH, _TALLEST = 400, 300  # of a plot's frame, in pixels
+_TOOLS = "pan,wheel_zoom,reset"
+
+
+def as_text(name: str) -> str:
+    """Bokeh typesets what stands between $$, \\[ or \\( and their ends. A joiner prevents it."""
+    return name.replace("$", "$\u2060").replace("\\", "\\\u2060")
+
+
+class Picture:
+    """One component of a field on a surface. Its colours span all frames, so that times compare."""
+
+    def __init__(self, title: str, palette: Any = palettes.Viridis256) -> None:
+        blank = {"image": [np.zeros((1, 1), np.float32)], "x": [0], "y": [0], "dw": [1], "dh": [1]}
+        self.source, self._shadow = (models.ColumnDataSource(dict(blank)) for _ in range(2))
+        self._colours = models.LinearColorMapper(palette=palette, nan_color=(0, 0, 0, 0))
+        self.plot: Any = plotting.figure(
+            title=as_text(title), x_range=(0, 1), y_range=(0, 1), tools=_TOOLS, frame_width=_WIDTH
+        )
+        drawn = self.plot.image(source=self.source, color_mapper=self._colours)
+        dark = [f"#000000{alpha:02x}" for alpha in range(256)]
+        shades = models.LinearColorMapper(palette=dark, low=0, high=1)
+        self.plot.image(source=self._shadow, color_mapper=shades)
+        self.plot.add_tools(models.HoverTool(renderers=[drawn], tooltips=[("value", "@image")]))
+        self.plot.add_layout(models.ColorBar(color_mapper=self._colours, width=12), "right")
+        self.plot.grid.visible, self.plot.toolbar.logo, self.plot.toolbar.autohide = (
+            False,
+            None,
+            True,
+        )
+        self._canvas: Canvas | None = None
+
+    def show(self, canvas: Canvas, frames: Array, frame: int) -> None:
+        """`frames` is (*space, frames)."""
+        left, right, bottom, top = canvas.extent
+        place = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
+        if canvas is not self._canvas:
+            self._canvas, plot = canvas, self.plot
+            aspect = (
+                (top - bottom) / (right - left) if keeps_aspect(*place["dw"], *place["dh"]) else 0.5
+            )
+            plot.frame_width = round(min(_WIDTH, _TALLEST / aspect))
+            plot.frame_height = round(plot.frame_width * aspect)
+            for ends, (start, end) in (
+                (plot.x_range, (left, right)),
+                (plot.y_range, (bottom, top)),
+            ):
+                ends.update(start=start, end=end, reset_start=start, reset_end=end)
+            plot.xaxis.axis_label, plot.yaxis.axis_label = canvas.labels
+            plot.axis.visible = canvas.shadow is None
+            shadow = np.zeros((1, 1)) if canvas.shadow is None else canvas.shadow
+            self._shadow.data = place | {"image": [shadow.astype(np.float32)]}
+        self._colours.update(low=float(np.nanmin(frames)), high=float(np.nanmax(frames)))
+        self.source.data = place | {"image": [canvas.image(frames[..., frame]).astype(np.float32)]}
+
+
+class Curve:
+    """One component along a line or in time, inside its band."""
+
+    def __init__(self, title: str, label: str) -> None:
+        self.source = models.ColumnDataSource({key: [] for key in ("x", "y", "lower", "upper")})
+        self.plot: Any = plotting.figure(
+            title=as_text(title),
+            x_axis_label=label,
+            tools=_TOOLS,
+            frame_width=_WIDTH,
+            frame_height=200,
+        )
+        self.plot.varea("x", "lower", "upper", source=self.source, color=PREDICTION, alpha=0.2)
+        self.plot.line("x", "y", source=self.source, color=PREDICTION, line_width=2)
+        self.plot.toolbar.logo, self.plot.toolbar.autohide = None, True
+
+    def show(self, x: Array, y: Array, lower: Array, upper: Array) -> None:
+        order = x.argsort()
+        columns = {"x": x, "y": y, "lower": lower, "upper": upper}
+        self.source.data = {key: values[order] for key, values in columns.items()}
+
+
+class Panels:
+    """The plots of one component of an output that is no scalar: its values, and its band."""
+
+    def __init__(self, view: View, name: str, component: int, title: str) -> None:
+        self._name, self._component, field = name, component, view.outputs[name]
+        self._places, self._canvas = np.zeros(0), None
+        places = view.places(name) if field.space.shape else None
+        if places is None or places.shape[-1] == 1:
+            self.parts: list[Any] = [Curve(title, field.space.labels[0] if field.axes else "t")]
+            return
+        title += ", middle slice" if places.ndim > 3 else ""
+        self.parts = [Picture(title)]
+        if view.bounds(name):
+            self.parts.append(Picture(f"± of {title}", palettes.Oranges256[::-1]))
+
+    def show(self, view: View, frame: int) -> None:
+        name, field = self._name, view.outputs[self._name]
+        sides = [view.values[name], *(view.bounds(name) or [view.values[name]] * 2)]
+        sides = [side[..., self._component] for side in sides]
+        if not field.space.shape:
+            self.parts[0].show(view.frame_times(name), *sides)
+            return
+        sides = [side if field.frames else side[..., None] for side in sides]
+        places, frame = view.places(name), min(frame, sides[0].shape[-1] - 1)
+        if isinstance(self.parts[0], Curve):
+            self.parts[0].show(places[:, 0], *(side[:, frame] for side in sides))
+            return
+        plane: Callable[[Array], Array] = np.asarray
+        if places.ndim > 3:
+            plane = lambda values: values[:, :, values.shape[2] // 2]  # noqa: E731
+        if self._canvas is None or not np.array_equal(places, self._places):
+            labels = field.space.labels if len(field.axes) == places.shape[-1] else "xyz"
+            self._places, self._canvas = places, canvas_of(plane(places), view.cells, labels)
+        for part, values in zip(self.parts, (sides[0], sides[2] - sides[0]), strict=False):
+            part.show(self._canvas, plane(values), frame)

@@ -1,0 +1,135 @@
+import io
+import re
+import shutil
+import signal
+import socket
+from http.client import HTTPConnection
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import oplearn
+from oplearn import Dataset, OplearnError, Points
+from oplearn.report.canvas import canvas_of
+from oplearn.workflows.explorer import Explorer
+
+NAME = '<img src=x onerror="document.title=1">$$a$$'
+
+
+@pytest.fixture(scope="module")
+def study(quick_fit):
+    """u = load · x · t on a grid and in time, and its total: a model, and its runs."""
+    load = np.linspace(10, 20, 40)
+    u = np.einsum("n,x,y,t->nxyt", load, np.linspace(0, 1, 7), np.ones(6), np.arange(1.0, 4))
+    noise = 1e-3 * np.random.default_rng(0).normal(size=u.shape)
+    data = Dataset(
+        {NAME: load},
+        {"u": u + noise, "total": 3 * load + noise[:, 0, 0, 0]},
+        axes={"u": "n x y t"},
+        units={"total": "<b>N</b>"},
+    )
+    return quick_fit(data, network="linear", coverage=0.8), data
+
+
+def test_a_view_is_the_prediction_and_flags_what_is_outside(study):
+    explorer = Explorer(study[0], None)
+    assert [(dial.label, dial.low, dial.high) for dial in explorer.dials] == [(NAME, 10, 20)]
+    view = explorer.view(0, [12.0])
+    assert view.values["total"] == pytest.approx(36, abs=0.01)
+    assert view.bounds("total")[0] < view.values["total"] < view.bounds("total")[1]
+    assert not view.flags
+    assert "outside its range of training, 10 to 20" in explorer.view(0, [20.5]).flags[0]
+
+
+def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):
+    data = Dataset.trajectories({"u": heat()}, time_step=0.05)
+    model = quick_fit(data, network="linear")
+    with pytest.raises(OplearnError, match="needs u. Name runs"):
+        Explorer(model, None)
+    view = Explorer(model, data).view(3, [])
+    np.testing.assert_allclose(view.values["u"][..., 0].T, data.outputs["u"][3, 1:], atol=1e-3)
+    np.testing.assert_allclose(view.frame_times("u"), 0.05 * np.arange(1, 9))
+
+
+def test_a_scalar_that_shapes_the_mesh_is_flagged_once_it_leaves_that_mesh(discs, quick_fit):
+    runs = discs(30)
+    radii = [np.linalg.norm(x, axis=1).max() for x in runs["points"]]
+    domain = Points(runs["points"], cells=runs["cells"])
+    data = Dataset({"f": runs["f"], "r": radii}, {"u": runs["u"]}, domain=domain)
+    explorer = Explorer(quick_fit(data, 1), data)
+    f, r = explorer.values(2)
+    assert not explorer.view(2, [1.5, r]).flags
+    assert "r seems to shape the mesh" in explorer.view(2, [f, 1.5]).flags[0]
+
+
+@pytest.mark.parametrize("cells", [True, False])
+def test_a_canvas_shows_each_value_at_its_place(discs, cells):
+    run = {key: values[0] for key, values in discs(1, 400).items()}
+    canvas = canvas_of(run["points"], {"triangle": run["cells"]} if cells else {})
+    image, (left, right, bottom, top) = canvas.image(run["points"] @ [1, 2]), canvas.extent
+    x, y = np.linspace(left, right, image.shape[1]), np.linspace(bottom, top, len(image))[:, None]
+    assert np.nanmean(np.abs(image - x - 2 * y)) < (0.01 if cells else 0.3)
+    assert np.isnan(image[0, 0])
+    assert np.isfinite(image[len(y) // 2]).mean() > 0.95
+
+
+def test_a_solid_shows_only_the_faces_that_look_at_the_viewer():
+    cube = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))], float)
+    canvas = canvas_of(cube, {"hexahedron": np.arange(8)[None]})
+    x, y, z = (canvas.image(coordinate) for coordinate in cube.T)
+    assert np.nanmax(np.minimum(np.minimum(1 - x, y), 1 - z)) < 0.02
+    assert np.ptp(canvas.shadow[np.isfinite(x)]) > 0.05
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="it needs Chromium")
+def test_the_page_in_a_browser(study, command, tmp_path, monkeypatch):
+    study[0].save(tmp_path / "model.safetensors")
+    oplearn.save(study[1], tmp_path / "runs.h5")
+    monkeypatch.setenv("BOKEH_RESOURCES", "cdn")
+    server = command("explore", "model.safetensors", "runs.h5", "--no-browser", wait=False)
+    try:
+        address = re.search(r"http://localhost:(\d+)/", server.stdout.readline())
+        assert address, server.communicate()[1]
+        check_serves_only_the_page(int(address[1]))
+        with sync_playwright() as driver:
+            browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+            use_the_page(browser.new_page(), address[0])
+    finally:
+        server.send_signal(signal.SIGTERM)
+    assert server.wait(30) == 0
+
+
+def check_serves_only_the_page(port):
+    with socket.socket() as other:  # its own port is free at any other address of the loopback
+        other.bind(("127.0.0.2", port))
+    for path in ("/model.safetensors", "/static/../runs.h5", f"/static/{'../' * 12}{__file__}"):
+        connection = HTTPConnection("127.0.0.1", port)
+        connection.request("GET", path)
+        assert connection.getresponse().status in (403, 404)
+
+
+def use_the_page(page, address):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(address)
+    total = page.get_by_role("row").filter(has_text="total")
+    expect(total).to_contain_text(re.compile(r"(30|29\.99).* <b>N</b>±"), timeout=30_000)
+    expect(page.get_by_text("$a$")).to_have_count(0)  # joiners keep the name from being typeset
+    expect(page.get_by_text("<img src=x")).to_be_visible()
+
+    page.get_by_role("slider").first.press("End")
+    expect(total).to_contain_text(re.compile(r"60|59\.99"))
+    page.get_by_role("combobox").select_option("13")
+    expect(page.get_by_role("textbox")).to_have_value("13.333")
+    page.get_by_role("textbox").fill("25")
+    page.get_by_role("textbox").press("Enter")
+    expect(page.get_by_text(f"{NAME} is outside its range of training")).to_be_visible()
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    saved = np.load(io.BytesIO(download.value.path().read_bytes()))
+    assert saved["total"] == pytest.approx(75, abs=0.01)
+    assert saved["u_upper"].shape == (1, 7, 6, 3)
+    assert page.title() == "oplearn explore"
+    assert all(url.startswith((address, "data:")) for url in asked)
