@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from oplearn.data.cells import Cells, simplices
@@ -38,10 +40,14 @@ class Canvas:
 
     def image(self, values: Array) -> Array:
         """NaN outside the domain, and where the nearest nodes are inactive."""
-        near = values.ravel()[self.corners]
-        shares = np.where(np.isnan(near), 0, self.weights)
-        total = shares.sum(-1)
-        return (shares * np.nan_to_num(near)).sum(-1) / np.where(total > 0.499, total, np.nan)
+        values = values.ravel()[: self._matrix.shape[1]]
+        total, shares = (self._matrix @ v for v in (np.nan_to_num(values), 1.0 * ~np.isnan(values)))
+        return (total / np.where(shares > 0.499, shares, np.nan)).reshape(self.corners.shape[:2])
+
+    @cached_property
+    def _matrix(self) -> sparse.csr_array:
+        starts = np.arange(0, self.corners.size + 1, self.corners.shape[-1])
+        return sparse.csr_array((self.weights.ravel(), self.corners.ravel(), starts))
 
 
 def canvas_of(places: Array, cells: Cells, labels: Sequence[str] = "xyz") -> Canvas:

@@ -10,12 +10,14 @@ import numpy as np
 from bokeh import layouts, models
 from bokeh.document import Document
 from bokeh.server.server import Server
+from bokeh.settings import settings
 
 from oplearn.base.errors import OplearnError
 from oplearn.report.drawing import MAX_ROWS
 from oplearn.report.explorer_panels import Panels, as_text
 from oplearn.report.findings import Dial, View
 from oplearn.report.panels import components, label
+from oplearn.report.summary import amount
 
 HOST = "127.0.0.1"
 
@@ -46,8 +48,6 @@ class Explored(Protocol):
 
 def serve(explored: Explored, port: int, ready: Callable[[str], None]) -> None:
     """Answer on this machine alone until Ctrl-C. `ready` is told the page's address."""
-    from bokeh.settings import settings
-
     # Bokeh's own variables must not send the browser to a CDN, or let other pages connect.
     settings.resources.set_value("server")
     settings.allowed_ws_origin.set_value([])
@@ -166,7 +166,7 @@ class Page:
         times = view.frame_times(timed[0]) if timed else np.zeros(1)
         frame = len(times) - 1 if last_frame else min(int(time.value), len(times) - 1)
         time.update(visible=len(times) > 1, end=max(1, len(times) - 1), value=frame)
-        time.title = f"time: {times[frame]:.5g}"
+        time.title = f"time {times[frame]:.5g}"
         for panels in self._panels:
             panels.show(view, frame)
         self._say([*self._explored.warnings, *view.flags])
@@ -194,7 +194,7 @@ def _table(view: View, promise: str | None) -> str:
             found = f"{np.nanmin(values):.4g} to {np.nanmax(values):.4g}"
         else:
             found = ", ".join(map(_digits, values))
-        half = f"± {np.nanmax(bounds[1] - values):.2g}" if bounds else ""
+        half = escape(f"± {amount(np.nanmax(bounds[1] - values), field.unit, 2)}") if bounds else ""
         half += " at most" if bounds and values.size > 1 else ""
         cells = f"<b>{escape(name)}</b>", escape(f"{found} {field.unit}"), half
         rows.append("".join(f'<td style="padding-right: 20px">{cell}</td>' for cell in cells))

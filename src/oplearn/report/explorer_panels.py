@@ -10,8 +10,20 @@ from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect
 from oplearn.report.drawing import PREDICTION
 from oplearn.report.findings import Array, View
 
-_WIDTH, _TALLEST = 400, 300  # of a plot's frame, in pixels
-_TOOLS = "pan,wheel_zoom,reset"
+_WIDTH, _TALLEST = 345, 280  # of a plot's frame, in pixels
+_PLOT: dict[str, Any] = {
+    "tools": "pan,wheel_zoom,reset",
+    "frame_align": False,
+    "sizing_mode": "fixed",
+}
+_BORDERS = {"left": 65, "right": 100, "top": 28, "bottom": 48}
+_PLOT |= {f"min_border_{side}": size for side, size in _BORDERS.items()}
+
+
+def _sized(width: float, height: float) -> dict[str, Any]:
+    """The size of a plot whose frame has this size."""
+    left, right, top, bottom = _BORDERS.values()
+    return {"width": round(width) + left + right, "height": round(height) + top + bottom}
 
 
 def as_text(name: str) -> str:
@@ -27,7 +39,7 @@ class Picture:
         self.source, self._shadow = (models.ColumnDataSource(dict(blank)) for _ in range(2))
         self._colours = models.LinearColorMapper(palette=palette, nan_color=(0, 0, 0, 0))
         self.plot: Any = plotting.figure(
-            title=as_text(title), x_range=(0, 1), y_range=(0, 1), tools=_TOOLS, frame_width=_WIDTH
+            title=as_text(title), x_range=(0, 1), y_range=(0, 1), **_PLOT
         )
         drawn = self.plot.image(source=self.source, color_mapper=self._colours)
         dark = [f"#000000{alpha:02x}" for alpha in range(256)]
@@ -51,8 +63,8 @@ class Picture:
             aspect = (
                 (top - bottom) / (right - left) if keeps_aspect(*place["dw"], *place["dh"]) else 0.5
             )
-            plot.frame_width = round(min(_WIDTH, _TALLEST / aspect))
-            plot.frame_height = round(plot.frame_width * aspect)
+            width = min(_WIDTH, _TALLEST / aspect)
+            plot.update(**_sized(width, width * aspect))
             for ends, (start, end) in (
                 (plot.x_range, (left, right)),
                 (plot.y_range, (bottom, top)),
@@ -74,9 +86,8 @@ class Curve:
         self.plot: Any = plotting.figure(
             title=as_text(title),
             x_axis_label=label,
-            tools=_TOOLS,
-            frame_width=_WIDTH,
-            frame_height=200,
+            **_PLOT,
+            **_sized(_WIDTH, 200),
         )
         self.plot.varea("x", "lower", "upper", source=self.source, color=PREDICTION, alpha=0.2)
         self.plot.line("x", "y", source=self.source, color=PREDICTION, line_width=2)

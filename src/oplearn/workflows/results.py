@@ -90,7 +90,7 @@ def _parity(name: str, studied: list[Comparison]) -> Parity:
         for row, weights in enumerate(truth.weights(name)):
             both = np.stack([side[name][row][weights > 0] for side in (truth, predicted)])
             pairs.append(both[:, random.permutation(both.shape[1])[: 1 + _PLOTTED // count]])
-            peaks.append(both[[0, 1], np.abs(both).argmax(1)])
+            peaks.append(np.abs(both).max(1) * np.sign(both[0, np.abs(both[0]).argmax()]))
             ends += [both[0].min(), both[0].max()]
     values, peak = np.hstack(pairs), np.transpose(peaks)
     return Parity(values[0], values[1], peak[0], peak[1], (min(ends), max(ends)))
