@@ -6,7 +6,7 @@ BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/oplearn/nn/compiled/
 # Few of the installed modules are ever imported. Python compiles those at first use, and keeps them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench bench-gpu format
+.PHONY: demo test bench bench-gpu docs format
 
 demo: .venv/installed
 	$(BIN)/oplearn fit darcy
@@ -27,6 +27,9 @@ bench: .venv/installed-bench
 bench-gpu: .venv/installed-bench
 	$(BIN)/python -m benchmarks.step --device cuda
 	$(BIN)/python -m benchmarks.precision --device cuda
+
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
 
 format: .venv/installed-dev
 	$(BIN)/ruff format .

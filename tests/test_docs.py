@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import oplearn
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,3 +29,10 @@ def test_the_tables_are_those_of_the_recorded_results():
     line = [sys.executable, "-m", "benchmarks.publish", "--check"]
     done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_site_has_every_page_and_every_public_name():
+    contents = (ROOT / "mkdocs.yml").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"[\w-]+\.md", contents)) == sorted(page.name for page in PAGES[1:])
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert set(oplearn.__all__) <= set(re.findall(r"^::: oplearn\.(\w+)", reference, re.MULTILINE))

@@ -135,3 +135,11 @@ def test_copies_and_strange_samples_are_noticed(model):
     assert (band["samples"], band["left_out"]) == (10, 20)
     with pytest.warns(OplearnWarning, match="out of distribution.: 20 of 20"):
         calibrate(model, Dataset({"a": 1000 * data.inputs["a"]}, data.outputs))
+
+
+def test_an_interval_at_positions_is_that_of_the_nodes_there(toy, quick_fit):
+    model = oplearn.calibrate(quick_fit(toy(40, (9,)), 3), toy(20, (9,), seed=1))
+    inputs = toy(3, (9,), seed=2).inputs
+    whole, at = (np.array(model.interval(inputs, at=at)["u"]) for at in (None, [1, 0.25, 0.3]))
+    np.testing.assert_allclose(at[..., :2], whole[..., [8, 2]], atol=1e-9)
+    assert (at[0] < at[1]).all()

@@ -9,6 +9,7 @@ from matplotlib.image import imread
 
 import oplearn
 from oplearn import Dataset
+from oplearn.analysis.validity import influences
 from oplearn.report import panels
 from oplearn.report.benchmark_table import _figure
 from oplearn.report.verdict import verdict
@@ -100,3 +101,32 @@ def test_the_verdict(test, training, linear, words):
 )
 def test_the_benchmarks_figures_have_the_digits_asked_for(value, digits, text):
     assert _figure(value, digits) == text
+
+
+def test_the_first_screen_has_errors_in_units_valid_ranges_and_what_matters(quick_fit, tmp_path):
+    load, idle = np.random.default_rng(0).uniform([100, 1], [200, 2], (30, 2)).T
+    u = load[:, None, None, None] ** 2 * np.ones((6, 5, 3)) * [1, 2, 0] / 100
+    labels = {"axes": {"u": "n x y c"}, "units": {"u": "MPa", "load": "kN"}}
+    data = Dataset({"load": load, "idle": idle}, {"u": u}, **labels)
+    model = quick_fit(data[:20], network="linear", test=data[20:], out=tmp_path)
+    errors = np.abs(model.predict(data[20:])["u"] - u[20:])
+    first = Page(tmp_path / "report.html").text.partition("Predicted against true")[0]
+    assert "from load and idle" in first
+    assert f"{np.sqrt(np.mean(errors**2)):.2g} MPa{errors.max():.2g} MPa" in first
+    assert f"{load[:20].min():.4g} to {load[:20].max():.4g} kN" in first
+    assert influences(model._engine, data)["u"]["load"] > 0.99
+    findings = results._findings(model._engine, data, model.evaluate(data))
+    titles = [axes.get_title() for axes in panels.prediction_figure(findings, "worst").axes]
+    assert [title for title in titles if "true" in title] == ["true u[0] (MPa)", "true u[1] (MPa)"]
+
+
+def test_a_vector_is_drawn_as_its_length_with_arrows(quick_fit):
+    speed = np.linspace(1, 2, 12)
+    v = speed[:, None, None, None] * np.ones((9, 8, 2)) * [3, -4]
+    data = Dataset({"speed": speed}, {"v": v}, axes={"v": "n x y c"}, vectors=["v"])
+    model = quick_fit(data, network="linear")
+    findings = results._findings(model._engine, data, model.evaluate(data))
+    lengths, arrows = panels.prediction_figure(findings, "median").axes[0].collections
+    own = findings.examples["median"].given["speed"].item()
+    assert np.allclose(lengths.get_array(), 5 * own)
+    assert np.allclose([arrows.U / 3, arrows.V / -4], own)

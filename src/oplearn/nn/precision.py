@@ -14,7 +14,8 @@ def matmul_precision(device: torch.device, *, tf32: bool = False) -> Iterator[No
         yield
         return
     # Unlike the older allow_tf32, these can be read whichever of the two a user has set.
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv]
+    cudnn: Any = torch.backends.cudnn
+    backends = [torch.backends.cuda.matmul, cudnn.conv]
     usual = [backend.fp32_precision for backend in backends]
     for backend in backends:
         backend.fp32_precision = "tf32" if tf32 else "ieee"

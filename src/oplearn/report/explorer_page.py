@@ -83,14 +83,14 @@ class Page:
         self._inputs = [self._dial(index, dial) for index, dial in enumerate(explored.dials)]
 
         controls = [*self._run_choice(), *(layouts.row(*pair) for pair in self._inputs)]
-        controls = layouts.column(*controls, self._time, self._download(), width=340)
+        side = layouts.column(*controls, self._time, self._download(), width=340)
         plots = models.Row(
             children=[part.plot for panels in self._panels for part in panels.parts],
             styles={"flex-wrap": "wrap"},
             sizing_mode="stretch_width",
         )
         results = layouts.column(self._flag, self._numbers, plots, sizing_mode="stretch_width")
-        document.add_root(layouts.row(controls, results, sizing_mode="stretch_width", margin=12))
+        document.add_root(layouts.row(side, results, sizing_mode="stretch_width", margin=12))
         document.title = "oplearn explore"
         self._draw(last_frame=True)
 

@@ -104,7 +104,8 @@ class Panels:
 
     def __init__(self, view: View, name: str, component: int, title: str) -> None:
         self._name, self._component, field = name, component, view.outputs[name]
-        self._places, self._canvas = np.zeros(0), None
+        self._places = np.zeros(0)
+        self._canvas: Canvas | None = None
         places = view.places(name) if field.space.shape else None
         if places is None or places.shape[-1] == 1:
             self.parts: list[Any] = [Curve(title, field.space.labels[0] if field.axes else "t")]

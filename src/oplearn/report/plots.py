@@ -87,7 +87,9 @@ def parity_figure(findings: Findings) -> Figure:
     for name, axes in named:
         parity, field = findings.parities[name], findings.schema.outputs[name]
         axes.plot(parity.ends, parity.ends, color=TRUTH, linewidth=0.8)
-        many = {"markersize": 2, "alpha": 0.4, "label": "values"} if field.shape else {}
+        many: dict[str, Any] = (
+            {"markersize": 2, "alpha": 0.4, "label": "values"} if field.shape else {}
+        )
         axes.plot(parity.truth, parity.prediction, ".", color=PREDICTION, **many)
         if field.shape:
             peaks = parity.true_peaks, parity.predicted_peaks

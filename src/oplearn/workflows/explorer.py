@@ -99,7 +99,7 @@ class Explorer:
 
     def _changed(self, run: int, values: Sequence[float]) -> Dataset:
         data = self._run(run)
-        stored = data.inputs | data.outputs
+        stored: dict[str, Any] = {**data.inputs, **data.outputs}
         stored |= {one.name: np.array(stored[one.name], float) for one in self._varied}
         for one, value in zip(self._varied, values, strict=True):
             stored[one.name].flat[_entry(one)] = value

@@ -331,9 +331,11 @@ class Job:
         return split(data, *held, coverage=self.coverage, **options)
 
 
-def _as_it_began(recipe: dict[str, Any]) -> dict[str, Any]:
+def _as_it_began(earlier: dict[str, Any] | None, network: object) -> dict[str, Any]:
     """The settings of a stopped run of a problem, whose tuned recipe may have changed since."""
-    return {key: value for key, value in recipe.items() if key != "structure"}
+    if not earlier or network not in (None, earlier["recipe"]["network"]):
+        return {}
+    return {key: value for key, value in earlier["recipe"].items() if key != "structure"}
 
 
 def _left_of(budget: dict[str, Any], spent: float) -> dict[str, Any]:

@@ -1,0 +1,27 @@
+import numpy as np
+
+import oplearn
+
+
+def test_quiet_commands_print_nothing_and_batches_change_nothing(run, toy, undrawn):
+    oplearn.save(toy(), "runs.h5")
+    assert run("fit", "runs.h5", "--network", "linear", "--out", "model", "--quiet") == (0, "")
+    for size in (1, 7):
+        words = ["--out", f"{size}.npz", "--batch-size", size, "--quiet"]
+        assert run("predict", "model", "runs.h5", *words) == (0, "")
+    np.testing.assert_allclose(np.load("1.npz")["u"], np.load("7.npz")["u"], atol=1e-6)
+    assert (
+        "batch_size" in run("predict", "model", "runs.h5", "--out", "0.npz", "--batch-size", 0)[0]
+    )
+
+
+def test_data_models_and_scores_show_as_tables_in_which_names_stay_text(toy, quick_fit):
+    runs = toy()
+    data = oplearn.Dataset(runs.inputs, {"<u>": runs.outputs["u"]}, units={"<u>": "MPa"})
+    model = quick_fit(data, network="linear")
+    scores = model.evaluate(data)
+    assert repr(data).splitlines()[-1].split() == ["<u>", "output", "12", "n", "x", "MPa"]
+    assert f"{model.record['rmse']['validation']['<u>']:.3g}" in repr(model)
+    assert f"{scores.max_error['<u>']:.4g}" in repr(scores)
+    for shown in (data, model, scores):
+        assert "<td>&lt;u&gt;</td>" in shown._repr_html_()
