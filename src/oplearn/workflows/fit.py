@@ -200,13 +200,8 @@ class Job:
                     "on these nodes or frames. Fit all the runs without a start."
                 )
             searching, problem = searching and not (plain or firsts), None if choosing else problem
-            if (
-                problem
-                and earlier
-                and not firsts
-                and network in (None, earlier["recipe"]["network"])
-            ):
-                settings, problem = _as_it_began(earlier["recipe"]) | settings, None
+            if problem and not firsts and (began := _as_it_began(earlier, network)):
+                settings, problem = began | settings, None
             if firsts:
                 recipe = continuing(firsts[0], settings, splits.training, minutes, ranks.count)
             else:
