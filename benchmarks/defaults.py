@@ -134,7 +134,8 @@ def table(results):
 
 def honesty_table(results):
     cells = [[r["name"], f"{r['ratio']:.2f}", f"{r['held']:.0%}"] for r in results["rows"]]
-    return markdown(["study", "stated over test error, median", "held by a 90% band"], cells)
+    heads = ["study", "validation error / test error, median", "coverage of a 90% interval"]
+    return markdown(heads, cells)
 
 
 PARTS = {

@@ -73,8 +73,8 @@ def table():
                 f"{one['mass'] / results['solver']['mass'] - 1:+.1%}",
                 f"{one['peak']:.1f}",
             ]
-    heads = ["mass beside the solver's best", "the solver's stress, MPa"]
-    return markdown(["seed of the runs", *heads, "`safe`: mass", "`safe`: stress"], rows)
+    heads = ["mass against the true optimum", "true stress, MPa"]
+    return markdown(["seed", *heads, "mass with `safe`", "true stress with `safe`"], rows)
 
 
 if __name__ == "__main__":

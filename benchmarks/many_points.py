@@ -24,7 +24,7 @@ def table(results):
     rows = [
         [f"{n:,}", f"{s:.2g}", f"{mb:,.0f}", f"{error:.2g}"] for n, s, mb, error in results["rows"]
     ]
-    return markdown(["points", "seconds", "peak of the process, MB", "error"], rows)
+    return markdown(["points", "seconds", "peak memory, MB", "relative L2 error"], rows)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,8 @@ def measure(samples):
 def table(results):
     keys = ("samples", "file", "fit", "predict")
     rows = [[f"{row[key]:,.0f}" for key in keys] for row in results["rows"]]
-    return markdown(["samples", "file, MB", "peak of `fit`, MB", "peak of `predict`, MB"], rows)
+    heads = ["samples", "file, MB", "peak memory of `fit`, MB", "peak memory of `predict`, MB"]
+    return markdown(heads, rows)
 
 
 if __name__ == "__main__":

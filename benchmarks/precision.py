@@ -22,7 +22,8 @@ def table(results):
         [name, f"{found['error']:.2g}", f"{found['seconds']:.0f}", f"{1e3 * found['step']:.0f}"]
         for name, found in results["options"].items()
     ]
-    return markdown(["option", "validation error", "training, s", "a late step, ms"], rows)
+    heads = ["option", "validation error", "training, s", "step after warm-up, ms"]
+    return markdown(heads, rows)
 
 
 def measure(recipe, device, epochs):

@@ -102,8 +102,8 @@ def table(results):
             ratio, wins = np.exp(np.log(own / usual).mean()), (own < usual).sum()
             cells.append(f"{ratio:.2f} ({wins} of {len(own)})")
         rows.append(cells)
-    heads = ["study", "inputs", "runs", "error with a Latin hypercube", "`spread`", "`uncertainty`"]
-    return markdown(heads, rows)
+    heads = ["study", "inputs", "runs", "error with a Latin hypercube"]
+    return markdown([*heads, "error ratio, `spread`", "error ratio, `uncertainty`"], rows)
 
 
 if __name__ == "__main__":

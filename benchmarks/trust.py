@@ -79,11 +79,11 @@ def coverage_table(results):
         )
     heads = [
         "problem",
-        "whole fields held",
-        "single draws",
+        "coverage",
+        "range over the trials",
         "mean half-width",
-        "over a constant band's",
-        "which holds",
+        "width / constant band's width",
+        "constant band's coverage",
     ]
     return markdown(heads, rows)
 
@@ -140,12 +140,12 @@ def inversion(split="test"):
 def inversion_table(results):
     estimate, prior, within, explained, seconds = np.transpose(results["cases"])
     cells = {
-        "beats the prior mean": f"**{(estimate < prior).sum()} of {len(prior)}**",
+        "cases better than the prior mean": f"**{(estimate < prior).sum()} of {len(prior)}**",
         "relative L2 error": figure(estimate.mean()),
-        "of the prior mean": figure(prior.mean()),
+        "error of the prior mean": figure(prior.mean()),
         "nodes within two spreads": f"{within.mean():.0%}",
         "explained": f"{explained.sum():.0f} of {len(prior)}",
-        "seconds each": f"{seconds.mean():.1f}",
+        "seconds per case": f"{seconds.mean():.1f}",
     }
     return markdown(list(cells), [list(cells.values())])
 
