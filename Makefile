@@ -23,6 +23,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.alternating
 	$(BIN)/python -m benchmarks.time_to_accuracy
 	$(BIN)/python -m benchmarks.transforms
+	$(BIN)/python -m benchmarks.prediction
 
 bench-gpu: .venv/installed-bench
 	$(BIN)/python -m benchmarks.step --device cuda

@@ -123,15 +123,15 @@ def table(results):
     heads = [
         "grid",
         "step, ms",
-        "peer",
-        "gain",
+        "neuraloperator",
+        "speed-up",
         "prediction, ms",
-        "peer",
-        "gain",
+        "neuraloperator",
+        "speed-up",
         "peak MB",
-        "peer",
+        "neuraloperator",
     ]
-    text = markdown([*heads, "limit, ms", "step / limit"], rows)
+    text = markdown([*heads, "limit, ms", "time over the arithmetic limit"], rows)
 
     sides = [side for side in results["cases"][0] if side not in ("grid", "operations")]
     steps = [

@@ -1,6 +1,6 @@
 """How soon oplearn reaches the test error that neuraloperator's FNO has after ten minutes.
 
-python -m benchmarks.time_to_accuracy [--minutes 10] [--problems poisson,allen-cahn,darcy]
+python -m benchmarks.time_to_accuracy [--minutes 10] [--problems allen-cahn,darcy]
 """
 
 import argparse
@@ -96,8 +96,16 @@ def table(results):
         gain = f"**{spent / seconds:.0f}×**" if error <= target else "not reached"
         ours = [f"{error:.2g}", f"{seconds:.1f} s", gain, f"{whole:.0f} s"]
         rows.append([problem, f"{found['rate']:g}", f"{target:.2g}", f"{spent:.0f} s", *ours])
-    heads = ["problem", "peer's rate", "peer's error", "after", "our error", "after", "sooner"]
-    return markdown([*heads, "whole call"], rows)
+    heads = [
+        "problem",
+        "neuraloperator's learning rate",
+        "its error",
+        "its training time",
+        "our error",
+        "our training time",
+        "speed-up",
+    ]
+    return markdown([*heads, "whole call of `fit`"], rows)
 
 
 def draw(results):
@@ -118,7 +126,7 @@ def draw(results):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--problems", default="poisson,allen-cahn,darcy")
+    parser.add_argument("--problems", default="allen-cahn,darcy")
     arguments, name = parser.parse_args(), "time-to-accuracy"
     results = {
         "problems": recorded(name)["problems"] if (RESULTS / f"{name}.json").exists() else {}
