@@ -35,7 +35,17 @@ def table(results):
         compared = [f"{1e3 * peer:.0f}", f"**{peer / ours:.1f}×**"] if peer else ["", ""]
         costs = [f"{1e6 * ours / nodes**2:.1f}", f"{ours / case['limit']:.1f}×"]
         rows.append([f"{nodes} × {nodes}", f"{1e3 * ours:.0f}", *compared, *costs])
-    return markdown(["grid", "oplearn, ms", "neuraloperator, ms", "speed-up", "µs a node", "time over the arithmetic limit"], rows)
+    return markdown(
+        [
+            "grid",
+            "oplearn, ms",
+            "neuraloperator, ms",
+            "speed-up",
+            "µs a node",
+            "time over the arithmetic limit",
+        ],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -35,7 +35,9 @@ def calibrate(
     pointwise: bool = False,
     skip_bad: bool = False,
 ) -> Surrogate:
-    """A copy of the model whose `interval` gives each output a lower and an upper field.
+    """A copy of the model whose `interval` gives each output a prediction interval.
+
+    It is found by conformal prediction, on samples that the model has never seen.
 
     Args:
         unseen: Samples like those to come, unseen in training and validation. Any others,

@@ -29,7 +29,7 @@ NEXT = "{}_next"  # a state's new frames, since a graph's names must differ
 
 
 def export(model: Surrogate, path: PathLike, *, steps: int = 1) -> float:
-    """Write an ONNX file, once onnxruntime agrees with PyTorch on it. Returns how closely.
+    """Write an ONNX file, and return the relative difference between onnxruntime and PyTorch.
 
     Its inputs and outputs are the model's fields, as float64 arrays with the axes and the grid of
     training, and NaN at inactive nodes. The number of samples is free. A mesh that all runs shared

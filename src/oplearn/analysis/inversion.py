@@ -48,7 +48,7 @@ class Inversion:
         prior_mean: What would be guessed without any.
         readings: What the model reads at the sensors, for the estimate.
         misfit: χ² per reading. It is near 1 or below if the errors are as assumed.
-        explained: False if chance gives so large a misfit less than once in a thousand times.
+        explained: False if the misfit is too large to be noise (a χ² test at p = 0.001).
     """
 
     estimate: Fields

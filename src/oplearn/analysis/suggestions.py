@@ -59,7 +59,8 @@ def suggest(
 ) -> Suggestions:
     """The inputs of the `count` runs to simulate next, as arrays by name.
 
-    Only scalar inputs are made up. To choose among input fields or meshes, give `candidates`.
+    This is active learning. It proposes new values only for scalar inputs. To choose among input
+    fields or meshes, give `candidates`.
 
     Args:
         over: Bounds (low, high) by input. The default is each scalar's range of training.

@@ -42,7 +42,7 @@ def fit(
     validation: Validation = None,
     network: Network = None,
     start: Annotated[
-        Path | None, Option(metavar="MODEL", help="A model or a run's folder to go on from.")
+        Path | None, Option(metavar="MODEL", help="A model or a run's folder to fine-tune.")
     ] = None,
     physics: Annotated[str | None, Option(metavar="FILE.py:NAME", help=options.PHYSICS)] = None,
     unlabelled: Annotated[
@@ -63,7 +63,7 @@ def fit(
         float | None,
         Option(
             metavar="SHARE",
-            help="Give prediction intervals that hold this share of runs.",
+            help="Give prediction intervals with this coverage, such as 0.9.",
         ),
     ] = None,
     skip_bad: options.SkipBad = False,

@@ -34,7 +34,7 @@ def minimize(
     ] = None,
     known: Known = None,
     safe: Annotated[
-        bool, Option("--safe", help="Meet the constraints all over the model's error bars.")
+        bool, Option("--safe", help="Meet the constraints even at the worse end of the error bars.")
     ] = False,
     starts: Annotated[
         int, Option(metavar="N", help="The number of starting points of the optimiser.")

@@ -41,7 +41,7 @@ Overwrite = Annotated[
 ]
 Seed = Annotated[int, Option(metavar="S", help="The seed of all random choices.")]
 Epochs = Annotated[
-    int | None, Option(metavar="E", help="A budget of passes over the data; repeats to the bit.")
+    int | None, Option(metavar="E", help="A budget of passes over the data; reproducible.")
 ]
 PHYSICS = "The equation's residual: a function in a Python file, or a built-in problem's name."
 Quiet = Annotated[

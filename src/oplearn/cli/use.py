@@ -118,10 +118,11 @@ def calibrate(
     selection: dict[str, Any],
     coverage: Annotated[
         float,
-        Option(metavar="SHARE", help="The share of new runs that the error bars are to hold."),
+        Option(metavar="SHARE", help="The share of new runs that the error bars are to contain."),
     ] = 0.9,
     pointwise: Annotated[
-        bool, Option("--pointwise", help="Hold that share of all nodes, instead of whole fields.")
+        bool,
+        Option("--pointwise", help="Contain that share of all nodes, instead of whole fields."),
     ] = False,
     skip_bad: options.SkipBad = False,
     device: options.Device = None,

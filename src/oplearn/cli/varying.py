@@ -13,7 +13,7 @@ from oplearn.cli.printing import heading, section, table
 
 Known = Annotated[
     list[str] | None,
-    Option(metavar="INPUT=VALUE", help="Hold it at a number, or as a file has it. Repeatable."),
+    Option(metavar="INPUT=VALUE", help="Fix an input: a number, or a file with it. Repeatable."),
 ]
 _OVER = "Its bounds, in place of those of training."
 _QUANTILES = (0.05, 0.5, 0.95)
@@ -30,7 +30,7 @@ def sensitivity(
     ] = None,
     known: Known = None,
     samples: Annotated[
-        int | None, Option(metavar="N", help="A power of two. Default: 4096 or 512.")
+        int | None, Option(metavar="N", help="Base samples of the Sobol design, a power of two.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="For the picture: .png.")] = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
@@ -56,7 +56,7 @@ def suggest(
     model: options.Model,
     count: Annotated[int, Argument(metavar="COUNT", help="How many runs.")],
     out: Annotated[
-        Path, Option(metavar="FILE", help="For their inputs: .csv. A picture goes beside it.")
+        Path, Option(metavar="FILE", help="A .csv file for the new runs. A picture goes beside it.")
     ],
     over: Annotated[
         list[str] | None, Option(metavar="INPUT=LOW:HIGH", help=f"{_OVER} Repeatable.")

@@ -18,8 +18,8 @@ POINTS, CELLS = POSITIONS, "cells"
 class Points:
     """The nodes of a mesh, or a cloud of points, in 2D or 3D and in any unit.
 
-    Each argument is one for all samples, or has one for each: stacked, or in a list if their sizes
-    differ.
+    Give each argument once if all samples share it. Otherwise give one for each sample: stacked,
+    or in a list if their sizes differ.
 
     Args:
         coordinates: (points, 2) or (points, 3).

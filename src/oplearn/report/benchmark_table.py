@@ -34,11 +34,11 @@ PHYSICAL: Columns = {
     "mean field": lambda row: _figure(row["baselines"]["mean"]),
     "linear regression": lambda row: _figure(row["baselines"]["linear"]),
     "parameters": lambda row: f"{row['parameters']:,}",
-    "training": _training,
+    "training time": _training,
     "threads": lambda row: str(row["threads"]),
     "prediction, ms": lambda row: _figure(1e3 * row["prediction_seconds"]),
     "solver, ms": lambda row: _figure(1e3 * row["solver_seconds"]),
-    "sample, ms": lambda row: _figure(1e3 * row["generation_seconds"]),
+    "making a sample, ms": lambda row: _figure(1e3 * row["generation_seconds"]),
 }
 UNIT_RANGE: Columns = {
     **_NAMES,

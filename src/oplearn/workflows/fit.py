@@ -82,17 +82,18 @@ def fit(
         network: "auto", the default, tries closed-form models and a network, and gives each output
             its winner. Or name one: "fno", "deeponet", "cno", "rno", "transformer", "mlp", "gp",
             "linear", or your own module from (batch, channels, *grid) to the same.
-        start: A model, or its file, to go on from: with more time, more runs, or a finer grid.
+        start: A model, or its file, to fine-tune: with more time, more runs, or a finer grid.
         physics: The PDE's residual: a torch function of the fields by name, which is zero for a
             solution. A built-in problem or its name stands for its own.
         unlabelled: Inputs without outputs, which are learned from the residual. With them,
             `data` may be left out.
-        minutes, epochs: The budget, by default 3 minutes. Only `epochs` repeats to the bit.
+        minutes, epochs: The budget, by default 3 minutes. Only `epochs` is exactly reproducible.
         validation: Chooses the best weights. The default is a tenth of `data`, drawn by `seed`.
         test: Is scored at the end, and chooses nothing.
         recipe: Sizes and training settings by name, such as {"width": 16}, or a TOML file of them.
         learning_rate, batch_size: In place of the recipe's.
-        coverage: Give the model error bars (prediction intervals) that hold this share of runs.
+        coverage: Give the model error bars (prediction intervals) that contain the truth in this
+            share of new runs, such as 0.9.
         skip_bad: Leave out and count the failed runs, instead of refusing.
         out: A folder for checkpoints, the model, its metrics, a picture and the report.
         resume: Go on from the checkpoint in `out`. The data and settings must be the same.

@@ -49,7 +49,8 @@ def tune(
         out: The study's folder, which also gets `recipe.toml`. Calling again goes on with it, and
             any number of processes may do so at once.
         minutes: The time of all the study's trials together, across restarts and processes.
-        trial_minutes: The budget of each. The default is the study's, or a sixteenth of `minutes`.
+        trial_minutes: The minutes of one trial. The default is that of the stored study, or
+            else a sixteenth of `minutes`.
         recipe: Settings that are to stay as they are.
         overwrite: Replace a `recipe.toml` that the study did not write, or that was edited.
 
