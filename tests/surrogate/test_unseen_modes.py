@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import oplearn
 from oplearn import Dataset, Grid, Surrogate
 from oplearn.nn.basis import Basis
+from oplearn.nn.spectral import SpectralConvolution
 from oplearn.operators.detail_limit import DetailLimit
 
 pytestmark = pytest.mark.filterwarnings("ignore::oplearn.OplearnWarning")  # unusual on purpose
@@ -64,19 +65,20 @@ def test_an_unseen_mode_is_dropped_and_the_rest_stays():
 
 
 def test_a_smooth_spectrum_reaches_modes_that_training_never_held():
-    def poisson(count, modes, seed):
-        k = np.arange(1, modes + 1)
-        sizes = np.random.default_rng(seed).normal(size=(count, modes)) * k
-        sines = np.sin(np.pi * np.outer(k, np.linspace(0, 1, 33)))
-        walls = oplearn.Grid(boundary="dirichlet")
-        return oplearn.Dataset({"f": sizes * k @ sines}, {"u": sizes / k @ sines}, domain=walls)
+    """Fitted to Poisson's equation on 12 sines along each axis, it solves it on the 16th."""
+    layer = SpectralConvolution(1, [Basis("sine", 20, "endpoints")] * 2, smooth=True).double()
+    sines = torch.sin(torch.pi * torch.arange(1, 17)[:, None] * torch.linspace(0, 1, 25)).double()
 
-    recipe = {"smooth": True, "modes": 16, "width": 8, "depth": 1, "block": "plain"}
-    recipe |= {"diagonal": True, "stencil": False, "coordinates": False, "projection": 0}
-    model = oplearn.fit(
-        poisson(100, 8, 0), recipe=recipe | {"weight_decay": 0}, epochs=40, quiet=True
-    )
-    assert model.evaluate(poisson(20, 11, 1)).relative_l2["u"] < 0.1  # dropping them gives 0.5
+    def gains(weight):
+        f = sines.sum(0).outer(sines.sum(0))[None, ..., None]
+        u = torch.func.functional_call(layer, {"weight": weight}, f)[0, ..., 0]
+        k = torch.arange(1, 17) ** 2
+        return sines @ u @ sines.T / 12**2 * (k[:, None] + k)  # 1 for the right answer
+
+    units = torch.eye(len(layer.weight)).double().view(-1, *layer.weight.shape)
+    seen = torch.stack([gains(unit)[:12, :12].flatten() for unit in units], 1)
+    weight = torch.linalg.lstsq(seen, torch.ones(144, 1).double()).solution
+    assert_allclose(gains(weight.view_as(layer.weight)), 1, atol=0.02)
 
 
 def test_barely_resolved_inputs_are_as_good_on_a_finer_grid(quick_fit):

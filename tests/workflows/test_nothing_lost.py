@@ -96,7 +96,9 @@ def test_kill_9_and_sigterm_on_the_command_line(toy, command, tmp_path):
     assert command(*fit, "b").returncode == 0
     whole.communicate(timeout=120)
     assert outcome(tmp_path / "b") == outcome(tmp_path / "whole")
-    assert not list((tmp_path / "b").glob("*partial*"))
+    # An empty draft may be another writer's, so it stays for some minutes.
+    left = [*(tmp_path / "b").glob("*partial.*"), *(tmp_path / "b").glob("*partial/*")]
+    assert {file.name for file in left} <= {".writing"}
 
 
 def test_minutes_count_across_resumes(toy, interrupt_at, tmp_path, monkeypatch):
