@@ -7,11 +7,13 @@ from http.client import HTTPConnection
 
 import numpy as np
 import pytest
+from bokeh.document import Document
 from playwright.sync_api import expect, sync_playwright
 
 import oplearn
 from oplearn import Dataset, OplearnError, Points
 from oplearn.report.canvas import canvas_of
+from oplearn.report.explorer_page import Page
 from oplearn.workflows.explorer import Explorer
 
 NAME = '<img src=x onerror="document.title=1">$$a$$'
@@ -40,6 +42,27 @@ def test_a_view_is_the_prediction_and_flags_what_is_outside(study):
     assert view.bounds("total")[0] < view.values["total"] < view.bounds("total")[1]
     assert not view.flags
     assert "outside its range of training, 10 to 20" in explorer.view(0, [20.5]).flags[0]
+
+
+def test_the_slider_of_time_moves_along_a_grid_axis_too(study):
+    page = Page(Explorer(study[0], None), Document())
+    image = page._panels[0].parts[0].source
+    assert image.data["image"][0].max() == pytest.approx(45, rel=0.01)
+    page._time.value = 0
+    page._update()
+    assert image.data["image"][0].max() == pytest.approx(15, rel=0.01)
+
+
+def test_a_line_of_points_is_a_curve_and_narrow_ranges_keep_their_digits(quick_fit):
+    east, z = np.linspace(500_010, 500_020, 12), np.linspace(0, 3, 5)
+    u = 101_325 + np.outer(east - 500_010, z)
+    data = Dataset({"east": east}, {"u": u}, domain=Points(np.outer(z, [0, 0, 1])))
+    explorer = Explorer(quick_fit(data, network="linear"), None)
+    page = Page(explorer, Document())
+    assert page._inputs[0][1].value == "500015"
+    assert "101325 to 101340" in page._numbers.text
+    assert "500010 to 500020" in explorer.view(0, [500_030]).flags[0]
+    np.testing.assert_allclose(page._panels[0].parts[0].source.data["x"], z)
 
 
 def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):

@@ -78,6 +78,14 @@ def canvas_of(places: Array, cells: Cells, labels: Sequence[str] = "xyz") -> Can
     )
 
 
+def line_axis(places: Array) -> int | None:
+    """The one coordinate along which these nodes lie, or None if they need a picture."""
+    if places.ndim > 2:
+        return None
+    spans = np.ptp(places, axis=0)
+    return int(spans.argmax()) if (spans > _FLAT * spans.max()).sum() < 2 else None
+
+
 def keeps_aspect(width: float, height: float) -> bool:
     return bool(width < _TO_SCALE * height and height < _TO_SCALE * width)
 

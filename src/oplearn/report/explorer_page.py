@@ -14,10 +14,10 @@ from bokeh.settings import settings
 
 from oplearn.base.errors import OplearnError
 from oplearn.report.drawing import MAX_ROWS
-from oplearn.report.explorer_panels import Panels, as_text
+from oplearn.report.explorer_panels import Panels, as_text, slider_times
 from oplearn.report.findings import Dial, View
 from oplearn.report.panels import components, label
-from oplearn.report.summary import amount
+from oplearn.report.summary import amount, span
 
 HOST = "127.0.0.1"
 
@@ -121,7 +121,10 @@ class Page:
 
     def _moved(self, index: int, attr: str, old: Any, new: Any) -> None:
         slider, value = self._inputs[index][0], self._values[index]
-        if new in (_digits(value), np.clip(value, slider.start, slider.end)):
+        if new in (
+            _digits(value, slider.start, slider.end),
+            np.clip(value, slider.start, slider.end),
+        ):
             return  # it only follows the other widget
         try:
             self._set(index, float(new) if np.isfinite(float(new)) else value)
@@ -162,13 +165,13 @@ class Page:
 
     def _draw(self, *, last_frame: bool = False) -> None:
         view, time = self._view, self._time
-        timed = [name for name, field in view.outputs.items() if field.frames and field.space.shape]
-        times = view.frame_times(timed[0]) if timed else np.zeros(1)
+        times = max((slider_times(view, name) for name in view.outputs), key=len)
+        times = times if len(times) else np.zeros(1)
         frame = len(times) - 1 if last_frame else min(int(time.value), len(times) - 1)
         time.update(visible=len(times) > 1, end=max(1, len(times) - 1), value=frame)
-        time.title = f"time {times[frame]:.5g}"
+        time.title = f"time {_digits(times[frame], times[0], times[-1])}"
         for panels in self._panels:
-            panels.show(view, frame)
+            panels.show(view, times[frame])
         self._say([*self._explored.warnings, *view.flags])
         self._numbers.text = _table(view, self._explored.promise)
 
@@ -177,12 +180,15 @@ class Page:
         self._flag.update(text=text, styles=_FLAGGED if flags else _VALID)
 
 
-def _digits(value: float) -> str:
-    return f"{value:.5g}"
+def _digits(value: float, low: float = 0, high: float = 0) -> str:
+    """Five, and more in a range that is narrow beside its distance from zero."""
+    more = int(np.log10(max(abs(low), abs(high)) / (high - low))) if high > low else 0
+    return f"{value:.{5 + more}g}"
 
 
 def _place(slider: Any, box: Any, value: float) -> None:
-    slider.value, box.value = float(np.clip(value, slider.start, slider.end)), _digits(value)
+    ends = slider.start, slider.end
+    slider.value, box.value = float(np.clip(value, *ends)), _digits(value, *ends)
 
 
 def _table(view: View, promise: str | None) -> str:
@@ -191,7 +197,7 @@ def _table(view: View, promise: str | None) -> str:
     for name, field in view.outputs.items():
         values, bounds = view.values[name], view.bounds(name)
         if field.shape:
-            found = f"{np.nanmin(values):.4g} to {np.nanmax(values):.4g}"
+            found = span(np.nanmin(values), np.nanmax(values), "", 4)
         else:
             found = ", ".join(map(_digits, values))
         half = escape(f"± {amount(np.nanmax(bounds[1] - values), field.unit, 2)}") if bounds else ""

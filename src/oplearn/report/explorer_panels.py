@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from bokeh import models, palettes, plotting
 
-from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect
+from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect, line_axis
 from oplearn.report.drawing import PREDICTION
 from oplearn.report.findings import Array, View
 
@@ -60,9 +60,8 @@ class Picture:
         place = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
         if canvas is not self._canvas:
             self._canvas, plot = canvas, self.plot
-            aspect = (
-                (top - bottom) / (right - left) if keeps_aspect(*place["dw"], *place["dh"]) else 0.5
-            )
+            to_scale = canvas.labels[1] != "t" and keeps_aspect(right - left, top - bottom)
+            aspect = (top - bottom) / (right - left) if to_scale else 0.5
             width = min(_WIDTH, _TALLEST / aspect)
             plot.update(**_sized(width, width * aspect))
             for ends, (start, end) in (
@@ -99,6 +98,16 @@ class Curve:
         self.source.data = {key: values[order] for key, values in columns.items()}
 
 
+def slider_times(view: View, name: str) -> Array:
+    """The times of an output's frames, or of the third axis of its grid. Else none."""
+    field = view.outputs[name]
+    if field.frames and field.space.shape:
+        return view.frame_times(name)
+    if len(field.axes) == 3 and field.axes[2].name == "t":
+        return field.axes[2].coordinates(field.space.shape[2])
+    return np.zeros(0)
+
+
 class Panels:
     """The plots of one component of an output that is no scalar: its values, and its band."""
 
@@ -107,25 +116,31 @@ class Panels:
         self._places = np.zeros(0)
         self._canvas: Canvas | None = None
         places = view.places(name) if field.space.shape else None
-        if places is None or places.shape[-1] == 1:
-            self.parts: list[Any] = [Curve(title, field.space.labels[0] if field.axes else "t")]
+        self._along = 0 if places is None else line_axis(places)
+        if places is None or self._along is not None:
+            label = "t" if places is None else "xyz"[self._along or 0]
+            self.parts: list[Any] = [Curve(title, field.space.labels[0] if field.axes else label)]
             return
-        title += ", middle slice" if places.ndim > 3 else ""
+        title += ", middle slice" if places.ndim > 3 and field.axes[2].name != "t" else ""
         self.parts = [Picture(title)]
         if view.bounds(name):
             self.parts.append(Picture(f"± of {title}", palettes.Oranges256[::-1]))
 
-    def show(self, view: View, frame: int) -> None:
+    def show(self, view: View, time: float) -> None:
+        """A field in time shows its frame that is nearest to `time`."""
         name, field = self._name, view.outputs[self._name]
         sides = [view.values[name], *(view.bounds(name) or [view.values[name]] * 2)]
         sides = [side[..., self._component] for side in sides]
         if not field.space.shape:
             self.parts[0].show(view.frame_times(name), *sides)
             return
-        sides = [side if field.frames else side[..., None] for side in sides]
-        places, frame = view.places(name), min(frame, sides[0].shape[-1] - 1)
+        places, times = view.places(name), slider_times(view, name)
+        frame = int(np.abs(times - time).argmin()) if len(times) else 0
+        sides = [side if len(times) else side[..., None] for side in sides]
+        if len(times) and not field.frames:
+            places = places[:, :, 0, :2]
         if isinstance(self.parts[0], Curve):
-            self.parts[0].show(places[:, 0], *(side[:, frame] for side in sides))
+            self.parts[0].show(places[:, self._along], *(side[:, frame] for side in sides))
             return
         plane: Callable[[Array], Array] = np.asarray
         if places.ndim > 3:

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect
+from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect, line_axis
 from oplearn.report.drawing import ERROR, PREDICTION, TRUTH, title
 from oplearn.report.findings import Array, Example
 
@@ -62,11 +62,16 @@ def draw(
         times = times[: len(values)] if style is INPUT else times[-len(values) :]
         return _line(axes, text, "t", times, values, scale, style)
     places = example.given.positions(name)[0]
-    if field.on_points and places.shape[-1] > 1:
+    along = line_axis(places)
+    if field.on_points and along is None:
         return _on_points(axes, text, _canvas(example, name), values, scale, style)
     if values.ndim == 1:
-        order, label = places[:, 0].argsort(), field.axes[0].name if field.axes else "x"
-        show = _line(axes, text, label, places[order, 0], values[order], scale, style)
+        along = along or 0
+        order, label = (
+            places[:, along].argsort(),
+            field.axes[0].name if field.axes else "xyz"[along],
+        )
+        show = _line(axes, text, label, places[order, along], values[order], scale, style)
         return lambda values: show(values[order])
 
     labels = [axis.name for axis in field.axes] if places.shape[-1] == values.ndim else list("xyz")
@@ -124,13 +129,14 @@ def _canvas(example: Example, name: str) -> Canvas:
 def panel_height(example: Example, name: str, width: float) -> float:
     """In inches: that which a field fills at this width, with its title and its labels."""
     field, spans = example.given.fields[name], [1.0, 0.7]
-    if field.on_points and example.given.positions(name).shape[-1] > 1:
+    if field.on_points and line_axis(example.given.positions(name)[0]) is None:
         spans = np.diff(_canvas(example, name).extent)[[0, 2]].tolist()
     elif len(field.axes) > 1 and field.axes[1].name != "t":
         places = example.given.positions(name)
         spans = [np.ptp(places[..., 0]), np.ptp(places[..., 1])]
     aspect = spans[1] / spans[0] if keeps_aspect(*spans) else 0.5
-    return min(aspect, 1.6) * (width - 1.15) + 0.75
+    far = bool(field.space.shape) and np.abs(example.given.positions(name)).max() >= 1e4
+    return min(aspect, 1.6) * (width - (1.7 if far else 1.15)) + 0.75  # map coordinates are wide
 
 
 def arrows(axes: Axes, places: Array, vectors: Array) -> None:
@@ -138,6 +144,7 @@ def arrows(axes: Axes, places: Array, vectors: Array) -> None:
     points, vectors = (v.reshape(-1, v.shape[-1]) for v in (places, vectors))
     if (
         places.ndim > 3
+        or line_axis(places) is not None
         or min(points.shape[1], vectors.shape[1]) < 2
         or np.ptp(points[:, 2:], 0).any()
     ):

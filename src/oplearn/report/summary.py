@@ -54,6 +54,8 @@ def valid_ranges(findings: Findings) -> dict[str, str]:
 
 def span(low: float, high: float, unit: str, digits: int) -> str:
     """With enough digits to tell the two ends apart."""
+    if not np.isfinite([low, high]).all():
+        return "not finite"
     if not high > low:
         return f"only {amount(low, unit, 6)}"
     digits += max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))

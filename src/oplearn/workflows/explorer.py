@@ -15,6 +15,7 @@ from oplearn.data.dataset import Dataset, blocks, cells_of, from_fields, in_memo
 from oplearn.data.field import POSITIONS
 from oplearn.io.runs.sources import Source
 from oplearn.report.findings import Dial, View
+from oplearn.report.summary import span
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
@@ -112,7 +113,7 @@ class Explorer:
             slack = 1e-6 * (one.high - one.low)
             if not one.low - slack <= value <= one.high + slack:
                 outside.add(one.name)
-                ends = f"{one.low:.4g} to {one.high:.4g}"
+                ends = span(one.low, one.high, "", 4)
                 yield f"{one.label} is outside its range of training, {ends}."
             if one.label in self._shaping and abs(value - own) > slack:
                 yield (
