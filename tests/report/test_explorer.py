@@ -51,6 +51,7 @@ def test_the_slider_of_time_moves_along_a_grid_axis_too(study):
     page._time.value = 0
     page._update()
     assert image.data["image"][0].max() == pytest.approx(15, rel=0.01)
+    assert page._panels[0].parts[1]._colours.low == 0  # or an even band shows its rounding
 
 
 def test_a_line_of_points_is_a_curve_and_narrow_ranges_keep_their_digits(quick_fit):

@@ -130,3 +130,13 @@ def test_a_vector_is_drawn_as_its_length_with_arrows(quick_fit):
     own = findings.examples["median"].given["speed"].item()
     assert np.allclose(lengths.get_array(), 5 * own)
     assert np.allclose([arrows.U / 3, arrows.V / -4], own)
+
+
+def test_a_scalar_state_is_drawn_at_the_times_after_its_start(quick_fit):
+    decay = np.outer(np.linspace(1, 2, 12), 0.8 ** np.arange(4))
+    data = Dataset.trajectories({"e": decay}, time_step=0.5)
+    model = quick_fit(data, network="linear")
+    findings = results._findings(model._engine, data, model.evaluate(data))
+    given, truth = (axes.lines[0] for axes in panels.prediction_figure(findings, "worst").axes[:2])
+    assert (list(given.get_xdata()), given.get_marker()) == ([0], "o")
+    assert list(truth.get_xdata()) == [0.5, 1, 1.5]

@@ -34,7 +34,8 @@ def as_text(name: str) -> str:
 class Picture:
     """One component of a field on a surface. Its colours span all frames, so that times compare."""
 
-    def __init__(self, title: str, palette: Any = palettes.Viridis256) -> None:
+    def __init__(self, title: str, band: bool = False) -> None:
+        self._band, palette = band, palettes.Oranges256[::-1] if band else palettes.Viridis256
         blank = {"image": [np.zeros((1, 1), np.float32)], "x": [0], "y": [0], "dw": [1], "dh": [1]}
         self.source, self._shadow = (models.ColumnDataSource(dict(blank)) for _ in range(2))
         self._colours = models.LinearColorMapper(palette=palette, nan_color=(0, 0, 0, 0))
@@ -73,7 +74,8 @@ class Picture:
             plot.axis.visible = canvas.shadow is None
             shadow = np.zeros((1, 1)) if canvas.shadow is None else canvas.shadow
             self._shadow.data = place | {"image": [shadow.astype(np.float32)]}
-        self._colours.update(low=float(np.nanmin(frames)), high=float(np.nanmax(frames)))
+        low, high = 0.0 if self._band else float(np.nanmin(frames)), float(np.nanmax(frames))
+        self._colours.update(low=low, high=high)
         self.source.data = place | {"image": [canvas.image(frames[..., frame]).astype(np.float32)]}
 
 
@@ -124,7 +126,7 @@ class Panels:
         title += ", middle slice" if places.ndim > 3 and field.axes[2].name != "t" else ""
         self.parts = [Picture(title)]
         if view.bounds(name):
-            self.parts.append(Picture(f"± of {title}", palettes.Oranges256[::-1]))
+            self.parts.append(Picture(f"± of {title}", band=True))
 
     def show(self, view: View, time: float) -> None:
         """A field in time shows its frame that is nearest to `time`."""

@@ -58,7 +58,8 @@ def draw(
     axes.tick_params(labelsize=8)
     if not field.space.shape:
         step = (field.frames and field.frames.step) or 1
-        times: Any = example.given.times.get(name, [step * np.arange(len(values))])[0]
+        before = example.given[name].shape[-2] if name in example.given else 0  # of a rollout
+        times: Any = example.given.times.get(name, [step * np.arange(before + len(values))])[0]
         times = times[: len(values)] if style is INPUT else times[-len(values) :]
         return _line(axes, text, "t", times, values, scale, style)
     places = example.given.positions(name)[0]
@@ -98,7 +99,7 @@ def _line(
     axes.set_yscale("log" if isinstance(scale, LogNorm) else "linear")
     axes.update_datalim(np.array([(x[0], scale.vmin), (x[0], scale.vmax)]))
     title(axes, text)
-    return axes.plot(x, values, color=style.line)[0].set_ydata
+    return axes.plot(x, values, "o" if len(x) == 1 else "-", color=style.line)[0].set_ydata
 
 
 def _on_points(
