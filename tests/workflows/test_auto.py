@@ -197,3 +197,13 @@ def test_a_gradient_is_found_to_be_a_vector():
         ["negate a v", "flip x", "flip y", "swap x y"],
         ["v"],
     )
+
+
+def test_a_local_law_takes_a_few_runs_however_rough_the_input(tmp_path):
+    random = np.random.default_rng(0)
+    wind, season = random.normal(size=(16, 6, 5)), random.normal(size=16)
+    sst = np.linspace(1, 2, 5) * wind + season[:, None, None]
+    sst[:, :2, :2] = np.nan
+    data = oplearn.Dataset({"wind": wind, "season": season}, {"sst": sst})
+    oplearn.fit(data[:10], epochs=1, quiet=True).save(tmp_path / "model")
+    assert oplearn.Surrogate.load(tmp_path / "model").evaluate(data[10:]).max_error["sst"] < 1e-4

@@ -15,6 +15,7 @@ from oplearn.fitting.folds import are_few
 from oplearn.fitting.recipe import resolve
 from oplearn.fitting.start import left_to_learn
 from oplearn.operators.blend import part_of
+from oplearn.operators.local import is_local
 from oplearn.operators.scaling import ranges
 from oplearn.surrogate.engine import Engine
 
@@ -105,6 +106,7 @@ def candidates(
             "linear": {},
             "linear without logs": plain or None,
             "linear of logs": both,
+            "linear at each node": {} if is_local(schema) and are_few(parts[0]) else None,
             "gp of logs": both,  # it wins a tie, since powers hold best in the ranges' corners
             "gp": {},
             "gp without logs": plain or None,
@@ -121,6 +123,7 @@ def candidates(
             settings = asked | {"network": label.split()[0]}
             settings["scaling"] = {name: chosen.get(name, kinds[name]) for name in own}
             settings |= {"steps": steps} if label.startswith("gp") else {}
+            settings |= {"local": True} if label.endswith("node") else {}
             settings["amplitudes"] = label.endswith("amplitudes")
             fields = () if len(own) == len(schema.fields) else own
             yield Candidate(label + suffix, settings, fields)

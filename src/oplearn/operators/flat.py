@@ -13,6 +13,7 @@ from oplearn.data.regression import Matrix, principal_components, ridge, ridge_i
 from oplearn.data.schema import Schema
 from oplearn.nn.mlp import MLP
 from oplearn.operators.interpolation import regrid
+from oplearn.operators.local import LocalRegression
 from oplearn.operators.operator import Fields, Operator, Resources, Space
 
 _SQUARED_LENGTH = 16
@@ -83,7 +84,10 @@ class MLPOperator(FlatOperator):
 
 
 class LinearOperator(FlatOperator):
-    """Ridge regression on at most `rank` principal components of the inputs."""
+    """Ridge regression on at most `rank` principal components of the inputs.
+
+    With `local`, each node's outputs are regressed on that node's inputs instead.
+    """
 
     name = "linear"
     iterative = False
@@ -93,12 +97,13 @@ class LinearOperator(FlatOperator):
     ) -> None:
         super().__init__(schema, arguments, revision)
         check_counts(0, rank=arguments["rank"])
-        self.network = _LowRank(size_of(schema.inputs), arguments["rank"], size_of(schema.outputs))
+        sizes = size_of(schema.inputs), arguments["rank"], size_of(schema.outputs)
+        self.network = LocalRegression(schema) if arguments.get("local") else _LowRank(*sizes)
         self._rank_limit, self._samples_used = arguments["rank"], 0
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
-        return {"rank": min(resources.samples - 1, size_of(schema.inputs), 1024)}
+        return {"rank": min(resources.samples - 1, size_of(schema.inputs), 1024), "local": False}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:
@@ -113,6 +118,9 @@ class LinearOperator(FlatOperator):
         revision: int | None = None,
     ) -> Self:
         operator, fields = cls(schema, arguments | {"rank": 0}, revision), some()
+        if isinstance(operator.network, LocalRegression):
+            operator.network.fit(fields)
+            return operator
         components = principal_components(readings(schema, fields).numpy(), arguments["rank"])
         mean, weights = ridge(components, targets(schema, fields).numpy())
         operator._take(components.mean, components.directions, mean, weights)
@@ -124,8 +132,14 @@ class LinearOperator(FlatOperator):
             for fields in batches():
                 yield readings(self.schema, fields).numpy(), targets(self.schema, fields).numpy()
 
-        if sum(len(X) for X, _ in matrices()) > self._samples_used:
+        local = isinstance(self.network, LocalRegression)
+        if not local and sum(len(X) for X, _ in matrices()) > self._samples_used:
             self._take(*ridge_in_batches(matrices, self._rank_limit))
+
+    def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
+        if isinstance(self.network, LocalRegression):
+            return split_outputs(self.schema, self.network(inputs), shapes)
+        return super().forward(inputs, shapes)
 
     def _take(self, centre: Matrix, directions: Matrix, b: Matrix, W: Matrix) -> None:
         self.arguments["rank"] = len(W)
