@@ -8,12 +8,14 @@ rows poisson-shapes transformer 5
 rows darcy fno 6
 rows darcy transformer 3
 rows navier-stokes,transport-discontinuous fno 4
-rows poisson,transport-smooth,allen-cahn,burgers fno 1
+rows allen-cahn,burgers fno 1
 rows antiderivative,diffusion-reaction deeponet 1
 oplearn benchmark --networks auto --out results/plain
 cp results/plain/results.json benchmarks/results/plain.json
 export OMP_NUM_THREADS=1
 rows wave fno 2
+rows poisson fno 1
+rows transport-smooth fno 1.5
 rows poisson,wave fno-fourier 1
 rows burgers-trajectories fno 1
 oplearn benchmark --networks deeponet,cno,mlp,linear --minutes 0.5 --out results/accuracy

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 import oplearn
 from benchmarks.common import DOCS, figure, markdown, median_seconds, record, recorded
+from oplearn.foundations.lessons.drawing import log_scale
 from oplearn.operators.networks import NETWORKS
 from oplearn.surrogate.surrogate import engine_of
 
@@ -129,6 +130,8 @@ def draw(results):
         axes.annotate(f" {one['nodes']}²", (one["ms"], one["error"]), va="bottom")
     axes.set(xlabel="milliseconds for one sample", ylabel="relative L2 error", title="darcy")
     axes.legend()
+    log_scale(axes, "xy")
+    axes.set(xticks=[1, 2, 5, 10, 20, 50], yticks=[0.002, 0.005, 0.01, 0.02, 0.05])
     picture.savefig(DOCS / "images" / "error-against-time.png", dpi=100)
 
 
