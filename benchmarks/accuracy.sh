@@ -6,6 +6,7 @@ rows() { oplearn benchmark --problems "$1" --networks "$2" --minutes "$3" --out 
 rows vorticity fno 5
 rows poisson-shapes transformer 5
 rows darcy fno 6
+rows darcy fno-large 10
 rows darcy transformer 3
 rows navier-stokes,transport-discontinuous fno 4
 rows allen-cahn,burgers fno 1

@@ -110,6 +110,9 @@ def targets(results):
             "navier-stokes": 0.07,
         }.items()
     ]
+    fno["darcy"] = next(
+        row for row in recorded("accuracy")["rows"] if row["network"] == "fno-large"
+    )
     rows += [
         (f"{name}: test error", fno[name]["relative_l2"], goal)
         for name, goal in {"darcy": 0.0035, "transport-discontinuous": 0.013}.items()

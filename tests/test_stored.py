@@ -109,3 +109,12 @@ def test_a_model_of_a_history_on_a_shared_mesh():
     readings = {"u": 1.4 * 1.3 * np.exp(-known["times"])}
     found = oplearn.invert(model, readings, at=[[0.3, 0.5]], noise=1e-3)
     assert found.estimate["a"] == pytest.approx(1.4, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["smooth", "local"])
+def test_models_of_a_smooth_spectrum_with_a_fixed_boundary_and_of_a_local_regression(name):
+    known, model = (
+        np.load(STORED / f"{name}-v2.npz"),
+        Surrogate.load(STORED / f"{name}-v2.safetensors"),
+    )
+    assert_allclose(model.predict({"f": known["f"]})["u"], known["found"], atol=1e-6)

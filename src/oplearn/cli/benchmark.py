@@ -17,7 +17,7 @@ def benchmark(
         str,
         Option(
             metavar="A,B",
-            help="Networks as in `fit`, or fno-fourier. With auto, the data are plain arrays.",
+            help="Networks as in `fit`, fno-fourier or fno-large. With auto, the data are plain arrays.",
         ),
     ] = "fno",
     minutes: Annotated[

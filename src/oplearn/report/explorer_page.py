@@ -110,10 +110,10 @@ class Page:
         """A slider over the range of training, and a box that takes any number."""
         title = as_text(f"{dial.label} ({dial.unit})" if dial.unit else dial.label)
         slider = models.Slider(
-            title=title, start=dial.low, end=dial.high, value=dial.low, width=210
+            title=title, start=dial.low, end=dial.high, value=dial.low, width=195
         )
         slider.update(step=(dial.high - dial.low) / 200, show_value=False, name=f"slider {index}")
-        box = models.TextInput(width=100, align="end", name=f"number {index}")
+        box = models.TextInput(width=120, align="end", name=f"number {index}")
         _place(slider, box, self._values[index])
         slider.on_change("value", partial(self._moved, index))
         box.on_change("value", partial(self._moved, index))

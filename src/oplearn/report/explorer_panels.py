@@ -10,13 +10,13 @@ from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect, line_axis
 from oplearn.report.drawing import PREDICTION
 from oplearn.report.findings import Array, View
 
-_WIDTH, _TALLEST = 345, 280  # of a plot's frame, in pixels
+_WIDTH, _TALLEST = 330, 280  # of a plot's frame, in pixels
 _PLOT: dict[str, Any] = {
     "tools": "pan,wheel_zoom,reset",
     "frame_align": False,
     "sizing_mode": "fixed",
 }
-_BORDERS = {"left": 65, "right": 100, "top": 28, "bottom": 48}
+_BORDERS = {"left": 65, "right": 115, "top": 28, "bottom": 48}
 _PLOT |= {f"min_border_{side}": size for side, size in _BORDERS.items()}
 
 
