@@ -17,7 +17,7 @@ def benchmark(
         str,
         Option(
             metavar="A,B",
-            help="Networks as in `fit`, fno-fourier or fno-large. With auto, the data are plain arrays.",
+            help="As in `fit`, fno-fourier or fno-large. auto gets plain arrays.",
         ),
     ] = "fno",
     minutes: Annotated[
