@@ -35,6 +35,7 @@ def test_it_learns(model, toy):
     truth, guess = test.outputs["u"], model.predict(test)["u"]
     errors = np.linalg.norm(guess - truth, axis=1) / np.linalg.norm(truth, axis=1)
     assert model.evaluate(test).relative_l2["u"] == pytest.approx(errors.mean())
+    assert errors.mean() < (0.1 if model._engine.operator.name in ("fno", "cno", "rno") else 0.35)
     train = toy(160, (17,))
     ones = [np.c_[part.inputs["a"], np.ones(len(part))] for part in (train, test)]
     best_linear = ones[1] @ np.linalg.lstsq(ones[0], train.outputs["u"], 1e-6)[0]
