@@ -217,3 +217,10 @@ def test_outputs_that_only_give_the_shape_give_their_mask_too():
     u = oplearn.fit(physics=poisson, unlabelled=inputs, **LINEAR).predict({"f": f})["u"]
     x, wall = np.linspace(0, 1, 33), 16.5 / 32  # nothing flows into the mask
     np.testing.assert_allclose(u, f * x * (wall - x / 2) + zeros, atol=1e-5)
+
+
+def test_a_stray_nan_in_an_unlabelled_input_is_no_mask():
+    f = runs(9, 1).inputs["f"].copy()
+    f[4, 7] = np.nan
+    with pytest.raises(OplearnError, match="unlabelled 'f' holds NaN in sample 4"):
+        oplearn.fit(runs(6, 0), physics=poisson, unlabelled={"f": f}, **LINEAR)

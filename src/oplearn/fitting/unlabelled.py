@@ -13,6 +13,7 @@ from oplearn.data.dataset import (
     Dataset,
     blocks,
     from_fields,
+    locate,
     packed,
     set_provenance,
     set_times,
@@ -73,6 +74,8 @@ class Unlabelled:
                     f"The unlabelled {name!r} is {field.space.describe()}, and that of the solved "
                     f"runs {known.fields[name].space.describe()}. They need one grid."
                 )
+        if same_grid:
+            _refuse_new_gaps(data, known)
         steps = _steps(data, known) if known.history else 0
         if not same_grid:
             inputs = {name: data.fields[name] for name in known.inputs}
@@ -168,6 +171,19 @@ def with_gaps(schema: Schema, given: Batch, guesses: Packed) -> Packed:
         further = len(unknown_shape(schema, name)) + 1 - flags.ndim
         found[name] = np.where(flags[..., *[None] * further], np.nan, guesses[name])
     return found
+
+
+def _refuse_new_gaps(data: Dataset, known: Schema) -> None:
+    """NaN in an input that has no mask in the solved runs would be taken for an obstacle."""
+    names = [k for k, f in known.inputs.items() if not (f.frames or k in known.geometry.masks)]
+    for batch in blocks(data):
+        for name in names:
+            if (gaps := np.isnan(batch[name]).reshape(batch.count, -1).any(1)).any():
+                place = locate(data, name, batch.rows[gaps.argmax()])
+                raise OplearnError(
+                    f"The unlabelled {name!r} holds NaN in {place}, and the solved runs have no "
+                    "mask there. Mend that input, or leave it out."
+                )
 
 
 def _with_frames(values: Any, schema: Schema, name: str) -> Any:
