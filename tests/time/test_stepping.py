@@ -236,3 +236,32 @@ def test_files_with_different_time_steps_keep_their_times(heat, tmp_path):
             file["t-coordinate"] = step * np.arange(9)
     times = times_of(oplearn.load(tmp_path, trajectories=True))["tensor"]
     assert sorted({own[-1] for own in times}) == pytest.approx([0.4, 1.6])
+
+
+def growing_wave(frames=50):
+    """A start-up that dies away, and a wave that grows while its shape slowly changes."""
+    t, x = np.arange(frames)[:, None], np.linspace(0, 1, 200)
+    start_up = sum(np.exp(-t / (2 + k)) * np.cos(k * np.pi * x) for k in range(1, 9))
+    return (start_up + 0.01 * 1.08**t * np.sin(t - (20 + t / 30) * x))[None]
+
+
+def test_dynamic_mode_decomposition_stays_in_the_span_of_its_frames_and_is_stored(tmp_path):
+    u = np.random.default_rng(0).normal(size=(1, 9, 40)).cumsum(1)
+    with pytest.warns(OplearnWarning, match="none could be held out"):
+        model = fit_linear({"u": u}, {"increments": False})
+    model.save(tmp_path / "model.safetensors")
+    start = np.random.default_rng(1).normal(size=(1, 1, 40)) + 9
+    model = oplearn.Surrogate.load(tmp_path / "model.safetensors")
+    with pytest.warns(OplearnWarning, match="out of distribution"):
+        found = rollout(model, {"u": start}, 1)["u"]
+    later = u[0, 1:] - u[0, 1:].mean(0)
+    outside = (found[0, 0] - u[0, 1:].mean(0)) @ (np.eye(40) - np.linalg.pinv(later, 1e-9) @ later)
+    assert np.abs(outside).max() < 1e-4  # a step by increments would keep most of the start
+
+
+def test_one_trajectory_of_a_growing_wave_is_forecast():
+    u = growing_wave()
+    with pytest.warns(OplearnWarning, match="none could be held out"):
+        model = oplearn.fit(Dataset.trajectories({"u": u[:, :40]}), epochs=1, quiet=True)
+    scores = model.evaluate(Dataset.trajectories({"u": u[:, 39:]}))
+    assert scores.by_step["u"].mean() < 0.1 * scores.persistence_by_step["u"].mean()

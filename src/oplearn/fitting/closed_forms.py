@@ -107,6 +107,7 @@ def candidates(
             "linear without logs": plain or None,
             "linear of logs": both,
             "linear at each node": {} if is_local(schema) and are_few(parts[0]) else None,
+            "linear of whole states": {} if schema.history else None,
             "gp of logs": both,  # it wins a tie, since powers hold best in the ranges' corners
             "gp": {},
             "gp without logs": plain or None,
@@ -124,6 +125,7 @@ def candidates(
             settings["scaling"] = {name: chosen.get(name, kinds[name]) for name in own}
             settings |= {"steps": steps} if label.startswith("gp") else {}
             settings |= {"local": True} if label.endswith("node") else {}
+            settings |= {"increments": False} if "whole states" in label else {}
             settings["amplitudes"] = label.endswith("amplitudes")
             fields = () if len(own) == len(schema.fields) else own
             yield Candidate(label + suffix, settings, fields)

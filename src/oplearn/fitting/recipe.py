@@ -100,9 +100,13 @@ class Recipe:
 
         if self.stepping is None:
             return inner(schema, some)
-        schema, conserve = replace(schema, history=self.stepping.history), self.stepping.conserve
         return Stepper.around(
-            inner, schema, some(), recurrent=self.kind.recurrent, conserve=conserve
+            inner,
+            replace(schema, history=self.stepping.history),
+            some(),
+            recurrent=self.kind.recurrent,
+            conserve=self.stepping.conserve,
+            increments=self.stepping.increments,
         )
 
 

@@ -85,6 +85,7 @@ def continuing(
         raise OplearnError(f"The start keeps its own {listing(sorted(fixed))}, so leave that out.")
     if isinstance(operator, Stepper):
         given = given | {"history": operator.schema.history, "conserve": operator.conserve}
+        given["increments"] = operator.increments
     network = operator.network if operator.name == OwnOperator.name else operator.name
     recipe = resolve(network, given, None, data, minutes, ranks)
     rate = given.get("learning_rate", _RATE * recipe.training.learning_rate)

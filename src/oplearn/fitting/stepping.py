@@ -26,12 +26,14 @@ class Stepping:
         unroll: The steps that training takes from there, feeding each result back.
         noise: Is added to the given frames in training, as a share of the state's deviation.
         conserve: Every step keeps each state's mean.
+        increments: The network predicts the change of each state, and not the next state itself.
     """
 
     history: int
     unroll: int
     noise: float = 0.0
     conserve: bool = False
+    increments: bool = True
 
     @classmethod
     def suiting(cls, data: Dataset, recurrent: bool, asked: dict[str, Any]) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -55,13 +56,19 @@ class Stepper(Wrapper):
     Args:
         inner: An operator of `step_schema`.
         conserve: Every increment has a mean of zero.
+        increments: If false, `inner` predicts the next state itself.
     """
 
     def __init__(
-        self, schema: Schema, inner: Operator, scales: dict[str, StateScale], conserve: bool
+        self,
+        schema: Schema,
+        inner: Operator,
+        scales: dict[str, StateScale],
+        conserve: bool,
+        increments: bool = True,
     ) -> None:
         super().__init__(schema, inner)
-        self.scales, self.conserve = scales, conserve
+        self.scales, self.conserve, self.increments = scales, conserve, increments
 
     @classmethod
     def around(
@@ -72,16 +79,17 @@ class Stepper(Wrapper):
         *,
         recurrent: bool,
         conserve: bool,
+        increments: bool = True,
     ) -> Self:
         """A new one, scaled to suit `some` trajectories. `create` makes the inner operator."""
         scales = {name: _scale(some[name]) for name in schema.outputs}
-        inner = create(step_schema(schema, recurrent), lambda: _pairs(schema, scales, some))
-        return cls(schema, inner, scales, conserve)
+        pairs = partial(_pairs, schema, scales, some, increments)
+        inner = create(step_schema(schema, recurrent), pairs)
+        return cls(schema, inner, scales, conserve, increments)
 
     def fit_all(self, batches: Callable[[], Iterable[Fields]]) -> None:
-        self.inner.fit_all(
-            lambda: (_steps(self.schema, self.scales, some, 1) for some in batches())
-        )
+        steps = partial(_steps, self.schema, self.scales, increments=self.increments)
+        self.inner.fit_all(lambda: map(steps, batches()))
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         frames = {name: list(inputs[name].unbind(-2)) for name in self.schema.outputs}
@@ -93,10 +101,10 @@ class Stepper(Wrapper):
         for now in range(0 if self.recurrent else given - 1, given - 1 + steps):
             past = {name: some[now + 1 - seen : now + 1] for name, some in frames.items()}
             step = _step_inputs(self.schema, self.scales, past, inputs, now)
-            increments, memory = self.inner.step(step, grids, memory)
+            found, memory = self.inner.step(step, grids, memory)
             if now + 1 >= given:  # earlier frames only fill the memory
                 for name, some in frames.items():
-                    some.append(some[-1] + self._increment(name, increments[name], inputs))
+                    some.append(some[-1] + self._increment(name, found[name], some[-1], inputs))
         new = {name: torch.stack(some[given:], -2) for name, some in frames.items()}
         return new if self.training else {k: self._guard(k, new[k], inputs[k]) for k in new}
 
@@ -115,7 +123,8 @@ class Stepper(Wrapper):
         chosen = torch.rand(len(memory), *[1] * (memory.ndim - 1)) < 0.5
         return memory * chosen.to(memory.device, non_blocking=True)
 
-    def _increment(self, name: str, scaled: Tensor, inputs: Fields) -> Tensor:
+    def _increment(self, name: str, found: Tensor, last: Tensor, inputs: Fields) -> Tensor:
+        scaled = found if self.increments else _in_increments(found - last, self.scales[name])
         if self.conserve and scaled.ndim > 2:
             fields = self.inner.schema.fields
             mesh = {k: inputs[k] for k, field in fields.items() if field.is_geometry}
@@ -162,15 +171,22 @@ def _in_increments(change: Tensor, scale: StateScale) -> Tensor:
     return change / constant([size or 1.0 for size in scale.increment], change)
 
 
-def _pairs(schema: Schema, scales: dict[str, StateScale], some: Fields) -> Fields:
-    """Single steps from all over these trajectories: their inputs and their true increments."""
+def _pairs(schema: Schema, scales: dict[str, StateScale], some: Fields, increments: bool) -> Fields:
+    """Single steps from all over these trajectories: their inputs and their true results."""
     first = some[next(iter(schema.outputs))]
     count = len(first) * (first.shape[-2] - schema.history)
     most = min(_PAIRS[0], _PAIRS[1] // sum(f.frame.size for f in schema.fields.values()))
-    return _steps(schema, scales, some, -(-count // max(most, 2)))
+    return _steps(schema, scales, some, -(-count // max(most, 2)), increments=increments)
 
 
-def _steps(schema: Schema, scales: dict[str, StateScale], some: Fields, stride: int) -> Fields:
+def _steps(
+    schema: Schema,
+    scales: dict[str, StateScale],
+    some: Fields,
+    stride: int = 1,
+    *,
+    increments: bool,
+) -> Fields:
     """For each frame, the step from it in every `stride`-th trajectory that goes on after it."""
     first, found = some[next(iter(schema.outputs))], []
     for now in range(schema.history - 1, first.shape[-2] - 1):
@@ -182,6 +198,8 @@ def _steps(schema: Schema, scales: dict[str, StateScale], some: Fields, stride: 
         start = now + 1 - schema.history
         part |= {k: some[k][..., start : now + 2, :][rows] for k in some.keys() - part.keys()}
         past = {name: part[name].unbind(-2)[:-1] for name in schema.outputs}
-        changes = {k: _in_increments(part[k].diff(dim=-2)[..., -1, :], scales[k]) for k in past}
-        found.append(_step_inputs(schema, scales, past, part, schema.history - 1) | changes)
+        results = {name: part[name][..., -1, :] for name in past}
+        if increments:
+            results = {k: _in_increments(results[k] - past[k][-1], scales[k]) for k in past}
+        found.append(_step_inputs(schema, scales, past, part, schema.history - 1) | results)
     return {name: torch.cat([step[name] for step in found]) for name in found[0]}

@@ -59,6 +59,7 @@ def write_model(path: PathLike, engine: Engine) -> None:
     if isinstance(operator, Stepper):
         scales = {k: {"increment": s.increment, "peak": s.peak} for k, s in operator.scales.items()}
         header["stepper"] = {"conserve": operator.conserve, "scales": scales}
+        header["stepper"]["increments"] = operator.increments
     if band:
         header["band"] = band_to_json(band)
         extras["band"] = {
@@ -143,9 +144,10 @@ def read_model(path: PathLike, network: nn.Module | None, device: torch.device) 
         _check_weights(operator.network, weights)
         operator.network.load_state_dict(weights, assign=network is None)
         if schema.history:
-            entries = header["stepper"]["scales"]
+            stepper = header["stepper"]
+            entries, increments = stepper["scales"], stepper.get("increments", True)
             scales = {k: StateScale(e["increment"], e["peak"]) for k, e in entries.items()}
-            operator = Stepper(schema, operator, scales, header["stepper"]["conserve"])
+            operator = Stepper(schema, operator, scales, stepper["conserve"], increments)
         band = _band(header["band"], extras["band"], schema) if "band" in header else None
         summary = _summary(extras.get("summary", {}))
         return Engine(operator, scalings, header["record"], device, summary, band)
