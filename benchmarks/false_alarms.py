@@ -13,8 +13,8 @@ from scipy.ndimage import gaussian_filter
 from oplearn import Dataset
 from oplearn.data.dataset import packed
 from oplearn.data.schema import Schema
-from oplearn.operators.scaling import encode, fit_scalings
-from oplearn.trust.summary import Summary
+from oplearn.operators.scaling import fit_scalings
+from oplearn.trust.summary import Summary, measurable
 
 X, Y = np.meshgrid(np.linspace(0, 1, 24), np.linspace(0, 1, 20), indexing="ij")
 LINE = np.linspace(0, 1, 64)
@@ -69,7 +69,7 @@ def rates(kind: str, runs: int, seed: int, tested: int = 200) -> list[float]:
     schema, scalings = Schema.of(training), fit_scalings(training, {})
     summary, shares = Summary.learn(training, schema, scalings), []
     for factor in (1, 1000, 1e-3):
-        scaled = encode(packed(data(new | {"a": factor * new["a"]})), scalings)
+        scaled = measurable(packed(data(new | {"a": factor * new["a"]})), schema, scalings)
         flagged = {row for *_, rows in summary.strange(scaled, schema) for row in rows}
         shares.append(len(flagged) / tested)
     return shares

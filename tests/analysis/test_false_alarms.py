@@ -7,10 +7,10 @@ import torch
 from oplearn import Dataset
 from oplearn.data.dataset import packed
 from oplearn.data.schema import Schema
-from oplearn.operators.scaling import encode, fit_scalings
+from oplearn.operators.scaling import fit_scalings
 from oplearn.trust.novelty import measure_against
 from oplearn.trust.prior import Prior
-from oplearn.trust.summary import Summary
+from oplearn.trust.summary import Summary, measurable
 
 X, Y = np.meshgrid(np.linspace(0, 1, 24), np.linspace(0, 1, 20), indexing="ij")
 
@@ -22,7 +22,7 @@ def shares_flagged(training, *others):
     schema, scalings = Schema.of(data(training)), fit_scalings(data(training), {})
     summary = Summary.learn(data(training), schema, scalings)
     for other in map(data, others):
-        found = summary.strange(encode(packed(other), scalings), schema)
+        found = summary.strange(measurable(packed(other), schema, scalings), schema)
         yield len({row for *_, rows in found for row in rows}) / len(other)
 
 
@@ -66,7 +66,7 @@ def test_an_input_that_is_the_same_in_all_runs(fixed, runs):
 
 def test_a_stored_component_of_mere_rounding_is_no_distance():
     prior = Prior(torch.ones(3), torch.eye(1, 3), torch.tensor([2e-7]), torch.zeros(2, 1))
-    assert measure_against(prior, torch.ones(1, 1, 3) + 1e-6)["distance"] == 0
+    assert measure_against(prior, np.ones((1, 1, 3), np.float32) + 1e-6)["distance"] == 0
 
 
 def test_two_cases_in_turn_with_a_mirror_symmetry():
@@ -76,4 +76,10 @@ def test_two_cases_in_turn_with_a_mirror_symmetry():
     data = Dataset({"a": a}, {"u": a}, symmetries=["flip x"])
     schema, scalings = Schema.of(data), fit_scalings(data, {})
     summary = Summary.learn(data, schema, scalings)
-    assert not list(summary.strange(encode(packed(data), scalings), schema))
+    assert not list(summary.strange(measurable(packed(data), schema, scalings), schema))
+
+
+@pytest.mark.parametrize("runs", [9, 18, 60])
+def test_the_training_runs_themselves_are_usual_where_they_have_more_modes_than_runs(runs):
+    inputs = {"f": np.random.default_rng(0).normal(size=(runs, 32, 32))}
+    assert list(shares_flagged(inputs, inputs)) == [0]

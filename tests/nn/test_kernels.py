@@ -1,6 +1,8 @@
 """The compiled kernels against the PyTorch path in float64."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -10,7 +12,7 @@ from torch import nn
 from torch.autograd import forward_ad
 
 from oplearn.nn import FNO
-from oplearn.nn.compiled import library, stack
+from oplearn.nn.compiled import forward, library, stack
 
 pytestmark = pytest.mark.skipif(not library._supported(), reason="the kernels are not built")
 
@@ -52,9 +54,12 @@ def test_values_and_gradients(width, axes, block, flags, threads):
     torch.set_num_threads(threads)
     try:
         found = derivatives(net, a)
+        with torch.no_grad(), patch.object(forward, "_SHARED_FROM", 0):
+            forward_only = net(a)
     finally:
         torch.set_num_threads(usual)
-    assert_near(found, derivatives(copy.deepcopy(net).double(), a.double()))
+    expected = derivatives(copy.deepcopy(net).double(), a.double())
+    assert_near([forward_only, *found], [expected[0], *expected])
 
 
 def test_second_derivatives():
@@ -91,13 +96,26 @@ class Doubled(nn.Linear):
         lambda layers: layers.__setitem__(-1, nn.Linear(16, 3)),
         lambda layers: layers.insert(2, nn.Tanh()),
         lambda layers: layers.__delitem__(1),
+        lambda layers: setattr(layers[1], "residual", False),
+        lambda layers: [weight.data.mul_(2) for weight in layers.parameters()],
+        lambda layers: setattr(layers[1].inner.weight, "data", layers[1].inner.weight.data.T),
     ],
 )
-def test_a_network_that_a_user_has_changed_computes_what_its_modules_do(change):
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_a_network_that_a_user_has_changed_computes_what_its_modules_do(change, mode):
     torch.manual_seed(0)
-    net, a = FNO(1, 1, (3, 3), 16, 2), torch.randn(2, 1, 8, 8)
-    change(net.layers)
-    torch.testing.assert_close(net(a), net.layers(a.movedim(1, -1)).movedim(-1, 1))
+    net, a = FNO(1, 1, (3, 3), 16, 2, smooth=True, stencil=9), torch.randn(2, 1, 8, 8)
+    with mode():
+        net(a)
+        change(net.layers)
+        torch.testing.assert_close(net(a), net.layers(a.movedim(1, -1)).movedim(-1, 1))
+
+
+def test_threads_that_predict_at_once_do_not_share_memory():
+    net, inputs = FNO(1, 1, (3, 3), 16, 2), torch.randn(64, 1, 1, 32, 32)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(torch.inference_mode()(net), inputs))
+    torch.testing.assert_close(torch.cat(found), net(inputs[:, 0]))
 
 
 @pytest.mark.parametrize(

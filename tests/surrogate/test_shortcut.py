@@ -52,3 +52,49 @@ def test_every_check_still_speaks_and_new_weights_count(quick_fit):
     with torch.no_grad():
         model.network.outputs[1].basis.mean += 1
     assert (model.predict(SOME)["sum"] > before + 1).all()
+
+
+FIELDS = np.exp(np.random.default_rng(0).normal(size=(30, 2, 9, 1, 12)))
+GRID = oplearn.Grid(coordinates={"x": np.linspace(5, 1, 12), "y": np.linspace(0, 1, 9) ** 2})
+
+
+@pytest.fixture(scope="module", params=["fno", "mlp"])
+def of_fields(request, quick_fit):
+    inputs = {"k": FIELDS, "a": X["a"][:30], "flat": np.full((30, 2, 9, 1, 12), 3.0)}
+    data = Dataset(
+        inputs,
+        {"u": FIELDS.cumsum(2)},
+        axes={k: "n c y x" for k in ("k", "flat", "u")},
+        domain=GRID,
+    )
+    model = quick_fit(data, 1, request.param, {"scaling": {"k": "log"}})
+    model.record["unusable"] = {}
+    return model, {name: values[3:5] for name, values in inputs.items()}
+
+
+def test_fields_in_any_order_of_axes_give_what_the_usual_way_gives(of_fields):
+    model, some = of_fields
+    quick, usual = model.predict(some), model.predict(some, batch_size=2)
+    assert model._shortcut(some) is not None
+    assert quick.fields == usual.fields
+    np.testing.assert_array_equal(quick["u"], usual["u"])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("k", np.nan, "NaN"),
+        ("k", np.inf, "infin"),
+        ("k", -1, "positive"),
+        ("k", 1e20, "fill value"),
+        ("flat", 4, "never varied"),
+    ],
+)
+def test_every_check_of_a_field_still_speaks(of_fields, name, value, message):
+    model, some = of_fields
+    with pytest.warns(OplearnWarning, match="out of distribution"):
+        model.predict(some | {"k": 1000 * some["k"]})
+    changed = some[name].copy()
+    changed[1, 0, 2, 0, 3] = value
+    with pytest.raises(OplearnError, match=message):
+        model.predict(some | {name: changed})

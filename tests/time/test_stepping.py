@@ -250,10 +250,9 @@ def test_dynamic_mode_decomposition_stays_in_the_span_of_its_frames_and_is_store
     with pytest.warns(OplearnWarning, match="none could be held out"):
         model = fit_linear({"u": u}, {"increments": False})
     model.save(tmp_path / "model.safetensors")
-    start = np.random.default_rng(1).normal(size=(1, 1, 40)) + 9
+    start = np.random.default_rng(1).normal(size=(1, 1, 40))
     model = oplearn.Surrogate.load(tmp_path / "model.safetensors")
-    with pytest.warns(OplearnWarning, match="out of distribution"):
-        found = rollout(model, {"u": start}, 1)["u"]
+    found = rollout(model, {"u": start}, 1)["u"]
     later = u[0, 1:] - u[0, 1:].mean(0)
     outside = (found[0, 0] - u[0, 1:].mean(0)) @ (np.eye(40) - np.linalg.pinv(later, 1e-9) @ later)
     assert np.abs(outside).max() < 1e-4  # a step by increments would keep most of the start

@@ -3,10 +3,10 @@
 from typing import Any
 
 from oplearn.data.dataset import SMALL, in_memory
-from oplearn.surrogate.inputs import check_use
+from oplearn.surrogate.inputs import check_use, has_scalars
 from oplearn.surrogate.outputs import Outputs, described, joined, predictions
 from oplearn.surrogate.starts import start_of
-from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of, has_scalars
+from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
 
 
 def rollout(

@@ -242,8 +242,8 @@ def _by_fields(engine: Engine, data: Dataset, count: int) -> list[Process]:
         for name in names:
             field = schema.given[name]
             measures, modes = measure(field, scaled[name], scaled.get(WEIGHTS))
-            own = torch.cat(list(measures.values()), 1) if field.on_points else modes.flatten(1)
-            parts[name].append(own.double())
+            own = np.hstack(list(measures.values())) if field.on_points else modes
+            parts[name].append(torch.from_numpy(own).flatten(1).double())
     features = [torch.cat(own) for own in parts.values()]
     sizes = [float(own.var(0, correction=0).sum().sqrt()) for own in features]
     features = [own / size for own, size in zip(features, sizes, strict=True) if size > 1e-6]

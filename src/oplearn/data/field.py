@@ -60,6 +60,12 @@ class Field:
         return (*self.space.shape, self.frames.count) if self.frames else self.space.shape
 
     @property
+    def array_shape(self) -> tuple[int, ...]:
+        """That of one sample in the user's array."""
+        lengths = dict(zip(self.packed_labels, self.shape, strict=True))
+        return tuple((lengths | {COMPONENTS: self.components}).get(k, 1) for k in self.layout)
+
+    @property
     def size(self) -> int:
         """The number of values in one sample."""
         return prod(self.shape) * self.components

@@ -159,7 +159,7 @@ class FillValues:
     @np.errstate(over="ignore")
     def add(self, name: str, values: Numbers) -> None:
         ends = _ends(values)
-        while suspects := [end for end in ends if _is_fill_value(end)]:
+        while suspects := [end for end in ends if is_fill_value(end)]:
             self._suspects.setdefault(name, set()).update(suspects)
             values = values[~np.isin(values, suspects)]
             ends = _ends(values)
@@ -177,7 +177,8 @@ class FillValues:
         return None
 
 
-def _is_fill_value(value: float) -> bool:
+def is_fill_value(value: float) -> bool:
+    """Whether it is one of the usual ones."""
     return abs(value) > 998 and bool(np.isclose(value, FILL_VALUES, 2e-7, 0).any())
 
 

@@ -107,6 +107,8 @@ class Basis:
 def along(matrix: Tensor, values: Tensor, axis: int) -> Tensor:
     """Multiply `values` by `matrix` along `axis`, without moving any memory."""
     before, after = values.shape[:axis], values.shape[axis + 1 :]
+    if prod(after) == 1:  # one product, in place of one for each row
+        return (values.flatten(axis) @ matrix.T).view(*before, len(matrix), *after)
     stack = values.reshape(-1, values.shape[axis], prod(after))
     return torch.bmm(matrix.expand(stack.shape[0], -1, -1), stack).view(
         *before, len(matrix), *after

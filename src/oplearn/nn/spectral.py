@@ -51,13 +51,17 @@ class SpectralConvolution(nn.Module):
         others = list(enumerate(self.bases[:-1], start=1))
         for axis, basis in reversed(others):
             rows = basis.analyse(rows, axis)
-        R: Tensor = self.weight
-        if self._waves:
-            R = torch.tensordot(_smooth_functions(self._waves, R.dtype, R.device), R, 1)
-        rows = multiply(rows, R)
+        rows = multiply(rows, self.matrices())
         for axis, basis in others:
             rows = basis.synthesise(rows, axis, counts[axis])
         return rows
+
+    def matrices(self) -> Tensor:
+        """R, as (modes, parts, channels or 1, channels)."""
+        R: Tensor = self.weight
+        if self._waves:
+            R = torch.tensordot(_smooth_functions(self._waves, R.dtype, R.device), R, 1)
+        return R
 
     def _multiply(self, coefficients: Tensor, R: Tensor) -> Tensor:
         modes, parts, fan_in, channels = R.shape

@@ -12,7 +12,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
 from oplearn.data.grid import AXIS_NAMES, MAX_AXES
 from oplearn.data.schema import Schema, shapes_of
-from oplearn.nn.tables import constant
+from oplearn.nn.tables import constant, table
 from oplearn.operators.interpolation import regrid
 from oplearn.operators.operator import Fields, Operator, Resources
 from oplearn.operators.symmetries import Group
@@ -94,7 +94,9 @@ class GridOperator(Operator):
         grid = self._working_grid(inputs)
         channels = [self._spread(inputs[k], field, grid) for k, field in self.schema.inputs.items()]
         if self.arguments["coordinates"]:
-            channels += self._positions(grid, channels[0])
+            first = channels[0]
+            positions = _positions(self.axes, grid, first.dtype, first.device)
+            channels.append(positions.expand(first.shape[0], *positions.shape))
         return torch.cat(channels, -1).movedim(-1, 1)
 
     def run_network(self, channels: Tensor) -> Any:
@@ -153,10 +155,14 @@ class GridOperator(Operator):
             values = values.mean(absent)
         return regrid(values, [self.axes[index] for index in present], shape, field.axes)
 
-    def _positions(self, grid: Sequence[int], like: Tensor) -> list[Tensor]:
-        channels = []
-        for index, (axis, count) in enumerate(zip(self.axes, grid, strict=True)):
-            x = node_positions(axis, count, like)
-            for feature in position_features(axis, x.view(-1, *[1] * (len(grid) - index))):
-                channels.append(feature.expand(like.shape[0], *grid, 1))
-        return channels
+
+@table
+def _positions(
+    axes: tuple[Axis, ...], grid: tuple[int, ...], dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    """(*grid, features)."""
+    channels, like = [], torch.empty(0, dtype=dtype, device=device)
+    for index, (axis, count) in enumerate(zip(axes, grid, strict=True)):
+        x = node_positions(axis, count, like).view(-1, *[1] * (len(grid) - index))
+        channels += [feature.expand(*grid, 1) for feature in position_features(axis, x)]
+    return torch.cat(channels, -1)

@@ -38,6 +38,14 @@ class Scaling:
         values = values.log() if self.kind == "log" else values
         return ((values - shift) / constant(divisor, values)).to(dtype)
 
+    @np.errstate(all="ignore")
+    def encode_array(self, values: NDArray[np.float64]) -> NDArray[np.float32]:
+        """`encode` without PyTorch, whose calls cost more than the work on a small array."""
+        values = np.log(values) if self.kind == "log" else values
+        return ((values - self.shift) / [size or inf for size in self.scale]).astype(
+            np.float32, "C"
+        )
+
     def decode(self, scaled: Tensor) -> Tensor:
         values = scaled.double()
         values = values * constant(self.scale, values) + constant(self.shift, values)

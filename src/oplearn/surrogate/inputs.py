@@ -20,6 +20,14 @@ from oplearn.trust.summary import measurable
 Unusual = Mapping[tuple[str, str], list[int]]  # the rows, by field and reason
 
 _NAMED = 5  # samples in a message
+_FEW = 16  # values of a field that may be a list of parameters
+
+
+def has_scalars(engine: Engine, inputs: object) -> bool:
+    """Whether an optimiser may take differences in an input, for which float32 is too coarse."""
+    fields = engine.schema.inputs.values()
+    bare = isinstance(inputs, Mapping) and any(map(np.isscalar, inputs.values()))
+    return bare or any(not f.space.shape or f.size <= _FEW for f in fields)
 
 
 def check_use(engine: Engine, data: Dataset, *, strict: bool = False) -> Flags:

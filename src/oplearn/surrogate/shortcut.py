@@ -1,62 +1,101 @@
-"""A short way through `predict`, for a closed-form model that is asked about a few scalars.
+"""A short way through `predict`, for a few samples that are just like those of training.
 
-It takes only plain numbers within the range of training, about which no check would say anything.
+It takes only plain arrays of the training shapes, about which no check would say anything.
 """
 
+from collections.abc import Mapping
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from oplearn.data.axis import Numbers
+from oplearn.data.masks import is_fill_value
 from oplearn.data.predicted import Predicted
 from oplearn.operators.in_numpy import in_numpy
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.inputs import has_scalars
 
 _MOST_SAMPLES = 16
+_MOST_NODES = 2**15  # of several samples
 
 
 class Shortcut:
+    """Its tables are made once for a model. A closed form of scalars runs in NumPy."""
+
     def __init__(self, engine: Engine) -> None:
         schema, runs = engine.schema, engine.summary.runs
-        self._names, self._outputs = list(schema.inputs), dict(schema.outputs)
+        self._engine, self._inputs, self._outputs = engine, schema.inputs, dict(schema.outputs)
+        self._precise, self._output_shapes = has_scalars(engine, {}), schema.output_shapes
+        self._shapes = {name: field.array_shape for name, field in schema.inputs.items()}
+        nodes = max(prod(field.shape) for field in schema.fields.values())
+        self._most = min(_MOST_SAMPLES, max(1, _MOST_NODES // nodes))
+        plain = not any(field.frames or field.is_geometry for field in schema.fields.values())
+        self._open = plain and not (schema.geometry.masks or engine.unusable)
+        self._open &= schema.missing is None
+
         self._tensors = list(chain(engine.operator.parameters(), engine.operator.buffers()))
         self._versions, self._function = self._present_versions(), None
         scalars = all(not field.layout and name in runs for name, field in schema.inputs.items())
-        plain = not (schema.frames or schema.geometry.vanishing or schema.missing is not None)
-        if scalars and plain and not engine.unusable:
-            self._function = in_numpy(engine.operator, engine.scalings, self._names)
-            self._low, self._high = np.array([runs[k].aminmax() for k in self._names]).T
+        if self._open and scalars and not schema.geometry.vanishing:
+            self._function = in_numpy(engine.operator, engine.scalings, list(self._inputs))
+            self._low, self._high = np.array([runs[k].aminmax() for k in self._inputs]).T
 
     def is_stale(self) -> bool:
-        """Whether a user has changed the weights."""
+        """Whether a user has changed the weights that it has copied."""
         return bool(self._function) and self._present_versions() != self._versions
 
     def __call__(self, inputs: Any) -> Predicted | None:
         """None if these inputs have to take the usual way."""
-        if not (self._function and type(inputs) is dict and len(inputs) == len(self._names)):
+        if not (self._open and type(inputs) is dict and (count := self._count(inputs))):
             return None
-        columns = [inputs.get(name) for name in self._names]
-        counts = {len(one) if one.ndim == 1 else 0 for one in columns if type(one) is np.ndarray}
-        count = counts.pop() if counts else 1
-        if counts or not (0 < count <= _MOST_SAMPLES and all(map(_is_numeric, columns))):
+        found = (self._in_numpy if self._function else self._by_engine)(inputs, count)
+        if found is None or not all(np.isfinite(values).all() for values in found.values()):
             return None
-        x = np.empty((count, len(columns)))
-        for index, column in enumerate(columns):
-            x[:, index] = column
-        if not ((self._low <= x) & (x <= self._high)).all():
-            return None
-        found, arrays = self._function(x), {}
-        for name, field in self._outputs.items():
-            if not np.isfinite(found[name]).all():
-                return None
-            arrays[name] = field.unpack(found[name].reshape(count, *field.shape, -1)).copy()
+        arrays = {
+            name: field.unpack(found[name].reshape(count, *field.shape, -1)).copy()
+            for name, field in self._outputs.items()
+        }
         return Predicted(arrays, self._outputs)
+
+    def _count(self, inputs: dict[str, Any]) -> int:
+        """The number of samples, or 0 if an input is not as in training."""
+        if inputs.keys() != self._shapes.keys():
+            return 0
+        counts = set()
+        for name, shape in self._shapes.items():
+            values = inputs[name]
+            if type(values) is np.ndarray:
+                fits = values.ndim and values.shape[1:] == shape and values.dtype.kind in "fi"
+                counts.add(len(values) if fits else 0)
+            elif shape or not (isinstance(values, float | np.floating) or type(values) is int):
+                return 0
+        count = counts.pop() if counts else 1
+        return 0 if counts or count > self._most else count
+
+    def _in_numpy(self, inputs: dict[str, Any], count: int) -> Mapping[str, Numbers] | None:
+        assert self._function is not None
+        x = np.empty((count, len(inputs)))
+        for index, name in enumerate(self._inputs):
+            x[:, index] = inputs[name]
+        return self._function(x) if ((self._low <= x) & (x <= self._high)).all() else None
+
+    def _by_engine(self, inputs: dict[str, Any], count: int) -> Mapping[str, Numbers] | None:
+        engine, given, scaled = self._engine, {}, {}
+        for name, field in self._inputs.items():
+            values, scaling = inputs[name], engine.scalings[name]
+            values = given[name] = field.pack(values if np.ndim(values) else np.full(count, values))
+            low, high = float(values.min()), float(values.max())
+            least = 0 if scaling.kind == "log" else -np.inf
+            if not least < low <= high < np.inf or is_fill_value(low) or is_fill_value(high):
+                return None
+            if scaling.departs(values):
+                return None
+            scaled[name] = scaling.encode_array(values)
+        if any(engine.summary.strange(scaled, engine.schema)):
+            return None
+        return engine.run(given, self._output_shapes, precise=self._precise)
 
     def _present_versions(self) -> list[int]:
         return [0 if one.is_inference() else one._version for one in self._tensors]
-
-
-def _is_numeric(values: Any) -> bool:
-    if type(values) is np.ndarray:
-        return values.dtype.kind in "fi"
-    return isinstance(values, float | np.floating) or type(values) is int

@@ -19,7 +19,7 @@ from oplearn.data.metrics import Evaluation, blow_ups
 from oplearn.data.screening import screen
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine, without_mesh
-from oplearn.surrogate.inputs import check_inputs, check_use, unusable_warnings
+from oplearn.surrogate.inputs import check_inputs, check_use, has_scalars, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
 from oplearn.surrogate.module import SurrogateModule
@@ -28,8 +28,6 @@ from oplearn.surrogate.shortcut import Shortcut
 from oplearn.surrogate.starts import start_of
 
 Inputs = Mapping[str, Any] | Dataset
-
-_FEW = 16  # values of a field that may be a list of parameters
 
 
 class Surrogate(Tabular):
@@ -222,13 +220,6 @@ def engine_for(engine: Engine, inputs: Inputs) -> Engine:
     if not isinstance(names, Mapping) or POSITIONS in names:
         return engine
     return without_mesh(engine) or engine
-
-
-def has_scalars(engine: Engine, inputs: Inputs) -> bool:
-    """Whether an optimiser may take differences in an input, for which float32 is too coarse."""
-    fields = engine.schema.inputs.values()
-    bare = isinstance(inputs, Mapping) and any(map(np.isscalar, inputs.values()))
-    return bare or engine.operator.flat or any(not f.space.shape or f.size <= _FEW for f in fields)
 
 
 def engine_of(model: Surrogate) -> Engine:

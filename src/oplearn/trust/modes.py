@@ -4,6 +4,7 @@ from functools import reduce
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from oplearn.data.field import Field
@@ -48,18 +49,30 @@ class Modes:
             values = basis.synthesise(values, axis, count)
         return values
 
+    def matrices(self, grid: tuple[int, ...]) -> list[Tensor]:
+        """For each axis (nodes, functions), which does to values on `grid` what `analyse` does."""
+        found, field = [], self._field
+        for basis, axis, own, count in zip(self._bases, field.axes, field.shape, grid, strict=True):
+            values = torch.eye(count, dtype=torch.float32, device="cpu")[None]
+            values = values if basis.holds(count) else regrid(values, [axis], [own])
+            found.append((basis.analyse(values, 1) * _norms((basis,)))[0].T.contiguous())
+        return found
+
+    def places_of(self, fewer: "Modes") -> NDArray[np.int64]:
+        """Where the functions of `fewer` stand among these, with the axes flattened."""
+        lines = [
+            np.add.outer(ours.modes * np.arange(ours.parts), np.arange(theirs.modes)).ravel()
+            for ours, theirs in zip(self._bases, fewer._bases, strict=True)
+        ]
+        return np.ravel_multi_index(np.ix_(*lines), self._norms.shape[:-1]).ravel()
+
     def waves(self) -> Tensor:
         """(*functions): how many waves across the domain each makes."""
-        return _waves(self._bases)
+        lines = [torch.arange(b.modes).repeat(b.parts) * b.parts / 2 for b in self._bases]
+        return torch.stack(torch.meshgrid(*lines, indexing="ij")).norm(dim=0)
 
 
 @table
 def _norms(bases: tuple[Basis, ...]) -> Tensor:
     norms = [np.sqrt(basis.functions(2)[1]) for basis in bases]
     return torch.tensor(reduce(np.multiply.outer, [*norms, np.ones(1)])).float()
-
-
-@table
-def _waves(bases: tuple[Basis, ...]) -> Tensor:
-    lines = [torch.arange(b.modes).repeat(b.parts) * b.parts / 2 for b in bases]
-    return torch.stack(torch.meshgrid(*lines, indexing="ij")).norm(dim=0)

@@ -1,8 +1,11 @@
 """Measures of one scaled input, each of which is large where a sample is unusual."""
 
+from functools import lru_cache
 from math import log
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from oplearn.data.field import Field
@@ -10,7 +13,8 @@ from oplearn.operators.scaling import Scaling
 from oplearn.trust.modes import MANY, Modes
 from oplearn.trust.prior import Prior
 
-Measures = dict[str, Tensor]  # each (samples, how many of that kind)
+Values = NDArray[np.float32]
+Measures = dict[str, Values]  # each (samples, how many of that kind)
 
 # What each kind says of a field, and the least margin beyond training at which it says so.
 REASONS = {
@@ -30,45 +34,70 @@ _ROUNDING = 1e-5  # of a field's deviation: older files hold components of mere 
 _FLAT = 1e-3  # of a field's deviation in training. Less variation than that is rounding.
 
 
-def measure(field: Field, values: Tensor, weights: Tensor | None) -> tuple[Measures, Tensor]:
+def measure(field: Field, values: Values, weights: Values | None) -> tuple[Measures, Values]:
     """The measures that need no prior, and the low modes (samples, frames, modes)."""
     count, nodes = len(values), values.reshape(len(values), -1, field.components)
-    found = {"range": torch.cat([nodes.amax(1), -nodes.amin(1)], 1)}
-    frames = values.movedim(-2, 1) if field.frames else values.unsqueeze(1)
+    found = {"range": np.concatenate([nodes.max(1), -nodes.min(1)], 1)}
     spaced = min(_FRAMES, field.frame_count or 1)  # the same number for every run, however long
-    chosen = torch.linspace(0, frames.shape[1] - 1, spaced).round().long()
-    field, values = field.frame, frames[:, chosen].flatten(0, 1)
-
-    by_frame = {}
-    if field.on_points:
-        assert weights is not None
-        shares = (weights / weights.sum(1, keepdim=True)).repeat_interleave(len(chosen), 0)
-        mean = (shares * values).sum(1)
-        by_frame = _moments(mean, (shares * (values - mean.unsqueeze(1)).square()).sum(1).sqrt())
-    elif field.axes:
-        basis = Modes(field, MANY)
-        modes, waves = basis.analyse(values).flatten(1, -2), basis.waves().flatten()
-        # Half an octave to a band. Only the low modes count, since those suit every grid.
-        bands = (2 * waves[1:].clamp(min=1).log2()).floor().long()
-        power = modes.new_zeros(
-            len(modes), int(bands.max()) + 1 if len(bands) else 1, field.components
+    if field.frames:
+        chosen = np.linspace(0, values.shape[-2] - 1, spaced).round().astype(int)
+        values = np.moveaxis(values, -2, 1)[:, chosen].reshape(
+            -1, *values.shape[1:-2], field.components
         )
-        power.index_add_(1, bands, modes[:, 1:].square())
-        size = power.sum(1).sqrt()
-        spectrum = (power.sqrt() / (size.unsqueeze(1) + _FLAT)).flatten(1)
-        by_frame = _moments(modes[:, 0], size) | {"spectrum": spectrum}
-    found |= {kind: some.unflatten(0, (count, -1)).amax(1) for kind, some in by_frame.items()}
-    return found, Modes(field).analyse(values).reshape(count, len(chosen), -1)
+
+    by_frame, low = {}, values
+    if field.axes:
+        by_frame, low = _spectrum(field.frame, values.shape[1:-1]).measure(values)
+    elif field.space.shape:  # a mesh
+        assert weights is not None
+        shares = (weights / weights.sum(1, keepdims=True)).repeat(spaced, 0)
+        mean = (shares * values).sum(1)
+        by_frame = _moments(mean, np.sqrt((shares * np.square(values - mean[:, None])).sum(1)))
+    if spaced > 1:
+        by_frame = {k: some.reshape(count, spaced, -1).max(1) for k, some in by_frame.items()}
+    return found | by_frame, low.reshape(count, spaced, -1)
 
 
-def measure_against(prior: Prior, modes: Tensor) -> Measures:
+class _Spectrum:
+    """The tables that measure a field on one grid. Only low modes count, which suit every grid."""
+
+    def __init__(self, field: Field, grid: tuple[int, ...]) -> None:
+        basis = Modes(field, MANY)
+        self._matrices, self._few = basis.matrices(grid), basis.places_of(Modes(field))
+        # Half an octave to a band. Stored limits depend on how float32 rounds their edges.
+        bands = (2 * basis.waves().flatten()[1:].clamp(min=1).log2()).floor().long().numpy()
+        self._order = 1 + np.argsort(bands, kind="stable")
+        self._bands, self._starts = np.unique(np.sort(bands), return_index=True)
+
+    def measure(self, values: Values) -> tuple[Measures, Values]:
+        """The measures of each sample, and its low modes."""
+        # NumPy's products would start threads that then compete with PyTorch's.
+        found = torch.from_numpy(values).movedim(-1, 1)
+        for matrix in reversed(self._matrices):
+            found = (found @ matrix).movedim(-1, 2)
+        modes = found.numpy().reshape(*found.shape[:2], -1).swapaxes(1, 2)
+        power = np.zeros((len(modes), self._bands.max(initial=0) + 1, modes.shape[2]), modes.dtype)
+        if len(self._bands):
+            power[:, self._bands] = np.add.reduceat(
+                np.square(modes[:, self._order]), self._starts, 1
+            )
+        size = np.sqrt(power.sum(1))
+        spectrum = (np.sqrt(power) / (size[:, None] + _FLAT)).reshape(len(modes), -1)
+        return _moments(modes[:, 0], size) | {"spectrum": spectrum}, modes[:, self._few]
+
+
+_spectrum = lru_cache(maxsize=64)(_Spectrum)
+
+
+def measure_against(prior: Prior, modes: Values) -> Measures:
     """What the principal components of `prior` leave over, and the distance along them."""
-    z = prior.scores(modes)
-    left, whole = (modes - prior.modes(z)).norm(dim=-1), (modes - prior.mean).norm(dim=-1)
-    z = z * (prior.deviations > _ROUNDING)
-    distance = z.norm(dim=-1) / max(1, z.shape[-1]) ** 0.5
-    pattern = left / (whole + 0.1 * prior.deviations.norm() + _FLAT)
-    return {"pattern": pattern.amax(1, keepdim=True), "distance": distance.amax(1, keepdim=True)}
+    centred, deviations = modes - prior.mean.numpy(), prior.deviations.numpy()
+    scores = torch.from_numpy(centred) @ prior.directions.T
+    left = _length(centred - (scores @ prior.directions).numpy())
+    z = scores.numpy() / deviations * (deviations > _ROUNDING)
+    distance = _length(z) / max(1, z.shape[-1]) ** 0.5
+    pattern = left / (_length(centred) + (0.1 * _length(deviations) + _FLAT))
+    return {"pattern": pattern.max(1, keepdims=True), "distance": distance.max(1, keepdims=True)}
 
 
 def false_alarm_chance(measures: int) -> float:
@@ -107,6 +136,10 @@ def short_of_zero(limits: Tensor, training: Tensor, scaling: Scaling, chance: fl
     return torch.where(clear, limits.minimum(zero - share * gap), limits)
 
 
-def _moments(mean: Tensor, deviation: Tensor) -> Measures:
-    size = (deviation + _FLAT).log()
-    return {"mean": torch.cat([mean, -mean], 1), "variation": torch.cat([size, -size], 1)}
+def _moments(mean: Values, deviation: Values) -> Measures:
+    size = np.log(deviation + _FLAT)
+    return {"mean": np.concatenate([mean, -mean], 1), "variation": np.concatenate([size, -size], 1)}
+
+
+def _length(vectors: Values) -> Values:
+    return np.sqrt(np.square(vectors).sum(-1))

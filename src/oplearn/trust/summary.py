@@ -17,12 +17,12 @@ from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Screened
 from oplearn.data.transfer import inactive, leaves_grid, to_model_frames, to_model_nodes
-from oplearn.operators.operator import Fields
-from oplearn.operators.scaling import Scaling, encode
+from oplearn.operators.scaling import Scaling
 from oplearn.operators.symmetries import Group
 from oplearn.trust.novelty import (
     REASONS,
     Measures,
+    Values,
     false_alarm_chance,
     limits,
     measure,
@@ -53,7 +53,7 @@ class Summary:
         sketches: Of the training samples, by which they are recognised on other nodes.
     """
 
-    limits: dict[str, Measures] = field(default_factory=dict)
+    limits: dict[str, dict[str, Tensor]] = field(default_factory=dict)
     priors: dict[str, Prior] = field(default_factory=dict)
     errors: dict[str, Any] = field(default_factory=dict)
     keys: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
@@ -70,7 +70,10 @@ class Summary:
             scaled = measurable(block, schema, scalings)
             if group:  # training has seen those images too. Taken in turn, they could miss a case.
                 drawn = np.random.default_rng(block.rows[0]).integers(len(group), size=block.count)
-                scaled = group.apply(scaled, torch.from_numpy(drawn))
+                tensors = {name: torch.from_numpy(values) for name, values in scaled.items()}
+                scaled = {
+                    k: v.numpy() for k, v in group.apply(tensors, torch.tensor(drawn)).items()
+                }
             for name, described in _judged(schema):
                 found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
 
@@ -78,31 +81,32 @@ class Summary:
         for name, parts in found.items():
             measures = measured[name] = _joined([own for own, _ in parts])
             if _has_prior(schema, name):
-                modes = torch.cat([modes for _, modes in parts])
-                high, low = measures["range"].amax(0).chunk(2)
+                modes = torch.from_numpy(np.concatenate([modes for _, modes in parts]))
+                high, low = torch.from_numpy(measures["range"].max(0)).chunk(2)
                 summary.priors[name] = Prior.learn(modes.flatten(0, 1), torch.stack([-low, high]))
                 if modes.shape[2] > 1 and len(modes) >= _FEWEST_FOR_COMPONENTS:
-                    measures |= _held_out(modes, summary.priors[name].ends)
+                    measures |= _held_out(modes, summary.priors[name])
 
         chance = false_alarm_chance(sum(v.shape[1] for m in measured.values() for v in m.values()))
         for name, measures in measured.items():
-            ends = summary.limits[name] = {k: limits(k, v, chance) for k, v in measures.items()}
+            seen = {kind: torch.from_numpy(values) for kind, values in measures.items()}
+            ends = summary.limits[name] = {k: limits(k, v, chance) for k, v in seen.items()}
             if not schema.fields[name].shape and scalings[name].kind == "affine":
-                ends["range"] = short_of_zero(
-                    ends["range"], measures["range"], scalings[name], chance
-                )
+                ends["range"] = short_of_zero(ends["range"], seen["range"], scalings[name], chance)
         return summary
 
-    def strange(self, scaled: Fields, schema: Schema) -> Iterator[tuple[str, str, list[int]]]:
+    def strange(
+        self, scaled: Mapping[str, Values], schema: Schema
+    ) -> Iterator[tuple[str, str, list[int]]]:
         """Each field, reason and the rows of these samples for which that is the first reason."""
         for name, described in _judged(schema) if self.limits else ():
             measures, modes = measure(described, scaled[name], scaled.get(WEIGHTS))
             if name in self.priors and modes.shape[-1] == len(self.priors[name].mean):
                 measures |= measure_against(self.priors[name], modes)
-            usual = np.ones(len(scaled[name]), bool)
-            for kind in (kind for kind in REASONS if kind in self.limits[name].keys() & measures):
-                beyond = usual & ~(measures[kind].numpy() <= self.limits[name][kind].numpy()).all(1)
-                if beyond.any():
+            ends, usual = self.limits[name], np.ones(len(scaled[name]), bool)
+            for kind in (kind for kind in REASONS if kind in ends and kind in measures):
+                within = measures[kind] <= ends[kind].numpy()
+                if not within.all() and (beyond := usual & ~within.all(1)).any():
                     usual &= ~beyond
                     yield name, REASONS[kind][0], np.flatnonzero(beyond).tolist()
 
@@ -142,7 +146,7 @@ def parameters_of(data: Dataset) -> dict[str, Tensor]:
     }
 
 
-def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) -> Fields:
+def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) -> dict[str, Values]:
     """What is given in these samples: scaled, placed as in training, and without NaN."""
     given = batch.only(schema.given)
     given = to_model_nodes(schema, given) if leaves_grid(schema, given.fields) else given
@@ -153,7 +157,7 @@ def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) ->
             arrays[name] = np.where(
                 inactive(mask, name, given, given.fields[name]), np.nan, given[name]
             )
-    return encode({name: filled(values) for name, values in arrays.items()}, scalings)
+    return {name: scalings[name].encode_array(filled(values)) for name, values in arrays.items()}
 
 
 def _checksums(batch: Batch, schema: Schema) -> list[int]:
@@ -178,16 +182,21 @@ def _has_prior(schema: Schema, name: str) -> bool:
     )
 
 
-def _held_out(modes: Tensor, ends: Tensor) -> Measures:
+def _held_out(modes: Tensor, whole: Prior) -> Measures:
     """The measures of each sample against the components of others, since its own fit it too well.
 
     The faintest components of few samples change much with their number, so few are left out.
+    With more modes than samples, a sample lies farthest out along its own components.
     """
     count = min(len(modes), 16) if modes.shape[0] * modes.shape[1] <= 4 * COMPONENTS else 4
     folds = torch.arange(len(modes)) * count // len(modes)
-    priors = (Prior.learn(modes[folds != fold].flatten(0, 1), ends) for fold in range(count))
-    return _joined([measure_against(p, modes[folds == fold]) for fold, p in enumerate(priors)])
+    priors = (Prior.learn(modes[folds != fold].flatten(0, 1), whole.ends) for fold in range(count))
+    found = _joined(
+        [measure_against(p, modes[folds == fold].numpy()) for fold, p in enumerate(priors)]
+    )
+    own = measure_against(whole, modes.numpy())["distance"]
+    return found | {"distance": np.maximum(found["distance"], own)}
 
 
 def _joined(parts: list[Measures]) -> Measures:
-    return {kind: torch.cat([part[kind] for part in parts]) for kind in parts[0]}
+    return {kind: np.concatenate([part[kind] for part in parts]) for kind in parts[0]}

@@ -9,7 +9,7 @@
  */
 #include "matrix.h"
 
-/* Mirrors `_Call` in `layer.py`. A name with d_ in front is the gradient of the one without. */
+/* Mirrors `LayerCall` in `layer.py`. A name with d_ in front is the gradient of the one without. */
 typedef struct {
     size threads, rows, nodes, inputs, hidden, outputs, functions;
     size activated, residual, periodic, sample_rows, tap_rows;

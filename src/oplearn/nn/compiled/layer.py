@@ -1,14 +1,17 @@
 """`layer.h` as a differentiable function."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from oplearn.nn.compiled.library import call, dense, empty, structure
 
-_Call = structure(
+LayerCall = structure(
     "threads rows nodes inputs hidden outputs functions activated residual periodic "
     "sample_rows tap_rows",
     "neighbours synthesis analysis x spectrum W b V c taps z y coefficients "
@@ -52,7 +55,7 @@ class CompiledLayer(torch.autograd.Function):
         y = empty(*leading, nodes, outputs)
         weights = {"W": dense(W.T), "b": b, "V": dense(_transposed(V)), "c": c}
         results: dict[str, Any] = {"z": z, "y": y, "coefficients": coefficients}
-        call("layer_forward", _Call, spectrum=spectrum, **fixed, **weights, **results)
+        call("layer_forward", LayerCall, spectrum=spectrum, **fixed, **weights, **results)
         ctx.save_for_backward(fixed.pop("x"), fixed.pop("taps"), W, V, z)
         ctx.fixed = fixed
         return y, coefficients
@@ -73,7 +76,16 @@ class CompiledLayer(torch.autograd.Function):
             flows["d_spectrum"] = empty(*x.shape[:-2], functions, len(W))
         partial = {name: x.new_zeros(threads, *shape) for name, shape in shapes.items()}
         call(
-            "layer_backward", _Call, x=x, taps=taps, W=W, V=V, z=z, **ctx.fixed, **flows, **partial
+            "layer_backward",
+            LayerCall,
+            x=x,
+            taps=taps,
+            W=W,
+            V=V,
+            z=z,
+            **ctx.fixed,
+            **flows,
+            **partial,
         )
 
         found = flows | {name: sums.sum(0) for name, sums in partial.items()}
@@ -84,3 +96,16 @@ class CompiledLayer(torch.autograd.Function):
 
 def _transposed(matrix: Tensor | None) -> Tensor | None:
     return None if matrix is None else matrix.T
+
+
+@lru_cache(maxsize=16)
+def neighbours(grid: tuple[int, ...], periodic: tuple[bool, ...]) -> Tensor:
+    """(rows, 3^axes): the number of each row's neighbours, or −1 beyond the edge."""
+    numbers = np.arange(np.prod(grid, dtype=int), dtype=np.int32).reshape(grid)
+    for axis, wraps in enumerate(periodic):
+        before, after = numbers.take([-1], axis), numbers.take([0], axis)
+        if not wraps:
+            before = after = np.full_like(before, -1)
+        numbers = np.concatenate([before, numbers, after], axis)
+    windows = product(*([slice(start, start + count) for start in range(3)] for count in grid))
+    return torch.from_numpy(np.stack([numbers[window].ravel() for window in windows], 1))

@@ -57,7 +57,12 @@ def call(name: str, layout: type[ctypes.Structure], lanes: int, room: int, **val
     threads = torch.get_num_threads()
     values["scratch"] = torch.empty(threads, room, dtype=torch.float32, device="cpu")
     raw = {key: v.data_ptr() if isinstance(v, Tensor) else v for key, v in values.items()}
-    getattr(_library(), f"{name}_{lanes}")(ctypes.byref(layout(threads=threads, **raw)))
+    kernel(name, lanes)(ctypes.byref(layout(threads=threads, **raw)))
+
+
+def kernel(name: str, lanes: int) -> Any:
+    """The C function of that name, for vectors of so many floats."""
+    return getattr(_library(), f"{name}_{lanes}")
 
 
 def empty(*shape: int) -> Tensor:

@@ -4,7 +4,7 @@
  */
 #include "matrix.h"
 
-/* Mirrors `_Call` in `modes.py`. */
+/* Mirrors `ModesCall` in `modes.py`. */
 typedef struct {
     size threads, batch, modes, parts, copies, channels, diagonal;
     const int64_t *places;        /* (modes, parts): which of a sample's coefficients each one is */

@@ -10,7 +10,7 @@ from oplearn.nn.basis import Basis
 from oplearn.nn.compiled.library import call, dense, lanes_for, structure
 from oplearn.nn.spectral import by_mode, complex_product
 
-_Call = structure(
+ModesCall = structure(
     "threads batch modes parts copies channels diagonal",
     "places spread gather coefficients R d_result result d_coefficients d_R scratch",
 )
@@ -22,16 +22,12 @@ class CompiledModes(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, bases: tuple[Basis, ...], coefficients: Tensor, R: Tensor) -> Tensor:
         coefficients, R = dense(coefficients), dense(R)
-        modes, parts, fan_in, channels = R.shape
-        batch, copies = len(coefficients), min(parts, 2)
-        spread, gather = complex_product(parts, R.dtype, R.device)
-        fixed = {"batch": batch, "modes": modes, "parts": parts, "copies": copies}
-        fixed |= {"channels": channels, "diagonal": fan_in == 1, "lanes": lanes_for([channels])}
-        fixed["room"] = (3 * copies * parts * batch + channels) * channels
-        ctx.fixed = fixed | {"places": _places(bases), "spread": spread, "gather": gather}
+        ctx.fixed = settings_of(bases, len(coefficients), R) | {"lanes": lanes_for(R.shape[-1:])}
         ctx.save_for_backward(coefficients, R)
         result = torch.empty_like(coefficients)
-        call("multiply_modes", _Call, coefficients=coefficients, R=R, result=result, **ctx.fixed)
+        call(
+            "multiply_modes", ModesCall, coefficients=coefficients, R=R, result=result, **ctx.fixed
+        )
         return result
 
     @staticmethod
@@ -39,8 +35,19 @@ class CompiledModes(torch.autograd.Function):
         coefficients, R = ctx.saved_tensors
         d_coefficients, d_R = torch.empty_like(coefficients), torch.empty_like(R)
         flows = {"d_result": dense(gradients[0]), "d_coefficients": d_coefficients, "d_R": d_R}
-        call("multiply_modes", _Call, coefficients=coefficients, R=R, **flows, **ctx.fixed)
+        call("multiply_modes", ModesCall, coefficients=coefficients, R=R, **flows, **ctx.fixed)
         return None, d_coefficients, d_R
+
+
+def settings_of(bases: tuple[Basis, ...], batch: int, R: Tensor) -> dict[str, Any]:
+    """The sizes and tables of a call, and the `room` that each thread needs."""
+    modes, parts, fan_in, channels = R.shape
+    copies = min(parts, 2)
+    spread, gather = complex_product(parts, R.dtype, R.device)
+    sizes = {"batch": batch, "modes": modes, "parts": parts, "copies": copies}
+    sizes |= {"channels": channels, "diagonal": fan_in == 1}
+    sizes["room"] = (3 * copies * parts * batch + channels) * channels
+    return {**sizes, "places": _places(bases), "spread": spread, "gather": gather}
 
 
 @lru_cache(maxsize=16)

@@ -1,16 +1,17 @@
 """Runs an FNO's layers through the kernels where they apply, and through PyTorch elsewhere."""
 
+import threading
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from itertools import product
+from functools import partial
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oplearn.nn.compiled.layer import CompiledLayer, Plan
+from oplearn.nn.compiled.forward import ForwardPass
+from oplearn.nn.compiled.layer import CompiledLayer, Plan, neighbours
 from oplearn.nn.compiled.library import lanes_for, usable
 from oplearn.nn.compiled.modes import CompiledModes
 from oplearn.nn.layer import Layer
@@ -23,10 +24,23 @@ _PARTS = {
     "spectral": SpectralConvolution,
     "stencil": Stencil,
 }
+_PREPARED_UP_TO = 2**16  # nodes in a batch. With more, the work outweighs the calls.
+
+
+class _Prepared(threading.local):
+    """For each thread and stack, its last `ForwardPass` and the state that this was made for."""
+
+    def __init__(self) -> None:
+        self.passes = WeakKeyDictionary[nn.Module, tuple[list[Any], ForwardPass]]()
+
+
+_prepared = _Prepared()
 
 
 def run(stack: nn.Sequential, v: Tensor) -> Tensor:
     """`stack(v)`, for a lifting, layers that share their bases, and a projection."""
+    if not torch.is_grad_enabled() and usable(v) and (forward := _forward_pass(stack, v)):
+        return forward(v)
     if not applies(stack, v):
         return stack(v)
     layers = cast(list[Layer], list(stack))
@@ -53,6 +67,33 @@ def applies(stack: nn.Sequential, v: Tensor) -> bool:
         and not any(k.spectral and k.spectral.bases[-1].prefers_fft(v.shape[-2]) for k in layers)
         and all(k.stencil is None or k.stencil.is_compact(v.shape[1:-1]) for k in layers)
     )
+
+
+def _forward_pass(stack: nn.Sequential, v: Tensor) -> ForwardPass | None:
+    """It is made again whenever anything but the values of the weights has changed."""
+    if v.numel() > _PREPARED_UP_TO * v.shape[-1]:
+        return None
+    state: list[Any] = [v.shape, torch.get_num_threads()]
+    for layer in stack._modules.values():
+        assert layer is not None
+        for module in (layer, *layer._modules.values()):
+            if module is not None:
+                own = vars(module)
+                state += module, own["_forward_hooks"] or own["_forward_pre_hooks"] or None
+                state += "forward" in own, own.get("activated"), own.get("residual")
+                for weight in own["_parameters"].values():
+                    state += (
+                        () if weight is None else (weight.data_ptr(), weight.shape, weight.stride())
+                    )
+    known = _prepared.passes.get(stack)
+    if known is None or known[0] != state:
+        _prepared.passes.pop(stack, None)
+        if not applies(stack, v):
+            return None
+        layers = cast(list[Layer], list(stack))
+        with torch.inference_mode(False), torch.no_grad():
+            known = _prepared.passes[stack] = state, ForwardPass(layers, v.shape, _lanes(layers))
+    return known[1]
 
 
 def _unchanged(layer: nn.Module) -> bool:
@@ -115,7 +156,7 @@ def _run_layer(
 ) -> tuple[Tensor, Tensor | None]:
     """`rows` is v with its last axis in the basis. The layer returns the same for the next one."""
     grid = tuple(v.shape[1:-1])
-    spectrum = synthesis = analysis = taps = neighbours = None
+    spectrum = synthesis = analysis = taps = nearby = None
     functions, periodic = 0, [False]
     if layer.spectral is not None and rows is not None:
         multiply = partial(CompiledModes.apply, layer.spectral.bases)
@@ -127,9 +168,9 @@ def _run_layer(
         functions = len(analysis)
     if layer.stencil is not None:
         periodic = [basis.periodic for basis in layer.stencil.bases]
-        taps, neighbours = layer.stencil.taps(grid), _neighbours(grid[:-1], tuple(periodic[:-1]))
+        taps, nearby = layer.stencil.taps(grid), neighbours(grid[:-1], tuple(periodic[:-1]))
     flags = layer.activated, layer.residual, periodic[-1]
-    plan = Plan(lanes, *flags, functions, synthesis, analysis, neighbours)
+    plan = Plan(lanes, *flags, functions, synthesis, analysis, nearby)
     inner = _padded(layer.inner, v.shape[-1], lanes)
     outer = (None, None) if layer.outer is None else _padded(layer.outer, len(inner[1]), lanes)
     return CompiledLayer.apply(plan, v, spectrum, *inner, *outer, taps)
@@ -142,16 +183,3 @@ def _padded(linear: nn.Linear, inputs: int, lanes: int) -> tuple[Tensor, Tensor]
         return linear.weight, linear.bias
     weight = functional.pad(linear.weight, (0, more_in, 0, more_out))
     return weight, functional.pad(linear.bias, (0, more_out))
-
-
-@lru_cache(maxsize=16)
-def _neighbours(grid: tuple[int, ...], periodic: tuple[bool, ...]) -> Tensor:
-    """(rows, 3^axes): the number of each row's neighbours, or −1 beyond the edge."""
-    numbers = np.arange(np.prod(grid, dtype=int), dtype=np.int32).reshape(grid)
-    for axis, wraps in enumerate(periodic):
-        before, after = numbers.take([-1], axis), numbers.take([0], axis)
-        if not wraps:
-            before = after = np.full_like(before, -1)
-        numbers = np.concatenate([before, numbers, after], axis)
-    windows = product(*([slice(start, start + count) for start in range(3)] for count in grid))
-    return torch.from_numpy(np.stack([numbers[window].ravel() for window in windows], 1))

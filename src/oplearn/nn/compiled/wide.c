@@ -3,6 +3,7 @@
 #define EXPORTED(name) name##_16
 #define TARGET "avx512f,avx512dq,fma"
 #define SUPPORTED (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+#include "forward.h"
 #include "layer.h"
 #include "modes.h"
 #include "rotated_adam.h"
