@@ -12,7 +12,7 @@ import torch
 
 import oplearn
 from oplearn.problems import Problem
-from oplearn.workflows.fit import Job
+from oplearn.workflows.job import Job
 from oplearn.workflows.tune import Search
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ from oplearn import Dataset, Grid, OplearnError, physics
 from oplearn.fitting.labelling import Labeller
 from oplearn.problems.elliptic import solve_elliptic
 from oplearn.workflows.equation import open_task
-from oplearn.workflows.fit import Job
+from oplearn.workflows.job import Job
 
 WALLS = Grid(boundary="dirichlet")
 RANDOM = np.random.default_rng

@@ -64,7 +64,7 @@ def of_fields(request, quick_fit):
     data = Dataset(
         inputs,
         {"u": FIELDS.cumsum(2)},
-        axes={k: "n c y x" for k in ("k", "flat", "u")},
+        axes=dict.fromkeys(("k", "flat", "u"), "n c y x"),
         domain=GRID,
     )
     model = quick_fit(data, 1, request.param, {"scaling": {"k": "log"}})

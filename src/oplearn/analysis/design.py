@@ -190,7 +190,7 @@ def _supplied(engine: Engine, known: Any, mesh: Callable[..., Any] | None) -> li
     schema, inputs = engine.schema, list(engine.schema.inputs)
     if mesh:
         return inputs
-    if not schema.on_points or schema.geometry.mesh or POSITIONS in (known or {}):
+    if not schema.mesh_varies or POSITIONS in (known or {}):
         return []
     if part := without_mesh(engine):
         return [name for name in inputs if name not in part.schema.inputs]
@@ -216,7 +216,7 @@ def _predicted(
 ) -> tuple[Engine, Dataset, dict[str, Any], dict[str, tuple[Any, Any]]]:
     """The engine that suits one design, its inputs as a data set, its outputs and their band."""
     engine = engine_for(engine, inputs)
-    usable = [*engine.schema.inputs, *[CELLS] * engine.schema.on_points]
+    usable = [*engine.schema.inputs, *engine.schema.extras]
     arrays = {k: v if k == CELLS else v.numpy() for k, v in inputs.items() if k in usable}
     data = match_to_model(arrays, engine.schema, outputs=False)
     check_inputs(engine, data)

@@ -77,11 +77,7 @@ class _Graph(nn.Module):
             self.given[name] = field.with_shape((*field.space.shape, frames))
         self.wanted = schema.outputs_for(schema.given, steps)
         self.names = [NEXT.format(name) if schema.history else name for name in self.wanted]
-        self.any_points = (
-            module.operator.takes_points
-            and not schema.geometry.mesh
-            and not any(mask.fixed is not None for mask in schema.geometry.masks.values())
-        )
+        self.any_points = module.operator.takes_any_mesh and schema.mesh_varies
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.given, arrays, strict=True))
@@ -91,9 +87,7 @@ class _Graph(nn.Module):
         """Draws from the priors, or else noise, on as many points as there are samples and more."""
         random, found = torch.Generator().manual_seed(samples), {}
         for name, field in self.given.items():
-            field = (
-                field.with_shape((30 + samples,)) if field.on_points and self.any_points else field
-            )
+            field = field.on_mesh_of(30 + samples) if self.any_points else field
             values = torch.rand((samples, *field.shape, field.components), generator=random)
             if prior := self.engine.summary.priors.get(name):
                 z = torch.randn((samples, len(prior.deviations)), generator=random)
@@ -113,7 +107,11 @@ def _traced(graph: _Graph) -> Any:
     )
     free = [
         {0: "samples"}
-        | ({1 + field.layout.index("p"): "points"} if field.on_points and graph.any_points else {})
+        | {
+            axis: "points"
+            for axis, k in enumerate(field.layout, 1)
+            if k == "p" and graph.any_points
+        }
         for field in fields.values()
     ]
     with torch.no_grad(), _quiet():

@@ -132,9 +132,9 @@ def _engine_for_case(engine: Engine, readings: Any, known: Mapping[str, Any]) ->
     schema = engine.schema
     if schema.history:
         raise OplearnError("Inversion needs a model that does not step in time.")
-    for name in known.keys() - ({CELLS} if schema.on_points else set()):
+    for name in known.keys() - set(schema.extras):
         lookup("input", name, schema.inputs, "the model")
-    if not schema.on_points or schema.geometry.mesh or POSITIONS in known:
+    if not schema.mesh_varies or POSITIONS in known:
         return engine
     part = engine_for(engine, known)
     if part is engine or check_named("readings", readings).keys() - part.schema.outputs.keys():
@@ -252,7 +252,7 @@ class _Unknown:
         given = {
             name: values if name == CELLS or np.ndim(values) == 0 else np.asanyarray(values)[None]
             for name, values in (usual | known).items()
-            if name in schema.inputs or (name == CELLS and schema.on_points)
+            if name in schema.inputs or name in schema.extras
         }
         self.data = data = match_to_model(given, schema, outputs=False)
         unusual = check_inputs(engine, data, novelty=True)

@@ -29,7 +29,11 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     outputs change when it is cut off. Under "other priors" is that for all other fields together.
     """
     schema, size = engine.schema, engine.batch_size(data)
-    if not _has_common_nodes(schema) or (schema.on_points and not _on_its_mesh(schema, data)):
+    if (
+        schema.history
+        or not schema.common_nodes
+        or (schema.on_points and not _on_its_mesh(schema, data))
+    ):
         return {}
     batch = packed(spread(data, *MEASURED))
     batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
@@ -71,11 +75,6 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     if others := ranked[_SEPARATE:]:
         errors["other priors"] = effect(others)
     return errors
-
-
-def _has_common_nodes(schema: Schema) -> bool:
-    """Whether it answers in one pass, and its nodes mean the same in every run."""
-    return not schema.history and (not schema.on_points or schema.geometry.cells is not None)
 
 
 def _on_its_mesh(schema: Schema, data: Dataset) -> bool:

@@ -150,7 +150,7 @@ def ranges_of(
     shapes = {name: sample_shape(schema.inputs[name]) for name in parameter_names(schema)}
     parameters = {one.label: one for one in trained_parameters(engine)}
     given_fields = [name for name in schema.inputs if name not in shapes]
-    usable = [*shapes, *parameters, *given_fields, *[CELLS] * schema.on_points]
+    usable = [*shapes, *parameters, *given_fields, *schema.extras]
     for key in [*over, *known]:
         if key in schema.constants:
             _check_constant(key, schema.constants[key], over.get(key), known.get(key))

@@ -32,11 +32,10 @@ def influences(engine: Engine, data: Dataset) -> dict[str, Figures]:
     The squares are scaled to add up to one. It is empty where fewer than two inputs can be swapped.
     """
     schema, some = engine.schema, spread(data, *_SWAPPED)
-    own_nodes = schema.on_points and not schema.geometry.mesh
     names = [
         name
         for name, field in schema.given.items()
-        if not (field.is_geometry or (own_nodes and field.on_points))
+        if not (field.is_geometry or (schema.mesh_varies and field.on_points))
         and any(engine.scalings[name].scale)
     ]
     same = all(f.on_points or some.fields[k].space == f.space for k, f in schema.fields.items())

@@ -83,7 +83,7 @@ def fit(
         from oplearn.cli.show_model import show_scores
         from oplearn.fitting.recipe import read_recipe
         from oplearn.training.ranks import join
-        from oplearn.workflows.fit import Job
+        from oplearn.workflows.job import Job
         from oplearn.workflows.run_folder import RunFolder, default_folder
 
         if not (named := source or unlabelled):
@@ -155,7 +155,7 @@ def tune(
     """
     with options.telling_of_interruption():
         from oplearn.fitting.recipe import read_recipe
-        from oplearn.workflows.fit import Job
+        from oplearn.workflows.job import Job
         from oplearn.workflows.tune import Search
 
         job = Job(

@@ -344,6 +344,11 @@ def spread(data: Dataset, samples: int, values: int, *, even: bool = False) -> D
     return data[edges[:-1] if even else np.random.RandomState(0).randint(edges[:-1], edges[1:])]
 
 
+def evenly(count: int, most: int) -> NDArray[np.int64]:
+    """At most so many of `count` rows, evenly spaced from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).astype(int))
+
+
 def _changed(data: Any, change: Callable[[Values], Values]) -> Any:
     new = copy.copy(data)
     new.inputs = {name: change(values) for name, values in data.inputs.items()}

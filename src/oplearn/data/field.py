@@ -123,6 +123,14 @@ class Field:
         frames = replace(self.frames, count=counts[0]) if self.frames and counts else self.frames
         return replace(self, space=replace(self.space, shape=nodes), frames=frames)
 
+    def on_mesh_of(self, points: int) -> Self:
+        """This field on a mesh of so many points. A field that lies on no mesh stays as it is."""
+        return self.with_shape((points,)) if self.on_points else self
+
+    def first_frame(self, packed: Any) -> Any:
+        """The packed values of `frame`, at the start."""
+        return packed[..., 0, :] if self.frames else packed
+
     def with_axes(self, axes: Iterable[Axis]) -> Self:
         """This field on other axes, which may be descending."""
         axes = tuple(axes)

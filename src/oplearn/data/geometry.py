@@ -32,7 +32,7 @@ class Mask:
         if self.fixed is not None:
             flags = like(self.fixed[None], next(iter(given.values()))) > 0
         for other in self.follows:
-            first = given[other][..., 0, 0] if fields[other].frames else given[other][..., 0]
+            first = fields[other].first_frame(given[other])[..., 0]
             flags = spread_over(first != first, fields[other], fields[name]) | flags
         return flags
 

@@ -11,6 +11,7 @@ from oplearn.data.dataset import Dataset, provenance_of, unused_of
 from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
 from oplearn.data.geometry import Geometry
+from oplearn.data.points import CELLS
 from oplearn.data.space import Frames
 
 MAX_VALUES = 2**28  # in one sample of one field
@@ -78,6 +79,21 @@ class Schema:
     @property
     def on_points(self) -> bool:
         return any(described.on_points for described in self.inputs.values())
+
+    @property
+    def mesh_varies(self) -> bool:
+        """Whether each run has a mesh of its own, which then has to be given."""
+        return self.on_points and not self.geometry.mesh
+
+    @property
+    def common_nodes(self) -> bool:
+        """Whether a node's number means the same in every run, as it does on a grid."""
+        return not self.on_points or self.geometry.cells is not None
+
+    @property
+    def extras(self) -> list[str]:
+        """The names that may be given beside the inputs, and are no fields."""
+        return [CELLS] if self.on_points else []
 
     @property
     def frames(self) -> Frames | None:

@@ -11,7 +11,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.base.progress import Update
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch, filled
-from oplearn.data.dataset import Dataset, packed, spread
+from oplearn.data.dataset import Dataset, evenly, packed, spread
 from oplearn.data.geometry import Flags
 from oplearn.data.transfer import answer
 from oplearn.fitting.unlabelled import Unlabelled, with_gaps
@@ -149,7 +149,7 @@ class Labeller:
     def _check_against(self, runs: Batch) -> None:
         system = self.system
         samples = solved_samples(system, runs)
-        samples = samples[np.unique(np.linspace(0, len(samples) - 1, _COMPARED).astype(int))]
+        samples = samples[evenly(len(samples), _COMPARED)]
         self._mean = {name: _mean(runs[name]) for name in system.shapes}
         self.solver, guesses = Solver(system, samples), self.guesses(samples)
         self.misfit = misfit(self.solver, samples, guesses.x)

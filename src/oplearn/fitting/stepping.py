@@ -7,7 +7,7 @@ import numpy as np
 
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError
-from oplearn.data.dataset import Dataset, packed, set_times, spread, times_of
+from oplearn.data.dataset import Dataset, evenly, packed, set_times, spread, times_of
 from oplearn.data.retiming import cut_frames
 from oplearn.data.schema import Schema
 from oplearn.data.times import frame_counts
@@ -77,7 +77,7 @@ def windows(data: Dataset, length: int, most: int) -> Dataset:
         for row, count in enumerate(counts)
         for start in range(0, max(1, count - length + 1), max(1, length // 2))
     ]
-    rows, starts = np.array(places)[np.unique(np.linspace(0, len(places) - 1, most).astype(int))].T
+    rows, starts = np.array(places)[evenly(len(places), most)].T
     data = data[rows]
     times = times_of(data)  # a forcing with times of its own is found by those
     names = [

@@ -6,6 +6,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.axis import Numbers
+from oplearn.data.dataset import evenly
 from oplearn.data.geometry import Flags
 from oplearn.physics.solving import Solver
 from oplearn.physics.system import Samples, System
@@ -26,7 +27,7 @@ def misfit(solver: Solver, runs: Samples, guesses: Numbers) -> float:
     It is the distance to the nearest solution, since a raw residual is mostly fine detail. A
     residual that is too far off is refused.
     """
-    system, rows = solver.system, np.unique(np.linspace(0, len(runs) - 1, _FEW).astype(int))
+    system, rows = solver.system, evenly(len(runs), _FEW)
     sides = runs[rows], runs.at(system.with_boundaries(guesses))[rows]
     (near, done), (far, also_done) = (solver(side) for side in sides)
     converged = 2 * (done := done & also_done).sum() >= len(rows)

@@ -117,8 +117,7 @@ def _check_values(engine: Engine, data: Dataset, batch: Batch) -> None:
 def _check_mesh(engine: Engine, data: Dataset, batch: Batch) -> None:
     """Refuse another mesh, where the model has learned by the numbers of the nodes."""
     schema, geometry = engine.schema, engine.schema.geometry
-    masked = any(mask.fixed is not None for mask in geometry.masks.values())
-    if schema.on_points and engine.operator.takes_points and not masked:
+    if engine.operator.takes_any_mesh:
         if engine.had_weights and np.isin(batch[WEIGHTS], (0, 1)).all():
             raise OplearnError(
                 "The points had cells or weights in training, and have none here, so they would "

@@ -128,7 +128,7 @@ def _check_names(
             )
             missing = unknown("field", name, map(str, named), "what was given")
             raise OplearnError(f"The model needs {listing(needed)}. {missing}")
-    usable = [*schema.fields, *schema.constants, *([CELLS] if schema.on_points else [])]
+    usable = [*schema.fields, *schema.constants, *schema.extras]
     if origin is None and (unused := [name for name in named if name not in usable]):
         warn(f"The model does not use {listing(unused)}; its inputs are {listing(schema.given)}.")
 
@@ -205,10 +205,7 @@ def _on_points(
         labels = {name: axes[name] for name in axes.keys() - bare}
         places = build(others, stepped, axes=labels, domain=points, alike=False).values[POSITIONS]
         for name in bare:
-            fields = (
-                known[name].with_shape(own.shape[:1] if known[name].on_points else ())
-                for own in places
-            )
+            fields = (known[name].on_mesh_of(len(own)) for own in places)
             given[name] = [
                 f.unpack(np.full((1, *f.shape, f.components), given[name]))[0] for f in fields
             ]

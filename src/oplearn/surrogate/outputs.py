@@ -122,10 +122,8 @@ def joined(batches: Iterable[Outputs], count: int) -> Outputs:
 
 def _on_points_of(given: Batch, fields: Mapping[str, Field]) -> dict[str, Field]:
     """A batch is padded only to its own largest mesh."""
-    return {
-        k: f.with_shape(given[POSITIONS].shape[1:2]) if f.on_points else f
-        for k, f in fields.items()
-    }
+    points = given[POSITIONS].shape[1] if POSITIONS in given else 0
+    return {name: field.on_mesh_of(points) for name, field in fields.items()}
 
 
 def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed: bool) -> Any:

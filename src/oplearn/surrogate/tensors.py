@@ -126,8 +126,7 @@ def _weights(engine: Engine, points: Tensor, cells: Any, *, stated: bool) -> Ten
     same = points.shape[1:-1] == schema.inputs[POSITIONS].shape
     own = bool(same and geometry.mesh) and _same_places(points, geometry.mesh[POSITIONS])
     cells = {} if cells is None else read_cells(cells, np.empty(points.shape[1:]))
-    masked = any(mask.fixed is not None for mask in geometry.masks.values())
-    takes_any = schema.on_points and engine.operator.takes_points and not masked
+    takes_any = engine.operator.takes_any_mesh
     renumbered = cells and geometry.cells and not same_cells(cells, geometry.cells)
     if not takes_any and (renumbered or not (own if geometry.mesh else same)):
         what = "mesh" if geometry.mesh else "numbering of the nodes and cells"

@@ -45,10 +45,10 @@ def measure(field: Field, values: Values, weights: Values | None) -> tuple[Measu
             -1, *values.shape[1:-2], field.components
         )
 
-    by_frame, low = {}, values
+    by_frame, low = Measures(), values
     if field.axes:
         by_frame, low = _spectrum(field.frame, values.shape[1:-1]).measure(values)
-    elif field.space.shape:  # a mesh
+    elif field.on_points:
         assert weights is not None
         shares = (weights / weights.sum(1, keepdims=True)).repeat(spaced, 0)
         mean = (shares * values).sum(1)

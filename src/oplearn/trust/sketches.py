@@ -55,7 +55,7 @@ def _sketched(batch: Batch, schema: Schema) -> Sketches:
             continue
         if field.on_points:
             values = (batch.shares(name) * values).sum(1)
-        first = torch.from_numpy((values[..., 0, :] if field.frames else values).copy())
+        first = torch.from_numpy(field.first_frame(values).copy())
         modes = Modes(field.frame, _MODES).analyse(first) if field.frame.axes else first
         found[name] = modes.flatten(1)
     return found

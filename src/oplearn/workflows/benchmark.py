@@ -29,7 +29,7 @@ from oplearn.report.benchmark_table import markdown
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_of
-from oplearn.workflows.fit import AUTO, Job
+from oplearn.workflows.job import AUTO, Job
 from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_source
 

@@ -22,7 +22,7 @@ from oplearn.surrogate.engine import Engine
 from oplearn.workflows.sources import open_for, open_source, problem_named
 
 if TYPE_CHECKING:
-    from oplearn.workflows.fit import Job
+    from oplearn.workflows.job import Job
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,7 @@ def invert_to_file(
     unknown = {
         name: field
         for name, field in schema.inputs.items()
-        if not (
-            name in values or field.is_geometry or (field.on_points and not schema.geometry.mesh)
-        )
+        if not (name in values or field.is_geometry or (field.on_points and schema.mesh_varies))
     }
     if blank := {k: f.unpack(np.zeros((1, *f.shape, f.components)))[0] for k, f in unknown.items()}:
         data = _with_spread(schema, blank, blank)

@@ -13,7 +13,15 @@ import torch
 from oplearn.base.errors import OplearnWarning, listing
 from oplearn.base.progress import notify, progress
 from oplearn.data.axis import Numbers
-from oplearn.data.dataset import Dataset, blocks, packed, provenance_of, set_provenance, spread
+from oplearn.data.dataset import (
+    Dataset,
+    blocks,
+    evenly,
+    packed,
+    provenance_of,
+    set_provenance,
+    spread,
+)
 from oplearn.data.screening import screen
 from oplearn.fitting.fingerprints import FINGERPRINT, digest_of
 from oplearn.fitting.labelling import Labeller
@@ -30,7 +38,7 @@ from oplearn.workflows.equation import Task, open_task
 from oplearn.workflows.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from oplearn.workflows.fit import Job
+    from oplearn.workflows.job import Job
 
 SOLUTIONS = TensorFormat("solutions", 1)  # kept beside a checkpoint
 EXACT = 2e-5  # of the mean field's error. A scheme that is closer to the solved runs is theirs.
@@ -188,7 +196,7 @@ class Physics:
         """Some of these runs or their steps, and the residual's solution for each."""
         labeller = self._labeller
         runs = solved_samples(labeller.system, packed(spread(data, *_LEARNED_FROM)))
-        runs = runs[np.unique(np.linspace(0, len(runs) - 1, _LEARNED_FROM[0]).astype(int))]
+        runs = runs[evenly(len(runs), _LEARNED_FROM[0])]
         return runs, labeller.solver(labeller.guesses(runs))[0]
 
     def _short_fit(

@@ -18,7 +18,7 @@ from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT
 from oplearn.io.runs.sources import Source
 from oplearn.operators.operator import Space
 from oplearn.surrogate.device import choose_device
-from oplearn.workflows.fit import Job
+from oplearn.workflows.job import Job
 from oplearn.workflows.run import Run
 from oplearn.workflows.sources import problem_named
 from oplearn.workflows.study import Study, stored_fingerprint
