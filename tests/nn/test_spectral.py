@@ -74,3 +74,20 @@ def test_sine_and_cosine_modes_are_eigenfunctions(nodes, grid):
         mode = torch.tensor(np.outer(np.sin(np.pi * (i + 1) * x), np.cos(np.pi * j * y)))
         v = mode[None, :, :, None] * torch.tensor([1.0, -2.0, 0.5])
         torch.testing.assert_close(layer(v), v @ layer.weight[5 * i + j, 0])
+
+
+@pytest.mark.parametrize(
+    ("modes", "reach", "taps"),
+    [((6,), (0.2,), (5,)), ((3, 6), (0.5, 0.1), (5, 3)), ((3, 4, 3), (0.3, 1, 0.1), (3, 7, 1))],
+)
+def test_with_a_reach_it_is_a_direct_convolution_with_its_taps(modes, reach, taps):
+    torch.manual_seed(0)
+    layer = SpectralConvolution(3, [Basis("fourier", m) for m in modes], reach=reach).double()
+
+    def direct(v, weight):
+        offsets = product(*(range(-(n // 2), n // 2 + 1) for n in taps))
+        axes = list(range(1, v.ndim - 1))
+        terms = (v.roll(at, axes) @ w for at, w in zip(offsets, weight[:, 0], strict=True))
+        return sum(terms) / len(weight) ** 0.5
+
+    assert_same(layer, direct, [2 * m - 1 for m in modes])

@@ -36,6 +36,7 @@ class FNO(nn.Module):
         nodes: Where an axis's nodes lie: "left", "endpoints" or "centres".
         diagonal: R keeps the channels apart, which makes many modes cheap.
         smooth: R is a smooth function of the wavenumber, and so reaches unseen modes.
+        reach: Unless it is 0, each layer's kernel ends at this share of an axis's length.
         stencil: Adds a three-point stencil to each layer, with a reach of 1/stencil of each axis.
         fade: On a finer grid, the stencil sees the field fade out beyond an end, and not vanish.
         lifting, projection: The hidden width of P and of Q; with 0 they are linear.
@@ -55,6 +56,7 @@ class FNO(nn.Module):
         nodes: str | Sequence[str] = "left",
         diagonal: bool = False,
         smooth: bool = False,
+        reach: float | Sequence[float] = 0,
         stencil: int | Sequence[int] | None = None,
         fade: bool = False,
         lifting: int = 0,
@@ -75,6 +77,7 @@ class FNO(nn.Module):
         self._closed = [b.periodic and b.nodes == "endpoints" for b in self._bases]
         bases = [replace(b, nodes="left") if b.periodic else b for b in self._bases]
         intervals = () if stencil is None else per_axis("stencil", stencil, axes)
+        reaches = per_axis("reach", reach, axes) if reach else ()
         for count in intervals:
             check_counts(stencil=count)
 
@@ -82,7 +85,9 @@ class FNO(nn.Module):
             return Layer(
                 nn.Linear(width, width),
                 nn.Linear(width, width) if block == "residual" else None,
-                spectral=SpectralConvolution(width, bases, diagonal=diagonal, smooth=smooth),
+                spectral=SpectralConvolution(
+                    width, bases, diagonal=diagonal, smooth=smooth, reach=reaches
+                ),
                 stencil=Stencil(width, bases, intervals, fade) if intervals else None,
                 residual=block == "residual",
             )

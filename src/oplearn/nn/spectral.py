@@ -1,6 +1,6 @@
 """The spectral convolution F⁻¹ R F, for any number of axes and any mix of bases."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import product
 from math import prod
@@ -8,9 +8,12 @@ from math import prod
 import numpy as np
 import torch
 from jaxtyping import Float
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from oplearn.nn.basis import Basis
+from oplearn.base.checks import check_amounts
+from oplearn.base.errors import OplearnError
+from oplearn.nn.basis import Basis, along
 from oplearn.nn.tables import table
 
 
@@ -24,18 +27,32 @@ class SpectralConvolution(nn.Module):
 
     A `smooth` R is a sum of a few smooth functions of k, each with a matrix, which take the place
     of the modes in `weight`. So it reaches modes that training never held.
+
+    With a `reach` for each axis, R is the transform of a kernel that ends at that distance. Then
+    `weight` holds the kernel, at the nodes of the coarsest grid that holds the modes.
     """
 
     def __init__(
-        self, channels: int, bases: Sequence[Basis], *, diagonal: bool = False, smooth: bool = False
+        self,
+        channels: int,
+        bases: Sequence[Basis],
+        *,
+        diagonal: bool = False,
+        smooth: bool = False,
+        reach: Sequence[float] = (),
     ) -> None:
         super().__init__()
         self.bases = tuple(bases)
         modes, parts = prod(b.modes for b in bases), prod(b.parts for b in bases)
         fan_in = 1 if diagonal else channels
         self._waves = tuple((b.modes, b.kind) for b in bases) if smooth else None
+        self._taps = tuple(map(_count_taps, bases, reach))
+        if self._taps and (smooth or any(basis.kind != "fourier" for basis in bases)):
+            raise OplearnError("A reach needs the Fourier basis on every axis, and smooth = false.")
         if self._waves:
             modes = _smooth_functions(self._waves, torch.float32, torch.device("cpu")).shape[1]
+        if self._taps:
+            modes, parts = prod(self._taps), 1
         self.weight = nn.Parameter(torch.empty(modes, parts, fan_in, channels))
         bound = 0.1 * (3 / fan_in) ** 0.5
         nn.init.uniform_(self.weight, -bound, bound)
@@ -61,7 +78,15 @@ class SpectralConvolution(nn.Module):
         R: Tensor = self.weight
         if self._waves:
             R = torch.tensordot(_smooth_functions(self._waves, R.dtype, R.device), R, 1)
-        return R
+        return self._transformed(R) if self._taps else R
+
+    def _transformed(self, kernel: Tensor) -> Tensor:
+        sums = kernel.view(1, *self._taps, -1)
+        for axis, (basis, taps) in enumerate(zip(self.bases, self._taps, strict=True), start=1):
+            sums = along(_waves_at_taps(basis.modes, taps, sums.dtype, sums.device), sums, axis)
+        phases = _phases(len(self.bases), sums.dtype, sums.device)
+        sums = by_mode(sums, self.bases).reshape(-1, len(phases), sums.shape[-1])
+        return (phases @ sums).unflatten(-1, kernel.shape[2:])
 
     def _multiply(self, coefficients: Tensor, R: Tensor) -> Tensor:
         modes, parts, fan_in, channels = R.shape
@@ -100,6 +125,35 @@ def _smooth_functions(
     return torch.from_numpy(functions).to(device, dtype)
 
 
+def _count_taps(basis: Basis, reach: float) -> int:
+    """The nodes within `reach` of one, where a period has 2 · modes − 1."""
+    check_amounts(reach=reach)
+    spacing = (1 + basis.padding) / (2 * basis.modes - 1)
+    return 1 + 2 * min(basis.modes - 1, int(reach / spacing))
+
+
+@table
+def _waves_at_taps(modes: int, taps: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """(cosines and sines, taps), scaled so that R is about as large as its kernel."""
+    angles = 2 * np.pi * np.outer(range(modes), np.arange(taps) - taps // 2) / (2 * modes - 1)
+    return torch.from_numpy(np.vstack([np.cos(angles), np.sin(angles)]) / taps**0.5).to(
+        device, dtype
+    )
+
+
+@table
+def _phases(axes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """From a mode's sums with cosines and sines to the parts of its R."""
+    rows = [part for phase in _signed_phases(axes) for part in (phase.real, phase.imag)]
+    return torch.from_numpy(np.array(rows)).to(device, dtype)
+
+
+def _signed_phases(axes: int) -> Iterator[NDArray[np.complex128]]:
+    """exp(−i k·x) in products of cosines and sines, for each choice of signs of all but one k."""
+    for signs in product((1, -1), repeat=axes - 1):
+        yield reduce(np.kron, [np.array([1, -1j * sign]) for sign in (*signs, 1)])
+
+
 def by_mode(coefficients: Tensor, bases: Sequence[Basis]) -> Tensor:
     """View (batch, *functions, channels) as (*modes, *parts, batch, channels)."""
     split = [length for basis in bases for length in (basis.parts, basis.modes)]
@@ -121,8 +175,7 @@ def complex_product(parts: int, dtype: torch.dtype, device: torch.device) -> tup
     if parts == 1:
         return (torch.ones(1, 1, dtype=dtype, device=device),) * 2
     spread, gather = [], []
-    for signs in product((1, -1), repeat=parts.bit_length() - 2):
-        phase = reduce(np.kron, [np.array([1, -1j * sign]) for sign in (*signs, 1)])
+    for phase in _signed_phases(parts.bit_length() - 1):
         spread += [phase.real, phase.imag] * 2
         gather += [(r * v * phase.conj()).real * 2 / parts for r in (1, 1j) for v in (1, 1j)]
     tables = torch.from_numpy(np.array([spread, gather])).to(device, dtype)

@@ -124,6 +124,7 @@ class FNOOperator(GridOperator):
             "padding": 0.25,
             "diagonal": diagonal,
             "smooth": False,
+            "reach": 0,
             "stencil": True,
             "lifting": 0,
             "projection": 32,

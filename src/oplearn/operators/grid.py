@@ -95,7 +95,8 @@ class GridOperator(Operator):
         channels = [self._spread(inputs[k], field, grid) for k, field in self.schema.inputs.items()]
         if self.arguments["coordinates"]:
             first = channels[0]
-            positions = _positions(self.axes, grid, first.dtype, first.device)
+            make = _positions if torch.compiler.is_compiling() else _known_positions
+            positions = make(self.axes, grid, first.dtype, first.device)
             channels.append(positions.expand(first.shape[0], *positions.shape))
         return torch.cat(channels, -1).movedim(-1, 1)
 
@@ -156,7 +157,6 @@ class GridOperator(Operator):
         return regrid(values, [self.axes[index] for index in present], shape, field.axes)
 
 
-@table
 def _positions(
     axes: tuple[Axis, ...], grid: tuple[int, ...], dtype: torch.dtype, device: torch.device
 ) -> Tensor:
@@ -166,3 +166,6 @@ def _positions(
         x = node_positions(axis, count, like).view(-1, *[1] * (len(grid) - index))
         channels += [feature.expand(*grid, 1) for feature in position_features(axis, x)]
     return torch.cat(channels, -1)
+
+
+_known_positions = table(_positions)
