@@ -56,7 +56,7 @@ class FNO(nn.Module):
         nodes: str | Sequence[str] = "left",
         diagonal: bool = False,
         smooth: bool = False,
-        reach: float | Sequence[float] = 0,
+        reach: float | Sequence[float] = 0.0,
         stencil: int | Sequence[int] | None = None,
         fade: bool = False,
         lifting: int = 0,
