@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 import numpy as np
 import pytest
 from bokeh.document import Document
+from bokeh.models import LogColorMapper
 from playwright.sync_api import expect, sync_playwright
 
 import oplearn
@@ -64,6 +65,29 @@ def test_a_line_of_points_is_a_curve_and_narrow_ranges_keep_their_digits(quick_f
     assert "101325 to 101340" in page._numbers.text
     assert "500010 to 500020" in explorer.view(0, [500_030]).flags[0]
     np.testing.assert_allclose(page._panels[0].parts[0].source.data["x"], z)
+
+
+def test_decades_get_a_logarithmic_slider_and_colours(quick_fit):
+    k = np.geomspace(1e-14, 1e-10, 20)
+    data = Dataset({"k": k}, {"flux": k[:, None, None] * np.geomspace(1, 100, 30).reshape(5, 6)})
+    page = Page(Explorer(quick_fit(data, network="linear"), None), Document())
+    slider, box = page._inputs[0]
+    slider.value = (slider.start + slider.end) / 2
+    page._update()
+    assert box.value == "1e-12"
+    colours = page._panels[0].parts[0]._colours
+    assert isinstance(colours, LogColorMapper)
+    assert colours.high == pytest.approx(1e-10, rel=1e-3, abs=0)
+
+
+def test_a_slice_is_shown_where_the_middle_layer_is_inactive(quick_fit):
+    a = np.linspace(1, 2, 12)
+    u = a[:, None, None, None] * np.arange(5.0) * np.ones((6, 7, 1))
+    u[..., 2] = np.nan
+    page = Page(
+        Explorer(quick_fit(Dataset({"a": a}, {"u": u}), network="linear"), None), Document()
+    )
+    np.testing.assert_allclose(page._panels[0].parts[0].source.data["image"][0], 4.5, rtol=1e-3)
 
 
 def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):

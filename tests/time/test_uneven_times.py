@@ -106,3 +106,17 @@ def test_a_window_is_read_without_its_trajectory(times, quick_fit, monkeypatch):
     quick_fit(data, 1, network="mlp")
     assert len(frames) > 500
     assert np.quantile(frames, 0.9) <= 6
+
+
+def test_an_input_history_in_too_small_a_unit_of_time_is_refused(quick_fit):
+    power, t = np.random.default_rng(0).uniform(1, 2, (24, 4)), np.array([0, 1, 3, 6.0])
+    runs = Dataset(
+        {"power": power},
+        {"heat": power.sum(1)},
+        axes={"power": "n t"},
+        times=[t + np.array([0, k / 99, 0, 0]) for k in range(24)],
+    )
+    model = quick_fit(runs, network="linear")
+    assert np.isfinite(model.predict({"power": power[:1]}, times={"power": 1.3 * t})["heat"]).all()
+    with pytest.raises(oplearn.OplearnError, match="run to 6000"):
+        model.predict({"power": power[:1]}, times={"power": 1000 * t})

@@ -74,7 +74,7 @@ class Page:
             for name in ("flag", "numbers")
         )
         outputs = self._view.outputs
-        moving = [c for c in components(outputs) if self._view.values[c[0]][..., c[1]].any()]
+        moving = [(k, index) for k, index in components(outputs) if self._view.varied[k][index]]
         self._panels = [
             Panels(self._view, *one, label(one, outputs[one[0]])) for one in moving[:MAX_ROWS]
         ]
@@ -109,32 +109,29 @@ class Page:
     def _dial(self, index: int, dial: Dial) -> tuple[Any, Any]:
         """A slider over the range of training, and a box that takes any number."""
         title = as_text(f"{dial.label} ({dial.unit})" if dial.unit else dial.label)
-        slider = models.Slider(
-            title=title, start=dial.low, end=dial.high, value=dial.low, width=195
-        )
-        slider.update(step=(dial.high - dial.low) / 200, show_value=False, name=f"slider {index}")
+        start, end = dial.position(dial.low), dial.position(dial.high)
+        slider = models.Slider(title=title, start=start, end=end, value=start, width=195)
+        slider.update(step=(end - start) / 200, show_value=False, name=f"slider {index}")
         box = models.TextInput(width=120, align="end", name=f"number {index}")
-        _place(slider, box, self._values[index])
+        _place(dial, slider, box, self._values[index])
         slider.on_change("value", partial(self._moved, index))
         box.on_change("value", partial(self._moved, index))
         return slider, box
 
     def _moved(self, index: int, attr: str, old: Any, new: Any) -> None:
-        slider, value = self._inputs[index][0], self._values[index]
-        if new in (
-            _digits(value, slider.start, slider.end),
-            np.clip(value, slider.start, slider.end),
-        ):
+        dial, value = self._explored.dials[index], self._values[index]
+        if new in (_digits(value, dial.low, dial.high), dial.position(value)):
             return  # it only follows the other widget
         try:
-            self._set(index, float(new) if np.isfinite(float(new)) else value)
+            asked = float(new) if isinstance(new, str) else dial.value_at(new)
+            self._set(index, asked if np.isfinite(asked) else value)
         except ValueError:
             self._set(index, value)
         self._later()
 
     def _set(self, index: int, value: float) -> None:
         self._values[index] = value
-        _place(*self._inputs[index], value)
+        _place(self._explored.dials[index], *self._inputs[index], value)
 
     def _download(self) -> Any:
         def send() -> None:
@@ -186,9 +183,8 @@ def _digits(value: float, low: float = 0, high: float = 0) -> str:
     return f"{value:.{5 + more}g}"
 
 
-def _place(slider: Any, box: Any, value: float) -> None:
-    ends = slider.start, slider.end
-    slider.value, box.value = float(np.clip(value, *ends)), _digits(value, *ends)
+def _place(dial: Dial, slider: Any, box: Any, value: float) -> None:
+    slider.value, box.value = dial.position(value), _digits(value, dial.low, dial.high)
 
 
 def _table(view: View, promise: str | None) -> str:

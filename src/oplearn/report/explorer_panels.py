@@ -1,6 +1,7 @@
 """The plots of the explorer, in Bokeh. Each is made once, and then only given new values."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,12 @@ def as_text(name: str) -> str:
 class Picture:
     """One component of a field on a surface. Its colours span all frames, so that times compare."""
 
-    def __init__(self, title: str, band: bool = False) -> None:
+    def __init__(self, title: str, *, band: bool = False, log: bool = False) -> None:
         self._band, palette = band, palettes.Oranges256[::-1] if band else palettes.Viridis256
         blank = {"image": [np.zeros((1, 1), np.float32)], "x": [0], "y": [0], "dw": [1], "dh": [1]}
         self.source, self._shadow = (models.ColumnDataSource(dict(blank)) for _ in range(2))
-        self._colours = models.LinearColorMapper(palette=palette, nan_color=(0, 0, 0, 0))
+        mapper = models.LogColorMapper if log else models.LinearColorMapper
+        self._colours = mapper(palette=palette, nan_color=(0, 0, 0, 0))
         self.plot: Any = plotting.figure(
             title=as_text(title), x_range=(0, 1), y_range=(0, 1), **_PLOT
         )
@@ -110,6 +112,12 @@ def slider_times(view: View, name: str) -> Array:
     return np.zeros(0)
 
 
+def _middle_layer(values: Array) -> int:
+    """Along z, the middle one of the layers that are not wholly inactive."""
+    layers = np.flatnonzero(np.isfinite(values).any((0, 1, 3)))
+    return int(layers[len(layers) // 2])
+
+
 class Panels:
     """The plots of one component of an output that is no scalar: its values, and its band."""
 
@@ -124,7 +132,7 @@ class Panels:
             self.parts: list[Any] = [Curve(title, field.space.labels[0] if field.axes else label)]
             return
         title += ", middle slice" if places.ndim > 3 and field.axes[2].name != "t" else ""
-        self.parts = [Picture(title)]
+        self.parts = [Picture(title, log=name in view.logarithmic)]
         if view.bounds(name):
             self.parts.append(Picture(f"± of {title}", band=True))
 
@@ -146,9 +154,10 @@ class Panels:
             return
         plane: Callable[[Array], Array] = np.asarray
         if places.ndim > 3:
-            plane = lambda values: values[:, :, values.shape[2] // 2]  # noqa: E731
+            plane = partial(np.take, indices=_middle_layer(sides[0]), axis=2)
+        places = plane(places)
         if self._canvas is None or not np.array_equal(places, self._places):
             labels = field.space.labels if len(field.axes) == places.shape[-1] else "xyz"
-            self._places, self._canvas = places, canvas_of(plane(places), view.cells, labels)
+            self._places, self._canvas = places, canvas_of(places, view.cells, labels)
         for part, values in zip(self.parts, (sides[0], sides[2] - sides[0]), strict=False):
             part.show(self._canvas, plane(values), frame)

@@ -75,12 +75,21 @@ class Findings:
 
 @dataclass(frozen=True)
 class Dial:
-    """A scalar input of the explorer, with its range of training."""
+    """A scalar input of the explorer, with its range of training. With `log` it spans decades."""
 
     label: str
     unit: str
     low: float
     high: float
+    log: bool = False
+
+    def position(self, value: float) -> float:
+        """Where its slider stands for this value."""
+        value = min(max(value, self.low), self.high)
+        return float(np.log10(value)) if self.log else value
+
+    def value_at(self, position: float) -> float:
+        return min(max(10**position if self.log else position, self.low), self.high)
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,8 @@ class View:
         times: Those of each output's frames, where they are known.
         given: The inputs. Its fields describe the outputs too.
         flags: Why the prediction is not to be trusted.
+        logarithmic: The outputs that span decades.
+        varied: For each output and component, whether it varied in training.
     """
 
     outputs: Mapping[str, Field]
@@ -100,6 +111,8 @@ class View:
     given: Batch
     cells: Cells
     flags: list[str]
+    logarithmic: set[str]
+    varied: Mapping[str, list[bool]]
 
     def places(self, name: str) -> Array:
         return self.given.positions(name)[0]

@@ -3,10 +3,13 @@
 import numpy as np
 
 from oplearn.base.errors import OplearnError
+from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, from_fields, locate, set_times, times_of
 from oplearn.data.retiming import check_span
 from oplearn.data.schema import Schema
 from oplearn.data.times import frame_counts, step_of, with_times
+
+_LONGEST = 30  # times the span of training, for an input's history. Seconds for minutes are 60.
 
 
 def checked_times(data: Dataset, schema: Schema, *, outputs: bool) -> Dataset:
@@ -69,6 +72,7 @@ def _check_histories(data: Dataset, schema: Schema) -> None:
                 else:
                     last = max((runs[row][-1] for runs in ends), default=np.inf)
                     check_span(name, own, usual[usual <= last], locate(data, name, row))
+                    _check_not_far_longer(name, own, usual, locate(data, name, row))
         elif known.frames and name in data.fields:
             count, trained = data.fields[name].frame_count, known.frames.count
             if count > trained or (
@@ -76,3 +80,12 @@ def _check_histories(data: Dataset, schema: Schema) -> None:
             ):
                 remedy = " Give their times, with times=." if known.frames.times else ""
                 raise OplearnError(f"Field {name!r} has {count} frames, and had {trained}.{remedy}")
+
+
+def _check_not_far_longer(name: str, own: Numbers, usual: Numbers, place: str) -> None:
+    """In too small a unit of time, the model would see only the very start of a history."""
+    if np.ptp(own) > _LONGEST * np.ptp(usual) > 0:
+        raise OplearnError(
+            f"The times of {name!r} run to {own[-1]:g} in {place}, and those of training only to "
+            f"{usual[-1]:g}. Check their unit. If it is right, cut the history off there."
+        )

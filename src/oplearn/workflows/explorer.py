@@ -54,7 +54,8 @@ class Explorer:
         self._run = lru_cache(maxsize=4)(lambda run: in_memory(self._data[run]))
         self.runs = self._data.names if source else []
         self.dials = [
-            Dial(one.label, schema.inputs[one.name].unit, one.low, one.high) for one in self._varied
+            Dial(one.label, schema.inputs[one.name].unit, one.low, one.high, one.log)
+            for one in self._varied
         ]
         self.promise, self.warnings = model.promise, unusable_warnings(engine)
 
@@ -74,7 +75,9 @@ class Explorer:
         outputs = {name: fields[name] for name in engine.schema.outputs}
         given = packed(data)
         given = type(given)(dict(given), {**data.fields, **outputs})
-        return View(outputs, arrays, times, given, cells_of(data, 0), flags)
+        logarithmic = {name for name in outputs if engine.scalings[name].kind == "log"}
+        varied = {name: list(map(bool, engine.scalings[name].scale)) for name in outputs}
+        return View(outputs, arrays, times, given, cells_of(data, 0), flags, logarithmic, varied)
 
     def file(self, run: int, values: Sequence[float]) -> bytes:
         """The .npz file that `oplearn predict` would write."""
