@@ -5,21 +5,19 @@ rows() { oplearn benchmark --problems "$1" --networks "$2" --minutes "$3" --out 
 
 rows vorticity fno 5
 rows poisson-shapes transformer 5
-rows darcy fno 6
-rows darcy fno-large 10
-rows darcy transformer 3
-rows navier-stokes,transport-discontinuous fno 4
-rows allen-cahn,burgers fno 1
-rows antiderivative,diffusion-reaction deeponet 1
+rows darcy,navier-stokes,transport-discontinuous fno 3
+rows darcy,transport-discontinuous fno-large 10
+rows navier-stokes fno-local 10
 oplearn benchmark --networks auto --out results/plain
 cp results/plain/results.json benchmarks/results/plain.json
 export OMP_NUM_THREADS=1
 rows wave fno 2
-rows poisson fno 1
 rows transport-smooth fno 1.5
+rows poisson,allen-cahn,burgers,burgers-trajectories fno 1
 rows poisson,wave fno-fourier 1
-rows burgers-trajectories fno 1
-oplearn benchmark --networks deeponet,cno,mlp,linear --minutes 0.5 --out results/accuracy
+rows antiderivative,diffusion-reaction deeponet 1
+rows darcy transformer 0.5
+oplearn benchmark --networks deeponet,cno,mlp --minutes 0.5 --out results/accuracy
 
 cp results/accuracy/results.json benchmarks/results/accuracy.json
 mkdir -p docs/images/results

@@ -1,6 +1,6 @@
 """What the options for a faster step do to the speed and the error of `fit`.
 
-python -m benchmarks.precision [--device cuda] [--epochs 20]
+python -m benchmarks.precision [--device cuda] [--epochs 5]
 """
 
 import argparse
@@ -40,7 +40,7 @@ def measure(recipe, device, epochs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--epochs", type=int, default=5)
     arguments = parser.parse_args()
     device, results = arguments.device, {"epochs": arguments.epochs, "options": {}}
     for name, recipe in OPTIONS.items():

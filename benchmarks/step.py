@@ -18,7 +18,7 @@ from torch.nn import functional
 from benchmarks.common import markdown, median_seconds, peak_megabytes, record
 
 BATCH, WIDTH, DEPTH, HIDDEN = 16, 32, 4, 64
-CASES = [(1024,), (64, 64), (85, 85), (256, 256), (32, 32, 32)]
+CASES = [(1024,), (64, 64), (85, 85), (32, 32, 32)]
 SIDES = {
     "cpu": ["oplearn", "oplearn soap", "oplearn pytorch", "peer", "peer compiled"],
     "cuda": [

@@ -1,6 +1,6 @@
-"""How soon oplearn reaches the test error that neuraloperator's FNO has after ten minutes.
+"""How soon oplearn reaches the test error that neuraloperator's FNO has after three minutes.
 
-python -m benchmarks.time_to_accuracy [--minutes 10] [--problems allen-cahn,darcy]
+python -m benchmarks.time_to_accuracy [--minutes 3] [--problems allen-cahn,darcy]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from oplearn.training.budget import schedule
 from oplearn.workflows.sources import open_source
 
 RATES = (1e-3, 4e-3, 1.6e-2)
-TRIAL_SHARE = 1 / 30  # of the peer's time, for each rate
+TRIAL_SHARE = 1 / 10  # of the peer's time, for each rate
 BATCH = 8
 FIRST_SECONDS = 3.75
 
@@ -125,7 +125,7 @@ def draw(results):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--minutes", type=float, default=3)
     parser.add_argument("--problems", default="allen-cahn,darcy")
     arguments, name = parser.parse_args(), "time-to-accuracy"
     results = {

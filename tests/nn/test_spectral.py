@@ -78,7 +78,7 @@ def test_sine_and_cosine_modes_are_eigenfunctions(nodes, grid):
 
 @pytest.mark.parametrize(
     ("modes", "reach", "taps"),
-    [((6,), (0.2,), (5,)), ((3, 6), (0.5, 0.1), (5, 3)), ((3, 4, 3), (0.3, 1.0, 0.1), (3, 7, 1))],
+    [((6,), (0.2,), (5,)), ((3, 6), (0.0, 0.1), (5, 3)), ((3, 4, 3), (0.3, 1.0, 0.1), (3, 7, 1))],
 )
 def test_with_a_reach_it_is_a_direct_convolution_with_its_taps(modes, reach, taps):
     torch.manual_seed(0)

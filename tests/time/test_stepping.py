@@ -264,3 +264,24 @@ def test_one_trajectory_of_a_growing_wave_is_forecast():
         model = oplearn.fit(Dataset.trajectories({"u": u[:, :40]}), epochs=1, quiet=True)
     scores = model.evaluate(Dataset.trajectories({"u": u[:, 39:]}))
     assert scores.by_step["u"].mean() < 0.1 * scores.persistence_by_step["u"].mean()
+
+
+@pytest.mark.parametrize("recipe", [{"history": 2}, {"increments": True}])
+def test_dynamic_mode_decomposition_is_tried_only_where_the_settings_allow_it(recipe):
+    data = Dataset.trajectories({"u": growing_wave(30)})
+    with pytest.warns(OplearnWarning, match="none could be held out"):
+        model = oplearn.fit(data, recipe=recipe, epochs=1, quiet=True)
+    assert "linear of whole states" not in model.record["tried"]["u"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "message"),
+    [
+        ({"increments": False, "history": 2}, "needs history = 1"),
+        ({"increments": "no"}, "true or false"),
+        ({"conserve": "false"}, "true or false"),
+    ],
+)
+def test_settings_of_a_step_that_cannot_work_are_refused(heat, recipe, message):
+    with pytest.raises(OplearnError, match=message):
+        fit_linear({"u": heat()}, recipe)

@@ -17,7 +17,7 @@ def benchmark(
         str,
         Option(
             metavar="A,B",
-            help="As in `fit`, fno-fourier or fno-large. auto gets plain arrays.",
+            help="As in `fit`, or fno-fourier, fno-large, fno-local. auto gets plain arrays.",
         ),
     ] = "fno",
     minutes: Annotated[

@@ -12,7 +12,7 @@ from oplearn.data.schema import Schema
 from oplearn.fitting.combining import Shares, combined
 from oplearn.fitting.folds import Fold
 from oplearn.fitting.splits import Whole
-from oplearn.fitting.trials import Trial, best, sample_errors
+from oplearn.fitting.trials import Trial, best, first_of_best, sample_errors
 from oplearn.surrogate.engine import Engine
 
 _MIXES = (0.25, 0.5, 0.75)  # of the network in a blend
@@ -64,10 +64,9 @@ class Contest:
         """The winners, perhaps as the other folds choose them. An output may have none."""
         errors = self.errors
         if Schema.of(self.folds[0].training).history:  # states are fed back together
-            totals = {
-                t.label: overall(own[t.label] for own in errors.values()) for t in self.trials
-            }
-            return {name: {min(totals, key=totals.__getitem__): 1.0} for name in errors if totals}
+            trials = self.trials
+            totals = [overall(own[t.label] for own in errors.values()) for t in trials]
+            return {name: {trials[first_of_best(totals)].label: 1.0} for name in errors if trials}
         return {name: own for name in errors if (own := self._shares_of(name, without))}
 
     def of_fold(self, index: int, shares: Shares) -> Engine:

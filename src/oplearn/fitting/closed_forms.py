@@ -91,6 +91,7 @@ def candidates(
     logged = _may_be_logarithms(
         parts, [k for k in schema.fields if k not in asked.get("scaling", {})]
     )
+    decomposes = asked.get("history") == 1 and "increments" not in asked
     for suffix, names in _views(schema):
         inputs, outputs = (
             {k: "log" for k in logged if k in side and k in names and kinds[k] != "log"}
@@ -107,7 +108,7 @@ def candidates(
             "linear without logs": plain or None,
             "linear of logs": both,
             "linear at each node": {} if is_local(schema) and are_few(parts[0]) else None,
-            "linear of whole states": {} if schema.history else None,
+            "linear of whole states": {} if decomposes else None,
             "gp of logs": both,  # it wins a tie, since powers hold best in the ranges' corners
             "gp": {},
             "gp without logs": plain or None,

@@ -158,7 +158,7 @@ def resolve(
     training |= kind.default_training(schema, resources)
     settings = training | tuned
     settings["batch_size"] = max(settings["batch_size"], ranks)  # so that none is idle
-    known = arguments | training | (vars(stepping) if stepping else {})
+    known = arguments | training | (vars(Stepping(1, 1)) if stepping else {})
     for key, value in (settings | given).items():
         usual = lookup("setting", key, known, f"a recipe for {kind.name!r}")
         if isinstance(usual, bool) and not isinstance(value, bool):

@@ -51,6 +51,8 @@ class Stepping:
         chosen = cls(**defaults | asked)
         check_counts(unroll=chosen.unroll)
         check_amounts(True, noise=chosen.noise)
+        if not (chosen.increments or history == 1):  # the past changes would amplify its errors
+            raise OplearnError("increments = false needs history = 1.")
         if history + chosen.unroll > frames:
             raise OplearnError(
                 f"history = {history} and unroll = {chosen.unroll} need {history + chosen.unroll} "

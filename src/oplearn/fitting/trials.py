@@ -85,10 +85,13 @@ def race(trials: list[Trial], folds: Sequence[Fold], in_time: Callable[[], bool]
 def best(trials: Sequence[Trial], name: str, without: int | None = None) -> Trial | None:
     """The trial with the least error of an output. A tie goes to the earlier one."""
     able = [trial for trial in trials if name in trial.errors[0]]
-    errors = np.nan_to_num(
-        [trial.error(name, without) for trial in able], nan=np.inf, posinf=np.inf
-    )
-    return able[int(np.argmax(errors / _TIE <= errors.min() + _ROUNDING))] if able else None
+    return able[first_of_best([trial.error(name, without) for trial in able])] if able else None
+
+
+def first_of_best(errors: Sequence[float]) -> int:
+    """The place of the first error that ties with the least."""
+    found = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
+    return int(np.argmax(found / _TIE <= found.min() + _ROUNDING))
 
 
 def sample_errors(

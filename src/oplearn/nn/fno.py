@@ -36,7 +36,7 @@ class FNO(nn.Module):
         nodes: Where an axis's nodes lie: "left", "endpoints" or "centres".
         diagonal: R keeps the channels apart, which makes many modes cheap.
         smooth: R is a smooth function of the wavenumber, and so reaches unseen modes.
-        reach: Unless it is 0, each layer's kernel ends at this share of an axis's length.
+        reach: Unless it is 0, each layer's kernel has this radius, as a share of an axis.
         stencil: Adds a three-point stencil to each layer, with a reach of 1/stencil of each axis.
         fade: On a finer grid, the stencil sees the field fade out beyond an end, and not vanish.
         lifting, projection: The hidden width of P and of Q; with 0 they are linear.
@@ -77,7 +77,7 @@ class FNO(nn.Module):
         self._closed = [b.periodic and b.nodes == "endpoints" for b in self._bases]
         bases = [replace(b, nodes="left") if b.periodic else b for b in self._bases]
         intervals = () if stencil is None else per_axis("stencil", stencil, axes)
-        reaches = per_axis("reach", reach, axes) if reach else ()
+        reaches = per_axis("reach", reach, axes) if reach != 0 else ()
         for count in intervals:
             check_counts(stencil=count)
 

@@ -28,8 +28,8 @@ class SpectralConvolution(nn.Module):
     A `smooth` R is a sum of a few smooth functions of k, each with a matrix, which take the place
     of the modes in `weight`. So it reaches modes that training never held.
 
-    With a `reach` for each axis, R is the transform of a kernel that ends at that distance. Then
-    `weight` holds the kernel, at the nodes of the coarsest grid that holds the modes.
+    With a `reach` for each axis, R is the transform of a kernel that ends at that distance on the
+    coarsest grid that holds the modes. Then `weight` holds the kernel at those nodes.
     """
 
     def __init__(
@@ -126,10 +126,10 @@ def _smooth_functions(
 
 
 def _count_taps(basis: Basis, reach: float) -> int:
-    """The nodes within `reach` of one, where a period has 2 · modes − 1."""
-    check_amounts(reach=reach)
+    """The nodes within `reach` of one, where a period has 2 · modes − 1. With 0, all of them."""
+    check_amounts(True, reach=reach)
     spacing = (1 + basis.padding) / (2 * basis.modes - 1)
-    return 1 + 2 * min(basis.modes - 1, int(reach / spacing))
+    return 1 + 2 * int(min(basis.modes - 1, (reach or np.inf) / spacing))
 
 
 @table

@@ -34,6 +34,7 @@ _ROUNDING = 1e-5  # of a field's deviation: older files hold components of mere 
 _FLAT = 1e-3  # of a field's deviation in training. Less variation than that is rounding.
 
 
+@np.errstate(all="ignore")  # what overflows is beyond every limit
 def measure(field: Field, values: Values, weights: Values | None) -> tuple[Measures, Values]:
     """The measures that need no prior, and the low modes (samples, frames, modes)."""
     count, nodes = len(values), values.reshape(len(values), -1, field.components)
@@ -89,6 +90,7 @@ class _Spectrum:
 _spectrum = lru_cache(maxsize=64)(_Spectrum)
 
 
+@np.errstate(all="ignore")
 def measure_against(prior: Prior, modes: Values) -> Measures:
     """What the principal components of `prior` leave over, and the distance along them."""
     centred, deviations = modes - prior.mean.numpy(), prior.deviations.numpy()

@@ -178,6 +178,7 @@ class Expert:
         usual = scalings_for(run.recipe, parts[0], splits.parts.get("validation"))
         asked = {key: self.asked[key] for key in self.asked.keys() & {"scaling"}}
         asked |= asdict(run.recipe.stepping) if run.recipe.stepping else {}
+        asked = {k: v for k, v in asked.items() if k != "increments" or k in self.asked}
         kinds = {name: scaling.kind for name, scaling in usual.items()}
         found = [c.brief(splits.training) for c in candidates(parts, kinds, asked, run.gp_steps)]
         if self.start and can_guess(self.start, splits.training):
