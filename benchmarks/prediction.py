@@ -20,6 +20,12 @@ from oplearn.surrogate.surrogate import engine_of
 
 GRIDS = (22, 43, 85, 141, 211)  # all are nodes of the 421² on which the truth is solved
 SAMPLES = 40
+SHIFTED = {
+    ("poisson", "fno"): 0.0027,
+    ("transport-smooth", "fno"): 0.0046,
+    ("navier-stokes", "fno-local"): 0.07,
+}
+RECORDS = {"darcy": 0.0035, "transport-discontinuous": 0.013}
 
 
 def milliseconds(work):
@@ -44,8 +50,8 @@ def against_solver(model):
     }
     found = {"solver": [point(problem.solve, data[nodes]) for nodes in GRIDS]}
     found["default"] = [point(model.predict, data[85])]
-    engine_of(model).operator.arguments["average"] = False
-    return found | {"average = false": [point(model.predict, data[85])]}
+    engine_of(model).operator.arguments["average"] = True
+    return found | {"average = true": [point(model.predict, data[85])]}
 
 
 def overheads():
@@ -54,6 +60,7 @@ def overheads():
     data, one = oplearn.Dataset(runs.inputs, runs.outputs), {"f": runs.inputs["f"][:1]}
     for name in NETWORKS:
         model = oplearn.fit(data, network=name, epochs=1, recipe={"structure": False}, quiet=True)
+        model.record["unusable"] = {}  # after one epoch it may be, and would warn in every call
         operator = engine_of(model).operator
         given = {"f": torch.tensor(one["f"])[..., None].to(next(operator.parameters()))}
         with torch.no_grad():
@@ -84,13 +91,12 @@ def table(results):
 
 def targets(results):
     """With the accuracies that `benchmarks/accuracy.sh` has recorded."""
-    default, single = (results["darcy"][key][0] for key in ("default", "average = false"))
-    solver = results["darcy"]["solver"][GRIDS.index(85)]
+    (default,), solver = results["darcy"]["default"], results["darcy"]["solver"][GRIDS.index(85)]
+    found = {(row["problem"], row["network"]): row for row in recorded("accuracy")["rows"]}
     rows = [
-        ("darcy, default: ms", default["ms"], solver["ms"]),
-        ("darcy, default: error", default["error"], 0.0058),
-        ("darcy, `average = false`: ms", single["ms"], solver["ms"]),
-        ("darcy, `average = false`: error", single["error"], 0.0058),
+        ("darcy: ms, against the solver's", default["ms"], solver["ms"]),
+        (f"darcy: error on those {SAMPLES} samples", default["error"], 0.0058),
+        ("darcy: test error", found["darcy", "fno"]["relative_l2"], 0.0058),
         ("closed form of three scalars: ms", results["scalars"], 0.3),
     ]
     rows += [
@@ -101,21 +107,17 @@ def targets(results):
         )
         for one in results["networks"]
     ]
-    fno = {row["problem"]: row for row in recorded("accuracy")["rows"] if row["network"] == "fno"}
     rows += [
-        (f"{name}, shifted: median L1", fno[name]["shifted"]["unit_range_median_l1"], goal)
-        for name, goal in {
-            "poisson": 0.0027,
-            "transport-smooth": 0.0046,
-            "navier-stokes": 0.07,
-        }.items()
+        (
+            f"{', '.join(key)}: shifted median L1",
+            found[key]["shifted"]["unit_range_median_l1"],
+            goal,
+        )
+        for key, goal in SHIFTED.items()
     ]
-    fno["darcy"] = next(
-        row for row in recorded("accuracy")["rows"] if row["network"] == "fno-large"
-    )
     rows += [
-        (f"{name}: test error", fno[name]["relative_l2"], goal)
-        for name, goal in {"darcy": 0.0035, "transport-discontinuous": 0.013}.items()
+        (f"{name}, fno-large: test error", found[name, "fno-large"]["relative_l2"], goal)
+        for name, goal in RECORDS.items()
     ]
     cells = [
         [k, figure(ours), figure(goal), "yes" if ours <= goal else "no"] for k, ours, goal in rows

@@ -29,13 +29,15 @@ from benchmarks.common import DOCS, figure, markdown, recorded
 from oplearn.base.files import write_text
 from oplearn.report.benchmark_table import PHYSICAL, UNIT_RANGE, table
 
+COMPARED = ("fno", "fno-large", "fno-local")
+
 
 def rows(keep):
     return [row for row in recorded("accuracy")["rows"] if keep(row["network"], row["published"])]
 
 
 def plain():
-    tuned = {row["problem"]: row for row in reversed(recorded("accuracy")["rows"])}
+    tuned = {row["problem"]: row for row in rows(lambda name, _: name in ("fno", "fno-large"))}
     cells = []
     for row in recorded("plain")["rows"]:
         other, chosen = tuned[row["problem"]], defaults.chosen(row["chosen"])
@@ -69,7 +71,7 @@ def headline():
 
 TABLES = {
     "fno": lambda: table(PHYSICAL, rows(lambda name, known: known and name.startswith("fno"))),
-    "published": lambda: table(UNIT_RANGE, rows(lambda name, known: known and name == "fno")),
+    "published": lambda: table(UNIT_RANGE, rows(lambda name, known: known and name in COMPARED)),
     "others": lambda: table(PHYSICAL, rows(lambda name, known: known and "fno" not in name)),
     "further": lambda: table(PHYSICAL, rows(lambda name, known: not known)),
     "step": lambda: step.table(recorded("step-cpu")),
