@@ -25,3 +25,20 @@ def test_data_models_and_scores_show_as_tables_in_which_names_stay_text(toy, qui
     assert f"{scores.max_error['<u>']:.4g}" in repr(scores)
     for shown in (data, model, scores):
         assert "<td>&lt;u&gt;</td>" in shown._repr_html_()
+
+
+def test_a_quiet_fit_hides_the_progress_of_making_its_data(monkeypatch, capsys):
+    monkeypatch.setattr("oplearn.base.progress.LOG_SECONDS", 0)
+    monkeypatch.setattr(type(oplearn.problems.get("antiderivative")), "_costly", True)
+    monkeypatch.setattr(
+        "oplearn.problems.problem.parallel_map", lambda f, seeds, **_: map(f, seeds)
+    )
+
+    def make(*_, **__):
+        return oplearn.problems.get("antiderivative").generate(8)
+
+    monkeypatch.setattr("oplearn.workflows.job.open_source", make)
+    oplearn.fit("runs", network="linear", quiet=True)
+    assert not capsys.readouterr().err
+    make()
+    assert "Generating" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -10,6 +11,18 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 Update = Callable[[float, str], None]
 
 LOG_SECONDS = 15
+
+_hidden = ContextVar("hidden", default=False)
+
+
+@contextmanager
+def no_progress() -> Iterator[None]:
+    """Hide the progress of all work within, however deep it lies."""
+    token = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
 
 
 def notify(message: str) -> None:
@@ -20,7 +33,7 @@ def notify(message: str) -> None:
 def progress(title: str, *, show: bool = True) -> Iterator[Update]:
     """Yield `update(share done, remark)`: a bar in a terminal, an occasional line in a log."""
     console = Console(stderr=True)
-    if not show:
+    if not show or _hidden.get():
         yield lambda share, remark: None
     elif console.is_terminal or console.is_jupyter:
         title_column = TextColumn("{task.description}", markup=False)

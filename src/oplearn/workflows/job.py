@@ -12,6 +12,7 @@ from oplearn.analysis.calibration import samples_needed
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.base.files import PathLike
+from oplearn.base.progress import no_progress
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
 from oplearn.fitting.combining import is_network, members_of
@@ -105,6 +106,8 @@ class Job:
             raise OplearnError("resume=True needs the folder of the run, as out=.")
         folder = None if out is None else RunFolder(out)
         with ExitStack() as stack:
+            if quiet:
+                stack.enter_context(no_progress())
             if folder:
                 lead(lambda: stack.enter_context(folder.claim(resume=resume, overwrite=overwrite)))
             earlier = lead(folder.earlier_settings) if folder and resume else None
