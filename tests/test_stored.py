@@ -111,10 +111,16 @@ def test_a_model_of_a_history_on_a_shared_mesh():
     assert found.estimate["a"] == pytest.approx(1.4, abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["smooth", "local"])
-def test_models_of_a_smooth_spectrum_with_a_fixed_boundary_and_of_a_local_regression(name):
+@pytest.mark.parametrize("name", ["smooth", "local", "reach"])
+def test_models_of_a_smooth_spectrum_a_local_regression_and_kernels_with_a_reach(name):
     known, model = (
         np.load(STORED / f"{name}-v2.npz"),
         Surrogate.load(STORED / f"{name}-v2.safetensors"),
     )
     assert_allclose(model.predict({"f": known["f"]})["u"], known["found"], atol=1e-6)
+
+
+def test_a_step_that_predicts_whole_states():
+    wave = 1.5 * np.sin(np.arange(16) / 16 * 2 * np.pi - 0.3 * np.arange(6)[:, None])[None]
+    model = Surrogate.load(STORED / "whole-states-v2.safetensors")
+    assert_allclose(oplearn.rollout(model, {"u": wave[:, :1]}, 5)["u"], wave[:, 1:], atol=1e-4)
