@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +40,7 @@ class SpectralConvolution(nn.Module):
         *,
         diagonal: bool = False,
         smooth: bool = False,
-        reach: Sequence[float] = (),
+        reach: Sequence[int | float] = (),
     ) -> None:
         super().__init__()
         self.bases = tuple(bases)
@@ -125,7 +126,7 @@ def _smooth_functions(
     return torch.from_numpy(functions).to(device, dtype)
 
 
-def _count_taps(basis: Basis, reach: float) -> int:
+def _count_taps(basis: Basis, reach: int | float) -> int:
     """The nodes within `reach` of one, where a period has 2 · modes − 1. With 0, all of them."""
     check_amounts(True, reach=reach)
     spacing = (1 + basis.padding) / (2 * basis.modes - 1)
@@ -148,7 +149,7 @@ def _phases(axes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     return torch.from_numpy(np.array(rows)).to(device, dtype)
 
 
-def _signed_phases(axes: int) -> Iterator[NDArray[np.complex128]]:
+def _signed_phases(axes: int) -> Iterator[NDArray[Any]]:
     """exp(−i k·x) in products of cosines and sines, for each choice of signs of all but one k."""
     for signs in product((1, -1), repeat=axes - 1):
         yield reduce(np.kron, [np.array([1, -1j * sign]) for sign in (*signs, 1)])
