@@ -52,6 +52,8 @@ def test_every_check_still_speaks_and_new_weights_count(quick_fit):
     with torch.no_grad():
         model.network.outputs[1].basis.mean += 1
     assert (model.predict(SOME)["sum"] > before + 1).all()
+    model.network.outputs[1].basis.mean.data.sub_(1)
+    np.testing.assert_allclose(model.predict(SOME)["sum"], before)
 
 
 FIELDS = np.exp(np.random.default_rng(0).normal(size=(30, 2, 9, 1, 12)))

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from oplearn.base.errors import OplearnError, listing, unknown
 from oplearn.data.axis import Numbers
-from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.points import CELLS
 from oplearn.surrogate.engine import Engine
 from oplearn.trust.summary import parameter_names
@@ -147,7 +147,7 @@ def ranges_of(
     if schema.history and not schema.outputs.keys() <= set(supplied):
         raise OplearnError("This model steps in time. Here one is needed that gives whole runs.")
     over, known = _by_name("over", over), _by_name("known", known)
-    shapes = {name: sample_shape(schema.inputs[name]) for name in parameter_names(schema)}
+    shapes = {name: schema.inputs[name].array_shape for name in parameter_names(schema)}
     parameters = {one.label: one for one in trained_parameters(engine)}
     given_fields = [name for name in schema.inputs if name not in shapes]
     usable = [*shapes, *parameters, *given_fields, *schema.extras]
@@ -185,7 +185,7 @@ def ranges_of(
         )
     fields = {k: torch.tensor(_numbers(k, known[k])) for k in given_fields if k in known}
     for name in (name for name, values in fields.items() if not values.ndim):
-        fields[name] = fields[name].expand(sample_shape(schema.inputs[name]))
+        fields[name] = fields[name].expand(schema.inputs[name].array_shape)
     cells = {CELLS: known[CELLS]} if CELLS in known and CELLS not in schema.inputs else {}
     return Ranges(tuple(parameters.values()), shapes, fields | cells)
 
@@ -198,11 +198,6 @@ def as_arrays(inputs: Mapping[str, Any]) -> dict[str, Any]:
 def trained_parameters(engine: Engine) -> list[Parameter]:
     """All parameters of a model, each bounded by its range of training."""
     return [one for name in parameter_names(engine.schema) for one in _as_trained(engine, name)]
-
-
-def sample_shape(field: Field) -> tuple[int, ...]:
-    """Of one sample of a field, with the user's axes."""
-    return field.unpack(np.broadcast_to(0.0, (1, *field.shape, field.components))).shape[1:]
 
 
 def _as_trained(engine: Engine, name: str) -> list[Parameter]:

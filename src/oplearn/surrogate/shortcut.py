@@ -36,15 +36,16 @@ class Shortcut:
         self._open &= schema.missing is None
 
         self._tensors = list(chain(engine.operator.parameters(), engine.operator.buffers()))
-        self._versions, self._function = self._present_versions(), None
+        self._function = None
         scalars = all(not field.layout and name in runs for name, field in schema.inputs.items())
         if self._open and scalars and not schema.geometry.vanishing:
             self._function = in_numpy(engine.operator, engine.scalings, list(self._inputs))
             self._low, self._high = np.array([runs[k].aminmax() for k in self._inputs]).T
+        self._copied = self._weights()
 
     def is_stale(self) -> bool:
         """Whether a user has changed the weights that it has copied."""
-        return bool(self._function) and self._present_versions() != self._versions
+        return self._weights() != self._copied
 
     def __call__(self, inputs: Any) -> Predicted | None:
         """None if these inputs have to take the usual way."""
@@ -97,5 +98,6 @@ class Shortcut:
             return None
         return engine.run(given, self._output_shapes, precise=self._precise)
 
-    def _present_versions(self) -> list[int]:
-        return [0 if one.is_inference() else one._version for one in self._tensors]
+    def _weights(self) -> list[bytes]:
+        """Their values, since PyTorch does not count a change through `weight.data`."""
+        return [one.numpy(force=True).tobytes() for one in self._tensors] if self._function else []

@@ -53,9 +53,13 @@ class Modes:
         """For each axis (nodes, functions), which does to values on `grid` what `analyse` does."""
         found, field = [], self._field
         for basis, axis, own, count in zip(self._bases, field.axes, field.shape, grid, strict=True):
-            values = torch.eye(count, dtype=torch.float32, device="cpu")[None]
-            values = values if basis.holds(count) else regrid(values, [axis], [own])
-            found.append((basis.analyse(values, 1) * _norms((basis,)))[0].T.contiguous())
+            norms = _norms((basis,))
+            matrix = basis.matrices(count if basis.holds(count) else own, norms)[0] * norms
+            if not basis.holds(count):
+                matrix = (
+                    matrix @ torch.tensor(axis.interpolation(count, axis.positions(own))).float()
+                )
+            found.append(matrix.T.contiguous())
         return found
 
     def places_of(self, fewer: "Modes") -> NDArray[np.int64]:

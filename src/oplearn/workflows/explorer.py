@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.analysis.ranges import Parameter, sample_shape, trained_parameters
+from oplearn.analysis.ranges import Parameter, trained_parameters
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
 from oplearn.data.dataset import Dataset, blocks, cells_of, from_fields, in_memory, packed, spread
 from oplearn.data.field import POSITIONS
@@ -99,7 +99,7 @@ class Explorer:
         middles: dict[str, list[float]] = {}
         for one in self._parameters:
             middles.setdefault(one.name, []).append((one.low + one.high) / 2)
-        return {k: np.reshape(v, (1, *sample_shape(schema.inputs[k]))) for k, v in middles.items()}
+        return {k: np.reshape(v, (1, *schema.inputs[k].array_shape)) for k, v in middles.items()}
 
     def _changed(self, run: int, values: Sequence[float]) -> Dataset:
         data = self._run(run)
