@@ -18,6 +18,9 @@ _SEARCHED = 320  # samples whose likelihood is maximised
 _JUDGED = 1024  # samples whose leave-one-out error chooses among the kernels
 _EVIDENCE = 4  # modes depend on each other, so together they count as at most so many
 _FEWEST_STEPS = 8  # that are worth a search for each band
+# On a sweep, the likelihood cannot see what lies between the levels, and favours kernels that
+# collapse onto them. So a length scale spans three gaps between levels, and a warp bends over one.
+_SHORTEST_LENGTH = 3
 _ROWS = 2048  # samples whose covariances are held at a time
 
 
@@ -59,6 +62,7 @@ class _Search:
             groups + torch.tensor(features.inputs),
         )
         self.warped = torch.tensor(features.warped)
+        self.gaps = _usual_gaps(x) * self.warped
         size = -0.5 * np.log(max(1.0, float(x.var(0, correction=0).sum())))
         # In the order of SETTINGS. All but the pivot are logarithms.
         means = np.array([-1.0, -1.5, size - 0.7, size - 1, size, size - 1])
@@ -70,7 +74,9 @@ class _Search:
     def kernel(self, name: str, vector: Tensor) -> Kernel:
         table = vector[:-1].view(len(SETTINGS), -1)
         bend, pivot, *logarithms = table[:, self.groups] + table[:, self.inputs]
-        rows = [bend.exp() * self.warped, pivot, *(row.exp() for row in logarithms)]
+        inverse_length, *weights = (row.exp() for row in logarithms)
+        bend = _below(bend.exp() * self.warped, self.gaps)
+        rows = [bend, pivot, _below(inverse_length, self.gaps * _SHORTEST_LENGTH), *weights]
         return Kernel(name, torch.stack(rows), vector[-1:].exp() + _LEAST_NOISE)
 
     def best(
@@ -165,6 +171,17 @@ def regress(process: Process, centres: Tensor, x: Tensor, y: Tensor) -> None:
     gram.diagonal().add_(process.noise * variance)
     solved = torch.cholesky_solve(products, _cholesky(gram))
     process.weights.copy_(torch.linalg.solve_triangular(factor.T, solved, upper=True))
+
+
+def _usual_gaps(x: Tensor) -> Tensor:
+    """Return each feature's median distance between neighbouring values that differ."""
+    gaps = x.sort(0).values.diff(dim=0, prepend=x.amin(0, keepdim=True))
+    return gaps.where(gaps > 0, torch.nan).nanmedian(0).values.nan_to_num()
+
+
+def _below(rates: Tensor, lengths: Tensor) -> Tensor:
+    """Keep each rate smoothly below one over its length. Far smaller rates stay as they are."""
+    return rates / (1 + (rates * lengths) ** 2).sqrt()
 
 
 def _errors(kernel: Kernel, x: Tensor, y: Tensor) -> Tensor:
