@@ -1,10 +1,9 @@
 """What `oplearn.fit(data)` reaches with no option, on parameter studies and on the three examples.
 
     python -m benchmarks.defaults studies FOLDER [NAME...]
-    python -m benchmarks.defaults honesty FOLDER [NAME...]
     python -m benchmarks.defaults jobs FOLDER [NAME...]
 
-For the first two, the folder holds an .npz file for each study, with `parameters` (runs, k),
+For the studies, the folder holds an .npz file for each study, with `parameters` (runs, k),
 `points`, `u` and perhaps `cells`. The first runs train, and the rest test. The studies come from
 Smithers (SISSA mathLab) and, the beam, from dodaltuin/passive-lv-gnn-emul; all are under the MIT
 licence. For the jobs, the examples write their runs into the folder.
@@ -94,18 +93,6 @@ def job(folder, name):
     return rows_of(name, *parts, offsets)
 
 
-def honesty(folder, name):
-    """Over 20 draws of 40 runs: the stated error over the true one, and what 90% bands hold."""
-    data, ratios, held = load_study(folder / f"{name}.npz"), [], []
-    for seed in range(20):
-        order = np.random.default_rng(seed).permutation(len(data))
-        model = oplearn.fit(data[order[:40]], minutes=0.25, coverage=0.9, seed=seed, quiet=True)
-        found = model.evaluate(data[order[40:]])
-        ratios.append(model.record["relative_l2"]["validation"]["u"] / found.relative_l2["u"])
-        held.append(found.coverage["u"])
-    return [{"name": name, "ratio": float(np.median(ratios)), "held": float(np.mean(held))}]
-
-
 def add_rows(part, name, rows):
     """Record these rows in place of the earlier ones of that name."""
     print(*(new := list(rows)), sep="\n", flush=True)
@@ -132,16 +119,9 @@ def table(results):
     return markdown(["data", "runs", "output", "test error", "error of the peak", "chosen"], cells)
 
 
-def honesty_table(results):
-    cells = [[r["name"], f"{r['ratio']:.2f}", f"{r['held']:.0%}"] for r in results["rows"]]
-    heads = ["study", "validation error / test error, median", "coverage of a 90% interval"]
-    return markdown(heads, cells)
-
-
 PARTS = {
     "studies": (study, TRAINING_RUNS),
     "jobs": (job, JOBS),
-    "honesty": (honesty, ["beam", "elastic-block"]),
 }
 
 if __name__ == "__main__":

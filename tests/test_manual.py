@@ -52,9 +52,7 @@ def tiny(monkeypatch, undrawn):
     )
     monkeypatch.setattr(Job, "_budget", lambda self: {"minutes": 1e-4, "epochs": None})
     monkeypatch.setattr(Search, "run", briefly)
-    monkeypatch.setattr(
-        "oplearn.workflows.scoring.unusable", lambda *scores: {}
-    )  # it hardly learns
+    monkeypatch.setattr("oplearn.fitting.scoring._unusable", lambda *_: {})  # it hardly learns
 
 
 @pytest.mark.filterwarnings(

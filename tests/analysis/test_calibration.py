@@ -110,8 +110,8 @@ def test_the_commands(run):
         "whole field in 90%" in run("fit", "train.npz", "--network", "linear", "--coverage", 0.9)[1]
     )
     counts = Surrogate.load("results/train").record["samples"]
-    assert counts == {"training": 72, "validation": 10, "calibration": 18, "skipped": 0}
-    assert "297 in all" in run("fit", "train.npz", "--network", "gp", "--coverage", 0.99)[0]
+    assert counts == {"training": 100, "validation": 100, "skipped": 0}
+    assert "297 in all" in run("fit", "train.npz", "--network", "mlp", "--coverage", 0.99)[0]
 
     assert (
         "95%"

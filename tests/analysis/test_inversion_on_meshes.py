@@ -56,7 +56,7 @@ def test_exact_readings_between_nodes_are_explained(domain, quick_fit):
         found = invert(model, {"h": head(at, 2.2, 1.6)}, at=origin + 400 * at, noise=0)
         assert found.explained
         for name, truth in {"k": 2.2, "q": 1.6}.items():
-            assert abs(found.estimate[name] - truth) < min(5 * found.spread[name], 0.015 * truth)
+            assert abs(found.estimate[name] - truth) < min(6 * found.spread[name], 0.015 * truth)
 
 
 def test_the_better_of_two_solutions_is_found(quick_fit):

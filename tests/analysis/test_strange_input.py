@@ -66,7 +66,8 @@ def test_mirror_images_are_known_if_they_were_declared():
     a = np.exp(-(((x - random.uniform(0.1, 0.3, (80, 1))) / 0.08) ** 2))
     for symmetries, share in {(): 1, ("flip x",): 0}.items():
         model = linear(Dataset({"a": a}, {"u": a}, symmetries=symmetries))
-        assert share_flagged(model, Dataset({"a": a[:, ::-1]})) == share
+        # The summary draws one image of each run, so the others are new samples to it.
+        assert share_flagged(model, Dataset({"a": a[:, ::-1]})) == pytest.approx(share, abs=0.1)
 
 
 def test_frames_and_meshes(heat, discs, quick_fit):

@@ -6,7 +6,8 @@ import torch
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, physics
-from oplearn.workflows.run import Interrupted, Run
+from oplearn.fitting.trainer import Trainer
+from oplearn.workflows.run import Interrupted
 
 WALLS = Grid(boundary="dirichlet")
 QUICK = {"epochs": 1, "quiet": True, "device": "cpu"}
@@ -132,17 +133,17 @@ def test_trajectories_from_their_first_frames(heat, off):
 
 def test_a_stopped_run_resumes_only_with_the_same_residual(tmp_path, monkeypatch, undrawn):
     options = {"data": Dataset(runs(40, 0).inputs, domain=WALLS), "network": "fno", **QUICK}
-    whole, optimise = oplearn.fit(physics=poisson, **options), Run._optimise
+    whole, optimise = oplearn.fit(physics=poisson, **options), Trainer._optimise
 
     def stopped(*arguments):
         log = optimise(*arguments)
         log.ending = "interrupted"
         return log
 
-    monkeypatch.setattr(Run, "_optimise", stopped)
+    monkeypatch.setattr(Trainer, "_optimise", stopped)
     with pytest.raises(Interrupted):
         oplearn.fit(physics=poisson, out=tmp_path, **options)
-    monkeypatch.setattr(Run, "_optimise", optimise)
+    monkeypatch.setattr(Trainer, "_optimise", optimise)
     with pytest.raises(OplearnError, match="the data differ"):
         oplearn.fit(physics=lambda f: poisson(f) + 1, out=tmp_path, resume=True, **options)
     for _ in ("stopped", "finished"):

@@ -83,9 +83,12 @@ def test_its_forward_is_differentiable(model, toy):
 
 def test_a_seed_repeats_to_the_bit_and_leaves_the_global_generator_alone(fit, toy):
     before = torch.get_rng_state()
-    first, second, other = (fit(toy(), seed=seed).predict(toy(2))["u"] for seed in (1, 1, 2))
+    models = [fit(toy(), seed=seed) for seed in (1, 1, 2)]
+    first, second, other = (model.predict(toy(2))["u"] for model in models)
     assert np.array_equal(first, second)
-    assert not np.array_equal(first, other)
+    # A closed form learns from all runs, so its seed draws only the folds.
+    assert np.array_equal(first, other) == (models[0].record["training"]["steps"] == 0)
+    assert models[0].record["held_out"] != models[2].record["held_out"]
     assert torch.equal(before, torch.get_rng_state())
 
 

@@ -100,7 +100,7 @@ def test_a_window_is_read_without_its_trajectory(times, quick_fit, monkeypatch):
         frames.append(u[box].shape[1])
         return u[box]
 
-    monkeypatch.setattr("oplearn.fitting.splits.SMALL", 0)
+    monkeypatch.setattr("oplearn.fitting.runs.SMALL", 0)
     monkeypatch.setattr("oplearn.fitting.batches.RESIDENT_VALUES", {"cpu": 0})
     data = Dataset.trajectories({"u": LazyArray(u.shape, u.dtype, read)}, times=times)
     quick_fit(data, 1, network="mlp")

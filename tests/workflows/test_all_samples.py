@@ -15,7 +15,6 @@ def test_a_selection_meets_every_case(period):
     rows = spread(data, 100, 2**20).inputs["row"].astype(int)
     assert (rows // 12).tolist() == list(range(100))
     assert set(rows % period) == set(range(period))
-    assert spread(data, 100, 2**20, even=True).inputs["row"].tolist() == list(range(0, 1200, 12))
 
 
 @pytest.mark.filterwarnings("ignore:Samples unlike")  # the summary holds a selection

@@ -91,7 +91,7 @@ def test_a_failed_run_is_named_or_skipped(toy, quick_fit, tmp_path, bad):
     with pytest.raises(OplearnError, match="In the test samples: .* sample 10"):
         quick_fit(toy(), test=data)
     model = quick_fit(runs, skip_bad=True)
-    assert model.record["samples"] == {"training": 10, "validation": 1, "skipped": 1}
+    assert model.record["samples"] == {"training": 9, "validation": 2, "skipped": 1}
     found = model.evaluate(runs, skip_bad=True)
     assert (found.samples, found.skipped) == (11, 1)
 

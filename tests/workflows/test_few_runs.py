@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oplearn
 from oplearn import Dataset, OplearnWarning, Surrogate
+from oplearn.fitting import networks, selection, trainer
 from oplearn.fitting.batches import Batches
-from oplearn.workflows import auto, finishing, run
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -72,7 +72,7 @@ def test_networks_take_turns_so_that_a_band_costs_no_run_and_a_stop_no_bit(tmp_p
             return super().__call__(step)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="resume"):  # noqa: PT012
-        patch.setattr(run, "Batches", Stopping)
+        patch.setattr(trainer, "Batches", Stopping)
         oplearn.fit(noise(20), out=tmp_path, **options)
     assert Surrogate.load(tmp_path).record["training"]["ending"] == "interrupted"
     oplearn.fit(noise(20), out=tmp_path, resume=True, **options)
@@ -83,14 +83,14 @@ def test_networks_take_turns_so_that_a_band_costs_no_run_and_a_stop_no_bit(tmp_p
 
 def test_one_network_ends_on_all_runs_and_states_the_error_of_before():
     record = oplearn.fit(noise(40), epochs=5, quiet=True).record
-    assert [stage["stage"] for stage in record["training"]["stages"]] == ["all runs"]
-    assert record["samples"] == {"training": 40, "validation": 4, "skipped": 0}
+    assert [stage["stage"] for stage in record["training"]["stages"]] == ["network 1 on all runs"]
+    assert record["samples"] == {"training": 40, "validation": 8, "skipped": 0}
 
 
 @pytest.mark.parametrize(("offset", "kept"), [(0.0, ("negate a u",)), (0.1, ())])
 def test_a_symmetry_is_tested_again_once_the_error_has_fallen(quick_fit, monkeypatch, offset, kept):
-    monkeypatch.setattr(auto, "find_symmetries", lambda *_: (["negate a u"], []))
-    monkeypatch.setattr(finishing, "RETEST_SHARE", 0.3)
+    monkeypatch.setattr(selection, "find_symmetries", lambda *_: (["negate a u"], []))
+    monkeypatch.setattr(networks, "RETEST_SHARE", 0.3)
     model = quick_fit(noise(40, law=lambda a: np.tanh(a) + offset), 40)
     assert model._engine.schema.symmetries == kept
     errors = model.predict(new := noise(9, 1))["u"] - np.tanh(new.inputs["a"]) - offset
@@ -103,7 +103,7 @@ def test_ctrl_c_in_the_first_short_fit_returns_that_network(monkeypatch):
             signal.raise_signal(signal.SIGINT)
             return super().__call__(step)
 
-    monkeypatch.setattr(run, "Batches", Stopping)
+    monkeypatch.setattr(trainer, "Batches", Stopping)
     with pytest.warns(OplearnWarning, match="interrupted at step 1"):
         model = oplearn.fit(noise(20, law=lambda a: a.cumsum(1)), epochs=40, quiet=True)
     assert "fno" in model.record["tried"]["u"]

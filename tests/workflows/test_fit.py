@@ -40,8 +40,8 @@ def test_the_weights_that_validated_best_are_returned(toy, quick_fit):
 
 
 def test_a_budget_in_minutes_runs_until_the_clock_says_so(toy):
-    log = oplearn.fit(toy(), minutes=0.02, quiet=True).record["training"]
-    assert log["seconds"] >= 1.2
+    log = oplearn.fit(toy(), network="mlp", minutes=0.02, quiet=True).record["training"]
+    assert log["seconds"] >= 0.9  # the rest of the 1.2 s is kept for the scoring
     assert log["history"][-1]["share"] == 1
 
 

@@ -5,7 +5,8 @@ import pytest
 
 import oplearn
 from oplearn import Dataset, OplearnError, OplearnWarning
-from oplearn.fitting.splits import split
+from oplearn.fitting.runs import screened_runs
+from oplearn.fitting.split import make_folds
 
 
 @pytest.fixture(scope="module")
@@ -15,18 +16,17 @@ def model(toy, quick_fit):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_copies_stay_together(seed, toy):
-    found = split(
-        Dataset.concatenate([toy(40)] * 3), None, None, seed=seed, skip_bad=False, coverage=0.8
-    )
-    parts = [*found.parts.values(), found.calibration]
-    runs = [{row.tobytes() for row in part.inputs["a"]} for part in parts]
-    assert sum(map(len, runs)) == len(set().union(*runs)) == 40
+    runs = screened_runs(Dataset.concatenate([toy(40)] * 3), {}, None, skip_bad=False)
+    split = make_folds(runs, seed, 0.8, choosing=True, one_fold=False, share=0.1)
+    for fold in [*split.folds.all, *split.folds.fewest, *split.folds.ensemble]:
+        sides = [{row.tobytes() for row in part.inputs["a"]} for part in split.parts(fold)]
+        assert sum(map(len, sides)) == len(set().union(*sides)) == 40
 
 
 def test_training_runs_among_the_test_samples_are_left_out(toy):
     test = Dataset.concatenate([toy()[:4], toy(6, seed=1)])
-    found = split(toy(), None, test, seed=0, skip_bad=False)
-    assert (found.left_out, len(found.parts["test"])) == ({"test": 4}, 6)
+    runs = screened_runs(toy(), {"test": test}, None, skip_bad=False)
+    assert (runs.left_out, len(runs.given["test"])) == ({"test": 4}, 6)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

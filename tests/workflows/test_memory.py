@@ -9,10 +9,10 @@ import pytest
 FIT = """
 import sys, tracemalloc, oplearn
 from oplearn.trust import summary
-from oplearn.fitting import baselines, batches
-from oplearn.workflows import run
+from oplearn.fitting import baselines, batches, closed_forms, layout, split, trainer
 batches.RESIDENT_VALUES["cpu"] = 2**16
-baselines.REGRESSION = baselines.PROCESS = run.VALIDATING = summary.SUMMARISED = (8, 2**16)
+baselines.REGRESSION = closed_forms.BRIEF = summary.SUMMARISED = (8, 2**16)
+trainer.WATCHED["validation"] = split.HELD_OUT = layout.SKETCHED = (8, 2**16)
 oplearn.fit
 for path in sys.argv[1:]:
     tracemalloc.start()

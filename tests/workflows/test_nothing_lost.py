@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 import oplearn
 from oplearn import OplearnError, OplearnWarning, Surrogate
 from oplearn.base.files import locked
+from oplearn.fitting import trainer
 from oplearn.fitting.batches import Batches
 from oplearn.io.writers.save import save
 from oplearn.training.state import CHECKPOINT
-from oplearn.workflows import run
 from oplearn.workflows.sources import cached_split
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -36,7 +36,7 @@ def interrupt_at(monkeypatch):
                     signal.raise_signal(pending.pop())
                 return super().__call__(step)
 
-        monkeypatch.setattr(run, "Batches", Signalling)
+        monkeypatch.setattr(trainer, "Batches", Signalling)
 
     return arrange
 
@@ -152,7 +152,7 @@ def test_an_earlier_run_is_never_lost_unasked(toy, quick_fit, interrupt_at, tmp_
 def test_an_unwritable_path_is_found_before_training(toy, tmp_path, monkeypatch, obstacle):
     (tmp_path / obstacle).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / obstacle).touch()
-    monkeypatch.setattr(run, "train", None)
+    monkeypatch.setattr(trainer, "train", None)
     with pytest.raises(OplearnError, match="Cannot write"):
         oplearn.fit(toy(), out=tmp_path / "run")
 

@@ -26,7 +26,11 @@ def start():
 def test_more_time_on_the_same_runs_validates_as_the_start_did():
     first = oplearn.fit(bars(20), network="mlp", epochs=2, quiet=True)
     model = oplearn.fit(bars(20), start=first, epochs=2, quiet=True)
-    assert model.record["samples"] == first.record["samples"]
+    assert model.record["samples"] == first.record["samples"] | {"training": 20}
+    assert (
+        sorted(row for fold in model.record["held_out"] for row in fold)
+        == first.record["held_out"][0]
+    )
 
 
 def test_a_start_that_wins_as_it_is_loses_its_band(start):
@@ -84,7 +88,7 @@ def test_the_runs_of_the_start_only_train_on_a_finer_grid_too(nodes, tmp_path):
     oplearn.fit(waves(30, 16), network="fno", epochs=1, quiet=True).save(tmp_path / "m.safetensors")
     both = Dataset.concatenate([waves(30, nodes), waves(20, nodes, 1)])
     model = oplearn.fit(both, start=tmp_path / "m.safetensors", network="fno", epochs=1, quiet=True)
-    assert "Samples that the start was trained on, which only train: 27." in model.record["notes"]
+    assert "Samples that the start was trained on, which only train: 25." in model.record["notes"]
 
 
 def test_a_network_is_not_judged_on_one_run():

@@ -164,7 +164,7 @@ def _least_squares(misfits: Misfits, count: int) -> tuple[Tensor, float]:
         return _slopes(residuals, torch.tensor(scores)[None], 1e-3).T.numpy()
 
     drawn = _around_mean(count, 32)
-    starts = [torch.zeros(count), *drawn[residuals(drawn).norm(dim=1).argsort()[:2]]]
+    starts = [torch.zeros(count), *drawn[residuals(drawn).norm(dim=1).argsort()[:5]]]
     found = [
         optimize.least_squares(
             lambda scores: residuals(torch.tensor(scores)[None])[0].numpy(),

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oplearn.data.batch import filled
+from oplearn.data.batch import Batch, filled
 from oplearn.data.dataset import Dataset, numbered_alike, packed, spread
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema, shapes_of
@@ -21,12 +21,13 @@ _SEPARATE = 4  # inputs whose effects are kept apart. Each adds to the file for 
 
 
 @torch.no_grad()
-def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
+def model_errors(engine: Engine, data: Dataset, held_out: Engine) -> dict[str, Any]:
     """Samples of each output's error, in scaled units.
 
-    Under "own" is the surrogate's error. Under "detail" is the size of what each input's prior
-    cannot express. Under "priors", for the few input fields with most detail, is how much the
-    outputs change when it is cut off. Under "other priors" is that for all other fields together.
+    Under "own" is the surrogate's error, as `held_out` makes it without having seen `data`. Under
+    "detail" is the size of what each input's prior cannot express. Under "priors", for the few
+    input fields with most detail, is how much the outputs change when it is cut off. Under
+    "other priors" is that for all other fields together.
     """
     schema, size = engine.schema, engine.batch_size(data)
     if (
@@ -35,10 +36,9 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
         or (schema.on_points and not _on_its_mesh(schema, data))
     ):
         return {}
-    batch = packed(spread(data, *MEASURED))
-    batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
-    batch = to_model_frames(schema, batch)
-    given, truth = (encode(side, engine.scalings) for side in schema.split(batch))
+    data = spread(data, *MEASURED)
+    given, truth = _on_model(engine, packed(data))
+    unseen = _on_model(engine, _predicted(held_out, data))[1]
 
     def run(inputs: Fields) -> Fields:
         found = []
@@ -50,7 +50,7 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
     def differences(first: Fields, second: Fields) -> dict[str, Any]:
         return {k: _described(field, first[k] - second[k]) for k, field in schema.outputs.items()}
 
-    predicted, smooth, detail = run(given), {}, {}
+    smooth, detail = {}, {}
     for name, field in schema.inputs.items():
         detail[name] = torch.zeros(field.components)
         if (
@@ -66,15 +66,34 @@ def model_errors(engine: Engine, data: Dataset) -> dict[str, Any]:
             smooth[name] = values.masked_fill(given[name].isnan(), torch.nan)
             detail[name] = _size(given[name] - smooth[name])
 
+    predicted = run(given) if smooth else {}
+
     def effect(names: list[str]) -> dict[str, Any]:
         return differences(predicted, run(given | {name: smooth[name] for name in names}))
 
     ranked = sorted(smooth, key=lambda name: -float(detail[name].norm()))
-    errors = {"own": differences(truth, predicted), "detail": detail}
+    errors = {"own": differences(truth, unseen), "detail": detail}
     errors["priors"] = {name: effect([name]) for name in ranked[:_SEPARATE]}
     if others := ranked[_SEPARATE:]:
         errors["other priors"] = effect(others)
     return errors
+
+
+def _predicted(engine: Engine, data: Dataset) -> Batch:
+    """Return the samples with the engine's predictions in place of their outputs."""
+    batch = packed(data)
+    outputs = {name: batch[name].copy() for name in engine.schema.outputs}
+    for _, truth, predicted in engine.comparisons(data):
+        for name, values in predicted.items():
+            outputs[name][list(truth.rows), *map(slice, values.shape[1:])] = values
+    return batch.holding({**batch, **outputs})
+
+
+def _on_model(engine: Engine, batch: Batch) -> list[Fields]:
+    """Return the scaled inputs and outputs, on the model's nodes and frames."""
+    schema = engine.schema
+    batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
+    return [encode(side, engine.scalings) for side in schema.split(to_model_frames(schema, batch))]
 
 
 def _on_its_mesh(schema: Schema, data: Dataset) -> bool:

@@ -330,18 +330,18 @@ def blocks(data: Dataset, size: int | None = None) -> Iterator[Batch]:
         yield packed(data, slice(start, start + size))
 
 
-def spread(data: Dataset, samples: int, values: int, *, even: bool = False) -> Dataset:
+def spread(data: Dataset, samples: int, values: int) -> Dataset:
     """At most so many samples and values from all over `data`, so that their cost is bounded.
 
-    One comes from each of equal stretches. Unless `even`, its place there is drawn with a fixed
-    seed, so that cases that come in turn are all met.
+    One comes from each of equal stretches. Its place there is drawn with a fixed seed, so that
+    cases that come in turn are all met.
     """
     each = sum(field.size for field in data.fields.values())
     count = min(samples, max(2, values // each))
     if len(data) <= count:
         return data
     edges = np.arange(count + 1) * len(data) // count
-    return data[edges[:-1] if even else np.random.RandomState(0).randint(edges[:-1], edges[1:])]
+    return data[np.random.RandomState(0).randint(edges[:-1], edges[1:])]
 
 
 def evenly(count: int, most: int) -> NDArray[np.int64]:

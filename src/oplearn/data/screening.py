@@ -119,7 +119,12 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
     found = Screened(data, int((~sound).sum()), largest, given, whole, digest.hexdigest()).only(
         sound
     )
-    geometry = schema.geometry if schema else replace(_mesh(found.data, hashes, sound), masks=masks)
+    geometry = own.geometry
+    if schema is None:
+        as_stored = geometry.ignores_coordinates
+        geometry = replace(
+            _mesh(found.data, hashes, sound), masks=masks, ignores_coordinates=as_stored
+        )
     return replace(found, data=set_provenance(found.data, geometry=geometry))
 
 

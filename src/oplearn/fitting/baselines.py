@@ -1,4 +1,7 @@
-"""The trivial predictors that a network has to beat."""
+"""The trivial predictors that a model has to beat."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,75 +11,77 @@ from oplearn.data.batch import Batch, filled
 from oplearn.data.compare import same_cells
 from oplearn.data.dataset import Dataset, blocks, cells_of, numbered_alike, packed, spread
 from oplearn.data.describe import Shapes
-from oplearn.data.metrics import persistence, score
+from oplearn.data.metrics import persistence
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.data.transfer import Packed, Predictor
-from oplearn.fitting.batches import scaled
-from oplearn.fitting.recipe import Recipe, Training
-from oplearn.fitting.stepping import Stepping, window_counts
-from oplearn.operators.adapter import plain_schema
-from oplearn.operators.flat import LinearOperator
-from oplearn.operators.gp import GPOperator
+from oplearn.fitting.closed_forms import Learner, first_try
 from oplearn.operators.interpolation import regrid
-from oplearn.operators.operator import Operator, Resources
-from oplearn.operators.stepper import step_schema
+from oplearn.operators.scaling import Scaling
 from oplearn.surrogate.engine import Engine
 
-# Bounds on the training samples that a baseline uses, as (samples, values).
+# These bound the training samples that a baseline uses, as (samples, values).
 REGRESSION = (1024, 2**24)
-PROCESS = (256, 2**22)
-NEIGHBOURS = (32, 2**22)
+NEIGHBOURS = (32, 2**21)
+_PLACES = 2**13  # at which the mean of meshes that differ is worked out
 
 
-def mean_field(training: Dataset, scored: list[Dataset], schema: Schema) -> Predictor:
-    """The mean of the training outputs: by node if all these samples share them, else by place."""
+def mean_field(training: Dataset, scored: Dataset, schema: Schema) -> Predictor:
+    """Return the mean of the training outputs: by node if `scored` shares them, else by place."""
     if _share_nodes(schema, scored):
         return _mean_by_node(training, schema)
     return _nearest_mean(spread(training, *NEIGHBOURS), schema)
 
 
-def score_baselines(
-    training: Dataset, scored: Dataset, like: Engine, mean: Predictor, effort: float
-) -> dict[str, dict[str, float]]:
-    """Their errors on `scored`. They learn from `training`, and scale it as `like` does.
+def baseline_names(scored: Dataset, schema: Schema) -> list[str]:
+    """Name the baselines that suit these samples, beside the mean field."""
+    names = []
+    if _share_nodes(schema, scored) and _has_inputs(schema):
+        names = ["linear", "gp"]
+    elif not any(field.frames for field in schema.fields.values()):
+        names = ["linear"]
+    return [*names, "persistence"] if schema.history else names
+
+
+def baseline(
+    name: str, training: Dataset, scored: Dataset, like: Engine, effort: float
+) -> Engine | Predictor:
+    """Fit one of `baseline_names` for these samples, with the scalings of `like`.
 
     `effort` is the share of its full search that the Gaussian process gets.
     """
-    schema, baselines = like.schema, {"mean": mean}
-    if _share_nodes(schema, [scored]) and _has_inputs(schema):
-        baselines["linear"] = _closed_form(LinearOperator, spread(training, *REGRESSION), like, {})
-        limits = process_limits(round(30 * effort))
-        baselines["gp"] = _closed_form(GPOperator, spread(training, *PROCESS), like, limits)
-    elif not any(field.frames for field in schema.fields.values()):
-        baselines["linear"] = _pointwise(spread(training, *NEIGHBOURS), like, mean)
-    baselines |= {"persistence": persistence} if schema.history else {}
-    size = like.batch_size(scored)
-    return {name: score(b, scored, schema, size).relative_l2 for name, b in baselines.items()}
-
-
-def process_limits(steps: int) -> dict[str, int]:
-    """The sizes of the Gaussian process that serves as a baseline."""
-    return {"rank": 128, "modes": 128, "centres": PROCESS[0], "steps": max(1, steps)}
+    schema = like.schema
+    if name == "persistence":
+        return persistence
+    if not (_share_nodes(schema, scored) and _has_inputs(schema)):
+        return _pointwise(spread(training, *NEIGHBOURS), schema, like.scalings)
+    settings: dict[str, Any] = {"network": name}
+    if schema.history:
+        settings |= {"history": schema.history, "unroll": 1, "conserve": False}
+    if name == "linear":
+        return Learner(name, settings, most=REGRESSION, scalings=like.scalings).fit(training)
+    settings["steps"] = round(60 * effort)
+    return first_try(Learner(name, settings, scalings=like.scalings)).fit(training)
 
 
 def _has_inputs(schema: Schema) -> bool:
     return bool(schema.history or schema.inputs.keys() - schema.geometry.mesh.keys())
 
 
-def _share_nodes(schema: Schema, parts: list[Dataset]) -> bool:
-    """Whether a node's number means the same in the training samples and in these."""
+def _share_nodes(schema: Schema, scored: Dataset) -> bool:
+    """Tell whether a node's number means the same in the training samples and in these."""
     if not schema.on_points:
         return True
     geometry, count = schema.geometry, schema.inputs[POINTS].shape
-    alike = all(numbered_alike(part) and part.fields[POINTS].shape == count for part in parts)
-    cells = all(same_cells(cells_of(part, 0), geometry.cells or {}) for part in parts)
+    alike = numbered_alike(scored) and scored.fields[POINTS].shape == count
+    cells = same_cells(cells_of(scored, 0), geometry.cells or {})
     return alike and cells and bool(geometry.mesh or geometry.cells)
 
 
 def _mean_by_node(training: Dataset, schema: Schema) -> Predictor:
     """Of trajectories, it is the mean over their frames too."""
-    sums = {k: np.zeros((2, *f.shape, f.components)) for k, f in schema.outputs.items()}
+    fields = {name: training.fields[name] for name in schema.outputs}
+    sums = {name: np.zeros((2, *one.shape, one.components)) for name, one in fields.items()}
     for batch in blocks(training):
         for name, total in sums.items():
             values = batch[name]
@@ -96,55 +101,45 @@ def _mean_by_node(training: Dataset, schema: Schema) -> Predictor:
     return predict
 
 
-def _closed_form(
-    kind: type[Operator], some: Dataset, like: Engine, limits: dict[str, int]
-) -> Predictor:
-    """Of trajectories, it is a step."""
-    schema = like.schema
-    count = sum(window_counts(some, schema.history + 1)) if schema.history else len(some)
-    plain = plain_schema(step_schema(schema, False), kind)
-    arguments = kind.default_arguments(plain, Resources(min(REGRESSION[0], count))) | limits
-    recipe = Recipe(
-        kind, arguments, Training(), Stepping(schema.history, 1) if schema.history else None, None
-    )
-    return Engine(recipe.create(schema, lambda: scaled(some, like.scalings)), like.scalings).run
-
-
 def _nearest_mean(some: Dataset, schema: Schema) -> Predictor:
-    """The mean over samples of the value at each one's nearest point."""
+    """Return the mean over samples of the value at each one's nearest point."""
     samples = [packed(some, slice(row, row + 1)) for row in range(len(some))]
-    trees = [KDTree(sample[POINTS][0]) for sample in samples]
+    places = np.concatenate([sample[POINTS][0] for sample in samples])
+    places = np.random.default_rng(0).permutation(places)[:_PLACES]
+    means: Packed = dict.fromkeys(schema.outputs, np.zeros(()))
+    for sample in samples:
+        nearest = KDTree(sample[POINTS][0], balanced_tree=False).query(places)[1]
+        for name, field in schema.outputs.items():
+            values = filled(sample[name])[0]
+            if field.frames and schema.history:
+                values = values.mean(-2, keepdims=True)
+            elif field.frames:  # a short run stays as it ended
+                values = values[
+                    ..., np.arange(field.frames.count).clip(max=values.shape[-2] - 1), :
+                ]
+            means[name] = means[name] + (values[nearest] if field.on_points else values) / len(some)
+    tree = KDTree(places)
 
     def predict(given: Batch, shapes: Shapes) -> Packed:
-        found: Packed = dict.fromkeys(schema.outputs, np.zeros(()))
-        for tree, sample in zip(trees, samples, strict=True):
-            nearest = tree.query(given[POINTS])[1]
-            for name, field in schema.outputs.items():
-                values = filled(sample[name])
-                if field.frames:  # a short run stays as it ended
-                    frames = np.arange(field.frames.count).clip(max=values.shape[-2] - 1)
-                    values = (
-                        values.mean(-2, keepdims=True) if schema.history else values[..., frames, :]
-                    )
-                values = values[0, nearest] if field.on_points else values
-                found[name] = found[name] + values / len(samples)
-        return {
-            name: np.broadcast_to(mean, (given.count, *shapes[name], mean.shape[-1]))
-            for name, mean in found.items()
-        }
+        nearest, predicted = tree.query(given[POINTS])[1], {}
+        for name, mean in means.items():
+            values = mean[nearest] if schema.outputs[name].on_points else mean
+            predicted[name] = np.broadcast_to(values, (given.count, *shapes[name], mean.shape[-1]))
+        return predicted
 
     return predict
 
 
-def _pointwise(some: Dataset, like: Engine, mean: Predictor) -> Predictor:
+def _pointwise(some: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Predictor:
     """Least squares on each point's own inputs and the mean field there."""
-    schema = like.schema
+    mean = _nearest_mean(some, schema)
 
     def features(given: Batch) -> Packed:
         """For fields (samples, points, features); for scalars, the mean of that over the points."""
         weights = given[WEIGHTS]
         shapes = {k: weights.shape[1:2] if f.on_points else () for k, f in schema.outputs.items()}
-        parts = like.scaled({**given, **mean(given, shapes)})
+        known = {**given, **mean(given, shapes)}
+        parts = {name: scalings[name].encode_array(values) for name, values in known.items()}
         del parts[WEIGHTS]
         rows = [
             v if v.ndim == 3 else v[:, None].repeat(weights.shape[1], 1) for v in parts.values()

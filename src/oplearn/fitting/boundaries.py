@@ -62,14 +62,15 @@ def loose_inputs(data: Dataset) -> set[str]:
 
 
 def with_boundaries(data: Dataset, found: Found) -> Dataset:
-    """`data` as if these boundaries had been declared. Stated nodes stay where they are."""
+    """Return `data` with these boundaries. The nodes stay where they are, and the domain grows."""
 
     def changed(axis: Axis, count: int) -> Axis:
         if axis.name not in found:
             return axis
         boundary, nodes = found[axis.name]
-        if nodes != axis.nodes and not axis.assumed:
-            return axis_through(axis.name, axis.coordinates(count), boundary, nodes)
+        if nodes != axis.nodes:
+            grown = axis_through(axis.name, axis.coordinates(count), boundary, nodes)
+            return replace(grown, assumed=axis.assumed)
         return replace(axis, boundary=boundary, nodes=nodes)
 
     fields = {

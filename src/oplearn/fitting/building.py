@@ -6,6 +6,7 @@ import torch
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, blocks, spread
+from oplearn.data.field import VECTOR
 from oplearn.data.schema import Schema
 from oplearn.fitting.batches import scaled
 from oplearn.fitting.recipe import Recipe
@@ -35,7 +36,12 @@ def scalings_for(
         if "log" in map(kinds.get, schema.outputs):
             raise OplearnError("A log-scaled state needs the setting conserve = false.")
         kinds |= dict.fromkeys(schema.outputs, "affine")
-    return fit_scalings(training, kinds)
+    scalings = fit_scalings(training, kinds)
+    for name, field in schema.outputs.items():
+        # A network's loss weighs components by their physical size. A closed form needs this.
+        if field.kind == VECTOR and not recipe.kind.iterative:
+            scalings[name] = scalings[name].with_one_scale()
+    return scalings
 
 
 def build_engine(
@@ -43,15 +49,14 @@ def build_engine(
     training: Dataset,
     scalings: Mapping[str, Scaling],
     *,
-    even: bool = False,
     images: int = 1,
     first: Operator | None = None,
 ) -> Engine:
-    """`even` is that of `spread`. A closed form learns from so many `images` of each sample.
+    """Build an engine. A closed form learns from so many `images` of each sample.
 
     A network takes its weights from `first`, which has the same scalings and perhaps another grid.
     """
-    schema, some = Schema.of(training), spread(training, *CLOSED_FORM, even=even)
+    schema, some = Schema.of(training), spread(training, *CLOSED_FORM)
     laws = first.amplitudes if isinstance(first, Amplified) else {}
     if recipe.training.amplitudes and not first:
         sized = scaled(spread(training, *_SIZED), scalings)

@@ -1,173 +1,218 @@
-"""The models that are fitted in closed form, and which of them suit a data set."""
+"""The learners that need no training loop, and which of them suit a data set."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from oplearn.data.dataset import Dataset, from_fields, set_provenance, spread
 from oplearn.data.schema import Schema
-from oplearn.fitting.baselines import PROCESS, process_limits
 from oplearn.fitting.building import affordable_images, build_engine, scalings_for
-from oplearn.fitting.combining import blended, combined
-from oplearn.fitting.folds import are_few
+from oplearn.fitting.combining import blended
 from oplearn.fitting.recipe import resolve
 from oplearn.fitting.start import left_to_learn
+from oplearn.fitting.symmetry_search import with_symmetries
+from oplearn.operators.amplitudes import clear_of_zero
 from oplearn.operators.blend import part_of
 from oplearn.operators.local import is_local
-from oplearn.operators.scaling import ranges
+from oplearn.operators.scaling import Scaling, ranges
 from oplearn.surrogate.engine import Engine
 
+BRIEF = (256, 2**22)  # the samples and values of a Gaussian process's first try on large data
 _SPAN = 1.2  # greatest over least value. Below it, a logarithm is all but a straight line.
-_CLEAR_OF_ZERO = 1e-3  # least over greatest value of an output that may be one of powers
-_GAPS = 2  # mean gaps between the runs. An input that comes closer to zero may well reach it.
+_LEAST = 1e-3  # of an output's greatest value. One that comes closer to zero may well reach it.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A kind of closed form that `auto` tries.
+
+    Attributes:
+        settings: Its recipe.
+        logs: The fields whose logarithms it takes beside the "usual" ones: "inputs", "outputs"
+            or "both". With "none" it takes none at all.
+        suits: Tells from the schema whether it is worth a try.
+    """
+
+    name: str
+    settings: dict[str, Any]
+    logs: str = "usual"
+    suits: Callable[[Schema], bool] = lambda schema: True
+
+
+def _scales_a_field(schema: Schema) -> bool:
+    has_scalar = any(not one.shape for one in schema.inputs.values())
+    return has_scalar and not schema.history and any(one.shape for one in schema.outputs.values())
+
+
+def _steps_from_one_frame(schema: Schema) -> bool:
+    return schema.history == 1
+
+
+_GP, _LINEAR = {"network": "gp"}, {"network": "linear"}
+
+# In a tie the earlier one wins. Power laws hold best in the corners of the ranges, and a Gaussian
+# process gains more than a regression from the runs that a fold has held out.
+CANDIDATES = (
+    Candidate("gp of logs", _GP, "both"),
+    Candidate("gp", _GP),
+    Candidate("gp without logs", _GP, "none"),
+    Candidate("gp of log outputs", _GP, "outputs"),
+    Candidate("gp from log inputs", _GP, "inputs"),
+    Candidate("gp with amplitudes", _GP | {"amplitudes": True}, suits=_scales_a_field),
+    Candidate("linear", _LINEAR),
+    Candidate("linear without logs", _LINEAR, "none"),
+    Candidate("linear of logs", _LINEAR, "both"),
+    Candidate("linear at each node", _LINEAR | {"local": True}, suits=is_local),
+    Candidate(
+        "linear of whole states", _LINEAR | {"increments": False}, suits=_steps_from_one_frame
+    ),
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """One closed-form model.
+class Learner:
+    """A closed form with all its settings.
 
     Attributes:
         settings: Its recipe. Without any, it is the `guess` alone.
         fields: The fields that it takes and gives, if not all.
-        symmetric: Whether it also learns from the samples' images under the symmetries.
+        spares_mesh: Whether it gives scalars from parameters alone, on meshes that differ.
+        most: The most samples and values that it learns from, if it is a first try.
+        symmetries, vectors: It also learns from the images of the samples under these.
         guess: An earlier model, whose errors it learns.
-        some: Whether it learns only from as many samples as the baseline does.
+        scalings: Those of the fields that it is not to scale by itself.
     """
 
-    label: str
-    settings: dict[str, Any]
-    fields: tuple[str, ...] = ()
-    symmetric: bool = False
+    name: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    fields: Collection[str] = ()
+    spares_mesh: bool = False
+    most: tuple[int, int] | None = None
+    symmetries: Sequence[str] = ()
+    vectors: Sequence[str] = ()
     guess: Engine | None = None
-    some: bool = False
+    scalings: Mapping[str, Scaling] = field(default_factory=dict)
 
-    def brief(self, training: Dataset) -> "Candidate":
-        """This one, or if it is a Gaussian process on many samples, a first try on some."""
-        many = len(spread(training, *PROCESS)) < len(training) and not are_few(training)
-        return replace(self, some=many and self.settings["network"] == "gp")
+    @property
+    def is_quick(self) -> bool:
+        """Tell whether it is fitted without a search for kernels."""
+        return "steps" not in self.settings
 
-    def view(self, data: Dataset) -> Dataset:
-        if not self.fields:
-            return data
-        values = {k: v for k, v in (data.inputs | data.outputs).items() if k in self.fields}
-        geometry = part_of(Schema.of(data), self.fields).geometry
-        return set_provenance(
-            from_fields(values, data.fields, data.inputs, data), geometry=geometry
-        )
-
-    def fit(self, training: Dataset) -> Engine:
+    def fit(self, data: Dataset) -> Engine:
         if self.guess is None:
-            return self._fitted(self.view(training))
+            return self._fitted(_only(data, self.fields) if self.fields else data)
+        whole = dict.fromkeys(data.outputs, 1.0)
         if not self.settings:
-            return combined({"": [self.guess]}, {k: {"": 1.0} for k in training.outputs}, training)
-        factors, rest = left_to_learn(self.guess, training)
-        parts = [(self.guess, factors), (self._fitted(rest), dict.fromkeys(factors, 1.0))]
-        return blended(parts, training)
+            return blended([(self.guess, whole)], data)
+        factors, rest = left_to_learn(self.guess, data)
+        return blended([(self.guess, factors), (self._fitted(rest), whole)], data)
 
     def _fitted(self, data: Dataset) -> Engine:
-        settings, images = dict(self.settings), affordable_images(data) if self.symmetric else 1
-        if self.some:
-            data = spread(data, *PROCESS)
-            settings |= process_limits(settings["steps"] // 2)
-        if images > 1:
+        settings, images = dict(self.settings), 1
+        if self.most:
+            data = spread(data, *self.most)
+        if self.symmetries:
+            data = with_symmetries(data, self.symmetries, self.vectors)
+            images = affordable_images(data)
             settings["rank"] = min(1024, images * len(data) - 1)
         recipe = resolve(None, settings, None, data, None, 1)
-        scalings = scalings_for(recipe, data, None)
-        if self.guess:  # a few runs may lie close together, or hold an input that the guess varies
-            scalings |= {name: self.guess.scalings[name] for name in data.inputs}
+        scalings = self.scalings
+        if scalings.keys() != data.fields.keys():
+            scalings = {**scalings_for(recipe, data, None), **scalings}
         return build_engine(recipe, data, scalings, images=images)
 
 
-def candidates(
-    parts: Sequence[Dataset], kinds: Mapping[str, str], asked: dict[str, Any], steps: int
-) -> Iterator[Candidate]:
-    """Those that suit the first of `parts`. `kinds` are the usual scalings, `steps` those of `gp`.
+def closed_forms(
+    parts: Sequence[Dataset], schema: Schema, kinds: Mapping[str, str], asked: dict[str, Any]
+) -> Iterator[Learner]:
+    """Yield the candidates that suit the first of `parts`. Their logarithms suit all parts.
 
-    Laws of engineering are often powers, so logarithms are tried wherever all parts allow them.
+    Args:
+        kinds: The usual scaling of each field.
+        asked: The user's `scaling` and settings for time, and the `steps` of a search for kernels.
     """
-    schema = Schema.of(parts[0])
-    logged = _may_be_logarithms(
-        parts, [k for k in schema.fields if k not in asked.get("scaling", {})]
-    )
-    decomposes = asked.get("history") == 1 and "increments" not in asked
+    free = [name for name in schema.fields if name not in asked.get("scaling", {})]
+    positive = [name for name in _positive_fields(parts, free) if kinds[name] != "log"]
     for suffix, names in _views(schema):
-        inputs, outputs = (
-            {k: "log" for k in logged if k in side and k in names and kinds[k] != "log"}
-            for side in (schema.inputs, schema.outputs)
-        )
-        both = inputs | outputs if inputs and outputs else None
-        # A field that spans decades is log-scaled by default, which spoils a linear law.
-        plain = {
-            k: "affine" for k in names if kinds[k] == "log" and k not in asked.get("scaling", {})
+        inputs = {k: "log" for k in positive if k in names and k in schema.inputs}
+        outputs = {k: "log" for k in positive if k in names and k in schema.outputs}
+        may_scale = inputs or any(kinds[k] == "log" for k in names if k in schema.inputs)
+        changes = {
+            "usual": kinds,
+            "none": {k: "affine" for k in free if k in names and kinds[k] == "log"},
+            "inputs": inputs,
+            "outputs": outputs,
+            "both": inputs | outputs if inputs and outputs else {},
         }
-        shaped = any(schema.outputs[name].shape for name in schema.outputs.keys() & names)
-        variants = {
-            "linear": {},
-            "linear without logs": plain or None,
-            "linear of logs": both,
-            "linear at each node": {} if is_local(schema) and are_few(parts[0]) else None,
-            "linear of whole states": {} if decomposes else None,
-            "gp of logs": both,  # it wins a tie, since powers hold best in the ranges' corners
-            "gp": {},
-            "gp without logs": plain or None,
-            "gp of log outputs": outputs or None,
-            "gp from log inputs": inputs or None,
-            "gp with amplitudes": {} if inputs and shaped else None,
-        }
-        for label, chosen in variants.items():
-            if chosen is None:
+        for candidate in CANDIDATES:
+            overruled = any(asked.get(k, v) != v for k, v in candidate.settings.items())
+            if overruled or not (
+                changes[candidate.logs] and candidate.suits(part_of(schema, names))
+            ):
                 continue
-            own = names
-            if chosen.keys() & outputs.keys():  # the other outputs would only be fitted twice
-                own = tuple(k for k in names if k in outputs or k not in schema.outputs)
-            settings = asked | {"network": label.split()[0]}
-            settings["scaling"] = {name: chosen.get(name, kinds[name]) for name in own}
-            settings |= {"steps": steps} if label.startswith("gp") else {}
-            settings |= {"local": True} if label.endswith("node") else {}
-            settings |= {"increments": False} if "whole states" in label else {}
-            settings["amplitudes"] = label.endswith("amplitudes")
-            fields = () if len(own) == len(schema.fields) else own
-            yield Candidate(label + suffix, settings, fields)
+            if candidate.settings.get("amplitudes") and not may_scale:
+                continue
+            fields = names
+            if candidate.logs in ("outputs", "both"):  # the others would only be fitted twice
+                fields = [name for name in names if name in outputs or name in schema.inputs]
+            scaling = {name: changes[candidate.logs].get(name, kinds[name]) for name in fields}
+            settings = asked | candidate.settings | {"scaling": scaling}
+            if settings["network"] != "gp":
+                del settings["steps"]
+            fields = fields if len(fields) < len(schema.fields) else []
+            yield Learner(candidate.name + suffix, settings, fields, spares_mesh=bool(suffix))
 
 
-def corrections(guess: Engine, data: Dataset, steps: int) -> Iterator[Candidate]:
-    """An earlier model with a closed form that learns its errors, and that model as it is."""
+def first_try(learner: Learner) -> Learner:
+    """Limit a Gaussian process to some samples and to a smaller size, for large data."""
+    if learner.is_quick:
+        return learner
+    sizes = {"rank": 128, "modes": 128, "steps": max(1, learner.settings["steps"] // 2)}
+    return replace(learner, settings=learner.settings | sizes, most=BRIEF)
+
+
+def corrections(guess: Engine, data: Dataset, steps: int) -> Iterator[Learner]:
+    """Yield an earlier model as it is, and with each closed form that learns its errors."""
     schema = Schema.of(data)
-    yield Candidate("the start", {}, guess=guess)
-    if not schema.history and ("", tuple(schema.fields)) in _views(schema):
-        scaling = {"scaling": dict.fromkeys(schema.outputs, "affine")}
-        yield Candidate("the start and linear", {"network": "linear"} | scaling, guess=guess)
-        settings = {"network": "gp", "steps": steps} | scaling
-        yield Candidate("the start and gp", settings, guess=guess)
+    yield Learner("the start", guess=guess)
+    if not schema.history and ("", list(schema.fields)) in _views(schema):
+        # A few runs may lie close together, or hold an input that the guess varies.
+        inputs = {name: guess.scalings[name] for name in schema.inputs}
+        affine = {"scaling": dict.fromkeys(schema.outputs, "affine")}
+        for name, settings in {"linear": _LINEAR, "gp": _GP | {"steps": steps}}.items():
+            yield Learner(f"the start and {name}", settings | affine, guess=guess, scalings=inputs)
 
 
-def _views(schema: Schema) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """The sets of fields that a closed form can take and give, each with the end of its label."""
-    geometry = schema.geometry
-    varies = schema.history or schema.inputs.keys() - geometry.mesh.keys()
-    if varies and (not schema.on_points or geometry.mesh or geometry.cells):
-        yield "", tuple(schema.fields)
-    free = tuple(name for name, field in schema.fields.items() if not field.on_points)
-    apart = all(side.keys() & set(free) for side in (schema.inputs, schema.outputs))
-    if schema.on_points and apart and not (geometry.mesh or schema.history):
-        yield " without the mesh", free
+def _only(data: Dataset, names: Collection[str]) -> Dataset:
+    values = {k: v for k, v in (data.inputs | data.outputs).items() if k in names}
+    geometry = part_of(Schema.of(data), list(names)).geometry
+    return set_provenance(from_fields(values, data.fields, data.inputs, data), geometry=geometry)
 
 
-def _may_be_logarithms(parts: Sequence[Dataset], names: Iterable[str]) -> list[str]:
-    """The outputs and the scalar inputs that vary, and stay clear of zero in all parts."""
-    schema, found = Schema.of(parts[0]), []
-    ends = [ranges(part) for part in parts]
-    for name in () if schema.history else names:
-        low, high = (np.array([side[i][name] for side in ends]) for i in (0, 1))
-        low, high = low.min(0), high.max(0)
+def _views(schema: Schema) -> Iterator[tuple[str, list[str]]]:
+    """Yield the sets of fields that a closed form can take and give, each with a suffix."""
+    off_mesh = [name for name, field in schema.fields.items() if not field.on_points]
+    has_both = all(side.keys() & set(off_mesh) for side in (schema.inputs, schema.outputs))
+    if schema.mesh_varies and has_both and not schema.history:
+        yield " without the mesh", off_mesh
+    has_inputs = schema.history or schema.inputs.keys() - schema.geometry.mesh.keys()
+    if has_inputs and schema.common_nodes:
+        yield "", list(schema.fields)
+
+
+def _positive_fields(parts: Sequence[Dataset], names: Sequence[str]) -> Iterator[str]:
+    """Yield the outputs and the scalar inputs that vary, and stay clear of zero in all parts."""
+    schema = Schema.of(parts[0])
+    ends = [] if schema.history else [ranges(part) for part in parts]
+    for name in names if ends else ():
+        low = np.min([lows[name] for lows, _ in ends], 0)
+        high = np.max([highs[name] for _, highs in ends], 0)
         if name in schema.outputs:
-            clear = low.min() > _CLEAR_OF_ZERO * high.max() and low.min() < high.max() / _SPAN
+            low, high = low.min(), high.max()
+            clear = low > _LEAST * high
         else:
-            clear = (low > _GAPS * (high - low) / len(parts[0])).all() and (
-                low < high / _SPAN
-            ).any()
-        if clear and low.min() > 0 and (name in schema.outputs or not schema.fields[name].shape):
-            found.append(name)
-    return found
+            clear = not schema.fields[name].shape and clear_of_zero(low, high, len(parts[0]))
+        if clear and np.all(low > 0) and np.any(low < high / _SPAN):
+            yield name

@@ -27,7 +27,7 @@ def combined(engines: Mapping[str, Sequence[Engine]], shares: Shares, training: 
     ]
     parts = [(engine, own) for engine, own in parts if own]
     if len(parts) == 1 and _same_nodes(parts[0][0].schema, Schema.of(training)):
-        return replace(parts[0][0], band=None)  # that of a start was for other runs
+        return parts[0][0]
     return blended(parts, training)
 
 

@@ -7,11 +7,7 @@ from oplearn.data.dataset import times_of
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Screened
 
-FINGERPRINT = "2:"  # starts each fingerprint, and changes with the way in which they are made
-
-
-def is_format_1(fingerprint: str | None) -> bool:
-    return fingerprint is not None and not fingerprint.startswith(FINGERPRINT)
+FINGERPRINT = "3:"  # starts each fingerprint, and changes whenever data are hashed or split anew
 
 
 def digest_of(screened: Screened) -> str:

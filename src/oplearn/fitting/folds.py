@@ -1,81 +1,112 @@
-"""The held-out samples on which models compete. Few runs take turns, in cross-validation."""
+"""The one place that holds runs out. A held-out run is as new as the user's next design."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from oplearn.data.dataset import Dataset, set_times, spread
-from oplearn.data.retiming import cut_frames
-from oplearn.data.schema import Schema
-from oplearn.data.times import frame_counts
-from oplearn.fitting.splits import Splits
-from oplearn.fitting.stepping import windows
+from oplearn.analysis.calibration import samples_needed
+from oplearn.base.errors import OplearnError
+from oplearn.data.geometry import Flags
+from oplearn.data.screening import Keys
+from oplearn.fitting.layout import Levels
 
-CROSS_VALIDATED = (256, 2**21)  # the most samples and values
-HELD_OUT = (256, 2**22)  # the most samples and values that decide
+FOLDS = 10  # A tenth of the runs is held out at a time, which costs a model little.
+FEWEST = 5  # designs. On fewer, no error of a new design is stated.
+ENOUGH = 10  # held-out designs. On fewer, a mean error is so rough that a bound is stated.
+MANY = 256  # designs. Of more, one tenth validates, and the model learns from the others alone.
+MEMBERS = 5  # networks that share the budget, where runs are scarcer than time
 
 
 @dataclass(frozen=True)
 class Fold:
-    """In cross-validation, `rows` are those of the held-out samples among all."""
+    """The rows that a model learns from, and the rows that it is then scored on."""
 
-    training: Dataset
-    held_out: Dataset
-    rows: Sequence[int] = ()
-
-
-def are_few(data: Dataset) -> bool:
-    """Whether these runs can be cross-validated."""
-    values = len(data) * sum(field.size for field in data.fields.values())
-    small = len(data) <= CROSS_VALIDATED[0] and values <= CROSS_VALIDATED[1]
-    return small and not Schema.of(data).history
+    training: Keys
+    held_out: Keys
 
 
-def make_folds(splits: Splits, count: int) -> list[Fold]:
-    """The first holds out the validation samples. With few runs, `count` in all take turns.
+@dataclass(frozen=True)
+class Folds:
+    """Three ways to take turns over the same held-out runs. Each scores a run at most once.
 
-    Trajectories that are too few to spare one hold out their last frames.
+    Attributes:
+        all: For models that are fitted in closed form.
+        fewest: For one network, which has no time for more. Usually this is a single fold.
+        ensemble: For several networks, which together score every run.
     """
-    whole, training = splits.whole, splits.training
-    history = Schema.of(training).history
-    if "validation" not in splits.parts:
-        return _last_frames(training) if history and whole.unseen.all() else []
-    held_out = spread(splits.parts["validation"], *HELD_OUT)
-    if history:
-        return [Fold(training, windows(held_out, history + 64, len(held_out)))]
-    others = np.unique(whole.runs[whole.unseen & ~whole.validating])  # a start may know them all
-    if (
-        "validation" in splits.given
-        or splits.calibration
-        or not (len(others) and are_few(whole.data))
-    ):
-        return [Fold(training, held_out)]
-    parts = np.array_split(
-        np.random.default_rng(0).permutation(others), min(len(others), count - 1)
-    )
-    flags = [whole.validating, *(np.isin(whole.runs, part) for part in parts)]
-    return [
-        Fold(whole.retimed[~held], whole.data[held], np.flatnonzero(held).tolist())
-        for held in flags
+
+    all: Sequence[Fold] = ()
+    fewest: Sequence[Fold] = ()
+    ensemble: Sequence[Fold] = ()
+
+
+def design_folds(designs: Keys, order: Keys, first: int, most: int) -> Folds:
+    """Hold out the designs in this order: the `first` for one network, and `most` in all."""
+    fewest = [holding_out(np.isin(designs, order[:first]))]
+    if most <= first and len(order) > FOLDS:
+        return Folds(fewest, fewest, fewest)
+
+    def turns(count: int) -> list[Fold]:
+        parts = np.array_split(order, min(count, len(order)))
+        parts = [part for part in parts if part[0] in order[:most]]
+        return [holding_out(np.isin(designs, part)) for part in parts]
+
+    return Folds(turns(FOLDS), fewest, turns(MEMBERS))
+
+
+def level_folds(designs: Keys, swept: list[Levels], random: np.random.Generator) -> Folds:
+    """Hold out whole levels: in each fold one of each input, as long as half of the runs stay.
+
+    A run that several folds hold out is scored in the one to which most of its inputs are new.
+    """
+    waiting = [
+        (levels, random.permutation(levels.testable[~levels.known[levels.testable]]).tolist())
+        for levels in swept
     ]
+    newness, untested, needed = list[Keys](), {levels.name for levels in swept}, 0
+    while waiting and (len(newness) < FOLDS or untested):
+        needed += bool(untested)
+        new, taken = np.zeros(len(designs), int), 0
+        while waiting and (taken < len(waiting) or np.mean(new > 0) < 1 / FOLDS):
+            levels, left = waiting[0]
+            more = new + np.isin(designs, designs[levels.of_runs == left[-1]])
+            if new.any() and np.mean(more > 0) > 1 / 2:
+                break
+            new, untested = more, untested - {levels.name}
+            taken += len(left) > 1
+            waiting = waiting[1:] + ([(levels, left[:-1])] if len(left) > 1 else [])
+        newness.append(new)
+    scored_in = np.argmax(newness, 0)
+    folds = [
+        Fold(np.flatnonzero(new == 0), np.flatnonzero((new > 0) & (scored_in == index)))
+        for index, new in enumerate(newness)
+    ]
+    fewest = [fold for fold in folds[:needed] if len(fold.held_out)]
+    folds = [fold for fold in folds if len(fold.held_out)]
+    return Folds(folds, fewest, folds[: max(MEMBERS, len(fewest))])
 
 
-def holding_out(splits: Splits, folds: Sequence[Fold]) -> Splits:
-    """The splits in which the samples of these folds validate, and all the others train."""
-    whole = splits.whole
-    held = np.isin(np.arange(len(whole.runs)), [row for fold in folds for row in fold.rows])
-    parts = {"training": whole.retimed[~held]} | ({"validation": whole.data[held]} if folds else {})
-    parts |= {"test": splits.parts["test"]} if "test" in splits.parts else {}
-    return replace(splits, parts=parts)
+def holding_out(flags: Flags) -> Fold:
+    """Return the fold that scores these runs, and learns from all others."""
+    return Fold(np.flatnonzero(~flags), np.flatnonzero(flags))
 
 
-def _last_frames(data: Dataset) -> list[Fold]:
-    name = next(iter(data.outputs))
-    count = min(frame_counts(data.outputs[name], data.fields[name]))
-    kept, stepped = count - max(2, count // 5), [k for k, f in data.fields.items() if f.frames]
-    if kept < 8:
-        return []
-    early = cut_frames(data, dict.fromkeys(stepped, kept))
-    late = cut_frames(data, dict.fromkeys(stepped, count - kept + 1), [kept - 1] * len(data))
-    return [Fold(set_times(early, {}), set_times(late, {}))]
+def scored_rows(folds: Sequence[Fold]) -> Keys:
+    """Return the rows that any of these folds scores, in ascending order."""
+    return np.unique(np.concatenate([np.zeros(0, int), *(fold.held_out for fold in folds)]))
+
+
+def calibration_count(designs: int, coverage: float, which: str = "") -> int:
+    """Return how many designs a single fold spares for a band.
+
+    That is a tenth, or twice the fewest that will do, but never over a third.
+    """
+    needed = samples_needed(coverage)
+    if 3 * needed > designs:
+        raise OplearnError(
+            f"A coverage of {coverage:g} needs {needed} samples for the calibration, and so "
+            f"{3 * needed} in all. There are {designs}{which}. Add samples, or ask for less "
+            "coverage."
+        )
+    return min(max(round(designs / FOLDS), 2 * needed), designs // 3)

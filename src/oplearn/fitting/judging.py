@@ -1,24 +1,36 @@
-"""Whether a model is of any use: it has to beat the mean field on held-out samples."""
+"""Tells whether a model is of any use: it has to beat the mean field on held-out runs."""
 
-from math import isfinite
+import numpy as np
 
-from oplearn.data.metrics import Evaluation
+from oplearn.data.axis import Numbers
+from oplearn.fitting.stacking import CONFIDENCE, error_ratio, is_better
+from oplearn.report.verdict import CLEARLY
 
-CLEARLY = 1.1  # a smaller ratio of two errors is a tie
 _ROUNDING = 1e-5  # a relative error. A model of an output that never varies has no less.
 
 
-def unusable(model: Evaluation, mean: Evaluation) -> dict[str, str]:
-    """The reason for each output that beats the mean field in neither relative error nor rmse."""
-    reasons = {}
-    for name, rmse in model.rmse.items():
-        error, trivial = model.relative_l2[name], mean.relative_l2[name]
-        exact = rmse == 0 or (error < _ROUNDING and trivial < 1e-12)
-        if not isfinite(rmse):
-            reasons[name] = "some of its predictions blow up or are not finite"
-        elif not (exact or CLEARLY * error < trivial or CLEARLY * rmse < mean.rmse[name]):
-            reasons[name] = (
-                f"it does not beat the mean field (rmse {rmse:.3g} against {mean.rmse[name]:.3g}): "
-                "check that inputs and outputs are in the same order, or train for longer"
-            )
-    return reasons
+def why_unusable(errors: Numbers, trivial: Numbers, training_error: float, *, network: bool) -> str:
+    """Say why a model should not be used for an output, or return nothing if it may be.
+
+    Args:
+        errors, trivial: Its relative errors on held-out runs, and those of the mean field.
+        training_error: Its mean relative error on the runs that it has learned from.
+        network: Whether it is trained in steps, of which it may have had too few.
+    """
+    if np.isinf(errors).any():
+        return "some of its predictions blow up or are not finite"
+    usual = float(np.nanmean(trivial))
+    if usual < 1e-12 and np.nanmean(errors) < _ROUNDING:
+        return ""
+    errors, trivial = errors + 1e-300, trivial + 1e-300
+    if is_better(errors, trivial, by=CLEARLY, confidence=CONFIDENCE):
+        return ""
+    ratio, _, count = error_ratio(errors, trivial)
+    measured = f"on {count} runs its error is {ratio:.2g} times that of the mean field"
+    if network and CLEARLY * training_error > usual / 2:
+        cause = "it has hardly learned its own training runs, so train for longer"
+    elif CLEARLY * ratio < 1:
+        cause = "these runs are too few to tell that from luck, so add more"
+    else:
+        cause = "the runs or their levels are too few, or their outputs belong to other inputs"
+    return f"it does not beat the mean field ({measured}): {cause}"

@@ -17,7 +17,7 @@ from oplearn.base.errors import OplearnError, lookup
 from oplearn.base.files import PathLike
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
-from oplearn.fitting.stepping import Stepping, window_counts
+from oplearn.fitting.stepping import OF_TIME, Stepping, window_counts
 from oplearn.operators.adapter import adapted, plain_samples, plain_schema
 from oplearn.operators.networks import NETWORKS, default_network, outline
 from oplearn.operators.operator import Fields, Operator, Resources
@@ -71,15 +71,14 @@ class Recipe:
         stepping = asdict(self.stepping) if self.stepping else {}
         return {"network": self.kind.name} | self.arguments | stepping | training
 
-    def resumed(self, settings: Mapping[str, Any]) -> "Recipe":
-        """This recipe at the revision that a checkpoint's settings name. The first named none."""
-        revision = settings.get("revision", 1)
-        if revision > self.kind.revision:
+    def at_revision(self, revision: int | None) -> "Recipe":
+        """Return this recipe for a stopped run's network, or with None as it is."""
+        if revision and revision > self.kind.revision:
             raise OplearnError(
                 f"The stopped run's network, {self.kind.name!r} of revision {revision}, needs a "
                 "newer oplearn."
             )
-        return replace(self, revision=revision)
+        return replace(self, revision=revision or self.revision)
 
     def taking_over(self, first: Operator) -> "Recipe":
         """This recipe with the sizes of a network that is to train further."""
@@ -141,15 +140,15 @@ def resolve(
     kind = _kind(network, given.pop("network", None), step_schema(schema, False))
     tuned = tuned_recipes(problem).get(kind.name, {})
     resources = Resources(len(data), minutes and 60 * minutes)
-    stepping, of_time = None, {entry.name for entry in fields(Stepping)}
+    stepping = None
     if schema.history:
-        asked = {key: value for key, value in (tuned | given).items() if key in of_time}
+        asked = {key: value for key, value in (tuned | given).items() if key in OF_TIME}
         stepping = Stepping.suiting(data, kind.recurrent, asked)
         schema = step_schema(Schema.of(data, stepping.history), kind.recurrent)
         passes = stepping.unroll + kind.recurrent * (stepping.history - 1)
         steps = sum(window_counts(data, stepping.history + 1))
         resources = Resources(steps, resources.seconds and resources.seconds / passes)
-    elif misplaced := of_time & given.keys():
+    elif misplaced := given.keys() & OF_TIME:
         raise OplearnError(f"The setting {min(misplaced)} needs trajectories (--trajectories).")
 
     schema = plain_schema(schema, kind)
@@ -163,7 +162,7 @@ def resolve(
         usual = lookup("setting", key, known, f"a recipe for {kind.name!r}")
         if isinstance(usual, bool) and not isinstance(value, bool):
             raise OplearnError(f"The setting {key} is true or false, not {value!r}.")
-        if key not in of_time:
+        if key not in OF_TIME:
             (arguments if key in arguments else training)[key] = value
     if module is None:
         arguments = outline(kind, schema, arguments).arguments

@@ -1,6 +1,7 @@
 """Going on from an earlier model: its networks train further, and it serves as a first guess."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from oplearn.base.errors import OplearnError, listing
 from oplearn.data.dataset import Dataset, from_fields, numbered_alike
 from oplearn.data.field import VECTOR
 from oplearn.data.transfer import leaves_grid
-from oplearn.fitting.combining import is_network, members_of
+from oplearn.fitting.combining import blended, is_network, members_of
 from oplearn.fitting.recipe import Recipe, Training, resolve
 from oplearn.operators.own import OwnOperator
 from oplearn.operators.stepper import Stepper
@@ -58,6 +59,17 @@ def networks_of(start: Engine, data: Dataset) -> list[Engine]:
         for member in members_of(start)
         if is_network(member) and not (member.operator.flat and _other_nodes(member.operator, data))
     ]
+
+
+def with_networks(start: Engine, networks: Sequence[Engine], data: Dataset) -> Engine:
+    """Return the start with these networks in place of its own, and with the shares that it had."""
+    members = members_of(start)
+    if len(members) == 1:
+        return networks[0]
+    closed = [(Engine(m.operator, m.scalings), m.shares) for m in members if not is_network(m)]
+    totals = {k: sum(m.shares.get(k, 0) for m in members if is_network(m)) for k in data.outputs}
+    shares = {name: total / len(networks) for name, total in totals.items() if total}
+    return blended([*closed, *((network, shares) for network in networks)], data)
 
 
 def can_guess(start: Engine, data: Dataset) -> bool:

@@ -1,6 +1,6 @@
 """The settings of a recipe that concern time. `docs/time.md` has the measurements behind them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -59,6 +59,9 @@ class Stepping:
                 f"frames, and the trajectories have {frames}."
             )
         return chosen
+
+
+OF_TIME = frozenset(entry.name for entry in fields(Stepping))  # the names of these settings
 
 
 def window_counts(data: Dataset, length: int) -> list[int]:

@@ -1,6 +1,6 @@
 """Finds symmetries: a model that was never told of a true one errs no more on its images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, product
@@ -56,7 +56,7 @@ def find_symmetries(judge: Engine, held_out: Dataset) -> tuple[list[str], list[s
     return found, [name for name in vectors if moved and data.fields[name].kind == NUMBERS]
 
 
-def with_symmetries(data: Dataset, symmetries: list[str], vectors: list[str]) -> Dataset:
+def with_symmetries(data: Dataset, symmetries: Sequence[str], vectors: Sequence[str]) -> Dataset:
     fields = data.fields | {name: replace(data.fields[name], kind=VECTOR) for name in vectors}
     return from_fields(data.inputs | data.outputs, fields, data.inputs, data, symmetries=symmetries)
 

@@ -7,6 +7,7 @@ of logarithms finds that law from a handful.
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -147,7 +148,12 @@ def _is_positive(
     if field.shape:
         return False
     low, high = scaling.decode(samples[name]).aminmax(dim=0)
-    return bool((low > _GAPS * (high - low) / len(samples[name])).all())
+    return clear_of_zero(low, high, len(samples[name]))
+
+
+def clear_of_zero(low: Any, high: Any, runs: int) -> bool:
+    """Tell whether a scalar with this range in so many runs can be trusted to stay positive."""
+    return bool((low > _GAPS * (high - low) / runs).all())
 
 
 def _logarithms(scaled: Tensor, scaling: Scaling) -> Tensor:

@@ -1,7 +1,7 @@
 """From physical units to numbers of order one, and back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -17,6 +17,7 @@ from oplearn.nn.tables import constant
 
 KINDS = ("affine", "log")
 DECADES = (2, 16)  # a span that calls for logarithms. Beyond it, a field merely decays to zero.
+_ROUND_OFF = 1e-12  # of a field's largest component: what a solver in float64 leaves of a zero
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -50,6 +51,10 @@ class Scaling:
         values = scaled.double()
         values = values * constant(self.scale, values) + constant(self.shift, values)
         return values.exp() if self.kind == "log" else values
+
+    def with_one_scale(self) -> "Scaling":
+        """Return this scaling with the largest scale for every component that varies."""
+        return replace(self, scale=[max(self.scale) if size else 0.0 for size in self.scale])
 
     def departs(self, values: NDArray[np.float64]) -> bool:
         """Whether a component that was constant in training has another value here."""
@@ -102,12 +107,22 @@ def fit_scalings(data: Dataset, kinds: Mapping[str, str]) -> dict[str, Scaling]:
         skews = {k: m.skew() - 0.2 * (k == "log") for (n, k), m in candidates.items() if n == name}
         kind = min(skews, key=skews.__getitem__)
         shift, scale = candidates[name, kind].mean_and_deviation()
+        if data.fields[name].space.shape:
+            # An output's round-off is not learned, and an input's is not magnified.
+            noise = _is_round_off(low[name], high[name])
+            scale = np.where(noise, 0 if name in data.outputs else scale.max(), scale)
         if name in odd:
             shift, scale = 0 * shift, np.hypot(shift, scale)
         if name in turned:  # its components change places
             scale = np.full_like(scale, np.hypot.reduce(scale) / len(scale) ** 0.5)
         scalings[name] = Scaling(kind, shift.tolist(), scale.tolist())
     return scalings
+
+
+def _is_round_off(low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Flag the components that only scatter about zero, as that of a plane flow along z does."""
+    sizes = np.maximum(-low, high)
+    return (low <= 0) & (high >= 0) & (sizes > 0) & (sizes < _ROUND_OFF * sizes.max())
 
 
 def ranges(data: Dataset) -> tuple[dict[str, NDArray[np.float64]], ...]:

@@ -57,8 +57,9 @@ def train(
 
     module.train()
     # Without a checkpoint, a process that is told to end has nothing to save first.
-    with deferred([signal.SIGINT, *[signal.SIGTERM] * bool(checkpoint)]) as stop:
-        share = budget.share(log.steps, log.seconds)
+    signals = [signal.SIGINT, signal.SIGTERM] if checkpoint else [signal.SIGINT]
+    with deferred(signals) as stop:
+        share = max(budget.share(log.steps, log.seconds), float(log.history[-1]["share"] >= 1))
         while share < 1 and log.ending == "finished":
             try:
                 batch = batches(log.steps)
@@ -76,7 +77,7 @@ def train(
 
             validating = budget.validation_due(share, log.history[-1])
             stopping = stopped and share < 1
-            saving = checkpoint is not None and (log.seconds >= next_save or stopping)
+            saving = checkpoint is not None and (log.seconds >= next_save or stopping or share >= 1)
             if not (validating or saving or stopping or len(losses) >= CHECK_EVERY):
                 continue
             kept = validating or saving or stopping
@@ -93,6 +94,8 @@ def train(
                 _validate(state, validate, share)
                 log.ending = "interrupted"
             update(share, f"step {log.steps}, error {log.history[-1]['score']:.3g}")
+    if ranks.largest(stop.is_set())[0] and log.ending == "finished":  # during the last step
+        log.ending = "interrupted"
     module.load_state_dict(state.best_weights)
     module.eval()
     return log

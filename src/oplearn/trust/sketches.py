@@ -5,8 +5,10 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch, filled
 from oplearn.data.dataset import Dataset, blocks
+from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.geometry import Flags
 from oplearn.data.schema import Schema
 from oplearn.data.transfer import leaves_grid, to_model_frames, to_model_nodes
@@ -21,7 +23,7 @@ _ROUNDING = 1e-6
 
 
 def sketches_of(data: Dataset, schema: Schema) -> Sketches:
-    """What any nodes show alike: scalars, a grid's lowest modes and a mesh's mean values."""
+    """What any nodes show alike: scalars, a grid's lowest modes, a mesh's shape and means."""
     parts = [_sketched(batch.only(schema.given), schema) for batch in blocks(data)]
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
@@ -52,6 +54,8 @@ def _sketched(batch: Batch, schema: Schema) -> Sketches:
     for name, field in schema.given.items():
         values = filled(batch[name])
         if field.is_geometry and field.on_points:
+            if name == POSITIONS and schema.mesh_varies:
+                found[name] = torch.from_numpy(_shape(batch))
             continue
         if field.on_points:
             values = (batch.shares(name) * values).sum(1)
@@ -59,3 +63,17 @@ def _sketched(batch: Batch, schema: Schema) -> Sketches:
         modes = Modes(field.frame, _MODES).analyse(first) if field.frame.axes else first
         found[name] = modes.flatten(1)
     return found
+
+
+def _shape(batch: Batch) -> Numbers:
+    """Describe each mesh by lengths: its bounding box, and its size, centroid and spread.
+
+    Points without cells or weights tell only the box, since their density is the mesher's choice.
+    """
+    points, weights = batch[POSITIONS], batch[WEIGHTS]
+    total = weights.sum(1)
+    centroid = (weights * points).sum(1) / total
+    spread = np.sqrt((weights * (points - centroid[:, None]) ** 2).sum(1) / total)
+    moments = np.hstack([total ** (1 / points.shape[-1]), centroid, spread])
+    weighed = np.any(~np.isin(weights, (0, 1)), 1)
+    return np.hstack([points.min(1), points.max(1), moments * weighed])

@@ -134,12 +134,12 @@ def parameter_names(schema: Schema) -> list[str]:
     ]
 
 
-def parameters_of(data: Dataset) -> dict[str, Tensor]:
+def parameters_of(data: Dataset, most: int = _RUNS) -> dict[str, Tensor]:
     """The physical values of each of `parameter_names`, as (samples, entries) in float64."""
     inputs = {name: data.inputs[name] for name in parameter_names(Schema.of(data))}
     if not inputs:
         return {}
-    batch = packed(spread(from_fields(inputs, data.fields, inputs, data), _RUNS, SUMMARISED[1]))
+    batch = packed(spread(from_fields(inputs, data.fields, inputs, data), most, SUMMARISED[1]))
     return {
         k: torch.tensor(data.fields[k].unpack(batch[k]).copy()).reshape(batch.count, -1)
         for k in inputs

@@ -5,23 +5,27 @@ from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
-import numpy as np
 from torch import nn
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.base.files import PathLike
-from oplearn.base.progress import no_progress
+from oplearn.base.progress import no_progress, notify, progress
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
+from oplearn.fitting import older_runs
+from oplearn.fitting.clock import Clock
 from oplearn.fitting.combining import is_network, members_of
-from oplearn.fitting.fingerprints import is_format_1
-from oplearn.fitting.folds import are_few, make_folds
-from oplearn.fitting.recipe import Training, resolve
-from oplearn.fitting.splits import HELD_OUT, Splits, has_all_runs, split
+from oplearn.fitting.folds import FOLDS
+from oplearn.fitting.networks import Networks
+from oplearn.fitting.recipe import Recipe, Training, resolve, tuned_recipes
+from oplearn.fitting.runs import has_all_runs, screened_runs
+from oplearn.fitting.selection import ModelSelection
+from oplearn.fitting.split import Split, make_folds
 from oplearn.fitting.start import can_guess, continuing, like_start, networks_of
-from oplearn.fitting.stepping import Stepping
+from oplearn.fitting.stepping import OF_TIME
+from oplearn.fitting.trainer import Trainer
 from oplearn.io.runs.sources import Source
 from oplearn.operators.networks import NETWORKS
 from oplearn.operators.own import OwnOperator
@@ -31,7 +35,6 @@ from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
 from oplearn.training.ranks import join
-from oplearn.workflows.auto import Expert
 from oplearn.workflows.physics import Physics
 from oplearn.workflows.run import Run
 from oplearn.workflows.run_folder import RunFolder
@@ -50,6 +53,32 @@ _FOR_ALL_PARTS = (
     "changes",
     "units",
 )
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What is to be fitted.
+
+    Attributes:
+        network: The one that is named, and `settings` the user's other settings.
+        choosing: Whether "auto" is to choose the model.
+        searching: Whether boundaries and symmetries are looked for.
+        earlier: The settings of the run or study that is to go on.
+    """
+
+    network: str | nn.Module | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    choosing: bool = False
+    searching: bool = False
+    start: Engine | None = None
+    earlier: dict[str, Any] | None = None
+
+    @property
+    def is_one_network(self) -> bool:
+        """Tell whether a single network is trained, and no closed form is fitted."""
+        name = self.network or self.settings.get("network")
+        closed_form = isinstance(name, str) and name in NETWORKS and not NETWORKS[name].iterative
+        return not (self.choosing or closed_form)
 
 
 @dataclass(frozen=True)
@@ -87,8 +116,70 @@ class Job:
         device: str | None = None,
         quiet: bool = False,
     ) -> Surrogate:
-        budget, ranks = self._budget(), join(device)
-        lead, where = ranks.from_leader, choose_device(device)
+        """Open the data, divide them, and fit the model. With `out`, fill that folder."""
+        budget, ranks, where = self._budget(), join(device), choose_device(device)
+        self._check(ranks.count)
+        if resume and out is None:
+            raise OplearnError("resume=True needs the folder of the run, as out=.")
+        folder, lead = None if out is None else RunFolder(out), ranks.from_leader
+        quiet = quiet or not ranks.leads
+        with ExitStack() as stack:
+            if quiet:
+                stack.enter_context(no_progress())
+            if folder:
+                lead(lambda: stack.enter_context(folder.claim(resume=resume, overwrite=overwrite)))
+            choice = self._choice(
+                lead(folder.earlier_settings) if folder and resume else None, device
+            )
+            data = self.opened(choice.start) if self._has_runs() else None
+            choice = _without_useless_start(choice, data)
+            record: dict[str, Any] = {"command": self.command}
+            split = None if self.physics else self.split(data, choice)
+            clock = Clock(**budget, update=stack.enter_context(progress("Fitting")))
+            if split is None:
+                equation = Physics(self, data or None, choice, clock, device, quiet)
+                split, record["physics"] = equation.split(folder, resume=resume)
+
+            trainer = Trainer(clock, int(self.seed), where, ranks, folder.stage if folder else None)
+            selection = self._selection(choice, split, trainer, folder, quiet)
+            settings = self._settings(choice, split, selection.networks.usual)
+            if ranks.largest(lead(lambda: settings) != settings)[0]:
+                raise OplearnError("The ranks were not all given the same data and settings.")
+            plan = None
+            if folder and choice.earlier:
+                lead(lambda: folder.check_resumable(settings))
+                if lead(lambda: folder.finished):
+                    module = selection.networks.usual.module
+                    return Surrogate.load(folder.model, network=module, device=device)
+                if lead(folder.checkpoint.exists):
+                    plan = older_runs.stored_plan(choice.earlier, split)
+            record |= {"settings": settings, "notes": split.runs.notes}
+            return Surrogate(Run(selection, record, folder, not resume, quiet).fit(plan))
+
+    def split(
+        self, data: Dataset | None, choice: Choice, *, tested: bool = True, share: float = 1 / FOLDS
+    ) -> Split:
+        """Open the validation and test samples, and divide the runs.
+
+        A network is validated on at least that `share` of them.
+        """
+        assert data is not None
+        given = {}
+        for part, source in {"validation": self.validation, "test": self.test}.items():
+            source = problem_named(self.data) if source is None else source
+            if source is not None and (tested or part != "test"):
+                of_problem = part if problem_named(source) else None
+                given[part] = open_for(source, Schema.of(data), of_problem, **self.shared_reading)
+        if choice.earlier and older_runs.is_older(choice.earlier):
+            options: dict[str, Any] = {"skip_bad": self.skip_bad, "coverage": self.coverage}
+            return older_runs.older_split(
+                choice.earlier, data, given, choice.start, share=share, **options
+            )
+        runs = screened_runs(data, given, choice.start, skip_bad=self.skip_bad)
+        options = {"choosing": choice.choosing, "one_fold": choice.is_one_network, "share": share}
+        return make_folds(runs, self.seed, self.coverage, **options)
+
+    def _check(self, ranks: int) -> None:
         if self.coverage is not None:
             samples_needed(self.coverage)
         if isinstance(self.network, str):
@@ -98,99 +189,21 @@ class Job:
                 "Give solved runs as the data. `unlabelled` inputs need a residual too, as "
                 "`physics` (--physics)."
             )
-        if self.physics is not None and ranks.count > 1:
+        if self.physics is not None and ranks > 1:
             raise OplearnError(
                 "A fit with `physics` runs in one process, so start it without torchrun."
             )
-        if resume and out is None:
-            raise OplearnError("resume=True needs the folder of the run, as out=.")
-        folder = None if out is None else RunFolder(out)
-        with ExitStack() as stack:
-            if quiet:
-                stack.enter_context(no_progress())
-            if folder:
-                lead(lambda: stack.enter_context(folder.claim(resume=resume, overwrite=overwrite)))
-            earlier = lead(folder.earlier_settings) if folder and resume else None
-            settings, problem = dict(self.recipe), problem_named(self.data)
-            # A problem declares its own structure, and a run of format 1 goes on as it began.
-            plain = bool(problem) or is_format_1(earlier and earlier["data"])
-            searching = settings.pop("structure", True)
-            if not isinstance(searching, bool):
-                raise OplearnError(f"The setting structure is true or false, not {searching!r}.")
-            start = self._start(device)
-            network, choosing = self._network(settings, start, usual=plain or ranks.count > 1)
-            data, physics = self._opened(start) if self._has_runs() else None, dict[str, Any]()
-            closed = choosing and start and not any(map(is_network, members_of(start)))
-            if start and closed and data and has_all_runs(data, start):
-                start = None  # it has nothing to add, and its runs could not be held out
-            if self.physics is None:
-                known = earlier and earlier["data"]
-                splits = self.splits(data, earlier=known, folds=choosing, start=start)
-            else:
-                equation = Physics(self, data or None, start, device, quiet)
-                splits, physics = equation.splits(budget, folder, resume=resume, folds=choosing)
-            firsts, minutes = _to_continue(start, network, splits.training), budget["minutes"]
-            if start and not (firsts or (choosing and can_guess(start, splits.training))):
-                raise OplearnError(
-                    "The start has no network to train further, and cannot serve as a first guess "
-                    "on these nodes or frames. Fit all the runs without a start."
-                )
-            searching, problem = searching and not (plain or firsts), None if choosing else problem
-            if problem and not firsts and (began := _as_it_began(earlier, network)):
-                settings, problem = began | settings, None
-            if firsts:
-                recipe = continuing(firsts[0], settings, splits.training, minutes, ranks.count)
-            else:
-                recipe = resolve(network, settings, problem, splits.training, minutes, ranks.count)
-            run = Run(
-                splits,
-                recipe,
-                _left_of(budget, physics.get("seconds", 0)),
-                int(self.seed),
-                coverage=self.coverage,
-                command=self.command,
-                device=where,
-                ranks=ranks,
-                quiet=quiet or not ranks.leads,
-                physics=physics,
-            )
-            asked = self.recipe | {"network": AUTO} if choosing else run.settings["recipe"]
-            asked = asked | {k: v for k, v in self.recipe.items() if k == "structure" and not v}
-            run = replace(run, asked=budget | {"recipe": asked})
-            if ranks.largest(lead(lambda: run.settings) != run.settings)[0]:
-                raise OplearnError("The ranks were not all given the same data and settings.")
-            if folder and resume:
-                lead(lambda: folder.check_resumable(run.settings))
-                if lead(lambda: folder.finished):
-                    return Surrogate.load(folder.model, network=recipe.module, device=device)
-            if choosing or searching:
-                plan = dict((earlier or {}).get("plan", {}))
-                expert = Expert(run, settings, choosing, searching, plan, start, firsts)
-                run = expert.prepared(resumable=folder is not None)
-            elif firsts:
-                run = replace(run, first=firsts[0])
-            return Surrogate(run.train(folder, fresh=not resume))
 
-    def _start(self, device: str | None) -> Engine | None:
-        start = self.start
-        if isinstance(start, str | os.PathLike):
-            own = self.network if isinstance(self.network, nn.Module) else None
-            start = Surrogate.load(start, network=own, device=device)
-        return None if start is None else engine_of(start)
-
-    def _network(
-        self, settings: dict[str, Any], start: Engine | None, *, usual: bool
-    ) -> tuple[str | nn.Module | None, bool]:
-        """The network that is named, and whether "auto" is to choose. It leaves `settings` then.
-
-        With `usual`, the default is the usual network for the data.
-        """
+    def _choice(self, earlier: dict[str, Any] | None, device: str | None) -> Choice:
+        settings, start, alone = dict(self.recipe), self._start(device), join().count == 1
+        searching = settings.pop("structure", True)
+        if not isinstance(searching, bool):
+            raise OplearnError(f"The setting structure is true or false, not {searching!r}.")
         asked = AUTO in (self.network, settings.get("network"))
-        usual = usual and not (start and join().count == 1)
         if settings.get("network") == AUTO:
             del settings["network"]
         network = None if self.network == AUTO else self.network
-        sizes = settings.keys() - {one.name for one in (*fields(Training), *fields(Stepping))}
+        sizes = settings.keys() - {one.name for one in fields(Training)} - OF_TIME
         if start and sizes:
             raise OplearnError(f"The start keeps its own sizes, so leave out {listing(sizes)}.")
         if asked and (network or sizes):
@@ -198,7 +211,56 @@ class Job:
                 "'auto' chooses the network and its sizes, so leave out "
                 f"{listing(sizes or ['network'])}."
             )
-        return network, (asked and join().count == 1) or not (usual or network or sizes)
+        # A problem declares its own structure and recipe.
+        declared = bool(problem_named(self.data)) or older_runs.is_first_format(earlier)
+        choosing = alone and (asked or not (network or sizes or (declared and not start)))
+        return Choice(network, settings, bool(choosing), searching and not declared, start, earlier)
+
+    def _selection(
+        self, choice: Choice, split: Split, trainer: Trainer, folder: RunFolder | None, quiet: bool
+    ) -> ModelSelection:
+        start, settings, training = choice.start, choice.settings, split.parts(None)[0]
+        firsts = _to_continue(start, choice.network, training)
+        if start and not (firsts or (choice.choosing and can_guess(start, training))):
+            raise OplearnError(
+                "The start has no network to train further, and cannot serve as a first guess "
+                "on these nodes or frames. Fit all the runs without a start."
+            )
+        resources = training, trainer.clock.minutes, trainer.ranks.count
+        if firsts:
+            usual = continuing(firsts[0], settings, *resources)
+        else:
+            if (problem := problem_named(self.data)) and not choice.choosing:
+                name = resolve(choice.network, settings, problem, *resources).kind.name
+                began = older_runs.as_it_began(choice.earlier, choice.network)
+                settings = (began or tuned_recipes(problem).get(name, {})) | settings
+            usual = resolve(choice.network, settings, None, *resources)
+
+        def note(text: str) -> None:
+            split.runs.notes.append(text)
+            if not quiet:
+                notify(text)
+
+        networks = Networks(split, trainer, usual, settings, choice.choosing, firsts, note)
+        searching, table = choice.searching and not firsts, folder.table if folder else None
+        return ModelSelection(
+            split, networks, choice.choosing, searching, self.coverage, start, table, note
+        )
+
+    def _settings(self, choice: Choice, split: Split, usual: Recipe) -> dict[str, Any]:
+        """Return all that decides the weights and the scores."""
+        recipe = self.recipe | {"network": AUTO} if choice.choosing else usual.to_json()
+        if self.recipe.get("structure") is False:
+            recipe["structure"] = False
+        asked = {"seed": int(self.seed), **self._budget(), "coverage": self.coverage}
+        return split.runs.fingerprints | asked | {"recipe": recipe}
+
+    def _start(self, device: str | None) -> Engine | None:
+        start = self.start
+        if isinstance(start, str | os.PathLike):
+            own = self.network if isinstance(self.network, nn.Module) else None
+            start = Surrogate.load(start, network=own, device=device)
+        return None if start is None else engine_of(start)
 
     def _budget(self) -> dict[str, Any]:
         check_counts(0, seed=self.seed)
@@ -221,7 +283,8 @@ class Job:
             return bool(len(self.data) and self.data.outputs)
         return self.data is not None
 
-    def _opened(self, start: Engine | None) -> Dataset:
+    def opened(self, start: Engine | None) -> Dataset:
+        """Return the data, with the fields of the start if there is one."""
         assert self.data is not None
         if start and not (self.reading.get("inputs") or self.reading.get("outputs")):
             part = "train" if problem_named(self.data) else None
@@ -231,48 +294,16 @@ class Job:
             data = open_source(self.data, "train", **self.reading)
         return like_start(data, start) if start else data
 
-    def splits(
-        self,
-        data: Dataset | None = None,
-        *,
-        tested: bool = True,
-        earlier: str | None = None,
-        folds: bool = False,
-        start: Engine | None = None,
-        share: float = HELD_OUT,
-    ) -> Splits:
-        """`earlier` is the fingerprint of a stored run or study that is to go on.
 
-        With `folds`, error bars may come from cross-validation if the runs are few.
-        """
-        data = self._opened(start) if data is None else data
-        grid, held = self.shared_reading, []
-        for part, given in {"validation": self.validation, "test": self.test}.items():
-            source = problem_named(self.data) if given is None else given
-            source = source if tested or part != "test" else None
-            own = part if problem_named(source) else None
-            held.append(None if source is None else open_for(source, Schema.of(data), own, **grid))
-        options: dict[str, Any] = {"seed": self.seed, "earlier": earlier, "start": start}
-        options |= {"skip_bad": self.skip_bad, "share": share}
-        if self.coverage and folds and self.validation is None and are_few(data):
-            splits = split(data, *held, **options)
-            runs = len(np.unique(splits.whole.runs[splits.whole.unseen]))
-            if runs >= samples_needed(self.coverage) and len(make_folds(splits, 2)) > 1:
-                return splits
-        return split(data, *held, coverage=self.coverage, **options)
-
-
-def _as_it_began(earlier: dict[str, Any] | None, network: object) -> dict[str, Any]:
-    """The settings of a stopped run of a problem, whose tuned recipe may have changed since."""
-    if not earlier or network not in (None, earlier["recipe"]["network"]):
-        return {}
-    return {key: value for key, value in earlier["recipe"].items() if key != "structure"}
-
-
-def _left_of(budget: dict[str, Any], spent: float) -> dict[str, Any]:
-    """The budget after so many seconds, of which at least half stays."""
-    minutes = budget["minutes"]
-    return budget | {"minutes": minutes and max(minutes - spent / 60, minutes / 2)}
+def _without_useless_start(choice: Choice, data: Dataset | None) -> Choice:
+    """Drop a closed form whose runs all come again, since they could not validate beside it."""
+    start = choice.start
+    closed = start and choice.choosing and not any(map(is_network, members_of(start)))
+    return (
+        replace(choice, start=None)
+        if start and closed and data and has_all_runs(data, start)
+        else choice
+    )
 
 
 def _to_continue(

@@ -1,7 +1,6 @@
 """`fit(physics=, unlabelled=)`: the equation turns unlabelled inputs into further training runs."""
 
 import hashlib
-import time
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 
 from oplearn.base.errors import OplearnWarning, listing
-from oplearn.base.progress import notify, progress
+from oplearn.base.progress import notify
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import (
     Dataset,
@@ -23,10 +22,12 @@ from oplearn.data.dataset import (
     spread,
 )
 from oplearn.data.screening import screen
+from oplearn.fitting.clock import Clock
 from oplearn.fitting.fingerprints import FINGERPRINT, digest_of
 from oplearn.fitting.labelling import Labeller
+from oplearn.fitting.older_runs import is_older, marked_like
 from oplearn.fitting.scheme_error import Remainder
-from oplearn.fitting.splits import Splits, split
+from oplearn.fitting.split import Split
 from oplearn.fitting.start import digest, like_start
 from oplearn.nn.store import TensorFormat
 from oplearn.physics.checks import sizes
@@ -38,7 +39,7 @@ from oplearn.workflows.equation import Task, open_task
 from oplearn.workflows.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from oplearn.workflows.job import Job
+    from oplearn.workflows.job import Choice, Job
 
 SOLUTIONS = TensorFormat("solutions", 1)  # kept beside a checkpoint
 EXACT = 2e-5  # of the mean field's error. A scheme that is closer to the solved runs is theirs.
@@ -63,7 +64,7 @@ class Outcome:
 
 
 class Physics:
-    """Makes the splits of a job that has a residual.
+    """Makes the split of a job that has a residual.
 
     Args:
         solved: The user's own runs, if there are any.
@@ -73,52 +74,59 @@ class Physics:
         self,
         job: "Job",
         solved: Dataset | None,
-        start: Engine | None,
+        choice: "Choice",
+        clock: Clock,
         device: str | None,
         quiet: bool,
     ) -> None:
-        self._job, self._solved, self._start, self._quiet = job, solved, start, quiet
-        self._device, self._started, self._task = (
-            device,
-            time.monotonic(),
-            open_task(job, solved, start),
-        )
+        self._job, self._solved, self._choice, self._clock = job, solved, choice, clock
+        self._device, self._quiet, start = device, quiet, choice.start
+        self._task = open_task(job, solved, start)
         self._labeller = Labeller(self._task.residual, self._task.inputs, self._task.sound, start)
 
-    def splits(
-        self, budget: dict[str, Any], folder: RunFolder | None, *, resume: bool, folds: bool
-    ) -> tuple[Splits, dict[str, Any]]:
-        """The splits, and the record of what the equation gave."""
-        job, solved, start, labeller = self._job, self._solved, self._start, self._labeller
-        own = job.splits(solved, start=start, share=HELD_OUT) if labeller.distance > EXACT else None
-        key = _key(self._task, labeller, start)
+    def split(self, folder: RunFolder | None, *, resume: bool) -> tuple[Split, dict[str, Any]]:
+        """Return the split, and the record of what the equation gave."""
+        job, choice, labeller, own = self._job, self._choice, self._labeller, None
+        if labeller.distance > EXACT:  # then only the solved runs can tell the model's error
+            one_fold = replace(choice, network=None, settings={}, choosing=False)
+            own = job.split(self._solved, one_fold, share=HELD_OUT)
+        key = marked_like(choice.earlier, _key(self._task, labeller, choice.start))
         stopped = folder and resume and folder.checkpoint.exists()
         outcome = _stored(folder, key) if folder and stopped else None
         if outcome is None:
-            outcome = self._solve(own, budget)
-            outcome.record["seconds"] = time.monotonic() - self._started
+            outcome = self._solve(own)
+            outcome.record["seconds"] = self._clock.elapsed
             if folder and not (stopped or (resume and folder.finished)):
                 _store(folder, key, outcome)
 
-        parts = [] if solved is None else [own.training if own and len(outcome.rows) else solved]
-        parts += (
-            [self._task.inputs.labelled(outcome.rows, outcome.outputs)] if outcome.outputs else []
+        split = (
+            self._with_solutions(own, outcome)
+            if outcome.outputs
+            else job.split(self._solved, choice)
         )
-        data = Dataset.concatenate(parts) if len(parts) > 1 else parts[0]
-        data = like_start(data, start) if start else data
-        if own and outcome.outputs:
-            held = own.parts.get("validation"), own.parts.get("test")
-            splits = split(data, *held, seed=job.seed, skip_bad=False, start=start)
-            notes = list(dict.fromkeys([*own.notes, *splits.notes]))
-            splits = replace(splits, calibration=own.calibration, skipped=own.skipped, notes=notes)
-        else:
-            splits = job.splits(data, folds=folds, start=start)
+        split.runs.notes += outcome.notes
+        split.runs.fingerprints["data"] = key
         zero = vanishing(labeller.system.schema, labeller.fixed)
-        splits = splits.changed(partial(_vanishing, zero), outcome.notes)
-        fingerprints = splits.fingerprints | {"data": key}
-        return replace(splits, fingerprints=fingerprints), outcome.record
+        return split.changed(partial(_vanishing, zero)), outcome.record
 
-    def _solve(self, own: Splits | None, budget: dict[str, Any]) -> Outcome:
+    def _with_solutions(self, own: Split | None, outcome: Outcome) -> Split:
+        """Divide the solved runs and the residual's solutions, so that errors are the solver's."""
+        job, choice, sound = self._job, self._choice, self._task.sound
+        training, held_out = own.parts(None) if own else (self._solved, None)
+        if own and not held_out and not is_older(choice.earlier):
+            training = None  # they are too few to spare some, so all of them check the model
+        solutions = self._task.inputs.labelled(outcome.rows, outcome.outputs)
+        data = Dataset.concatenate([training, solutions]) if training else solutions
+        data = like_start(data, choice.start) if choice.start else data
+        if not (own and held_out):
+            return replace(job.split(data, choice), solved=sound and spread(sound, *_LEARNED_FROM))
+        job = replace(job, validation=held_out, test=own.test, coverage=None, skip_bad=False)
+        split = job.split(data, choice)
+        notes = list(dict.fromkeys([*own.runs.notes, *split.runs.notes]))
+        runs = replace(split.runs, given=own.runs.given, skipped=own.runs.skipped, notes=notes)
+        return replace(split, runs=runs, calibration=own.calibration, unknown=own.unknown)
+
+    def _solve(self, own: Split | None) -> Outcome:
         task, labeller, correction = self._task, self._labeller, None
         record: dict[str, Any] = {"unlabelled": len(task.inputs.data), "solved": 0, "failed": 0}
         record |= {"scheme_error": labeller.scheme_error, "corrected": False}
@@ -127,8 +135,8 @@ class Physics:
             rows = rows[task.inputs.differing_from(task.sound)]
         if not len(rows):
             return Outcome(record, [*notes, "There are no new inputs for the residual to solve."])
-        if own and "validation" in own.parts:
-            correction, gain = self._correction(own, budget)
+        if own and own.folds.all:
+            correction, gain = self._correction(own)
             if not gain < _HELPS:
                 notes.append(
                     f"The equation is not used: on held-out runs its error is {gain:.2g} times "
@@ -138,15 +146,18 @@ class Physics:
             notes += ["A model of that difference corrects its solutions."] if correction else []
         elif own:
             labeller.check_trusted()
-        seconds = budget["minutes"] and 60 * SOLVING_SHARE * budget["minutes"]
-        with progress("Solving the residual", show=not self._quiet) as update:
-            kept, outputs, failed = labeller.label(rows, correction, seconds, update)
+        seconds = self._clock.minutes and 60 * SOLVING_SHARE * self._clock.minutes
+
+        def update(share: float, remark: str) -> None:
+            self._clock.show(f"solving the residual, {remark}", 0.05 * share)
+
+        kept, outputs, failed = labeller.label(rows, correction, seconds, update)
         record |= {"solved": len(kept), "failed": failed, "corrected": correction is not None}
         notes.append(f"The residual was solved for {len(kept)} of {len(rows)} unlabelled inputs.")
         notes += [f"Inputs for which that did not converge: {failed}."] if failed else []
         return Outcome(record, notes, kept, dict(outputs))
 
-    def _findings(self, own: Splits | None) -> list[str]:
+    def _findings(self, own: Split | None) -> list[str]:
         labeller = self._labeller
         errors = listing(f"{error:.2g} in {name}" for name, error in labeller.scheme_error.items())
         against = "Errors and bands are against the residual's own solutions."
@@ -159,15 +170,14 @@ class Physics:
             return [f"No solved run has checked the residual. {against}", *free]
         if own is None:
             return ["The solved runs satisfy the residual to rounding."]
-        found = f"The residual's solutions differ from the solved runs by a relative {errors}."
-        return [found] if "validation" in own.parts else [f"{found} {against}"]
+        return [f"The residual's solutions differ from the solved runs by a relative {errors}."]
 
-    def _correction(self, own: Splits, budget: dict[str, Any]) -> tuple[Correction | None, float]:
+    def _correction(self, own: Split) -> tuple[Correction | None, float]:
         """The better of a learned correction and none, and its error over a plain model's."""
         labeller, system = self._labeller, self._labeller.system
         if not self._quiet:
             notify("Learning how the solved runs differ from the residual's solutions.")
-        parts = [self._beside_scheme(own.parts[part]) for part in ("training", "validation")]
+        parts = [self._beside_scheme(part) for part in own.parts(None) if part]
         (held, scheme), errors = parts[1], {}
         errors["scheme"] = sizes(system, scheme - held.x)
 
@@ -176,7 +186,7 @@ class Physics:
                 task.data(runs.at(x), runs.x) for (runs, _), x in zip(parts, bases, strict=True)
             ]
             network = None if task.shown else self._job.network  # what would stand in its place
-            engine = self._short_fit(*data, network=network, budget=budget, share=share)
+            engine = self._short_fit(*data, network=network, share=share)
             return partial(task.corrected, engine)
 
         trivial = [labeller.guesses(runs).x * bool(system.schema.history) for runs, _ in parts]
@@ -199,10 +209,8 @@ class Physics:
         runs = runs[evenly(len(runs), _LEARNED_FROM[0])]
         return runs, labeller.solver(labeller.guesses(runs))[0]
 
-    def _short_fit(
-        self, *data: Dataset, network: object, budget: dict[str, Any], share: float
-    ) -> Engine:
-        minutes, epochs = budget["minutes"] and share * budget["minutes"], budget["epochs"]
+    def _short_fit(self, *data: Dataset, network: object, share: float) -> Engine:
+        minutes, epochs = self._clock.minutes and share * self._clock.minutes, self._clock.epochs
         job = type(self._job)(
             data[0],
             validation=data[1],

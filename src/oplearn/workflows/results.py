@@ -13,6 +13,7 @@ from oplearn.data.field import Field
 from oplearn.data.metrics import Comparison, Evaluation, overall
 from oplearn.data.schema import Schema
 from oplearn.data.spectrum import power_by_wavenumber
+from oplearn.fitting.scoring import Scored
 from oplearn.report.drawing import png
 from oplearn.report.findings import Array, Example, Findings, Parity, Spectrum
 from oplearn.report.page import render
@@ -20,7 +21,6 @@ from oplearn.report.panels import prediction_figure
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.model_file import write_model
 from oplearn.workflows.run_folder import RunFolder
-from oplearn.workflows.scoring import Scored
 
 METRICS_VERSION = 1
 STUDIED = (256, 2**20)  # samples and values behind the spectra and the parity plots
@@ -29,7 +29,7 @@ _PLOTTED = 3000  # values in one of those
 
 def write_results(folder: RunFolder, engine: Engine, scored: Scored) -> None:
     write_model(folder.model, engine)
-    findings = _findings(scored.engine, scored.data, scored.found)
+    findings = _findings(scored.engine, scored.data, scored.errors)
     findings = replace(findings, record=engine.record, weights=engine.weights)
     findings = replace(
         findings, ranges=training_ranges(engine), influences=influences(engine, scored.data)

@@ -29,6 +29,7 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.metrics = self.path / "metrics.json"
         self.solutions = self.path / ".solutions.safetensors"  # of a residual, until the run ends
+        self.table = self.stage("table")  # of the closed forms' predictions, until then too
         self._files = (self.metrics, self.report, self.picture, self.model, self.checkpoint)
 
     @property
@@ -113,9 +114,11 @@ class RunFolder:
             file.unlink(missing_ok=True)
         self.clear_stages()
 
-    def stage(self, key: object) -> Path:
-        """The checkpoint of a network that trains after the first."""
-        return self.path / f".stage {key}.safetensors"
+    def stage(self, name: str) -> Path:
+        """Return the path of a stage's checkpoint. Each further network counts from one."""
+        member = name.removeprefix("network ")
+        key = str(int(member) - 1) if member.isdecimal() else name
+        return self.checkpoint if key == "0" else self.path / f".stage {key}.safetensors"
 
     def clear_stages(self) -> None:
         for file in self.path.glob(self.stage("*").name):

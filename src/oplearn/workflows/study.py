@@ -202,11 +202,11 @@ class _JournalLock:
         self._lock.release()
 
 
-def stored_fingerprint(folder: Path) -> str | None:
-    """That of the data of the study in `folder`, if there is one."""
+def stored_settings(folder: Path) -> dict[str, Any] | None:
+    """Return what the study in `folder` was asked, if there is one."""
     path, optuna = folder / "study.journal", optional("optuna", "tune")
     if not (path.is_file() and _is_journal(path)):
         return None
     backend = optuna.storages.journal.JournalFileBackend(str(path), _JournalLock(path))
     studies = optuna.storages.JournalStorage(backend).get_all_studies()
-    return studies[0].user_attrs.get("asked", {}).get("data") if studies else None
+    return studies[0].user_attrs.get("asked") if studies else None

@@ -1,6 +1,7 @@
 """`oplearn.tune`: a search for a recipe, judged on validation samples alone."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,18 @@ from oplearn.base.errors import OplearnError, optional
 from oplearn.base.files import PathLike
 from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset
+from oplearn.data.metrics import overall
 from oplearn.data.schema import Schema
+from oplearn.fitting.clock import Clock
+from oplearn.fitting.folds import FEWEST
 from oplearn.fitting.recipe import Recipe, RecipeLike, read_recipe, resolve
-from oplearn.fitting.splits import FEWEST_TO_HOLD_OUT
+from oplearn.fitting.trainer import Stage, Trainer
 from oplearn.io.runs.sources import Source
 from oplearn.operators.operator import Space
 from oplearn.surrogate.device import choose_device
-from oplearn.workflows.job import Job
-from oplearn.workflows.run import Run
+from oplearn.workflows.job import Choice, Job
 from oplearn.workflows.sources import problem_named
-from oplearn.workflows.study import Study, stored_fingerprint
+from oplearn.workflows.study import Study, stored_settings
 
 DEFAULT_MINUTES = 10.0
 TRIALS = 16  # whole ones in the budget, by default. Pruning makes room for more.
@@ -85,26 +88,22 @@ class Search:
             trial_minutes=minutes if self.trial_minutes is None else self.trial_minutes,
         )
         check_counts(0, seed=job.seed)
-        device, splits = (
-            choose_device(self.device),
-            job.splits(tested=False, earlier=stored_fingerprint(self.out)),
-        )
-        if "validation" not in splits.parts:
-            raise OplearnError(
-                f"Tuning needs validation samples, and so {FEWEST_TO_HOLD_OUT} in all."
-            )
+        device, choice = choose_device(self.device), Choice(earlier=stored_settings(self.out))
+        split = job.split(job.opened(None), choice, tested=False)
+        training, held_out = split.parts(None)
+        if held_out is None:
+            raise OplearnError(f"Tuning needs validation samples, and so {FEWEST} in all.")
 
         def recipe(settings: dict[str, Any], minutes: float) -> Recipe:
             problem = problem_named(job.data)
-            return resolve(job.network, job.recipe | settings, problem, splits.training, minutes, 1)
+            return resolve(job.network, job.recipe | settings, problem, training, minutes, 1)
 
-        asked = {"data": splits.fingerprints["data"], "seed": job.seed, "fixed": job.recipe}
+        asked = {"data": split.runs.fingerprints["data"], "seed": job.seed, "fixed": job.recipe}
         asked["network"] = recipe({}, minutes).kind.name
         study = Study(self.out, asked, self.trial_minutes, minutes / TRIALS, self.overwrite)
         first = recipe({}, study.trial_minutes)
-        space = _space(first, Schema.of(splits.training))
+        space = _space(first, Schema.of(training))
         space = {key: choices for key, choices in space.items() if key not in job.recipe}
-        budget = {"minutes": study.trial_minutes, "epochs": None}
         for trial, settings in study.trials(space, first.to_json(), 60 * minutes):
             started = time.monotonic()
 
@@ -116,8 +115,9 @@ class Search:
                         raise optuna.TrialPruned
 
             chosen = recipe(settings, study.trial_minutes)
+            trainer = Trainer(Clock(study.trial_minutes, None), job.seed, device)
             try:
-                score = Run(splits, chosen, budget, job.seed, device=device).trial(watch)
+                score = _score(trainer, Stage("a trial", chosen, training, held_out), watch)
             except optuna.TrialPruned:
                 score = None
             ran = chosen.to_json()
@@ -126,6 +126,17 @@ class Search:
                 outcome = "pruned" if score is None else f"validation error {score:.3g}"
                 notify(f"Trial {trial.number}: {outcome}. { {k: ran[k] for k in settings} }")
         return study.publish(), study
+
+
+def _score(trainer: Trainer, stage: Stage, watch: Callable[[float], None]) -> float:
+    """Train one recipe, and return its best validation score."""
+    engine, log = trainer.trial(stage, watch=watch)
+    if log.ending == "interrupted":
+        raise KeyboardInterrupt
+    if log.history:
+        return log.history[log.best]["score"]
+    assert stage.held_out is not None
+    return overall(engine.score(stage.held_out).relative_l2.values())
 
 
 def _space(recipe: Recipe, schema: Schema) -> Space:

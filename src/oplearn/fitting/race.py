@@ -1,0 +1,139 @@
+"""Fits the closed forms fold by fold, and drops those that fall behind."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oplearn.fitting.baselines import mean_field
+from oplearn.fitting.clock import Clock
+from oplearn.fitting.closed_forms import Learner
+from oplearn.fitting.folds import Fold
+from oplearn.fitting.split import Split
+from oplearn.fitting.stacking import Weights, error_ratio, is_ruled_out, stacking_weights
+from oplearn.fitting.table import MEAN, Table
+from oplearn.surrogate.engine import Engine
+
+MESH = 2.0  # times the error, which it is worth to predict a scalar without a mesh
+
+
+@dataclass
+class Race:
+    """Fills the table with the closed forms, and reads from it who leads.
+
+    Attributes:
+        learners: Those that are still in the race, the preferred first.
+        needed: The held-out runs that the leaders have to score, however long that takes.
+        seconds: How long each learner took for its last fold.
+    """
+
+    split: Split
+    table: Table
+    clock: Clock
+    learners: list[Learner]
+    needed: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)
+    _first_models: dict[str, Engine] = field(default_factory=dict)
+
+    @property
+    def groups(self) -> list[list[str]]:
+        """Return the outputs that choose together. The states of a trajectory share one model."""
+        outputs = list(self.table.schema.outputs)
+        return [outputs] if self.table.schema.history else [[name] for name in outputs]
+
+    def run(self, folds: Sequence[Fold], share: float, *, only_quick: bool = False) -> None:
+        """Try the learners on these folds, until that share of the minutes is spent."""
+        for fold in folds:
+            due = [one for one in self.learners if one.is_quick or not only_quick]
+            for learner in sorted(due, key=lambda one: not one.is_quick):
+                if self._is_due(learner, fold, share):
+                    self.enter(learner, fold)
+            self.learners = [one for one in self.learners if not self._is_behind(one.name)]
+
+    def enter(self, learner: Learner, fold: Fold) -> None:
+        """Fit a learner to a fold, and enter its predictions in the table."""
+        self.clock.show(f"trying {learner.name}")
+        self.enter_mean(fold)
+        started, engine = time.monotonic(), learner.fit(self.split.parts(fold)[0])
+        self.table.add(learner.name, engine, fold.held_out)
+        self.seconds[learner.name] = time.monotonic() - started
+        if fold is self.split.folds.all[0]:
+            self._first_models[learner.name] = engine
+
+    def enter_mean(self, fold: Fold) -> None:
+        """Enter the mean field for the rows of a fold that lack it."""
+        rows = np.setdiff1d(fold.held_out, self.table.rows([MEAN]))
+        if len(rows):
+            training, held_out = self.split.parts(fold)[0], self.split.validation[rows]
+            self.table.add(MEAN, mean_field(training, held_out, self.table.schema), rows)
+
+    def first_model(self, learner: Learner) -> Engine:
+        """Return a learner's model of the first fold."""
+        if learner.name not in self._first_models:
+            training = self.split.parts(self.split.folds.all[0])[0]
+            self._first_models[learner.name] = learner.fit(training)
+        return self._first_models[learner.name]
+
+    def final_model(self, learner: Learner) -> Engine:
+        """Return a learner's model as it is delivered."""
+        if self.split.whole or not self.split.folds.all:
+            return learner.fit(self.split.final)
+        return self.first_model(learner)
+
+    def weights(self, network: str | None = None) -> dict[str, Weights]:
+        """Weigh the models for each output that has any. `network` names one more to compete."""
+        weights: dict[str, Weights] = {}
+        for names in self.groups:
+            closed = [one.name for one in self.learners if names[0] in self.table.outputs(one.name)]
+
+            def errors_of(blend: Weights, names: list[str] = names) -> np.ndarray:
+                return self._errors(blend, names)
+
+            if chosen := stacking_weights(errors_of, closed, network):
+                weights |= dict.fromkeys(names, chosen)
+        return weights
+
+    def leads(self, model: str) -> list[float]:
+        """Return for each output the error of a model over that of the best closed form."""
+        weights = self.weights()
+        return [
+            self.ratio({model: 1.0}, weights[names[0]], names) if names[0] in weights else 0.0
+            for names in self.groups
+        ]
+
+    def ratio(self, first: Weights, second: Weights, names: Sequence[str]) -> float:
+        """Return the ratio of two blends' errors in these outputs."""
+        return error_ratio(self.table.errors(first, names), self.table.errors(second, names))[0]
+
+    def _errors(self, blend: Weights, names: list[str]) -> np.ndarray:
+        """Return the errors that decide, in which needing a mesh counts against a model."""
+        errors = self.table.errors(blend, names)
+        if len(blend) > 1 and self.table.schema.history:
+            return errors * np.inf  # states are fed back, so a blend would take another path
+        spare_mesh = {one.name for one in self.learners if one.spares_mesh}
+        return errors if blend.keys() <= spare_mesh else errors * MESH
+
+    def _is_due(self, learner: Learner, fold: Fold, share: float) -> bool:
+        rows = self.table.rows([learner.name])
+        if np.isin(fold.held_out, rows).all():
+            return False
+        if not len(rows) and fold is not self.split.folds.all[0]:
+            return False
+        expected = self.seconds.get(learner.name, max(self.seconds.values(), default=0.0))
+        if self.clock.allows(expected, share) or not (weights := self.weights()):
+            return True
+        leads = any(learner.name in blend for blend in weights.values())
+        return leads and len(np.unique(self.split.designs[rows])) < self.needed
+
+    def _is_behind(self, model: str) -> bool:
+        tried = {one.name: self.table.outputs(one.name) for one in self.learners}
+        verdicts = [
+            is_ruled_out(
+                self._errors({model: 1.0}, names),
+                [self._errors({rival: 1.0}, names) for rival in tried if names[0] in tried[rival]],
+            )
+            for names in self.groups
+            if names[0] in tried[model]
+        ]
+        return bool(verdicts) and all(verdicts)

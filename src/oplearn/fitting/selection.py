@@ -1,0 +1,303 @@
+"""Chooses a model by stacking: closed forms and a network compete on the same held-out runs."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oplearn.analysis.calibration import samples_needed
+from oplearn.data.dataset import spread
+from oplearn.data.metrics import overall
+from oplearn.data.schema import Schema
+from oplearn.fitting.boundaries import as_flags, find_boundaries, with_boundaries
+from oplearn.fitting.building import scalings_for
+from oplearn.fitting.closed_forms import BRIEF, Learner, closed_forms, corrections, first_try
+from oplearn.fitting.combining import combined
+from oplearn.fitting.folds import FEWEST, scored_rows
+from oplearn.fitting.networks import Networks, Plan
+from oplearn.fitting.race import Race
+from oplearn.fitting.split import Split
+from oplearn.fitting.stacking import Weights, best_of
+from oplearn.fitting.start import can_guess, with_networks
+from oplearn.fitting.stepping import windows
+from oplearn.fitting.symmetry_search import can_have_symmetries, find_symmetries
+from oplearn.fitting.table import MEAN, Table
+from oplearn.fitting.trainer import WATCHED
+from oplearn.operators.grid import GridOperator
+from oplearn.surrogate.engine import Engine
+
+CLOSED_SHARE = 0.35  # of the minutes, for the closed forms if a network is to follow
+LAST_SHARE = 0.7  # of the minutes, by which they end if none is, so that their refit has time
+SETTLED = 3e-4  # of the mean field's error. No network gets below it.
+HOPELESS = 25  # times a closed form's error after a short trial. No network makes that up.
+CONTENDING = 2  # times the best error. A closed form beyond it is worth no further work.
+OVERFITTING = 2.5  # a trial's held-out error over its training error. Then runs are what is scarce.
+INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
+TRIAL = "the trial"
+
+
+@dataclass
+class ModelSelection:
+    """Fits the model that is delivered, and fills the table that says how good it is.
+
+    Attributes:
+        networks: What trains the network, of which a named closed form needs only the recipe.
+        choosing: Whether closed forms compete with the network.
+        searching: Whether boundaries and symmetries are looked for.
+        start: The model that the fit goes on from.
+        stored: Where the closed forms' table is kept for a stopped run, if anywhere.
+        note: Tells the user of a finding.
+    """
+
+    split: Split
+    networks: Networks
+    choosing: bool
+    searching: bool
+    coverage: float | None
+    start: Engine | None
+    stored: Path | None
+    note: Callable[[str], None]
+    race: Race = field(init=False)
+    _trial: Engine | None = None
+    _candidates: list[Learner] = field(default_factory=list)
+
+    def prepare(self, plan: Plan | None) -> Plan:
+        """Do all that comes before the network's training, or take it from a stopped run's plan."""
+        if plan:
+            self._describe(plan.boundaries)
+            self._restore_race(plan)
+        else:
+            plan = self._make_plan()
+        if plan.symmetries:
+            flags = [f"--symmetries {shlex.quote(text)}" for text in plan.symmetries]
+            flags += [f"--vectors {','.join(plan.vectors)}"] if plan.vectors else []
+            self.note(f"Found on held-out samples: {' '.join(flags)}.")
+        return plan
+
+    def fit(self, plan: Plan) -> tuple[Engine, dict[str, Weights]]:
+        """Train the network, weigh all models, and return their blend with its weights."""
+        networks, race, name = self.networks, self.race, self.networks.name
+        if self._trial and networks.trainer.stop:  # Ctrl-C has ended the fit in the trial
+            race.table.rename(TRIAL, name)
+            members = [self._trial]
+        else:
+            members = networks.cross_validate(plan, race) if plan.members else []
+        if not self.split.folds.all:
+            return self._unjudged(members), {}
+
+        weights = race.weights(name if members else None)
+        chosen = {model for blend in weights.values() for model in blend}
+        models = {one.name: [race.final_model(one)] for one in race.learners if one.name in chosen}
+        if members and name in chosen:
+            models[name] = networks.finish(plan, members, several=self._may_blend)
+        described = networks.described(plan, self.split.final) if name in models else None
+        return combined(models, weights, described or self.split.final), weights
+
+    def tried(self) -> dict[str, dict[str, float]]:
+        """Return for each output the mean held-out error of each model that was fitted."""
+        table = self.race.table
+        names = [*(one.name for one in self.race.learners), self.networks.name]
+        return {
+            output: {
+                name: table.mean_error(name, output)
+                for name in names
+                if output in table.outputs(name)
+            }
+            for output in table.schema.outputs
+        }
+
+    def _make_plan(self) -> Plan:
+        """Race the closed forms, try the network briefly, and decide what it is to be."""
+        plan = Plan(find_boundaries(self.split.final) if self.searching else {})
+        self._describe(plan.boundaries)
+        race, folds = self.race, self.split.folds
+        race.run(folds.all, CLOSED_SHARE, only_quick=True)
+        if self._is_settled(SETTLED / 30):  # a regression is exact
+            race.learners = [one for one in race.learners if one.is_quick]
+        first = scored_rows(folds.fewest)
+        race.run([one for one in folds.all if np.isin(one.held_out, first).any()], CLOSED_SHARE)
+
+        if not self._is_settled() and self._needs_trial():
+            plan.variant = self._try_networks(plan)
+            if self.networks.trainer.stop:
+                return plan
+            plan.symmetries, plan.vectors = self._find_symmetries()
+        self._keep_contenders(plan)
+        race.run(folds.all, CLOSED_SHARE)
+        plan.members = self._count_members()
+        if not plan.members:
+            race.run(folds.all, LAST_SHARE)
+
+        plan.learners = [one.name for one in race.learners]
+        plan.seconds = race.clock.elapsed
+        plan.minutes = self.networks.minutes_left()
+        return plan
+
+    def _describe(self, boundaries: dict[str, Any]) -> None:
+        """Give all runs these boundaries, and set up the race on them."""
+        if boundaries:
+            self.note(f"Found in the data: {as_flags(boundaries, self.split.final)}.")
+            self.split = self.split.changed(lambda data: with_boundaries(data, boundaries))
+        split, stepping = self.split, self.networks.usual.stepping
+        self.networks.split = split
+        schema = Schema.of(split.training, stepping.history if stepping else 1)
+        table = Table(split.validation, scored_rows(split.folds.all), schema)
+        learners = self._candidates = self._learners(schema)
+        if len(spread(split.final, *BRIEF)) < len(split.final):
+            learners = [first_try(one) for one in learners]
+        if not self.networks.usual.kind.iterative:
+            learners = [Learner(self.networks.name, self.networks.fixed_settings())]
+        needed = samples_needed(self.coverage) if self.coverage else 0
+        self.race = Race(split, table, self.networks.trainer.clock, learners, needed)
+
+    def _learners(self, schema: Schema) -> list[Learner]:
+        """List the closed forms that compete, the preferred first."""
+        if not self.choosing:
+            return []
+        split, usual, asked = self.split, self.networks.usual, self.networks.asked
+        steps = max(4, round(60 * self.networks.trainer.clock.effort))
+        settings = asdict(usual.stepping) if usual.stepping else {}
+        if "increments" not in asked:
+            settings.pop("increments", None)
+        settings |= {"steps": steps, "scaling": asked.get("scaling", {})}
+        parts = [split.final, split.validation]
+        kinds = {name: one.kind for name, one in scalings_for(usual, *parts).items()}
+        learners = list(closed_forms(parts, schema, kinds, settings))
+        if self.start and can_guess(self.start, split.final):
+            # A few new runs cannot show that a model which ignores the start is better.
+            return [
+                *corrections(self.start, split.final, steps),
+                *([] if split.unknown else learners),
+            ]
+        return learners
+
+    def _improved(self, plan: Plan) -> dict[str, Learner]:
+        """Return the costlier form of each learner that has one, by that learner's name."""
+        improved = {}
+        full = {one.name: one for one in self._candidates}
+        for name in (one.name for one in self.race.learners if one.most):
+            improved[name] = replace(full[name], name=f"{name} of all runs")
+        if plan.symmetries and "linear" in full and not self.race.table.schema.history:
+            changes: dict[str, Any] = {"symmetries": plan.symmetries, "vectors": plan.vectors}
+            improved["linear"] = replace(full["linear"], name="linear with symmetries", **changes)
+        return improved
+
+    def _keep_contenders(self, plan: Plan) -> None:
+        """Drop the closed forms that the trial has left behind, and add the costlier forms."""
+        race = self.race
+        if not (self.choosing and self.split.folds.all) or self._is_settled():
+            return
+        best = race.weights(TRIAL if self._trial else None)
+
+        def contends(model: str) -> bool:
+            groups = [names for names in race.groups if names[0] in race.table.outputs(model)]
+            return any(race.ratio({model: 1.0}, best[k[0]], k) < CONTENDING for k in groups)
+
+        improved = [learner for name, learner in self._improved(plan).items() if contends(name)]
+        race.learners = [one for one in race.learners if contends(one.name)] + improved
+
+    def _restore_race(self, plan: Plan) -> None:
+        race = self.race
+        if plan.learners and self.stored and self.stored.exists():
+            learners = [*race.learners, *self._improved(plan).values()]
+            race.learners = [one for one in learners if one.name in plan.learners]
+            race.table.load(self.stored)
+        elif plan.learners == []:
+            race.learners = []
+        else:
+            race.run(self.split.folds.all, CLOSED_SHARE)
+        race.clock.count(plan.seconds - race.clock.elapsed)
+
+    def _is_settled(self, limit: float = SETTLED) -> bool:
+        """Tell whether the closed forms leave a network nothing to gain, in any output."""
+        race, weights = self.race, self.race.weights()
+        return all(
+            names[0] in weights and np.nanmean(race.table.errors(weights[names[0]], names)) < limit
+            for names in race.groups
+        )
+
+    def _needs_trial(self) -> bool:
+        wanted = self.choosing or self._may_find_symmetries()
+        return wanted and bool(self.split.folds.all) and self.networks.can_try()
+
+    def _try_networks(self, plan: Plan) -> int:
+        """Train each candidate network briefly, and return the number of the best."""
+        race, fold = self.race, self.split.folds.fewest[0]
+        race.enter_mean(fold)
+        trials = {}
+        for variant, engine in enumerate(self.networks.trials(plan, fold)):
+            race.table.add(f"{TRIAL} {variant}", engine, fold.held_out)
+            trials[f"{TRIAL} {variant}"] = engine
+        outputs = list(race.table.schema.outputs)
+        best = best_of({name: race.table.errors({name: 1.0}, outputs) for name in trials})
+        for name in trials:
+            race.table.rename(name, TRIAL if name == best else None)
+        self._trial = trials[best]
+        return list(trials).index(best)
+
+    def _may_find_symmetries(self) -> bool:
+        on_grid = issubclass(self.networks.usual.kind, GridOperator)
+        alone = self.networks.trainer.ranks.count == 1
+        return self.searching and on_grid and alone and can_have_symmetries(self.split.final)
+
+    def _find_symmetries(self) -> tuple[list[str], list[str]]:
+        """Test the symmetries with the best model so far, on runs that it has not seen."""
+        race, outputs = self.race, list(self.race.table.schema.outputs)
+        if not self._may_find_symmetries() or self.split.unknown:
+            return [], []
+        learners = {
+            one.name: one for one in race.learners if race.table.outputs(one.name) == outputs
+        }
+        errors = {k: race.ratio({k: 1.0}, {MEAN: 1.0}, outputs) for k in (TRIAL, *learners)}
+        best = min(errors, key=errors.__getitem__)
+        if not errors[best] < INFORMED:
+            return [], []
+        judge, fold = self._trial, self.split.folds.fewest[0]
+        if best != TRIAL:
+            judge, fold = race.first_model(learners[best]), self.split.folds.all[0]
+        assert judge is not None
+        held_out, history = self.split.validation[fold.held_out], judge.schema.history
+        return find_symmetries(judge, windows(held_out, history + 4, 48) if history else held_out)
+
+    @property
+    def _may_blend(self) -> bool:
+        return self.choosing and not self.race.table.schema.history
+
+    def _count_members(self) -> int:
+        """Decide how many networks are trained: none, the fewest, or an ensemble."""
+        folds, networks, trial = self.split.folds, self.networks, self._trial
+        if not networks.usual.kind.iterative or self._is_settled():
+            return 0
+        if trial and min(self.race.leads(TRIAL)) > HOPELESS:
+            return 0
+        if self.start and (not folds.all or (self.split.unknown and not networks.firsts)):
+            return len(networks.firsts)
+        if not folds.all:
+            return 1
+        judges = len(scored_rows(folds.fewest))
+        scarce = bool(
+            self.coverage or len(networks.firsts) > 1 or (trial and self._overfits(trial))
+        )
+        scarce |= bool(self.race.learners) and judges < FEWEST
+        return len(folds.ensemble if self._may_blend and scarce else folds.fewest)
+
+    def _overfits(self, trial: Engine) -> bool:
+        training = self.split.parts(None)[0]
+        seen = overall(
+            trial.score(spread(training, *WATCHED["training"]), quick=True).relative_l2.values()
+        )
+        outputs = self.race.table.schema.outputs
+        unseen = [self.race.table.mean_error(TRIAL, name) for name in outputs]
+        return overall(unseen) > OVERFITTING * seen
+
+    def _unjudged(self, members: Sequence[Engine]) -> Engine:
+        """Deliver a model that no held-out run has judged. A start keeps its shares."""
+        start, data = self.start, self.split.final
+        if self.choosing and start and can_guess(start, data):
+            learners = [one for one in self.race.learners if one.guess]
+            return with_networks(start, members, data) if members else learners[-1].fit(data)
+        members = members or [self.race.final_model(self.race.learners[0])]
+        return combined({"": members}, {name: {"": 1.0} for name in data.outputs}, data)

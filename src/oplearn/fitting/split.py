@@ -1,0 +1,242 @@
+"""Divides the runs of a fit into folds that suit the study's layout."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from oplearn.analysis.calibration import samples_needed
+from oplearn.base.errors import listing
+from oplearn.data.dataset import Dataset, evenly, set_times, spread
+from oplearn.data.retiming import cut_frames
+from oplearn.data.schema import Schema
+from oplearn.data.screening import Keys
+from oplearn.data.times import frame_counts
+from oplearn.fitting import folds as folding
+from oplearn.fitting.folds import ENOUGH, FEWEST, MANY, Fold, Folds, scored_rows
+from oplearn.fitting.layout import Layout, Levels, layout_of
+from oplearn.fitting.runs import Runs
+from oplearn.trust.sketches import SKETCHED, sketches_of
+from oplearn.trust.summary import Summary, parameters_of
+
+TOO_FEW = f"With fewer than {FEWEST} samples{{}}, none could be held out to measure an error."
+HELD_OUT = (1024, 2**23)  # the most samples and values whose predictions are kept
+
+
+@dataclass(frozen=True)
+class Split:
+    """The folds of a fit, with the data sets that their rows refer to.
+
+    Attributes:
+        training, validation: A fold learns from rows of the one, and scores rows of the other.
+        designs: The number of the design of each validation row.
+        whole: All runs, if the delivered model learns from them at the end. Without them, the
+            model of the first fold is delivered.
+        calibration: The runs that are set aside for a band, if the user gave the validation.
+        solved: Runs of the user's solver, if the validation runs are a residual's solutions.
+        unknown: The reason why no error of a new design can be stated, if there is one.
+    """
+
+    runs: Runs
+    training: Dataset
+    validation: Dataset
+    designs: Keys
+    folds: Folds
+    whole: Dataset | None = None
+    test: Dataset | None = None
+    calibration: Dataset | None = None
+    solved: Dataset | None = None
+    unknown: str = ""
+
+    @property
+    def final(self) -> Dataset:
+        """Return the runs that the delivered model learns from."""
+        return self.whole or self.parts(None)[0]
+
+    def parts(self, fold: Fold | None) -> tuple[Dataset, Dataset | None]:
+        """Return the training and the held-out runs of a fold; by default of a network's first."""
+        fold = fold or next(iter(self.folds.fewest), None)
+        if fold is None:
+            return self.training, None
+        everything = len(fold.training) == len(self.training)
+        training = self.training if everything else self.training[fold.training]
+        return training, self.validation[fold.held_out]
+
+    def changed(self, change: Callable[[Dataset], Dataset]) -> "Split":
+        """Return this split with each of its data sets described anew."""
+        parts = {k: change(v) for k, v in vars(self).items() if isinstance(v, Dataset)}
+        return replace(self, **parts)  # type: ignore[arg-type]
+
+    def remembered(self) -> Summary:
+        """Return what a model needs to recognise the runs that it has seen."""
+        runs, start = self.runs, self.runs.start
+        spared = np.zeros(0, np.int64)
+        if not self.whole and "validation" not in runs.given:
+            spared = runs.sound.identities[scored_rows(self.folds.fewest)]
+        values = parameters_of(runs.retimed)
+        if values and values.keys() == start.runs.keys():
+            tables = [torch.cat([one[name] for name in values], 1) for one in (start.runs, values)]
+            widths = [columns.shape[1] for columns in values.values()]
+            merged = torch.cat(tables).unique(dim=0).split(widths, 1)
+            values = {name: columns.clone() for name, columns in zip(values, merged, strict=True)}
+        trained = spread(self.final, *SKETCHED)
+        schema = Schema.of(trained)
+        shaped = any(one.shape for one in schema.given.values())  # scalars have their keys
+        return Summary(
+            keys=torch.tensor(np.union1d(runs.keys, start.keys.numpy())),
+            seen=start.seen,
+            runs=values,
+            spared=torch.tensor(np.unique(spared).tolist(), dtype=torch.int64),
+            sketches=sketches_of(trained, schema) if shaped else {},
+        )
+
+
+def make_folds(
+    runs: Runs, seed: int, coverage: float | None, *, choosing: bool, one_fold: bool, share: float
+) -> Split:
+    """Divide the runs.
+
+    Args:
+        choosing: Whether models compete, so that even a few runs are worth holding out.
+        one_fold: Whether a single network is to be delivered as it was validated.
+        share: The least share of the designs that a network is validated on.
+    """
+    layout, random = layout_of(runs), np.random.default_rng(seed)
+    designs, count = layout.designs, int(layout.designs.max()) + 1
+    if copies := len(designs) - count:
+        runs.notes.append(f"Samples that repeat another run, and stay in its part: {copies}.")
+    order = random.permutation(count)
+    order = order[~np.isin(order, designs[runs.known])]
+    which = " that are new to the start" if runs.known.any() else ""
+    if "validation" in runs.given:
+        aside = order[: folding.calibration_count(len(order), coverage, which) if coverage else 0]
+        return given_validation(runs, designs, aside)
+
+    unknown, swept = _unknown(layout), _testable(layout, runs.notes)
+    tested = order[~np.isin(order, designs[layout.one_at_a_time])]
+    order = tested if len(tested) >= FEWEST and not unknown else order
+    spared = np.isin(order, designs[runs.spared])
+    order, new = np.append(order[spared], order[~spared]), int((~spared).sum())
+    if len(order) < FEWEST and not spared.any():
+        unknown = TOO_FEW.format(which)
+    split = Split(runs, runs.retimed, runs.sound.data, designs, Folds(), unknown=unknown)
+    split = replace(split, test=runs.given.get("test"))
+    if choosing and len(order) < FEWEST and Schema.of(runs.retimed).history and not which:
+        return last_frames(split)
+    if len(order) < (2 if choosing else FEWEST) and not spared.any():
+        if coverage:
+            folding.calibration_count(new, coverage, which)
+        return split
+
+    affordable = max(ENOUGH, len(spread(runs.retimed, *HELD_OUT)) * count // len(designs))
+    first = max(
+        min(round(share * count), affordable), min(FEWEST if one_fold else ENOUGH, count // 5)
+    )
+    first = max(1, spared.sum() + min(max(0, first - spared.sum()), new // 5))
+    cross_validates = count <= MANY and not one_fold
+    if coverage:
+        has_ensemble = cross_validates and not (choosing and Schema.of(runs.retimed).history)
+        if not (has_ensemble and new >= samples_needed(coverage)):
+            first = max(first, folding.calibration_count(new, coverage, which))
+        affordable = max(affordable, 2 * samples_needed(coverage))
+    if swept and not unknown:
+        folds = folding.level_folds(designs, swept, random)
+        folds = _trimmed(folds, designs, affordable if cross_validates else 0)
+        folds = _topped_up(folds, designs, order, samples_needed(coverage) if coverage else 0)
+        return replace(split, folds=folds, whole=runs.retimed)
+    if not cross_validates:
+        only = [folding.holding_out(np.isin(designs, order[:first]))]
+        return replace(split, folds=Folds(only, only, only))
+    folds = folding.design_folds(designs, order, first, affordable)
+    return replace(split, folds=folds, whole=runs.retimed)
+
+
+def given_validation(runs: Runs, designs: Keys, aside: Keys) -> Split:
+    """Return the one fold that scores the user's validation samples.
+
+    They may be of another kind than new designs, so a band gets the designs `aside`.
+    """
+    validation = spread(runs.given["validation"], *HELD_OUT)
+    if len(validation) < len(runs.given["validation"]):
+        runs.notes.append(f"{len(validation)} of the validation samples stand for them all.")
+    rows = np.arange(len(validation))
+    only = [Fold(np.flatnonzero(~np.isin(designs, aside)), rows)]
+    split = Split(runs, runs.retimed, validation, rows, Folds(only, only, only))
+    calibration = runs.sound.data[np.unique(designs, return_index=True)[1][aside]]
+    return replace(split, test=runs.given.get("test"), calibration=calibration or None)
+
+
+def last_frames(split: Split) -> Split:
+    """Let models of a few trajectories compete on the last fifth of their frames."""
+    data = split.training
+    name = next(iter(data.outputs))
+    count = min(frame_counts(data.outputs[name], data.fields[name]))
+    kept, stepped = count - max(2, count // 5), [k for k, f in data.fields.items() if f.frames]
+    if kept < 8:
+        return split
+    early = cut_frames(data, dict.fromkeys(stepped, kept))
+    late = cut_frames(data, dict.fromkeys(stepped, count - kept + 1), [kept - 1] * len(data))
+    only = [Fold(np.arange(len(data)), np.arange(len(data)))]
+    split = replace(split, training=set_times(early, {}), validation=set_times(late, {}))
+    return replace(split, folds=Folds(only, only, only), whole=data)
+
+
+def _unknown(layout: Layout) -> str:
+    """Say why no run of this layout is as new as the next design. Usually that is nothing."""
+    if layout.never_together:
+        return (
+            f"The runs change one input at a time, and none changes both "
+            f"{' and '.join(layout.never_together)}. Nothing is known of how inputs act together, "
+            "until you add runs that change several at once."
+        )
+    for levels in layout.swept:
+        if levels.can_be_tested and levels.known[levels.testable].all():
+            return f"The start has seen the levels of {levels.name}, so none is new to it."
+    return ""
+
+
+def _testable(layout: Layout, notes: list[str]) -> list[Levels]:
+    """Return the swept inputs whose levels can be held out, and tell the user of all."""
+    swept = [levels for levels in layout.swept if levels.can_be_tested]
+    if swept:
+        counts = listing(f"{one.name} ({len(one.known)})" for one in swept)
+        notes.append(f"Whole levels are held out of the inputs that have few: {counts}.")
+    notes += [
+        f"{one.name} takes only {len(one.known)} values. The errors hold only for those."
+        for one in layout.swept
+        if not one.can_be_tested
+    ]
+    return swept
+
+
+def _trimmed(folds: Folds, designs: Keys, most: int) -> Folds:
+    """Keep the folds that test each input once, and further ones up to `most` designs."""
+    counts = np.cumsum([len(np.unique(designs[fold.held_out])) for fold in folds.all])
+    kept = max(len(folds.fewest), int((counts <= most).sum()))
+    each = max(ENOUGH, HELD_OUT[0] // kept)
+
+    def thinned(some: Sequence[Fold]) -> list[Fold]:
+        return [
+            replace(one, held_out=one.held_out[evenly(len(one.held_out), each)]) for one in some
+        ]
+
+    return Folds(thinned(folds.all[:kept]), thinned(folds.fewest), thinned(folds.ensemble[:kept]))
+
+
+def _topped_up(folds: Folds, designs: Keys, order: Keys, needed: int) -> Folds:
+    """Let each way of taking turns score the designs that a band needs.
+
+    Where the inner levels have too few, designs at the outer ones are held out too.
+    """
+    turns, others = list(folds.all), order[~np.isin(order, designs[scored_rows(folds.all)])]
+
+    def count(some: Sequence[Fold]) -> int:
+        return len(np.unique(designs[scored_rows(some)]))
+
+    missing = others[: max(0, needed - count(turns))]
+    for part in np.array_split(missing, -(-len(missing) * 5 // len(order)) or 1):
+        turns += [folding.holding_out(np.isin(designs, part))] if len(part) else []
+    least = next((n for n in range(len(turns)) if count(turns[:n]) >= needed), len(turns))
+    lengths = (max(least, len(some)) for some in (folds.fewest, folds.ensemble))
+    return Folds(turns, *(turns[:length] for length in lengths))
