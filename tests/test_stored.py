@@ -1,4 +1,4 @@
-"""Files of the first release, which are never made again.
+"""Files of the releases, which are never made again.
 
 The other stored files are opened by the tests of conformance, of saving and of resuming.
 """
@@ -124,3 +124,39 @@ def test_a_step_that_predicts_whole_states():
     wave = 1.5 * np.sin(np.arange(16) / 16 * 2 * np.pi - 0.3 * np.arange(6)[:, None])[None]
     model = Surrogate.load(STORED / "whole-states-v2.safetensors")
     assert_allclose(oplearn.rollout(model, {"u": wave[:, :1]}, 5)["u"], wave[:, 1:], atol=1e-4)
+
+
+def resumed(name, tmp_path, **options):
+    """Go on with a stopped run of the second format, and return its old log and its model."""
+    folder = shutil.copytree(STORED / f"run-{name}-v2", tmp_path / "run")
+    header = CHECKPOINT.read(folder / "checkpoint.safetensors")[0]
+    options |= {key: header["settings"][key] for key in ("epochs", "coverage", "recipe")}
+    model = oplearn.fit(folder / "data.h5", out=folder, resume=True, quiet=True, **options)
+    earlier, log = header["log"], model.record["training"]
+    assert log["steps"] >= earlier["steps"]
+    assert log["history"][: len(earlier["history"])] == earlier["history"]
+    return model
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize(
+    ("name", "runs"), [("auto", 40), ("auto-meshes", 30), ("ensemble", 20), ("band", 60)]
+)
+def test_a_stopped_run_of_the_second_format_keeps_the_runs_that_it_held_out(name, runs, tmp_path):
+    model = resumed(name, tmp_path)
+    drawn = np.random.default_rng(0).permutation(runs)[: runs // 10]
+    assert model.record["held_out"][0] == sorted(drawn)
+    assert (model.promise is not None) == (name in ("ensemble", "band"))
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_stopped_sweep_of_the_second_format_states_no_error_from_its_leaking_folds(tmp_path):
+    with pytest.warns(oplearn.OplearnWarning, match="share their levels"):
+        assert resumed("sweep", tmp_path).record["scored_on"] == "training"
+
+
+def test_a_study_of_the_second_format_goes_on(tmp_path):
+    folder = shutil.copytree(STORED / "study-v2", tmp_path / "study")
+    best = tomllib.loads((folder / "recipe.toml").read_text())
+    data = STORED / "run-band-v2" / "data.h5"
+    assert oplearn.tune(data, network="mlp", minutes=1e-4, out=folder) == best

@@ -47,4 +47,5 @@ def test_refusals_write_nothing(saved, run):
         Path(name).unlink()
     saved.record["unusable"] = {"cost": "it is no better than the mean"}
     saved.save("m.safetensors")
-    assert "--force" in run(*WORDS)[0]
+    with pytest.warns(match="left out, unless you add --force"):
+        assert "'cost'" in run(*WORDS)[0]

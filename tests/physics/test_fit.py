@@ -225,3 +225,12 @@ def test_a_stray_nan_in_an_unlabelled_input_is_no_mask():
     f[4, 7] = np.nan
     with pytest.raises(OplearnError, match="unlabelled 'f' holds NaN in sample 4"):
         oplearn.fit(runs(6, 0), physics=poisson, unlabelled={"f": f}, **LINEAR)
+
+
+def test_a_few_solved_runs_put_the_residuals_gap_into_the_stated_error():
+    def stiffer(f):
+        return 1.2 * physics.laplacian(f["u"], f.grid) + f["f"]
+
+    model = oplearn.fit(runs(4, 0), physics=stiffer, unlabelled=runs(60, 1).inputs, **LINEAR)
+    assert error(model, runs(20, 2)) == pytest.approx(1 / 6, rel=0.01)
+    assert 1 / 6 < model.record["relative_l2"]["validation"]["u"] < 1 / 2

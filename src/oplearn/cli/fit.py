@@ -13,7 +13,7 @@ from oplearn.cli import options
 from oplearn.cli.reading import Texts, reading
 
 Validation = Annotated[
-    Texts, Option(metavar="SOURCE", help="Samples that choose the best weights. Default: a tenth.")
+    Texts, Option(metavar="SOURCE", help="Samples that choose the model. Default: held-out runs.")
 ]
 Network = Annotated[
     str | None,
@@ -82,6 +82,8 @@ def fit(
     with options.telling_of_interruption():
         from oplearn.cli.show_model import show_scores
         from oplearn.fitting.recipe import read_recipe
+        from oplearn.surrogate.engine import usable_part
+        from oplearn.surrogate.surrogate import engine_of
         from oplearn.training.ranks import join
         from oplearn.workflows.job import Job
         from oplearn.workflows.run_folder import RunFolder, default_folder
@@ -123,7 +125,7 @@ def fit(
         typer.echo(
             f"\nModel:   {folder.model}\nPicture: {folder.picture}\nReport:  {folder.report}"
         )
-    if model.record["training"]["ending"] == "diverged" or model.record.get("unusable"):
+    if model.record["training"]["ending"] == "diverged" or usable_part(engine_of(model)).unusable:
         raise typer.Exit(1)
 
 

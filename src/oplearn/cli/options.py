@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, warn
 from oplearn.base.files import valid_text
 
 Sources = Annotated[
@@ -52,14 +52,23 @@ Force = Annotated[
 ]
 
 
-def load_model(path: Path, device: str | None, *, force: bool) -> Any:
-    """The surrogate in a file. One that should not be used is refused, unless the user insists."""
+def load_model(path: Path, device: str | None, *, force: bool, whole: bool = False) -> Any:
+    """Load a surrogate. Unless the user insists, it loses the outputs that should not be used.
+
+    It is refused if none is left. With `whole` it keeps them all, as long as one can be used.
+    """
+    from oplearn.surrogate.engine import usable_part
     from oplearn.surrogate.inputs import unusable_warnings
     from oplearn.surrogate.surrogate import Surrogate, engine_of
 
     model = Surrogate.load(path, device=device)
     for message in () if force else unusable_warnings(engine_of(model)):
-        raise OplearnError(f"{message} To use it regardless, add --force.")
+        usable = usable_part(engine_of(model))
+        if usable.unusable:
+            raise OplearnError(f"{message} To use it regardless, add --force.")
+        if not whole:
+            warn(f"{message} That is left out, unless you add --force.")
+            return Surrogate(usable)
     return model
 
 

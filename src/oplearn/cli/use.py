@@ -136,7 +136,7 @@ def calibrate(
     from oplearn.workflows.sources import open_for
 
     check_calibrated_target(out, model, overwrite=overwrite)
-    surrogate = options.load_model(model, device, force=force)
+    surrogate = options.load_model(model, device, force=force, whole=True)
     unseen = open_for(source, engine_of(surrogate).schema, **selection)
     surrogate = calibration.calibrate(
         surrogate, unseen, coverage=coverage, pointwise=pointwise, skip_bad=skip_bad

@@ -11,13 +11,13 @@ class Clock:
     A budget in `epochs` has no deadlines, so that its results repeat to the bit.
 
     Attributes:
-        reserve: The seconds that are kept for what follows the training.
+        reserved: The seconds that are kept for each piece of work that follows the training.
     """
 
     def __init__(
         self, minutes: float | None, epochs: int | None, update: Update = lambda *_: None
     ) -> None:
-        self.minutes, self.epochs, self.reserve = minutes, epochs, 0.0
+        self.minutes, self.epochs, self.reserved = minutes, epochs, dict[str, float]()
         self._started, self._update, self._shown = time.monotonic(), update, 0.0
 
     @property
@@ -39,7 +39,7 @@ class Clock:
 
     def seconds_left(self) -> float:
         """Return the seconds that are left for training."""
-        return 60 * (self.minutes or 0) - self.elapsed - self.reserve
+        return 60 * (self.minutes or 0) - self.elapsed - sum(self.reserved.values())
 
     def show(self, remark: str, done: float = 0.0) -> None:
         """Show the progress, which never goes back. Without minutes, `done` tells how far it is."""

@@ -10,7 +10,7 @@ from oplearn.data.schema import Schema
 from oplearn.operators.blend import Blend, Member
 from oplearn.operators.networks import NETWORKS
 from oplearn.operators.scaling import Scaling, fit_scalings
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, members_of
 
 Shares = dict[str, dict[str, float]]  # by output, then by a model's label
 
@@ -54,13 +54,6 @@ def blended(parts: Sequence[tuple[Engine, Mapping[str, float]]], training: Datas
         scalings[name] = _varying_like(scaling, own, every=name in schema.inputs)
     device = max((engine.device for engine, _ in parts), key=lambda one: one.type != "cpu")
     return Engine(Blend(schema, scalings, members), scalings, device=device)
-
-
-def members_of(engine: Engine) -> list[Member]:
-    """Those of a blend. Any other engine is its own."""
-    if isinstance(engine.operator, Blend):
-        return engine.operator.members
-    return [Member(engine.operator, engine.scalings, dict.fromkeys(engine.schema.outputs, 1.0))]
 
 
 def is_network(member: Member) -> bool:

@@ -40,12 +40,17 @@ class Folds:
     fewest: Sequence[Fold] = ()
     ensemble: Sequence[Fold] = ()
 
+    @classmethod
+    def of(cls, only: Fold) -> "Folds":
+        """Return the folds in which every model has the same single turn."""
+        return cls([only], [only], [only])
+
 
 def design_folds(designs: Keys, order: Keys, first: int, most: int) -> Folds:
     """Hold out the designs in this order: the `first` for one network, and `most` in all."""
     fewest = [holding_out(np.isin(designs, order[:first]))]
     if most <= first and len(order) > FOLDS:
-        return Folds(fewest, fewest, fewest)
+        return Folds.of(fewest[0])
 
     def turns(count: int) -> list[Fold]:
         parts = np.array_split(order, min(count, len(order)))

@@ -1,7 +1,7 @@
 """Fits the closed forms fold by fold, and drops those that fall behind."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -80,6 +80,11 @@ class Race:
         if self.split.whole or not self.split.folds.all:
             return learner.fit(self.split.final)
         return self.first_model(learner)
+
+    def reserve_refits(self, models: Collection[str]) -> None:
+        """Keep the time that these learners will take to learn from all runs."""
+        seconds = sum(self.seconds.get(model, 0.0) for model in models)
+        self.clock.reserved["refits"] = seconds if self.split.whole else 0.0
 
     def weights(self, network: str | None = None) -> dict[str, Weights]:
         """Weigh the models for each output that has any. `network` names one more to compete."""

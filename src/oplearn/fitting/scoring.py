@@ -14,14 +14,13 @@ from oplearn.data.dataset import Dataset, source_rows, spread
 from oplearn.data.metrics import PHYSICAL, Evaluation, score, tally
 from oplearn.data.screening import Keys
 from oplearn.fitting.baselines import baseline, baseline_names, mean_field
-from oplearn.fitting.combining import is_network, members_of
-from oplearn.fitting.folds import scored_rows
+from oplearn.fitting.combining import is_network
 from oplearn.fitting.judging import why_unusable
 from oplearn.fitting.race import Race
 from oplearn.fitting.stacking import Weights, bound_factor
 from oplearn.fitting.table import MEAN, HeldOut, Table
 from oplearn.operators.blend import part_of
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, members_of
 
 TRAINING_SCORE = (256, 2**19)  # the most samples and values
 
@@ -135,9 +134,8 @@ def _validate(model: Engine, weights: Mapping[str, Weights], race: Race) -> dict
             record["baselines"].setdefault(other, {})[name] = factor * error
 
     record["samples"]["validation"] = len(_common_rows(weights, table))
-    folds = [fold for fold in split.folds.all if np.isin(fold.held_out, table.rows([MEAN])).any()]
-    if len(folds) > 1 and record["samples"]["validation"] > len(scored_rows(split.folds.fewest)):
-        record["folds"] = len(folds)
+    scored = table.rows([MEAN])
+    record["folds"] = sum(bool(np.isin(one.held_out, scored).any()) for one in split.folds.all)
     return stated
 
 

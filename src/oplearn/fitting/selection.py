@@ -84,15 +84,18 @@ class ModelSelection:
             race.table.rename(TRIAL, name)
             members = [self._trial]
         else:
+            race.reserve_refits({model for blend in race.weights().values() for model in blend})
             members = networks.cross_validate(plan, race) if plan.members else []
         if not self.split.folds.all:
             return self._unjudged(members), {}
 
         weights = race.weights(name if members else None)
         chosen = {model for blend in weights.values() for model in blend}
-        models = {one.name: [race.final_model(one)] for one in race.learners if one.name in chosen}
+        models = {}
         if members and name in chosen:
+            race.reserve_refits(chosen)
             models[name] = networks.finish(plan, members, several=self._may_blend)
+        models |= {one.name: [race.final_model(one)] for one in race.learners if one.name in chosen}
         described = networks.described(plan, self.split.final) if name in models else None
         return combined(models, weights, described or self.split.final), weights
 

@@ -103,53 +103,52 @@ def make_folds(
         share: The least share of the designs that a network is validated on.
     """
     layout, random = layout_of(runs), np.random.default_rng(seed)
-    designs, count = layout.designs, int(layout.designs.max()) + 1
-    if copies := len(designs) - count:
+    designs, steps = layout.designs, bool(Schema.of(runs.retimed).history)
+    if copies := len(designs) - designs.max() - 1:
         runs.notes.append(f"Samples that repeat another run, and stay in its part: {copies}.")
-    order = random.permutation(count)
-    order = order[~np.isin(order, designs[runs.known])]
-    which = " that are new to the start" if runs.known.any() else ""
+    again, new = _eligible(runs, layout, random)
+    order, which = np.append(again, new), " that are new to the start" if runs.known.any() else ""
+    cross_validates = designs.max() < MANY and not one_fold and "validation" not in runs.given
+    needed, for_band = samples_needed(coverage) if coverage else 0, 0
+    if coverage and not (cross_validates and not (choosing and steps) and len(new) >= needed):
+        for_band = folding.calibration_count(len(new), coverage, which)
     if "validation" in runs.given:
-        aside = order[: folding.calibration_count(len(order), coverage, which) if coverage else 0]
-        return given_validation(runs, designs, aside)
+        return given_validation(runs, designs, new[:for_band])
 
-    unknown, swept = _unknown(layout), _testable(layout, runs.notes)
-    tested = order[~np.isin(order, designs[layout.one_at_a_time])]
-    order = tested if len(tested) >= FEWEST and not unknown else order
-    spared = np.isin(order, designs[runs.spared])
-    order, new = np.append(order[spared], order[~spared]), int((~spared).sum())
-    if len(order) < FEWEST and not spared.any():
-        unknown = TOO_FEW.format(which)
+    too_few = len(new) < FEWEST and not len(again)
+    unknown = TOO_FEW.format(which) if too_few else _unknown(layout)
     split = Split(runs, runs.retimed, runs.sound.data, designs, Folds(), unknown=unknown)
     split = replace(split, test=runs.given.get("test"))
-    if choosing and len(order) < FEWEST and Schema.of(runs.retimed).history and not which:
+    if too_few and choosing and steps and not which:
         return last_frames(split)
-    if len(order) < (2 if choosing else FEWEST) and not spared.any():
-        if coverage:
-            folding.calibration_count(new, coverage, which)
+    if too_few and not (choosing and len(new) > 1):
         return split
 
-    affordable = max(ENOUGH, len(spread(runs.retimed, *HELD_OUT)) * count // len(designs))
-    first = max(
-        min(round(share * count), affordable), min(FEWEST if one_fold else ENOUGH, count // 5)
-    )
-    first = max(1, spared.sum() + min(max(0, first - spared.sum()), new // 5))
-    cross_validates = count <= MANY and not one_fold
-    if coverage:
-        has_ensemble = cross_validates and not (choosing and Schema.of(runs.retimed).history)
-        if not (has_ensemble and new >= samples_needed(coverage)):
-            first = max(first, folding.calibration_count(new, coverage, which))
-        affordable = max(affordable, 2 * samples_needed(coverage))
+    # One network is validated on `first` designs, and the table has room for `most`.
+    count = int(designs.max()) + 1
+    most = max(ENOUGH, 2 * needed, len(spread(runs.retimed, *HELD_OUT)) * count // len(designs))
+    first = max(min(round(share * count), most), min(FEWEST if one_fold else ENOUGH, count // 5))
+    first = max(1, for_band, len(again), min(first, len(again) + len(new) // 5))
+    swept = _testable(layout, runs.notes)
     if swept and not unknown:
         folds = folding.level_folds(designs, swept, random)
-        folds = _trimmed(folds, designs, affordable if cross_validates else 0)
-        folds = _topped_up(folds, designs, order, samples_needed(coverage) if coverage else 0)
+        folds = _trimmed(folds, designs, most if cross_validates else 0)
+        return replace(split, folds=_topped_up(folds, designs, order, needed), whole=runs.retimed)
+    if cross_validates:
+        folds = folding.design_folds(designs, order, first, most)
         return replace(split, folds=folds, whole=runs.retimed)
-    if not cross_validates:
-        only = [folding.holding_out(np.isin(designs, order[:first]))]
-        return replace(split, folds=Folds(only, only, only))
-    folds = folding.design_folds(designs, order, first, affordable)
-    return replace(split, folds=folds, whole=runs.retimed)
+    return replace(split, folds=Folds.of(folding.holding_out(np.isin(designs, order[:first]))))
+
+
+def _eligible(runs: Runs, layout: Layout, random: np.random.Generator) -> tuple[Keys, Keys]:
+    """Shuffle the designs that can be held out: those that validated the start, and new ones."""
+    designs = layout.designs
+    order = random.permutation(designs.max() + 1)
+    order = order[~np.isin(order, designs[runs.known])]
+    combined = order[~np.isin(order, designs[layout.one_at_a_time])]
+    order = order if _unknown(layout) else combined
+    again = np.isin(order, designs[runs.spared])
+    return order[again], order[~again]
 
 
 def given_validation(runs: Runs, designs: Keys, aside: Keys) -> Split:
@@ -161,8 +160,8 @@ def given_validation(runs: Runs, designs: Keys, aside: Keys) -> Split:
     if len(validation) < len(runs.given["validation"]):
         runs.notes.append(f"{len(validation)} of the validation samples stand for them all.")
     rows = np.arange(len(validation))
-    only = [Fold(np.flatnonzero(~np.isin(designs, aside)), rows)]
-    split = Split(runs, runs.retimed, validation, rows, Folds(only, only, only))
+    only = Fold(np.flatnonzero(~np.isin(designs, aside)), rows)
+    split = Split(runs, runs.retimed, validation, rows, Folds.of(only))
     calibration = runs.sound.data[np.unique(designs, return_index=True)[1][aside]]
     return replace(split, test=runs.given.get("test"), calibration=calibration or None)
 
@@ -177,18 +176,21 @@ def last_frames(split: Split) -> Split:
         return split
     early = cut_frames(data, dict.fromkeys(stepped, kept))
     late = cut_frames(data, dict.fromkeys(stepped, count - kept + 1), [kept - 1] * len(data))
-    only = [Fold(np.arange(len(data)), np.arange(len(data)))]
+    only = Fold(np.arange(len(data)), np.arange(len(data)))
     split = replace(split, training=set_times(early, {}), validation=set_times(late, {}))
-    return replace(split, folds=Folds(only, only, only), whole=data)
+    return replace(split, folds=Folds.of(only), whole=data)
 
 
 def _unknown(layout: Layout) -> str:
     """Say why no run of this layout is as new as the next design. Usually that is nothing."""
-    if layout.never_together:
+    if layout.one_at_a_time.any() and (
+        layout.never_together or (~layout.one_at_a_time).sum() < FEWEST
+    ):
+        pair = " and ".join(layout.never_together)
+        few = f"none changes both {pair}" if pair else f"fewer than {FEWEST} change several"
         return (
-            f"The runs change one input at a time, and none changes both "
-            f"{' and '.join(layout.never_together)}. Nothing is known of how inputs act together, "
-            "until you add runs that change several at once."
+            f"The runs change one input at a time, and {few}. Nothing is known of how the inputs "
+            "act together, until you add runs that change several at once."
         )
     for levels in layout.swept:
         if levels.can_be_tested and levels.known[levels.testable].all():

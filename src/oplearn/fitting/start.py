@@ -11,11 +11,11 @@ from oplearn.base.errors import OplearnError, listing
 from oplearn.data.dataset import Dataset, from_fields, numbered_alike
 from oplearn.data.field import VECTOR
 from oplearn.data.transfer import leaves_grid
-from oplearn.fitting.combining import blended, is_network, members_of
+from oplearn.fitting.combining import blended, is_network
 from oplearn.fitting.recipe import Recipe, Training, resolve
 from oplearn.operators.own import OwnOperator
 from oplearn.operators.stepper import Stepper
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, members_of
 from oplearn.surrogate.inputs import check_inputs
 from oplearn.surrogate.match import match_to_model
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from oplearn.nn.gp import KERNELS, SETTINGS, Process, bands, covariance
@@ -115,6 +116,8 @@ class _Search:
         return mean + found.x * unit
 
 
+# SciPy's idle threads would otherwise spin against PyTorch's, which takes four times as long.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list[Kernel]:
     """A kernel for each band of the columns of y, which are principal components, largest first.
 

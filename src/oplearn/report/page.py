@@ -21,7 +21,15 @@ from oplearn.report.plots import (
     steps_figure,
 )
 from oplearn.report.summary import accuracy_table, in_words, inputs_in_words, valid_ranges
-from oplearn.report.verdict import error_table, physical_table, step_table, tried_table, verdict
+from oplearn.report.verdict import (
+    error_table,
+    is_bound,
+    physical_table,
+    runs_scored,
+    step_table,
+    tried_table,
+    verdict,
+)
 
 
 def render(findings: Findings) -> str:
@@ -55,6 +63,8 @@ def render(findings: Findings) -> str:
         inputs=inputs_in_words(findings),
         outputs=in_words(findings.schema.outputs),
         accuracy=accuracy_table(findings),
+        runs=sorted({runs_scored(record, name) for name in findings.schema.outputs}),
+        bounded=in_words(name for name in findings.schema.outputs if is_bound(record, name)),
         ranges=valid_ranges(findings),
         figures=images,
         steps=step_table(**record["rollout"]) if "rollout" in record else None,

@@ -101,18 +101,30 @@ def verdict(record: Record) -> dict[str, str]:
     return {name: " ".join(_judge(record, name)) for name in record["zero_targets"]}
 
 
+def runs_scored(record: Record, name: str) -> int:
+    """Return the number of runs behind an output's stated errors."""
+    part = record["scored_on"]
+    by_output = record.get("validated_on", {}) if part == "validation" else {}
+    return by_output.get(name, record["samples"][part])
+
+
+def is_bound(record: Record, name: str) -> bool:
+    """Tell whether an output's errors were widened to a bound, since so few runs were held out."""
+    return record["scored_on"] == "validation" and name in record.get("bound", {})
+
+
 def _judge(record: Record, name: str) -> list[str]:
     part = record["scored_on"]
     error = record["relative_l2"][part][name]
     mean = record["baselines"]["mean"][name]
-    count, zeros = record["samples"][part], record["zero_targets"][name]
+    count, zeros = runs_scored(record, name), record["zero_targets"][name]
     if reason := record.get("unusable", {}).get(name):
-        return [f"Do not use this model: {reason}."]
+        return [f"Do not use this output: {reason}."]
     if zeros == count:
         return [f"It is zero in every {part} sample, so it has no relative error."]
     if part == "training":
         return [
-            "No sample was held out, so nothing is known about new inputs. More data is needed."
+            "No run can stand for a new design, so nothing is known of those. More runs are needed."
         ]
     if error is None or not isfinite(error):
         if "rollout" in record:
@@ -123,14 +135,12 @@ def _judge(record: Record, name: str) -> list[str]:
     baselines = {key: errors[name] for key, errors in record["baselines"].items()}
     baselines = {key: value for key, value in baselines.items() if number(value) != "undefined"}
     sentences = [_against_baselines(error, baselines), _advice(record, name)[1]]
-    if spread := record.get("standard_error", {}).get(name):
-        how = (
-            f"{record['folds']}-fold cross-validation"
-            if "folds" in record and part == "validation"
-            else f"the {part} samples"
-        )
-        sentences.insert(0, f"Its relative error is {number(error)} ± {spread:.1g}, from {how}.")
-    if count < FEW:
+    runs = f"{count} {'test' if part == 'test' else 'held-out'} run{'s' * (count > 1)}"
+    if is_bound(record, name):
+        sentences.insert(0, f"Its relative error is at most {number(error)}, a bound from {runs}.")
+    elif spread := record.get("standard_error", {}).get(name):
+        sentences.insert(0, f"Its relative error is {number(error)} ± {spread:.1g}, on {runs}.")
+    if count < FEW and not is_bound(record, name):
         sentences.append(f"The figures are rough: the number of {part} samples is only {count}.")
     if zeros:
         sentences.append(f"Samples without a relative error, since it is zero everywhere: {zeros}.")
@@ -176,7 +186,8 @@ def _advice(record: Record, name: str) -> tuple[str, str]:
             "more runs",
             "It is a closed-form model, so more runs would help, and more time would not.",
         )
-    if trained is not None and error > OVERFITTING * trained:
+    measured = error / record["bound"][name] if is_bound(record, name) else error
+    if trained is not None and measured > OVERFITTING * trained:
         return "more runs", (
             f"It is overfitting (the error on training samples is {number(trained)}), so more data "
             "would help more than more time."

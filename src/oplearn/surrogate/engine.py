@@ -22,7 +22,7 @@ from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
 from oplearn.data.schema import Schema
 from oplearn.data.transfer import Packed
 from oplearn.nn.precision import matmul_precision
-from oplearn.operators.blend import Blend
+from oplearn.operators.blend import Blend, Member, part_of
 from oplearn.operators.operator import Operator, Places
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.trust.band import Band
@@ -202,12 +202,38 @@ def _zero_on_boundary(values: Tensor, described: Field) -> Tensor:
 def without_mesh(engine: Engine) -> Engine | None:
     """The part of a model of meshes that gives scalars from parameters alone, if it has one."""
     part = engine.operator.without_mesh() if isinstance(engine.operator, Blend) else None
-    if part is None or engine.schema.geometry.mesh:
-        return None
+    return None if part is None or engine.schema.geometry.mesh else _with_part(engine, part)
+
+
+def usable_part(engine: Engine) -> Engine:
+    """Return the model without its unusable outputs, unless the others need them."""
+    schema = engine.schema
+    usable = [name for name in schema.outputs if name not in engine.unusable]
+    if schema.history or not (usable and engine.unusable):
+        return engine
+    members = [
+        replace(member, shares={k: v for k, v in member.shares.items() if k in usable})
+        for member in members_of(engine)
+    ]
+    members = [member for member in members if member.shares]
+    return _with_part(
+        engine, Blend(part_of(schema, [*schema.inputs, *usable]), engine.scalings, members)
+    )
+
+
+def members_of(engine: Engine) -> list[Member]:
+    """Return the members of a blend. Any other engine is its own only member."""
+    if isinstance(engine.operator, Blend):
+        return engine.operator.members
+    return [Member(engine.operator, engine.scalings, dict.fromkeys(engine.schema.outputs, 1.0))]
+
+
+def _with_part(engine: Engine, part: Operator) -> Engine:
+    """Return the engine for an operator that gives only some of its outputs."""
     outputs, band = part.schema.outputs, engine.band
     band = band and replace(band, widths={name: band.widths[name] for name in outputs})
     record = dict(engine.record)
     record["unusable"] = {k: v for k, v in engine.unusable.items() if k in outputs}
     if places := record.get("band", {}).get("places"):
-        record["band"] = record["band"] | {"places": {k: places[k] for k in outputs}}
+        record["band"] = record["band"] | {"places": {k: places[k] for k in outputs if k in places}}
     return replace(engine, operator=part, band=band, record=record)

@@ -46,8 +46,8 @@ def check_use(engine: Engine, data: Dataset, *, strict: bool = False) -> Flags:
 
 def unusable_warnings(engine: Engine) -> list[str]:
     """One message, or none."""
-    reasons = [f"For {name!r} {reason}." for name, reason in engine.unusable.items()]
-    return [f"This model should not be used. {' '.join(reasons)}"] if reasons else []
+    reasons = [f"for {name!r}: {reason}" for name, reason in engine.unusable.items()]
+    return [f"This model should not be used {'. Nor '.join(reasons)}."] if reasons else []
 
 
 def check_inputs(engine: Engine, data: Dataset, *, novelty: bool = False) -> Unusual:

@@ -18,7 +18,7 @@ from oplearn.data.field import POSITIONS
 from oplearn.data.metrics import Evaluation, blow_ups
 from oplearn.data.screening import screen
 from oplearn.surrogate.device import choose_device
-from oplearn.surrogate.engine import Engine, without_mesh
+from oplearn.surrogate.engine import Engine, usable_part, without_mesh
 from oplearn.surrogate.inputs import check_inputs, check_use, has_scalars, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
@@ -103,13 +103,14 @@ class Surrogate(Tabular):
             times: At which to give a history, or a mapping with those of any inputs too. The
                 default is those of a `Dataset`, and else the model's `times`.
             strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
+                If only some outputs are unusable, those are left out.
         """
         if at is None and times is None and batch_size is None:
             if self._shortcut is None or self._shortcut.is_stale():
                 self._shortcut = Shortcut(without_mesh(self._engine) or self._engine)
             if quick := self._shortcut(inputs):
                 return quick
-        engine = engine_for(self._engine, inputs)
+        engine = engine_for(usable_part(self._engine) if strict else self._engine, inputs)
         refuse_stepper(engine)
         data = in_memory(match_to_model(inputs, engine.schema, outputs=False, times=times), SMALL)
         check_use(engine, data, strict=strict)
@@ -147,7 +148,7 @@ class Surrogate(Tabular):
         `times` is as in `predict` or `rollout`, and has to match those of the calibration.
         `at` is as in `predict`: the interval of the nodes is interpolated to those positions.
         """
-        engine = engine_for(self._engine, inputs)
+        engine = engine_for(usable_part(self._engine) if strict else self._engine, inputs)
         if engine.band is None:
             raise OplearnError(
                 "The model has no error bars yet. Get them from oplearn.calibrate(model, unseen), "

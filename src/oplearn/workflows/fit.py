@@ -35,7 +35,7 @@ def fit(
     device: str | None = None,
     quiet: bool = False,
 ) -> Surrogate:
-    """Train a surrogate, and return it with the weights that did best on the validation samples.
+    """Fit a surrogate, and return the model that did best on held-out runs.
 
     Args:
         data: A data set, files for `oplearn.load`, or a problem's name. A name brings the
@@ -49,7 +49,8 @@ def fit(
         unlabelled: Inputs without outputs, which are learned from the residual. With them,
             `data` may be left out.
         minutes, epochs: The budget, by default 3 minutes. Only `epochs` is exactly reproducible.
-        validation: Chooses the best weights. The default is a tenth of `data`, drawn by `seed`.
+        validation: Chooses the model and states its errors. By default, runs of `data` are held
+            out in turns, which `seed` draws.
         test: Is scored at the end, and chooses nothing.
         recipe: Sizes and training settings by name, such as {"width": 16}, or a TOML file of them.
         learning_rate, batch_size: In place of the recipe's.

@@ -16,7 +16,7 @@ from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
 from oplearn.fitting import older_runs
 from oplearn.fitting.clock import Clock
-from oplearn.fitting.combining import is_network, members_of
+from oplearn.fitting.combining import is_network
 from oplearn.fitting.folds import FOLDS
 from oplearn.fitting.networks import Networks
 from oplearn.fitting.recipe import Recipe, Training, resolve, tuned_recipes
@@ -298,7 +298,7 @@ class Job:
 def _without_useless_start(choice: Choice, data: Dataset | None) -> Choice:
     """Drop a closed form whose runs all come again, since they could not validate beside it."""
     start = choice.start
-    closed = start and choice.choosing and not any(map(is_network, members_of(start)))
+    closed = start and choice.choosing and not any(map(is_network(start)))
     return (
         replace(choice, start=None)
         if start and closed and data and has_all_runs(data, start)

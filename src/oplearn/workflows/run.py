@@ -12,14 +12,13 @@ from oplearn.base.errors import OplearnError, warn
 from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset, source_rows, spread
 from oplearn.data.metrics import blow_ups
-from oplearn.fitting.combining import members_of
 from oplearn.fitting.networks import Plan
 from oplearn.fitting.scoring import TRAINING_SCORE, Scored, fit_baselines, score_model, with_band
 from oplearn.fitting.selection import ModelSelection
 from oplearn.fitting.stacking import Weights
 from oplearn.nn.compiled.library import missing_note
 from oplearn.report.verdict import chosen_lines
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, members_of
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import write_model
@@ -30,6 +29,7 @@ from oplearn.workflows.results import write_results
 from oplearn.workflows.run_folder import RunFolder
 
 DRAWING_SECONDS = 4  # which a report takes, on a laptop
+_SHOWN = 16  # further predictions, for the report and for the errors that an inversion allows for
 
 
 class Interrupted(KeyboardInterrupt):
@@ -105,12 +105,10 @@ class Run:
         self.record["baselines"] = fit_baselines(race, engine)
 
         if plan.members:
-            predicted = len(spread(split.final, *TRAINING_SCORE)) + len(split.test or ())
-            predicted = plan.members * (predicted + 32) + len(race.table.rows([]))
-            leaders = {name for blend in race.weights().values() for name in blend}
-            refitting = sum(race.seconds.get(name, 0) for name in leaders if split.whole)
-            trainer.clock.reserve = predicted * _seconds_each(engine, split.final) + refitting
-            trainer.clock.reserve += summarising + (DRAWING_SECONDS if self.folder else 0)
+            # Each network predicts some training runs, the test samples, and a few for the report.
+            each = len(spread(split.final, *TRAINING_SCORE)) + len(split.test or ()) + _SHOWN
+            seconds = plan.members * each * _seconds_each(engine, split.final) + summarising
+            trainer.clock.reserved["scoring"] = seconds + (DRAWING_SECONDS if self.folder else 0)
             self._announce_network(engine)
         trainer.settings = self.record["settings"] | {"plan": asdict(plan)}
         if self.folder:
