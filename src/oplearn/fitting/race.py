@@ -42,14 +42,30 @@ class Race:
         outputs = list(self.table.schema.outputs)
         return [outputs] if self.table.schema.history else [[name] for name in outputs]
 
-    def run(self, folds: Sequence[Fold], share: float, *, only_quick: bool = False) -> None:
-        """Try the learners on these folds, until that share of the minutes is spent."""
+    def run(self, folds: Sequence[Fold], share: float, only: Sequence[Learner] = ()) -> None:
+        """Try the learners, or `only` these, until that share of the minutes is spent."""
         for fold in folds:
-            due = [one for one in self.learners if one.is_quick or not only_quick]
-            for learner in sorted(due, key=lambda one: not one.is_quick):
+            entered = [one for one in self.learners if one in (only or self.learners)]
+            for learner in sorted(entered, key=lambda one: not one.is_quick):
                 if self._is_due(learner, fold, share):
                     self.enter(learner, fold)
             self.learners = [one for one in self.learners if not self._is_behind(one.name)]
+
+    def within(self, ratio: float, network: str | None) -> list[Learner]:
+        """Return the learners that come within this ratio of the best model, in some output."""
+        best = self.weights(network)
+        return [
+            one
+            for one in self.learners
+            if any(
+                error_ratio(
+                    self._errors({one.name: 1.0}, names), self._errors(best[names[0]], names)
+                )[0]
+                < ratio
+                for names in self.groups
+                if names[0] in self.table.outputs(one.name)
+            )
+        ]
 
     def enter(self, learner: Learner, fold: Fold) -> None:
         """Fit a learner to a fold, and enter its predictions in the table."""

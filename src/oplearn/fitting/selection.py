@@ -27,6 +27,7 @@ from oplearn.fitting.symmetry_search import can_have_symmetries, find_symmetries
 from oplearn.fitting.table import MEAN, Table
 from oplearn.fitting.trainer import WATCHED
 from oplearn.operators.grid import GridOperator
+from oplearn.report.verdict import CLEARLY
 from oplearn.surrogate.engine import Engine
 
 CLOSED_SHARE = 0.35  # of the minutes, for the closed forms if a network is to follow
@@ -117,11 +118,13 @@ class ModelSelection:
         plan = Plan(find_boundaries(self.split.final) if self.searching else {})
         self._describe(plan.boundaries)
         race, folds = self.race, self.split.folds
-        race.run(folds.all, CLOSED_SHARE, only_quick=True)
+        if quick := [one for one in race.learners if one.is_quick]:
+            race.run(folds.all, CLOSED_SHARE, quick)
         if self._is_settled(SETTLED / 30):  # a regression is exact
             race.learners = [one for one in race.learners if one.is_quick]
-        first = scored_rows(folds.fewest)
-        race.run([one for one in folds.all if np.isin(one.held_out, first).any()], CLOSED_SHARE)
+        rows = scored_rows(folds.fewest)
+        first = [fold for fold in folds.all if np.isin(fold.held_out, rows).any()]
+        race.run(first, CLOSED_SHARE)
 
         if not self._is_settled() and self._needs_trial():
             plan.variant = self._try_networks(plan)
@@ -129,7 +132,11 @@ class ModelSelection:
                 return plan
             plan.symmetries, plan.vectors = self._find_symmetries()
         self._keep_contenders(plan)
-        race.run(folds.all, CLOSED_SHARE)
+        race.run(first, CLOSED_SHARE)
+        # Against one network, further folds are only worth their time for those that may win.
+        alone = self._trial and self._count_members() == len(folds.fewest)
+        if leaders := race.within(CLEARLY, TRIAL) if alone else race.learners:
+            race.run(folds.all, CLOSED_SHARE, leaders)
         plan.members = self._count_members()
         if not plan.members:
             race.run(folds.all, LAST_SHARE)
@@ -193,14 +200,11 @@ class ModelSelection:
         race = self.race
         if not (self.choosing and self.split.folds.all) or self._is_settled():
             return
-        best = race.weights(TRIAL if self._trial else None)
-
-        def contends(model: str) -> bool:
-            groups = [names for names in race.groups if names[0] in race.table.outputs(model)]
-            return any(race.ratio({model: 1.0}, best[k[0]], k) < CONTENDING for k in groups)
-
-        improved = [learner for name, learner in self._improved(plan).items() if contends(name)]
-        race.learners = [one for one in race.learners if contends(one.name)] + improved
+        contenders = race.within(CONTENDING, TRIAL if self._trial else None)
+        improved = self._improved(plan)
+        race.learners = contenders + [
+            improved[one.name] for one in contenders if one.name in improved
+        ]
 
     def _restore_race(self, plan: Plan) -> None:
         race = self.race
