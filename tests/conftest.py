@@ -64,7 +64,9 @@ def quick_fit():
         small = {"width": 8, "depth": 2} if isinstance(network, str | None) else {}
         recipe = {"linear": {}, "gp": {"steps": 4}}.get(network, small) | dict(recipe)
         options = {"quiet": True, "device": "cpu"} | options
-        return oplearn.fit(data, epochs=epochs, network=network, recipe=recipe, **options)
+        # A Gaussian process is the same under any budget, which limits only its folds.
+        options |= {"minutes": 1e-4} if network == "gp" else {"epochs": epochs}
+        return oplearn.fit(data, network=network, recipe=recipe, **options)
 
     return fit
 

@@ -135,7 +135,7 @@ def test_the_lightest_plate_from_60_runs(pytestconfig, tmp_path):
     inputs = ["width", "a", "b", "offset", "thickness", "force"]
     data = oplearn.load(tmp_path / "designs.csv", inputs=inputs, outputs=["peak", "mass"])
     logs = dict.fromkeys(data.fields.keys() - {"offset"}, "log")
-    model = oplearn.fit(data, network="gp", recipe={"scaling": logs}, quiet=True)
+    model = oplearn.fit(data, network="gp", recipe={"scaling": logs}, minutes=1e-4, quiet=True)
     best = minimize(model, "mass", known={"force": 2e4}, constraints=["peak <= 150"], starts=2)
     width, a, b, offset, thickness, force = best.inputs.values()
     _, stress = plate["simulate"](

@@ -1,6 +1,7 @@
 """`oplearn minimize`."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -47,5 +48,8 @@ def test_refusals_write_nothing(saved, run):
         Path(name).unlink()
     saved.record["unusable"] = {"cost": "it is no better than the mean"}
     saved.save("m.safetensors")
-    with pytest.warns(match="left out, unless you add --force"):
+    with warnings.catch_warnings(action="ignore"):
         assert "'cost'" in run(*WORDS)[0]
+    saved.record["unusable"] |= {"u": "nor is this"}
+    saved.save("m.safetensors")
+    assert "--force" in run(*WORDS)[0]

@@ -103,6 +103,6 @@ def test_constant_fields_and_repeated_runs():
     a = np.repeat(np.linspace(0, 1, 10), 2)
     inputs = {"a": a, "fixed": np.ones(20), "flat": np.ones((20, 40))}
     data = Dataset(inputs, {"u": a**2 + 1, "same": np.full((20, 40), 3.0)})
-    found = oplearn.fit(data, network="gp", quiet=True).predict(inputs)
+    found = oplearn.fit(data, network="gp", minutes=1e-4, quiet=True).predict(inputs)
     assert_allclose(found["u"], a**2 + 1, atol=1e-3)
     assert_allclose(found["same"], 3)

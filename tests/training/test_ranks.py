@@ -90,7 +90,7 @@ def test_torchrun_restarts_a_run_after_a_rank_dies(toy, tmp_path):
     ranks = Path(f"/proc/{broken.pid}/task/{broken.pid}/children").read_text().split()
     os.kill(int(ranks[-1]), signal.SIGKILL)
     printed = finish(broken)
-    assert (printed.count("Fitting fno"), printed.count("Verdict")) == (2, 1)
+    assert (printed.count("Training fno"), printed.count("Verdict")) == (2, 1)
     whole, resumed = (load_file(tmp_path / k / "model.safetensors") for k in ("whole", "broken"))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
     assert json.loads((tmp_path / "broken/metrics.json").read_text())["training"]["ranks"] == 2

@@ -123,3 +123,39 @@ def test_many_runs_have_one_fold_whose_model_is_delivered():
 def test_trajectories_are_cross_validated(heat):
     split = divided(Dataset.trajectories({"u": heat(12)}))
     assert scored_rows(split.folds.all).tolist() == list(range(12))
+
+
+def test_a_missing_run_does_not_part_the_loads_of_a_geometry():
+    geometries = np.random.default_rng(0).uniform(size=(20, 2)).repeat(2, 0)
+    for fold in every_fold(divided(np.c_[geometries, np.tile([1, 2], 20)][:39])):
+        assert not set(fold.held_out // 2) & set(fold.training // 2)
+
+
+def test_a_pattern_at_several_amplitudes_is_held_out_whole(toy):
+    a = toy(6).inputs["a"].repeat(10, 0) * np.random.default_rng(0).uniform(1, 3, (60, 1))
+    for fold in every_fold(divided(Dataset({"a": a}, {"u": a**2}))):
+        assert not set(fold.held_out // 10) & set(fold.training // 10)
+
+
+@pytest.mark.parametrize("outer", [lambda d, wall: d + wall, lambda d, wall: d * (1 + wall)])
+def test_levels_of_a_wall_between_two_diameters_are_held_out(outer):
+    inner, walls = np.random.default_rng(0).uniform(10, 30, 30), np.arange(30) % 3
+    (fold,) = divided(np.c_[inner, outer(inner, 1 + walls)]).folds.all
+    assert fold.held_out.tolist() == np.flatnonzero(walls == 1).tolist()
+
+
+def test_a_star_is_found_beside_load_cases_and_derived_inputs():
+    designs = star(3, 5).repeat(2, 0)
+    others = np.c_[np.tile([1, 2], 16), designs[:, 0] / designs[:, 1]]
+    assert "one input at a time" in divided(np.c_[designs, others]).unknown
+
+
+def test_a_choice_in_columns_of_zeros_and_ones_is_no_star():
+    random = np.random.default_rng(0)
+    assert not divided(np.c_[np.eye(4)[random.integers(4, size=40)], random.random(40)]).unknown
+
+
+def test_a_few_inner_runs_are_not_held_out_all_at_once():
+    designs = np.random.default_rng(0).uniform(size=(100, 2))
+    designs[6:, 0] = np.arange(94) % 2
+    assert max(len(fold.held_out) for fold in divided(designs).folds.all) == 2

@@ -41,7 +41,7 @@ def test_it_ends_with_a_recipe_that_fit_takes(toy, tmp_path):
     )
     assert {trial.user_attrs["recipe"]["depth"] for trial in ended} == {1}
     assert (
-        ended[0].user_attrs["recipe"] == resolve("mlp", {"depth": 1}, None, toy(29), 1, 1).to_json()
+        ended[0].user_attrs["recipe"] == resolve("mlp", {"depth": 1}, None, toy(27), 1, 1).to_json()
     )
     model = oplearn.fit(toy(), recipe=tmp_path / "recipe.toml", epochs=1, quiet=True)
     assert model.record["settings"]["recipe"] == recipe

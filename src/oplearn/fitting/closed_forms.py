@@ -181,8 +181,9 @@ def corrections(guess: Engine, data: Dataset, steps: int) -> Iterator[Learner]:
         # A few runs may lie close together, or hold an input that the guess varies.
         inputs = {name: guess.scalings[name] for name in schema.inputs}
         affine = {"scaling": dict.fromkeys(schema.outputs, "affine")}
-        for name, settings in {"linear": _LINEAR, "gp": _GP | {"steps": steps}}.items():
-            yield Learner(f"the start and {name}", settings | affine, guess=guess, scalings=inputs)
+        for settings in (_LINEAR, _GP | {"steps": steps}):
+            name = f"the start and {settings['network']}"
+            yield Learner(name, {**settings, **affine}, guess=guess, scalings=inputs)
 
 
 def _only(data: Dataset, names: Collection[str]) -> Dataset:

@@ -1,5 +1,6 @@
 """The one place that holds runs out. A held-out run is as new as the user's next design."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,13 +10,35 @@ from oplearn.analysis.calibration import samples_needed
 from oplearn.base.errors import OplearnError
 from oplearn.data.geometry import Flags
 from oplearn.data.screening import Keys
-from oplearn.fitting.layout import Levels
 
 FOLDS = 10  # A tenth of the runs is held out at a time, which costs a model little.
 FEWEST = 5  # designs. On fewer, no error of a new design is stated.
 ENOUGH = 10  # held-out designs. On fewer, a mean error is so rough that a bound is stated.
 MANY = 256  # designs. Of more, one tenth validates, and the model learns from the others alone.
 MEMBERS = 5  # networks that share the budget, where runs are scarcer than time
+
+
+@dataclass(frozen=True)
+class Levels:
+    """An input that takes each of its values in several designs.
+
+    Attributes:
+        of_runs: The number of each run's level.
+        testable: The levels that can stand for a new value. The least and the greatest value of
+            a scalar cannot, since a new design lies between them.
+        known: Which of all levels the start has seen.
+    """
+
+    name: str
+    of_runs: Keys
+    testable: Keys
+    known: Flags
+
+    @property
+    def can_be_tested(self) -> bool:
+        """Tell whether enough levels stay when one is held out. A field needs more of them."""
+        ordered = len(self.testable) < len(self.known)
+        return len(self.testable) >= (1 if ordered else FEWEST)
 
 
 @dataclass(frozen=True)
@@ -65,22 +88,28 @@ def level_folds(designs: Keys, swept: list[Levels], random: np.random.Generator)
 
     A run that several folds hold out is scored in the one to which most of its inputs are new.
     """
-    waiting = [
-        (levels, random.permutation(levels.testable[~levels.known[levels.testable]]).tolist())
-        for levels in swept
-    ]
-    newness, untested, needed = list[Keys](), {levels.name for levels in swept}, 0
-    while waiting and (len(newness) < FOLDS or untested):
+    left = {
+        one.name: random.permutation(one.testable[~one.known[one.testable]]).tolist()
+        for one in swept
+    }
+    queue, newness, needed = list(swept), list[Keys](), 0
+    untested = set(left)
+    while queue and (len(newness) < FOLDS or untested):
         needed += bool(untested)
-        new, taken = np.zeros(len(designs), int), 0
-        while waiting and (taken < len(waiting) or np.mean(new > 0) < 1 / FOLDS):
-            levels, left = waiting[0]
-            more = new + np.isin(designs, designs[levels.of_runs == left[-1]])
-            if new.any() and np.mean(more > 0) > 1 / 2:
+        new, taken = np.zeros(len(designs), int), Counter[str]()
+        while queue:
+            levels = queue[0]
+            more = new + np.isin(designs, designs[levels.of_runs == left[levels.name][-1]])
+            # An input gives a further level only to a small fold, and only if it has many.
+            is_full = np.mean(new > 0) >= 1 / FOLDS or 3 * (taken[levels.name] + 1) > len(
+                levels.testable
+            )
+            if (taken[levels.name] and is_full) or (new.any() and np.mean(more > 0) > 1 / 2):
                 break
             new, untested = more, untested - {levels.name}
-            taken += len(left) > 1
-            waiting = waiting[1:] + ([(levels, left[:-1])] if len(left) > 1 else [])
+            taken[levels.name] += 1
+            left[levels.name].pop()
+            queue = [*queue[1:], levels] if left[levels.name] else queue[1:]
         newness.append(new)
     scored_in = np.argmax(newness, 0)
     folds = [
@@ -102,16 +131,16 @@ def scored_rows(folds: Sequence[Fold]) -> Keys:
     return np.unique(np.concatenate([np.zeros(0, int), *(fold.held_out for fold in folds)]))
 
 
-def calibration_count(designs: int, coverage: float, which: str = "") -> int:
+def calibration_count(designs: int, coverage: float, which: str = "", share: int = 3) -> int:
     """Return how many designs a single fold spares for a band.
 
-    That is a tenth, or twice the fewest that will do, but never over a third.
+    That is a tenth, or twice the fewest that will do, but never over one in `share`.
     """
     needed = samples_needed(coverage)
-    if 3 * needed > designs:
+    if share * needed > designs:
+        in_all = f", and so {share * needed} in all" if share > 1 else ""
         raise OplearnError(
-            f"A coverage of {coverage:g} needs {needed} samples for the calibration, and so "
-            f"{3 * needed} in all. There are {designs}{which}. Add samples, or ask for less "
-            "coverage."
+            f"A coverage of {coverage:g} needs {needed} samples for the calibration{in_all}. "
+            f"There are {designs}{which}. Add samples, or ask for less coverage."
         )
-    return min(max(round(designs / FOLDS), 2 * needed), designs // 3)
+    return min(max(round(designs / FOLDS), 2 * needed), designs // share)

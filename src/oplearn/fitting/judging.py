@@ -26,7 +26,7 @@ def why_unusable(errors: Numbers, trivial: Numbers, training_error: float, *, ne
     if is_better(errors, trivial, by=CLEARLY, confidence=CONFIDENCE):
         return ""
     ratio, _, count = error_ratio(errors, trivial)
-    measured = f"on {count} runs its error is {ratio:.2g} times that of the mean field"
+    measured = f"on {count} run{'s' * (count > 1)} its error is {ratio:.2g} times the mean field's"
     if network and CLEARLY * training_error > usual / 2:
         cause = "it has hardly learned its own training runs, so train for longer"
     elif CLEARLY * ratio < 1:

@@ -1,6 +1,6 @@
 """Finds how a study is laid out: which runs share a design, and which inputs come in levels."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -14,6 +14,7 @@ from oplearn.data.field import POSITIONS
 from oplearn.data.geometry import Flags
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys
+from oplearn.fitting.folds import MANY, Levels
 from oplearn.fitting.runs import Runs
 from oplearn.operators.scaling import DECADES
 from oplearn.trust.sketches import SKETCHED, sketches_of
@@ -21,31 +22,8 @@ from oplearn.trust.summary import parameters_of
 
 APART = 5  # times their own size. Groups of runs that lie so far apart are near copies.
 CHANCE = 1e-3  # that random runs lie so close together, below which they are taken for copies
-FEWEST_FIELDS = 5  # values of an input field. Fewer are a choice, and no sample of what may come.
+_PAIRED = 12  # scalars, at most, whose differences and ratios are looked at
 MOST_COPIES = 4  # runs of a design, on average. Larger groups are the levels of an input.
-
-
-@dataclass(frozen=True)
-class Levels:
-    """An input that takes each of its values in several designs.
-
-    Attributes:
-        of_runs: The number of each run's level.
-        testable: The levels that can stand for a new value. The least and the greatest value of
-            a scalar cannot, since a new design lies between them.
-        known: Which of all levels the start has seen.
-    """
-
-    name: str
-    of_runs: Keys
-    testable: Keys
-    known: Flags
-
-    @property
-    def can_be_tested(self) -> bool:
-        """Tell whether enough levels stay when one is held out. A field needs more of them."""
-        ordered = len(self.testable) < len(self.known)
-        return len(self.testable) >= (1 if ordered else FEWEST_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -69,47 +47,52 @@ def layout_of(runs: Runs) -> Layout:
     """Find the layout from the inputs alone."""
     schema = Schema.of(runs.retimed)
     parameters = parameters_of(runs.retimed, len(runs.retimed))
-    scalars, of_start = _columns(parameters), _columns(runs.start.runs)
-    others = [name for name in schema.given if name not in parameters]
-    others = [name for name in others if name not in schema.geometry.mesh]
-    fields = _sketches(runs, others)
-    columns = {name: _comparable(values) for name, values in scalars.items()} | fields
-    columns = {name: values for name, values in columns.items() if np.ptp(values, 0).any()}
-    designs = _designs(runs, columns if fields or not others else {})
+    scalars = {name: values for name, values in _columns(parameters).items() if np.ptp(values)}
+    others = [name for name in schema.given if name not in {*parameters, *schema.geometry.mesh}]
+    sketches = {
+        k: values for k, values in _sketches(runs, others).items() if np.ptp(values, 0).any()
+    }
+    columns = {name: _comparable(values) for name, values in scalars.items()}
+    columns |= {name: _standardised(values) for name, values in sketches.items()}
+    designs = _designs(runs, columns if sketches or not others else {})
+    firsts = np.unique(designs, return_index=True)[1]
 
     levels = {name: near_groups(values) for name, values in columns.items()}
-    changed = _changed_from_base({k: v for k, v in levels.items() if k != POSITIONS})
+    changed = _changed_from_base({k: v for k, v in levels.items() if k != POSITIONS}, firsts)
+    changes = np.sum([np.zeros(len(designs)), *changed.values()], 0)
+    pairs = [(a, b) for a, b in combinations(changed, 2) if not (changed[a] & changed[b]).any()]
+    if pairs or (changed and np.median(changes) <= 1):
+        return Layout(designs, [], changes <= 1, pairs[0] if pairs else ())
+
+    levels = {name: of_runs for name, of_runs in levels.items() if _recurs(of_runs[firsts])}
+    hidden = _hidden_inputs(scalars, sketches, levels) if len(firsts) <= MANY else {}
+    for name, values in hidden.items():
+        of_runs = near_groups(values.reshape(len(designs), -1))
+        if 0 < of_runs.max() < len(firsts) / MOST_COPIES:
+            levels[name] = of_runs
+    ordered = scalars | {name: values for name, values in hidden.items() if values.ndim == 1}
     swept: list[Levels] = []
     for name, of_runs in levels.items():
-        count = int(of_runs.max()) + 1
-        repeats = any(_same_groups(of_runs, other.of_runs) for other in swept)
-        if changed or repeats or 2 * count > designs.max() + 1:
-            continue
-        seen = runs.known.copy()
-        testable = np.arange(count)
-        if name in scalars:
-            seen |= np.isin(scalars[name].astype("f4"), np.array(of_start.get(name, ()), "f4"))
-            testable = np.setdiff1d(testable, of_runs[np.argsort(scalars[name])[[0, -1]]])
-        swept.append(Levels(name, of_runs, testable, np.isin(np.arange(count), of_runs[seen])))
-
-    on_axes = np.sum(list(changed.values()), 0) <= 1 if changed else np.zeros(len(designs), bool)
-    pairs = [(a, b) for a, b in combinations(changed, 2) if not (changed[a] & changed[b]).any()]
-    return Layout(designs, swept, on_axes, pairs[0] if pairs else ())
+        if not any(_same_groups(of_runs, other.of_runs) for other in swept):
+            swept.append(_levels(name, of_runs, ordered.get(name), runs))
+    return Layout(designs, swept, np.zeros(len(designs), bool), ())
 
 
 def near_groups(points: Numbers) -> Keys:
     """Number the rows, so that those share a number which are equal or all but equal."""
     distinct, groups = np.unique(points, axis=0, return_inverse=True)
-    if not 3 < len(distinct) <= SKETCHED[0]:
+    if not 2 < len(distinct) <= SKETCHED[0]:
         return groups
     tree = linkage(distinct, "complete")
-    sizes = tree[:, 2]
-    jumps = np.log(sizes[1:] / sizes[:-1].clip(1e-300))
-    # Among random values, k pairs are j times closer than all others with a chance of j^-k.
-    unlikely = jumps * np.arange(1, len(sizes)) > -np.log(CHANCE)
+    sizes, merged = tree[:, 2].clip(1e-300), np.arange(1, len(tree) + 1)
+    # A few designs may happen to lie close too, so each size is compared with a somewhat later one.
+    later = (merged + (len(tree) - merged) // 5)[:-1]
+    jumps = np.log(sizes[later] / sizes[:-1] * merged[:-1] / later)
+    # Among random values, k pairs are j times closer than the others with a chance of j^-k.
+    unlikely = jumps * merged[:-1] > -np.log(CHANCE)
     for jump in np.flatnonzero(unlikely & (jumps > np.log(APART)))[::-1]:
         near = fcluster(tree, sizes[jump], "distance")[groups] - 1
-        if 2 * np.bincount(near).max() < len(points):  # or a few outliers dwarf all the rest
+        if np.bincount(near).max() < 0.75 * len(points):  # or a few outliers dwarf all the rest
             return near
     return groups
 
@@ -149,7 +132,7 @@ def _sketches(runs: Runs, names: list[str]) -> dict[str, Numbers]:
     for name in sketches.keys() & schema.inputs.keys():
         if schema.inputs[name].frames:  # histories may all start alike
             sketches[name] = np.column_stack([sketches[name], runs.sound.peaks[name]])
-    return {name: _standardised(np.nan_to_num(values)) for name, values in sketches.items()}
+    return {name: np.nan_to_num(values) for name, values in sketches.items()}
 
 
 def _comparable(scalars: Numbers) -> Numbers:
@@ -157,22 +140,56 @@ def _comparable(scalars: Numbers) -> Numbers:
     return _standardised((np.log(scalars) if spans_decades else scalars)[:, None])
 
 
-def _standardised(values: Numbers) -> Numbers:
-    values = (values - values[0]) / (np.abs(values).max() or 1)
+def _standardised(values: Numbers, size: float = 0.0) -> Numbers:
+    """Scale values to a deviation of one, after dropping what float32 would round at their size."""
+    values = np.round((values - values[0]) / (size or np.abs(values).max() or 1), 6)
     return values / (np.linalg.norm(values.std(0)) or 1)
 
 
-def _changed_from_base(levels: dict[str, Keys]) -> dict[str, Flags]:
-    """Flag the runs that change each input, if every input has one value that most runs keep."""
+def _changed_from_base(levels: dict[str, Keys], firsts: Keys) -> dict[str, Flags]:
+    """Flag the runs that change each of the inputs which most designs keep at one value.
+
+    Beside other inputs, those with only two values are left out, as they may encode one choice.
+    """
     changed = {}
     for name, of_runs in levels.items():
-        counts = np.bincount(of_runs)
-        if len(counts) < 2 or counts.max() <= 2 * np.sort(counts)[:-1].mean():
-            return {}
-        changed[name] = of_runs != counts.argmax()
-    if len(changed) < 2 or np.median(np.sum(list(changed.values()), 0)) > 1:
-        return {}
-    return changed
+        counts = np.bincount(of_runs[firsts])
+        if len(counts) > 1 and counts.max() > 2 * np.sort(counts)[:-1].mean():
+            changed[name] = of_runs != counts.argmax()
+    if len(changed) < len(levels):
+        changed = {name: flags for name, flags in changed.items() if levels[name].max() > 1}
+    return changed if len(changed) > 1 else {}
+
+
+def _recurs(levels: Keys) -> bool:
+    """Tell whether so many designs share their level with another that errors would show it."""
+    return bool(levels.max() and np.mean(np.bincount(levels)[levels] > 1) > 1 / 3)
+
+
+def _hidden_inputs(
+    scalars: dict[str, Numbers], sketches: dict[str, Numbers], swept: Collection[str]
+) -> dict[str, Numbers]:
+    """Derive what may have been swept in place of the inputs, such as a wall's thickness."""
+    hidden = {}
+    for a, b in combinations([name for name in scalars if name not in swept][:_PAIRED], 2):
+        hidden[f"{a} − {b}"] = _standardised(scalars[a] - scalars[b], np.abs(scalars[a]).max())
+        if scalars[b].all():
+            hidden[f"{a} / {b}"] = _standardised(scalars[a] / scalars[b])
+    for name, values in sketches.items():
+        if name not in {*swept, POSITIONS} and values.shape[1] > 1:
+            sizes = np.abs(values).max(1, keepdims=True)
+            hidden[f"the pattern of {name}"] = _standardised(values / np.where(sizes, sizes, 1))
+    return hidden
+
+
+def _levels(name: str, of_runs: Keys, values: Numbers | None, runs: Runs) -> Levels:
+    """Describe the levels of an input. A scalar has `values`, which put them in order."""
+    testable, seen = np.arange(of_runs.max() + 1), runs.known.copy()
+    if values is not None:
+        of_start = _columns(runs.start.runs).get(name, ())
+        seen |= np.isin(values.astype("f4"), np.array(of_start, "f4"))
+        testable = np.setdiff1d(testable, of_runs[[values.argmin(), values.argmax()]])
+    return Levels(name, of_runs, testable, np.isin(np.arange(of_runs.max() + 1), of_runs[seen]))
 
 
 def _same_groups(first: Keys, second: Keys) -> bool:

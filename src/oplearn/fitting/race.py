@@ -9,7 +9,7 @@ import numpy as np
 from oplearn.fitting.baselines import mean_field
 from oplearn.fitting.clock import Clock
 from oplearn.fitting.closed_forms import Learner
-from oplearn.fitting.folds import Fold
+from oplearn.fitting.folds import FEWEST, Fold
 from oplearn.fitting.split import Split
 from oplearn.fitting.stacking import Weights, error_ratio, is_ruled_out, stacking_weights
 from oplearn.fitting.table import MEAN, Table
@@ -32,7 +32,7 @@ class Race:
     table: Table
     clock: Clock
     learners: list[Learner]
-    needed: int = 0
+    needed: int = FEWEST
     seconds: dict[str, float] = field(default_factory=dict)
     _first_models: dict[str, Engine] = field(default_factory=dict)
 
@@ -51,19 +51,22 @@ class Race:
                     self.enter(learner, fold)
             self.learners = [one for one in self.learners if not self._is_behind(one.name)]
 
-    def within(self, ratio: float, network: str | None) -> list[Learner]:
-        """Return the learners that come within this ratio of the best model, in some output."""
-        best = self.weights(network)
+    def within(self, ratio: float, network: str) -> list[Learner]:
+        """Return the learners that come within this ratio of a network, in some output.
+
+        If too few runs show that, or the network has not been tried, all that have been do.
+        """
+
+        def keeps_up(model: str, names: list[str]) -> bool:
+            errors = (self._errors({one: 1.0}, names) for one in (model, network))
+            behind, _, count = error_ratio(*errors)
+            return behind < ratio or count < FEWEST
+
         return [
             one
             for one in self.learners
             if any(
-                error_ratio(
-                    self._errors({one.name: 1.0}, names), self._errors(best[names[0]], names)
-                )[0]
-                < ratio
-                for names in self.groups
-                if names[0] in self.table.outputs(one.name)
+                keeps_up(one.name, k) for k in self.groups if k[0] in self.table.outputs(one.name)
             )
         ]
 

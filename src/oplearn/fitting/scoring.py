@@ -117,8 +117,7 @@ def _validate(model: Engine, weights: Mapping[str, Weights], race: Race) -> dict
     solved = split.solved and _widened(model.score(split.solved), bound_factor(len(split.solved)))
     for name, blend in weights.items():
         rows, schema = table.rows(blend), part_of(model.schema, [*model.schema.inputs, name])
-        drawn = "validation" not in split.runs.given
-        factor = bound_factor(len(np.unique(split.designs[rows]))) if drawn else 1.0
+        factor = bound_factor(len(np.unique(split.designs[rows]))) if split.drawn else 1.0
         errors = tally(table.comparisons({name: blend}, rows), table.data[rows], schema)
         stated[name] = _widened(errors, factor)
         record["validated_on"][name] = len(rows)

@@ -34,7 +34,7 @@ CLOSED_SHARE = 0.35  # of the minutes, for the closed forms if a network is to f
 LAST_SHARE = 0.7  # of the minutes, by which they end if none is, so that their refit has time
 SETTLED = 3e-4  # of the mean field's error. No network gets below it.
 HOPELESS = 25  # times a closed form's error after a short trial. No network makes that up.
-CONTENDING = 2  # times the best error. A closed form beyond it is worth no further work.
+CONTENDING = 2  # times a trial's error. A closed form beyond it is worth no further work.
 OVERFITTING = 2.5  # a trial's held-out error over its training error. Then runs are what is scarce.
 INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
 TRIAL = "the trial"
@@ -160,7 +160,7 @@ class ModelSelection:
             learners = [first_try(one) for one in learners]
         if not self.networks.usual.kind.iterative:
             learners = [Learner(self.networks.name, self.networks.fixed_settings())]
-        needed = samples_needed(self.coverage) if self.coverage else 0
+        needed = max(FEWEST, samples_needed(self.coverage) if self.coverage else 0)
         self.race = Race(split, table, self.networks.trainer.clock, learners, needed)
 
     def _learners(self, schema: Schema) -> list[Learner]:
@@ -178,10 +178,8 @@ class ModelSelection:
         learners = list(closed_forms(parts, schema, kinds, settings))
         if self.start and can_guess(self.start, split.final):
             # A few new runs cannot show that a model which ignores the start is better.
-            return [
-                *corrections(self.start, split.final, steps),
-                *([] if split.unknown else learners),
-            ]
+            learners = [] if split.unknown else learners
+            return [*corrections(self.start, split.final, steps), *learners]
         return learners
 
     def _improved(self, plan: Plan) -> dict[str, Learner]:
@@ -200,11 +198,10 @@ class ModelSelection:
         race = self.race
         if not (self.choosing and self.split.folds.all) or self._is_settled():
             return
-        contenders = race.within(CONTENDING, TRIAL if self._trial else None)
+        contenders = race.within(CONTENDING, TRIAL)
         improved = self._improved(plan)
-        race.learners = contenders + [
-            improved[one.name] for one in contenders if one.name in improved
-        ]
+        costlier = [improved[one.name] for one in contenders if one.name in improved]
+        race.learners = contenders + costlier
 
     def _restore_race(self, plan: Plan) -> None:
         race = self.race

@@ -14,8 +14,8 @@ from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys
 from oplearn.data.times import frame_counts
 from oplearn.fitting import folds as folding
-from oplearn.fitting.folds import ENOUGH, FEWEST, MANY, Fold, Folds, scored_rows
-from oplearn.fitting.layout import Layout, Levels, layout_of
+from oplearn.fitting.folds import ENOUGH, FEWEST, MANY, Fold, Folds, Levels, scored_rows
+from oplearn.fitting.layout import Layout, layout_of
 from oplearn.fitting.runs import Runs
 from oplearn.trust.sketches import SKETCHED, sketches_of
 from oplearn.trust.summary import Summary, parameters_of
@@ -35,6 +35,7 @@ class Split:
             model of the first fold is delivered.
         calibration: The runs that are set aside for a band, if the user gave the validation.
         solved: Runs of the user's solver, if the validation runs are a residual's solutions.
+        drawn: Whether the fit drew the validation runs, and the user did not give them.
         unknown: The reason why no error of a new design can be stated, if there is one.
     """
 
@@ -47,6 +48,7 @@ class Split:
     test: Dataset | None = None
     calibration: Dataset | None = None
     solved: Dataset | None = None
+    drawn: bool = True
     unknown: str = ""
 
     @property
@@ -108,13 +110,23 @@ def make_folds(
         runs.notes.append(f"Samples that repeat another run, and stay in its part: {copies}.")
     again, new = _eligible(runs, layout, random)
     order, which = np.append(again, new), " that are new to the start" if runs.known.any() else ""
-    cross_validates = designs.max() < MANY and not one_fold and "validation" not in runs.given
-    needed, for_band = samples_needed(coverage) if coverage else 0, 0
-    if coverage and not (cross_validates and not (choosing and steps) and len(new) >= needed):
-        for_band = folding.calibration_count(len(new), coverage, which)
+    if layout.one_at_a_time.any() and not _unknown(layout):
+        which += " that change several inputs"
     if "validation" in runs.given:
-        return given_validation(runs, designs, new[:for_band])
+        is_plain = not (
+            layout.one_at_a_time.any() or any(one.can_be_tested for one in layout.swept)
+        )
+        if coverage and not is_plain:  # no run could be set aside that is as new as those
+            folding.calibration_count(len(runs.given["validation"]), coverage, " for validation", 1)
+        aside = folding.calibration_count(len(new), coverage, which) if coverage and is_plain else 0
+        return given_validation(runs, designs, new[:aside])
 
+    cross_validates = designs.max() < MANY and not one_fold
+    needed, for_band = samples_needed(coverage) if coverage else 0, 0
+    if coverage and cross_validates and not (choosing and steps):
+        folding.calibration_count(len(new), coverage, which, 1)
+    elif coverage:
+        for_band = folding.calibration_count(len(new), coverage, which)
     too_few = len(new) < FEWEST and not len(again)
     unknown = TOO_FEW.format(which) if too_few else _unknown(layout)
     split = Split(runs, runs.retimed, runs.sound.data, designs, Folds(), unknown=unknown)
@@ -128,7 +140,7 @@ def make_folds(
     count = int(designs.max()) + 1
     most = max(ENOUGH, 2 * needed, len(spread(runs.retimed, *HELD_OUT)) * count // len(designs))
     first = max(min(round(share * count), most), min(FEWEST if one_fold else ENOUGH, count // 5))
-    first = max(1, for_band, len(again), min(first, len(again) + len(new) // 5))
+    first = max(1, for_band, len(again), min(first, len(again) + len(new) // 3))
     swept = _testable(layout, runs.notes)
     if swept and not unknown:
         folds = folding.level_folds(designs, swept, random)
@@ -161,7 +173,7 @@ def given_validation(runs: Runs, designs: Keys, aside: Keys) -> Split:
         runs.notes.append(f"{len(validation)} of the validation samples stand for them all.")
     rows = np.arange(len(validation))
     only = Fold(np.flatnonzero(~np.isin(designs, aside)), rows)
-    split = Split(runs, runs.retimed, validation, rows, Folds.of(only))
+    split = Split(runs, runs.retimed, validation, rows, Folds.of(only), drawn=False)
     calibration = runs.sound.data[np.unique(designs, return_index=True)[1][aside]]
     return replace(split, test=runs.given.get("test"), calibration=calibration or None)
 

@@ -38,7 +38,8 @@ class Shortcut:
         self._tensors = list(chain(engine.operator.parameters(), engine.operator.buffers()))
         self._function = None
         scalars = all(not field.layout and name in runs for name, field in schema.inputs.items())
-        if self._open and scalars and not schema.geometry.vanishing:
+        has_gaps = any("gap" in limits for limits in engine.summary.limits.values())
+        if self._open and scalars and not (schema.geometry.vanishing or has_gaps):
             self._function = in_numpy(engine.operator, engine.scalings, list(self._inputs))
             self._low, self._high = np.array([runs[k].aminmax() for k in self._inputs]).T
         self._copied = self._weights()

@@ -138,6 +138,16 @@ def short_of_zero(limits: Tensor, training: Tensor, scaling: Scaling, chance: fl
     return torch.where(clear, limits.minimum(zero - share * gap), limits)
 
 
+def untested_gap(values: Tensor) -> tuple[float, float] | None:
+    """Return the values between a scalar's two levels, if it has only two. No fold tests those."""
+    ordered = values.sort().values
+    gaps = ordered.diff()[1:-1]  # each level has at least two runs
+    if len(gaps) < 2 or not gaps.max() > 0.9 * (ordered[-1] - ordered[0]):
+        return None
+    low, high = ordered[1:][gaps.argmax() :][:2].tolist()
+    return low + 0.05 * (high - low), high - 0.05 * (high - low)
+
+
 def _moments(mean: Values, deviation: Values) -> Measures:
     size = np.log(deviation + _FLAT)
     return {"mean": np.concatenate([mean, -mean], 1), "variation": np.concatenate([size, -size], 1)}

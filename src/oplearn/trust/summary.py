@@ -28,6 +28,7 @@ from oplearn.trust.novelty import (
     measure,
     measure_against,
     short_of_zero,
+    untested_gap,
 )
 from oplearn.trust.prior import COMPONENTS, Prior
 
@@ -44,6 +45,7 @@ class Summary:
 
     Attributes:
         limits: For each input and kind of measure, the values beyond which a sample is unusual.
+            A scalar may also have a "gap", within which it is.
         priors: For each scalar input, and each on a grid or on a mesh that all runs share.
         errors: What `analysis.model_errors` found on held-out samples.
         keys: Of each training and validation sample, one of its `Screened` keys.
@@ -93,6 +95,8 @@ class Summary:
             ends = summary.limits[name] = {k: limits(k, v, chance) for k, v in seen.items()}
             if not schema.fields[name].shape and scalings[name].kind == "affine":
                 ends["range"] = short_of_zero(ends["range"], seen["range"], scalings[name], chance)
+            if not schema.fields[name].layout and (gap := untested_gap(seen["range"][:, 0])):
+                ends["gap"] = torch.tensor(gap)
         return summary
 
     def strange(
@@ -109,6 +113,10 @@ class Summary:
                 if not within.all() and (beyond := usual & ~within.all(1)).any():
                     usual &= ~beyond
                     yield name, REASONS[kind][0], np.flatnonzero(beyond).tolist()
+            if "gap" in ends:
+                low, high = ends["gap"].tolist()
+                if rows := np.flatnonzero((low < scaled[name]) & (scaled[name] < high)).tolist():
+                    yield name, "lies between the only two levels of training", rows
 
     def recognises(self, screened: Screened, schema: Schema) -> NDArray[np.bool_]:
         """For each sample, whether the model was trained or validated on it."""

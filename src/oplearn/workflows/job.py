@@ -32,7 +32,7 @@ from oplearn.operators.own import OwnOperator
 from oplearn.physics.system import Residual
 from oplearn.problems import Problem
 from oplearn.surrogate.device import choose_device
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, members_of
 from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
 from oplearn.training.ranks import join
 from oplearn.workflows.physics import Physics
@@ -298,7 +298,7 @@ class Job:
 def _without_useless_start(choice: Choice, data: Dataset | None) -> Choice:
     """Drop a closed form whose runs all come again, since they could not validate beside it."""
     start = choice.start
-    closed = start and choice.choosing and not any(map(is_network(start)))
+    closed = start and choice.choosing and not any(map(is_network, members_of(start)))
     return (
         replace(choice, start=None)
         if start and closed and data and has_all_runs(data, start)

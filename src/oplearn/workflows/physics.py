@@ -123,8 +123,9 @@ class Physics:
         job = replace(job, validation=held_out, test=own.test, coverage=None, skip_bad=False)
         split = job.split(data, choice)
         notes = list(dict.fromkeys([*own.runs.notes, *split.runs.notes]))
-        runs = replace(split.runs, given=own.runs.given, skipped=own.runs.skipped, notes=notes)
-        return replace(split, runs=runs, calibration=own.calibration, unknown=own.unknown)
+        runs = replace(split.runs, skipped=own.runs.skipped, notes=notes)
+        split = replace(split, runs=runs, calibration=own.calibration)
+        return replace(split, drawn=own.drawn, unknown=own.unknown)
 
     def _solve(self, own: Split | None) -> Outcome:
         task, labeller, correction = self._task, self._labeller, None

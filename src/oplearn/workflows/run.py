@@ -76,16 +76,10 @@ class Run:
         self.record |= {"oplearn": version("oplearn"), "torch": str(torch.__version__)}
         self._warnings += split.runs.warnings
         if split.unknown:
-            told = (
-                ""
-                if split.test
-                else " The errors are those of the training runs, and say nothing of new ones."
-            )
-            self._warnings.append(split.unknown + told)
-        if not self.quiet:
-            notify(
-                "\n".join([f"Fitting {len(split.runs.retimed)} samples.", *notes, *self._warnings])
-            )
+            trained = " The errors are those of the training runs, and say nothing of new ones."
+            self._warnings.append(split.unknown if split.test else split.unknown + trained)
+        for line in () if self.quiet else [f"Fitting {len(split.runs.retimed)} samples.", *notes]:
+            notify(line)
 
     def _before_training(self, plan: Plan) -> Engine:
         """Do all that may refuse the fit or that reads the data, and keep time for what follows.
@@ -145,12 +139,12 @@ class Run:
         named = plan.members or not self.selection.choosing
         self.record |= {
             "samples": counts | {"skipped": split.runs.skipped},
-            "given": list(split.runs.given),
+            "given": [k for k in split.runs.given if k == "test" or not split.drawn],
             "left_out": split.runs.left_out,
             "units": {name: one.unit for name, one in engine.schema.outputs.items()},
             "recipe": networks.recipe(plan).to_json() if named else {},
         }
-        if "validation" not in split.runs.given and not split.unknown:
+        if split.drawn and not split.unknown:
             folds = split.folds.all
             self.record["held_out"] = [source_rows(split.validation[f.held_out]) for f in folds]
 
