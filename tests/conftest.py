@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from oplearn.cli import main
 
 # The tests run side by side, one to a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# PyTorch, VTK and Bokeh leave millions of objects, which each full collection would walk over.
+gc.set_threshold(100_000)
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

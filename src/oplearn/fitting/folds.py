@@ -8,6 +8,7 @@ import numpy as np
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.errors import OplearnError
+from oplearn.data.dataset import evenly
 from oplearn.data.geometry import Flags
 from oplearn.data.screening import Keys
 
@@ -15,6 +16,7 @@ FOLDS = 10  # A tenth of the runs is held out at a time, which costs a model lit
 FEWEST = 5  # designs. On fewer, no error of a new design is stated.
 ENOUGH = 10  # held-out designs. On fewer, a mean error is so rough that a bound is stated.
 MANY = 256  # designs. Of more, one tenth validates, and the model learns from the others alone.
+HELD_OUT = (1024, 2**23)  # the most samples and values whose predictions are kept
 MEMBERS = 5  # networks that share the budget, where runs are scarcer than time
 
 
@@ -119,6 +121,39 @@ def level_folds(designs: Keys, swept: list[Levels], random: np.random.Generator)
     fewest = [fold for fold in folds[:needed] if len(fold.held_out)]
     folds = [fold for fold in folds if len(fold.held_out)]
     return Folds(folds, fewest, folds[: max(MEMBERS, len(fewest))])
+
+
+def trimmed(folds: Folds, designs: Keys, most: int) -> Folds:
+    """Keep the folds that test each input once, and further ones up to `most` designs."""
+    counts = np.cumsum([len(np.unique(designs[fold.held_out])) for fold in folds.all])
+    kept = max(len(folds.fewest), int((counts <= most).sum()))
+    each = max(ENOUGH, HELD_OUT[0] // kept)
+
+    def thinned(some: Sequence[Fold]) -> list[Fold]:
+        return [
+            replace(one, held_out=one.held_out[evenly(len(one.held_out), each)]) for one in some
+        ]
+
+    return Folds(thinned(folds.all[:kept]), thinned(folds.fewest), thinned(folds.ensemble[:kept]))
+
+
+def topped_up(folds: Folds, designs: Keys, order: Keys, needed: int) -> Folds:
+    """Let each way of taking turns score the designs that a band needs.
+
+    Where the inner levels have too few, designs at the outer ones are held out too.
+    """
+    turns, others = list(folds.all), order[~np.isin(order, designs[scored_rows(folds.all)])]
+
+    def count(some: Sequence[Fold]) -> int:
+        return len(np.unique(designs[scored_rows(some)]))
+
+    missing = others[: max(0, needed - count(turns))]
+    size = max(1, len(order) // MEMBERS)
+    for start in range(0, len(missing), size):
+        turns.append(holding_out(np.isin(designs, missing[start : start + size])))
+    least = next((n for n in range(len(turns)) if count(turns[:n]) >= needed), len(turns))
+    lengths = (max(least, len(some)) for some in (folds.fewest, folds.ensemble))
+    return Folds(turns, *(turns[:length] for length in lengths))
 
 
 def holding_out(flags: Flags) -> Fold:

@@ -42,6 +42,12 @@ class Layout:
     one_at_a_time: Flags
     never_together: tuple[str, ...]
 
+    @property
+    def is_plain(self) -> bool:
+        """Tell whether any design that is drawn at random is as new as the next one."""
+        has_levels = any(levels.can_be_tested for levels in self.swept)
+        return not (has_levels or self.never_together or self.one_at_a_time.any())
+
 
 def layout_of(runs: Runs) -> Layout:
     """Find the layout from the inputs alone."""

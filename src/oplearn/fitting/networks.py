@@ -217,18 +217,20 @@ def network_candidates(usual: Recipe, data: Dataset, asked: dict[str, Any]) -> l
 
     They are changes to the `usual` recipe. What the user `asked` for stays in each.
     """
-    schema, candidates = Schema.of(data), [dict[str, Any]()]
-    if usual.kind.name == "transformer" and schema.mesh_varies and len(data) <= MANY:
-        candidates.append({"frequencies": 0})  # with waves it may learn a few shapes by heart
+    schema, common = Schema.of(data), dict[str, Any](ALWAYS)
     if usual.kind.name == "fno" and not schema.frames and (loose := loose_inputs(data)):
         # Sines cannot carry such inputs to the boundary, where the outputs' slopes depend on them.
+        # That sets a floor to the error which a short trial does not reach, so it is no candidate.
         bases, modes = list(usual.arguments["basis"]), list(usual.arguments["modes"])
         for index, axis in enumerate(common_grid(schema)[0]):
             if axis.name in loose:
                 bases[index], modes[index] = "fourier", -(-modes[index] // 2)
-        candidates.append({"basis": bases, "modes": modes, "derivative_weight": 0.6})
+        common |= {"basis": bases, "modes": modes, "derivative_weight": 0.6}
+    candidates = [common]
+    if usual.kind.name == "transformer" and schema.mesh_varies and len(data) <= MANY:
+        candidates.append(common | {"frequencies": 0})  # with waves it may learn shapes by heart
     scaling = dict.fromkeys(_narrow_outputs(data), "affine") | asked.get("scaling", {})
-    return [ALWAYS | candidate | asked | {"scaling": scaling} for candidate in candidates]
+    return [candidate | asked | {"scaling": scaling} for candidate in candidates]
 
 
 def _narrow_outputs(data: Dataset) -> list[str]:

@@ -138,8 +138,7 @@ def _leaks(runs: Runs, training: Flags) -> bool:
     """Tell whether today's folds would keep together what these have torn apart."""
     layout = layout_of(runs)
     merged = layout.designs.max() < numbered(runs.sound.identities).max()
-    swept = any(levels.can_be_tested for levels in layout.swept)
-    return bool(swept or merged or layout.one_at_a_time.any())
+    return bool(merged or not layout.is_plain)
 
 
 def _first_format_runs(data: Dataset, given: dict[str, Dataset], skip_bad: bool) -> Runs:

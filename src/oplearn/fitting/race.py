@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -56,19 +57,14 @@ class Race:
 
         If too few runs show that, or the network has not been tried, all that have been do.
         """
-
-        def keeps_up(model: str, names: list[str]) -> bool:
-            errors = (self._errors({one: 1.0}, names) for one in (model, network))
-            behind, _, count = error_ratio(*errors)
-            return behind < ratio or count < FEWEST
-
-        return [
-            one
-            for one in self.learners
-            if any(
-                keeps_up(one.name, k) for k in self.groups if k[0] in self.table.outputs(one.name)
-            )
-        ]
+        close = set()
+        for names in self.groups:
+            for model in self._tried_on(names):
+                errors = (self._errors({one: 1.0}, names) for one in (model, network))
+                behind, _, count = error_ratio(*errors)
+                if behind < ratio or count < FEWEST:
+                    close.add(model)
+        return [one for one in self.learners if one.name in close]
 
     def enter(self, learner: Learner, fold: Fold) -> None:
         """Fit a learner to a fold, and enter its predictions in the table."""
@@ -109,12 +105,8 @@ class Race:
         """Weigh the models for each output that has any. `network` names one more to compete."""
         weights: dict[str, Weights] = {}
         for names in self.groups:
-            closed = [one.name for one in self.learners if names[0] in self.table.outputs(one.name)]
-
-            def errors_of(blend: Weights, names: list[str] = names) -> np.ndarray:
-                return self._errors(blend, names)
-
-            if chosen := stacking_weights(errors_of, closed, network):
+            errors_of = partial(self._errors, names=names)
+            if chosen := stacking_weights(errors_of, self._tried_on(names), network):
                 weights |= dict.fromkeys(names, chosen)
         return weights
 
@@ -139,6 +131,7 @@ class Race:
         return errors if blend.keys() <= spare_mesh else errors * MESH
 
     def _is_due(self, learner: Learner, fold: Fold, share: float) -> bool:
+        """Tell whether a learner takes this fold. Out of time, only a leader may."""
         rows = self.table.rows([learner.name])
         if np.isin(fold.held_out, rows).all():
             return False
@@ -151,13 +144,13 @@ class Race:
         return leads and len(np.unique(self.split.designs[rows])) < self.needed
 
     def _is_behind(self, model: str) -> bool:
-        tried = {one.name: self.table.outputs(one.name) for one in self.learners}
-        verdicts = [
-            is_ruled_out(
-                self._errors({model: 1.0}, names),
-                [self._errors({rival: 1.0}, names) for rival in tried if names[0] in tried[rival]],
-            )
-            for names in self.groups
-            if names[0] in tried[model]
-        ]
+        """Tell whether a model is ruled out in every output that it has been tried on."""
+        verdicts = []
+        for names in self.groups:
+            errors = {one: self._errors({one: 1.0}, names) for one in self._tried_on(names)}
+            if model in errors:
+                verdicts.append(is_ruled_out(errors.pop(model), list(errors.values())))
         return bool(verdicts) and all(verdicts)
+
+    def _tried_on(self, names: list[str]) -> list[str]:
+        return [one.name for one in self.learners if names[0] in self.table.outputs(one.name)]

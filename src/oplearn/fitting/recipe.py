@@ -138,7 +138,7 @@ def resolve(
     given, schema = dict(given), Schema.of(data)
     module = network if isinstance(network, nn.Module) else None
     kind = _kind(network, given.pop("network", None), step_schema(schema, False))
-    tuned = tuned_recipes(problem).get(kind.name, {})
+    tuned = tuned_recipes(problem).get(kind.name, {}) if problem else {}
     resources = Resources(len(data), minutes and 60 * minutes)
     stepping = None
     if schema.history:

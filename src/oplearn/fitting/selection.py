@@ -34,7 +34,7 @@ CLOSED_SHARE = 0.35  # of the minutes, for the closed forms if a network is to f
 LAST_SHARE = 0.7  # of the minutes, by which they end if none is, so that their refit has time
 SETTLED = 3e-4  # of the mean field's error. No network gets below it.
 HOPELESS = 25  # times a closed form's error after a short trial. No network makes that up.
-CONTENDING = 2  # times a trial's error. A closed form beyond it is worth no further work.
+CONTENDING = 2  # A closed form within this ratio of a trial's error is neither behind nor ahead.
 OVERFITTING = 2.5  # a trial's held-out error over its training error. Then runs are what is scarce.
 INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
 TRIAL = "the trial"
@@ -194,14 +194,13 @@ class ModelSelection:
         return improved
 
     def _keep_contenders(self, plan: Plan) -> None:
-        """Drop the closed forms that the trial has left behind, and add the costlier forms."""
+        """Drop the closed forms far behind the trial. Those far ahead get their costlier forms."""
         race = self.race
         if not (self.choosing and self.split.folds.all) or self._is_settled():
             return
-        contenders = race.within(CONTENDING, TRIAL)
-        improved = self._improved(plan)
-        costlier = [improved[one.name] for one in contenders if one.name in improved]
-        race.learners = contenders + costlier
+        improved, ahead = self._improved(plan), race.within(1 / CONTENDING, TRIAL)
+        costlier = [improved[one.name] for one in ahead if one.name in improved]
+        race.learners = race.within(CONTENDING, TRIAL) + costlier
 
     def _restore_race(self, plan: Plan) -> None:
         race = self.race

@@ -1,6 +1,6 @@
 """Divides the runs of a fit into folds that suit the study's layout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,20 +8,19 @@ import torch
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.errors import listing
-from oplearn.data.dataset import Dataset, evenly, set_times, spread
+from oplearn.data.dataset import Dataset, set_times, spread
 from oplearn.data.retiming import cut_frames
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys
 from oplearn.data.times import frame_counts
 from oplearn.fitting import folds as folding
-from oplearn.fitting.folds import ENOUGH, FEWEST, MANY, Fold, Folds, Levels, scored_rows
+from oplearn.fitting.folds import ENOUGH, FEWEST, HELD_OUT, MANY, Fold, Folds, Levels, scored_rows
 from oplearn.fitting.layout import Layout, layout_of
 from oplearn.fitting.runs import Runs
 from oplearn.trust.sketches import SKETCHED, sketches_of
 from oplearn.trust.summary import Summary, parameters_of
 
 TOO_FEW = f"With fewer than {FEWEST} samples{{}}, none could be held out to measure an error."
-HELD_OUT = (1024, 2**23)  # the most samples and values whose predictions are kept
 
 
 @dataclass(frozen=True)
@@ -113,12 +112,11 @@ def make_folds(
     if layout.one_at_a_time.any() and not _unknown(layout):
         which += " that change several inputs"
     if "validation" in runs.given:
-        is_plain = not (
-            layout.one_at_a_time.any() or any(one.can_be_tested for one in layout.swept)
-        )
-        if coverage and not is_plain:  # no run could be set aside that is as new as those
+        aside = 0
+        if coverage and layout.is_plain:
+            aside = folding.calibration_count(len(new), coverage, which)
+        elif coverage:  # no run could be set aside that is as new as the validation samples
             folding.calibration_count(len(runs.given["validation"]), coverage, " for validation", 1)
-        aside = folding.calibration_count(len(new), coverage, which) if coverage and is_plain else 0
         return given_validation(runs, designs, new[:aside])
 
     cross_validates = designs.max() < MANY and not one_fold
@@ -144,8 +142,9 @@ def make_folds(
     swept = _testable(layout, runs.notes)
     if swept and not unknown:
         folds = folding.level_folds(designs, swept, random)
-        folds = _trimmed(folds, designs, most if cross_validates else 0)
-        return replace(split, folds=_topped_up(folds, designs, order, needed), whole=runs.retimed)
+        folds = folding.topped_up(folds, designs, order, needed)
+        folds = folding.trimmed(folds, designs, most if cross_validates else 0)
+        return replace(split, folds=folds, whole=runs.retimed)
     if cross_validates:
         folds = folding.design_folds(designs, order, first, most)
         return replace(split, folds=folds, whole=runs.retimed)
@@ -195,9 +194,8 @@ def last_frames(split: Split) -> Split:
 
 def _unknown(layout: Layout) -> str:
     """Say why no run of this layout is as new as the next design. Usually that is nothing."""
-    if layout.one_at_a_time.any() and (
-        layout.never_together or (~layout.one_at_a_time).sum() < FEWEST
-    ):
+    combined = int((~layout.one_at_a_time).sum())
+    if layout.never_together or (layout.one_at_a_time.any() and combined < FEWEST):
         pair = " and ".join(layout.never_together)
         few = f"none changes both {pair}" if pair else f"fewer than {FEWEST} change several"
         return (
@@ -222,35 +220,3 @@ def _testable(layout: Layout, notes: list[str]) -> list[Levels]:
         if not one.can_be_tested
     ]
     return swept
-
-
-def _trimmed(folds: Folds, designs: Keys, most: int) -> Folds:
-    """Keep the folds that test each input once, and further ones up to `most` designs."""
-    counts = np.cumsum([len(np.unique(designs[fold.held_out])) for fold in folds.all])
-    kept = max(len(folds.fewest), int((counts <= most).sum()))
-    each = max(ENOUGH, HELD_OUT[0] // kept)
-
-    def thinned(some: Sequence[Fold]) -> list[Fold]:
-        return [
-            replace(one, held_out=one.held_out[evenly(len(one.held_out), each)]) for one in some
-        ]
-
-    return Folds(thinned(folds.all[:kept]), thinned(folds.fewest), thinned(folds.ensemble[:kept]))
-
-
-def _topped_up(folds: Folds, designs: Keys, order: Keys, needed: int) -> Folds:
-    """Let each way of taking turns score the designs that a band needs.
-
-    Where the inner levels have too few, designs at the outer ones are held out too.
-    """
-    turns, others = list(folds.all), order[~np.isin(order, designs[scored_rows(folds.all)])]
-
-    def count(some: Sequence[Fold]) -> int:
-        return len(np.unique(designs[scored_rows(some)]))
-
-    missing = others[: max(0, needed - count(turns))]
-    for part in np.array_split(missing, -(-len(missing) * 5 // len(order)) or 1):
-        turns += [folding.holding_out(np.isin(designs, part))] if len(part) else []
-    least = next((n for n in range(len(turns)) if count(turns[:n]) >= needed), len(turns))
-    lengths = (max(least, len(some)) for some in (folds.fewest, folds.ensemble))
-    return Folds(turns, *(turns[:length] for length in lengths))

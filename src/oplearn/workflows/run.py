@@ -2,6 +2,7 @@
 
 import signal
 import time
+import timeit
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
@@ -238,9 +239,8 @@ class Run:
 
 def _seconds_each(engine: Engine, data: Dataset) -> float:
     """Return the time that a prediction of one sample takes."""
-    some, started = data[: min(4, engine.batch_size(data))], time.monotonic()
-    engine.score(some)
-    return (time.monotonic() - started) / len(some)
+    some = data[: min(4, engine.batch_size(data))]
+    return min(timeit.repeat(lambda: engine.score(some), number=1, repeat=2)) / len(some)
 
 
 def _early_end(log: Log, recipe: dict[str, Any]) -> str:
