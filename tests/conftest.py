@@ -66,7 +66,7 @@ def quick_fit():
     def fit(data, epochs=2, network=None, recipe=(), **options):
         small = {"width": 8, "depth": 2} if isinstance(network, str | None) else {}
         recipe = {"linear": {}, "gp": {"steps": 4}}.get(network, small) | dict(recipe)
-        options = {"quiet": True, "device": "cpu"} | options
+        options = {"quiet": True} | options
         # A Gaussian process is the same under any budget, which limits only its folds.
         options |= {"minutes": 1e-4} if network == "gp" else {"epochs": epochs}
         return oplearn.fit(data, network=network, recipe=recipe, **options)

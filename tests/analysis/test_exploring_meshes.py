@@ -21,7 +21,7 @@ def study(discs):
     data = oplearn.Dataset(
         inputs, outputs, domain=oplearn.Points(runs["points"], cells=runs["cells"])
     )
-    model = oplearn.fit(data, epochs=1, quiet=True, device="cpu")
+    model = oplearn.fit(data, epochs=1, quiet=True)
     return model, data, runs
 
 

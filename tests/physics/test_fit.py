@@ -10,7 +10,7 @@ from oplearn.fitting.trainer import Trainer
 from oplearn.workflows.run import Interrupted
 
 WALLS = Grid(boundary="dirichlet")
-QUICK = {"epochs": 1, "quiet": True, "device": "cpu"}
+QUICK = {"epochs": 1, "quiet": True}
 LINEAR = QUICK | {"network": "linear"}
 
 
