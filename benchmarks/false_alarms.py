@@ -4,12 +4,14 @@ python -m benchmarks.false_alarms
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
+from benchmarks.common import markdown, record
 from oplearn import Dataset
 from oplearn.data.dataset import packed
 from oplearn.data.schema import Schema
@@ -51,33 +53,75 @@ INPUTS: dict[str, Callable[[Generator, int], dict[str, Any]]] = {
     "step": lambda r, n: {"a": 1.0 * (r.uniform(0.1, 0.9, (n, 1)) > LINE)},
     "fixed field": lambda r, n: {"a": np.tile(np.exp(Y), (n, 1, 1)), "b": r.uniform(1, 2, n)},
     "8 fields": lambda r, n: {name: _series(r, n, 6) for name in "abcdefgh"},
-    "uniform from 0": lambda r, n: {name: r.uniform(0, 1, n) for name in "abcdef"},
-    "normal": lambda r, n: {name: r.normal(3, 1, n) for name in "abcdef"},
-    "lognormal": lambda r, n: {name: r.lognormal(0, 0.8, n) for name in "abcdef"},
-    "log-uniform": lambda r, n: {name: 10 ** r.uniform(0, 2, n) for name in "abcdef"},
 }
 
 
-def rates(kind: str, runs: int, seed: int, tested: int = 200) -> list[float]:
+LAWS: dict[str, Callable[[Generator, tuple[int, int]], Any]] = {
+    "uniform": lambda r, shape: r.uniform(200, 500, shape),
+    "uniform from 0": lambda r, shape: r.uniform(0, 1, shape),
+    "log-uniform": lambda r, shape: 10 ** r.uniform(0, 2, shape),
+    "normal": lambda r, shape: r.normal(3, 1, shape),
+    "lognormal": lambda r, shape: r.lognormal(0, 0.8, shape),
+}
+RUNS, COUNTS = (15, 30, 80, 300), (2, 6, 20)
+
+
+class Summarised:
+    """What a model would keep of these inputs, without the model."""
+
+    def __init__(self, inputs: dict[str, Any]) -> None:
+        data = _data(inputs)
+        self.schema, self.scalings = Schema.of(data), fit_scalings(data, {})
+        self.summary = Summary.learn(data, self.schema, self.scalings)
+
+    def share_flagged(self, inputs: dict[str, Any]) -> float:
+        batch, region = packed(_data(inputs)), self.summary.region(self.schema, self.scalings)
+        found = [*self.summary.strange(measurable(batch, self.schema, self.scalings), self.schema)]
+        found += region.findings(region.packed_table(batch)) if region.columns else []
+        return len({row for finding in found for row in finding.rows}) / batch.count
+
+
+def _data(inputs: dict[str, Any]) -> Dataset:
+    return Dataset(inputs, {"u": np.arange(len(next(iter(inputs.values()))), dtype=float)})
+
+
+def of_fields(kind: str, runs: int, seed: int) -> list[float]:
     """The shares flagged of new samples, and of those with the input `a` × 1000 and ÷ 1000."""
     random = np.random.default_rng(seed)
+    summarised, new = Summarised(INPUTS[kind](random, runs)), INPUTS[kind](random, 200)
+    return [summarised.share_flagged(new | {"a": factor * new["a"]}) for factor in (1, 1e3, 1e-3)]
 
-    def data(inputs: dict[str, Any]) -> Dataset:
-        return Dataset(inputs, {"u": np.arange(len(inputs["a"]), dtype=float)})
 
-    training, new = data(INPUTS[kind](random, runs)), INPUTS[kind](random, tested)
-    schema, scalings = Schema.of(training), fit_scalings(training, {})
-    summary, shares = Summary.learn(training, schema, scalings), []
-    for factor in (1, 1000, 1e-3):
-        scaled = measurable(packed(data(new | {"a": factor * new["a"]})), schema, scalings)
-        flagged = {row for *_, rows in summary.strange(scaled, schema) for row in rows}
-        shares.append(len(flagged) / tested)
-    return shares
+def of_scalars(law: str, count: int, runs: int, seed: int) -> float:
+    """The share flagged of new designs, of so many independent scalars."""
+    random = np.random.default_rng([seed, count, runs])
+    training, new = (
+        {f"a{k}": values for k, values in enumerate(LAWS[law](random, (count, designs)))}
+        for designs in (runs, 1000)
+    )
+    return Summarised(training).share_flagged(new)
+
+
+def table(results: dict[str, Any]) -> str:
+    rows = [
+        [law, *(f"{max(shares):.1%}" for shares in by_runs.values())]
+        for law, by_runs in results["scalars"].items()
+    ]
+    usual = np.array(list(results["fields"].values()))[..., 0]
+    rows.append([f"{len(usual)} kinds of field", *(f"{share:.1%}" for share in usual.max(0))])
+    return markdown(["inputs", *(f"{runs} runs" for runs in RUNS)], rows)
 
 
 if __name__ == "__main__":
-    RUNS = (18, 36, 54, 90, 300)
-    print(f"{'% false, × 1000, ÷ 1000':24}", *(f"{runs:>9} runs" for runs in RUNS))
-    for name in INPUTS:
-        found = [100 * np.mean([rates(name, n, seed) for seed in range(10)], 0) for n in RUNS]
-        print(f"{name:24}", *("{:6.1f}{:4.0f}{:4.0f}".format(*shares) for shares in found))
+    results: dict[str, Any] = {"scalars": {law: {} for law in LAWS}, "fields": {}}
+    for law, runs in product(LAWS, RUNS):
+        results["scalars"][law][str(runs)] = [
+            np.mean([of_scalars(law, count, runs, seed) for seed in range(1500 // runs + 10)])
+            for count in COUNTS
+        ]
+    for kind in INPUTS:
+        found = [np.mean([of_fields(kind, runs, seed) for seed in range(20)], 0) for runs in RUNS]
+        results["fields"][kind] = np.array(found).tolist()
+        print(f"{kind:18}", *("{:6.1f}{:4.0f}{:4.0f}".format(*100 * shares) for shares in found))
+    record("false-alarms", results)
+    print(table(results))

@@ -11,6 +11,7 @@ from benchmarks import (
     alternating,
     defaults,
     design,
+    false_alarms,
     foreign,
     honesty,
     many_points,
@@ -93,6 +94,7 @@ TABLES = {
     "suggest": lambda: suggest.table(recorded("suggest")),
     "many-points": lambda: many_points.table(recorded("many-points")),
     "coverage": lambda: trust.coverage_table(recorded("coverage")),
+    "false-alarms": lambda: false_alarms.table(recorded("false-alarms")),
     "warning": lambda: trust.warning_table(recorded("warning")),
     "inversion": lambda: trust.inversion_table(recorded("inversion")),
     **{

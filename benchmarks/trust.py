@@ -12,7 +12,7 @@ import oplearn
 from benchmarks.common import figure, markdown, record
 from oplearn.analysis.calibration import conformal_factor
 from oplearn.data.dataset import in_memory
-from oplearn.surrogate.inputs import check_inputs
+from oplearn.surrogate.inputs import find_outside
 from oplearn.workflows.benchmark import published
 from oplearn.workflows.sources import open_source
 
@@ -104,8 +104,8 @@ def warning():
         }
         rows[problem] = {}
         for label, data in sets.items():
-            found = check_inputs(engine, data, novelty=True)
-            rows[problem][label] = len(set().union(*found.values())) / len(data)
+            found = find_outside(engine, data, extrapolate=True)
+            rows[problem][label] = len({row for one in found for row in one.rows}) / len(data)
     record("warning", {"rows": rows})
 
 

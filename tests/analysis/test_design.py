@@ -90,7 +90,7 @@ def test_a_design_that_is_infeasible_or_far_from_training_says_so(model, monkeyp
     with pytest.warns(OplearnWarning, match="No feasible design.* constraint 1 by 2"):
         best = best_of(model, "cost", "b >= 2", "stiff >= 7")
     assert (best.feasible, best.inputs["a"]) == (False, 3)
-    with pytest.warns(OplearnWarning, match="out of distribution.*'a' was only 1.0"):
+    with pytest.warns(OplearnWarning, match="out of distribution.*'a' has values outside"):
         assert best_of(model, "-cost", over={"a": (1, 3.5)}).out_of_distribution
     monkeypatch.setattr("oplearn.analysis.search._ROUNDS", 1)
     with pytest.warns(OplearnWarning, match="not converged"):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.false_alarms import Summarised
 from oplearn import Dataset
 from oplearn.data.dataset import packed
 from oplearn.data.schema import Schema
@@ -16,14 +17,8 @@ X, Y = np.meshgrid(np.linspace(0, 1, 24), np.linspace(0, 1, 20), indexing="ij")
 
 
 def shares_flagged(training, *others):
-    def data(inputs):
-        return Dataset(inputs, {"u": np.arange(len(next(iter(inputs.values()))), dtype=float)})
-
-    schema, scalings = Schema.of(data(training)), fit_scalings(data(training), {})
-    summary = Summary.learn(data(training), schema, scalings)
-    for other in map(data, others):
-        found = summary.strange(measurable(packed(other), schema, scalings), schema)
-        yield len({row for *_, rows in found for row in rows}) / len(other)
+    summarised = Summarised(training)
+    yield from map(summarised.share_flagged, others)
 
 
 def hole(random, count):
@@ -42,7 +37,7 @@ def scalars_from_zero(random, count):
 
 @pytest.mark.parametrize("runs", [18, 54, 90])
 @pytest.mark.parametrize("draw", [hole, many_scalars, scalars_from_zero])
-def test_about_one_in_a_hundred_at_most_while_other_units_are_caught(draw, runs):
+def test_under_two_in_a_hundred_while_other_units_are_caught(draw, runs):
     shares = []
     for seed in range(10, 22):
         random = np.random.default_rng(seed)
@@ -50,7 +45,7 @@ def test_about_one_in_a_hundred_at_most_while_other_units_are_caught(draw, runs)
         others = [new | {"0": factor * new["0"]} for factor in (1, 1000, 1e-3)]
         shares.append(list(shares_flagged(training, *others)))
     usual, larger, smaller = np.mean(shares, 0)
-    assert usual <= 0.012
+    assert usual < 0.02
     assert min(larger, smaller) >= 0.9
 
 

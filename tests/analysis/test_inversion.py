@@ -117,7 +117,7 @@ def test_other_units_of_positions_and_of_known_inputs_are_noticed(model):
     _, rate, readings = case(2)
     with pytest.warns(OplearnWarning, match="in one corner"):
         invert(model, {"u": readings}, at=10 + SENSORS / 1000, noise=0.1)
-    with pytest.warns(OplearnWarning, match="The known input 'rate' has values outside"):
+    with pytest.warns(OplearnWarning, match="'rate' has values far outside .* in what is known"):
         invert(model, {"u": readings}, at=SENSORS, noise=0.1, known={"rate": 1000 * rate})
 
 

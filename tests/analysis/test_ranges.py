@@ -35,7 +35,7 @@ def test_the_ranges_are_those_of_the_runs_and_a_constant_is_held(engine):
     assert np.isin(runs["a"], INPUTS["a"]).all()
     table = np.c_[runs["a"], runs["k"], runs["loads"][:, :2]]
     np.testing.assert_array_equal(ranges.bounds, [table.min(0), table.max(0)])
-    inputs = ranges.inputs(ranges.designs(runs))
+    inputs = ranges.inputs(torch.tensor(table))
     np.testing.assert_array_equal(inputs["loads"], runs["loads"])
     np.testing.assert_array_equal(inputs["g"], np.full(len(table), 9.81))
     assert inputs["source"].shape == (len(table), 12)
@@ -47,9 +47,10 @@ def test_bounds_and_values_by_name_or_by_entry(engine):
     unit = torch.full((1, 2), 0.5, dtype=torch.float64)
     designs = ranges.from_unit(unit)
     np.testing.assert_allclose(designs, [[1e-4, 260]])
-    np.testing.assert_allclose(ranges.to_unit(designs), unit)
     np.testing.assert_allclose(ranges.values(designs)["loads"], [[0.5, 260, 5]])
-    assert [k for k, flags in ranges.outside(designs).items() if flags] == ["loads[1]"]
+    assert [one.text.split()[1] for one in ranges.findings(designs + torch.tensor([0, 140]))] == [
+        "'loads[1]'"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -78,8 +78,10 @@ def test_distributions_and_the_share_outside_the_range_of_training(model):
     over = UNIT | {"a": stats.norm(0.5, 0.1), "b": stats.triang(0.5)}
     assert found(model, over=over).std == pytest.approx((0.09 + 1 / 24) ** 0.5, rel=0.005)
     runs = model._engine.summary.runs["a"]
-    with pytest.warns(OplearnWarning, match="far in a"):
-        result = found(model, over=UNIT | {"a": stats.norm(0.5, 1)})
+    with pytest.raises(OplearnError, match="'a' has values far outside .* extrapolate=True"):
+        found(model, over=UNIT | {"a": stats.norm(0.5, 1)})
+    with pytest.warns(OplearnWarning, match="'a' has values far outside"):
+        result = found(model, over=UNIT | {"a": stats.norm(0.5, 1)}, extrapolate=True)
     inside = np.diff(stats.norm(0.5, 1).cdf([runs.min(), runs.max()]))[0]
     assert result.outside == pytest.approx(1 - inside, abs=0.005)
 

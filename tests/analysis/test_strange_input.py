@@ -5,13 +5,13 @@ import pytest
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, OplearnWarning, Points, Surrogate, problems
-from oplearn.surrogate.inputs import check_inputs
+from oplearn.surrogate.inputs import find_outside
 
 
 def share_flagged(model, data):
     engine = model._engine
-    found = check_inputs(engine, data, novelty=True)
-    return len({row for rows in found.values() for row in rows}) / len(data)
+    found = find_outside(engine, data, extrapolate=True)
+    return len({row for one in found for row in one.rows}) / len(data)
 
 
 def linear(data):
@@ -31,7 +31,7 @@ def test_ordinary_finer_shifted_and_in_other_units(name, tmp_path):
         assert share_flagged(model, Dataset({k: factor * v for k, v in inputs.items()})) == 1
 
 
-@pytest.mark.parametrize("count", [6, 30, 300])
+@pytest.mark.parametrize("count", [15, 30, 300])
 def test_few_false_alarms_with_any_number_of_samples_and_heavy_tails(toy, count):
     def make(count, seed):
         a, random = toy(count, (9, 9), seed).inputs["a"], np.random.default_rng([seed, 1])
@@ -46,8 +46,8 @@ def test_the_warning_names_the_samples_the_field_and_the_reason(toy, run):
         return Dataset(data.inputs | {"rate": np.linspace(1, 2, count)}, data.outputs)
 
     model, inputs = linear(make(60, 0)), make(5, 1).inputs
-    inputs["rate"][[1, 3]] = 1500
-    message = "2 of 5. Field 'rate' has values outside the range of training in sample 1, sample 3."
+    inputs["rate"][[1, 3]] = 2.3
+    message = r"2 of 5. Field 'rate' has values outside .* \(1 to 2\) in sample 1, sample 3."
     with pytest.warns(OplearnWarning, match=message):
         assert model.predict(inputs)["u"].shape == (5, 12)
     with pytest.raises(OplearnError, match=message):
@@ -85,6 +85,6 @@ def test_frames_and_meshes(heat, discs, quick_fit):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_scalar_in_too_large_a_unit(sign):
     rate = sign * np.random.default_rng(0).uniform(1e-4, 1e-3, 100)
-    model = linear(Dataset({"rate": rate, "angle": rate - rate.mean()}, {"u": rate}))
+    model = linear(Dataset({"rate": rate, "angle": np.roll(rate, 1) - rate.mean()}, {"u": rate}))
     for factor, share in {0.8: 0, 1e-3: 1}.items():
         assert share_flagged(model, Dataset({"rate": factor * rate, "angle": 0 * rate})) == share

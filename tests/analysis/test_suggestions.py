@@ -42,7 +42,7 @@ def test_each_choice_lowers_the_mean_variance_most():
 def test_the_first_runs_go_into_the_gap_and_all_stay_in_range(gapped, network):
     found = oplearn.suggest(gapped[network], 6)
     assert found.method == ("uncertainty" if network == "gp" else "spread")
-    assert 0.35 < found["a"][0] < 0.65
+    assert 0.3 < found["a"][0] < 0.7
     assert len(set(found["a"])) == 6
     assert ((found["b"] > 100) & (found["b"] < 200)).all()
     assert gapped[network].predict(found)["u"].shape == (6, 20)

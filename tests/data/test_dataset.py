@@ -40,7 +40,7 @@ def test_a_short_outer_axis_is_ambiguous(shape, reading):
         ({"a": np.zeros((4, 8)), "b": np.zeros(5)}, {}, "'a' has 4, 'b' has 5"),
         ({"a": np.zeros((4, 8), complex)}, {}, "'a' is complex"),
         ({"a": [[1, 2], [3]]}, {}, "not one rectangular array"),
-        ({"a": np.array(["x"])}, {}, "not numbers"),
+        ({"a": np.array([None])}, {}, "not numbers"),
         ({"a": np.zeros((0, 8))}, {}, "at least one sample"),
         ({"a": np.zeros((4, 8))}, {"units": {"A": "m"}}, "no field 'A'"),
         ({"a": np.zeros((4, 8))}, {"domain": Grid((1, 2))}, "2 axes"),

@@ -47,8 +47,7 @@ def test_a_misspelt_field(write, random):
         load(path, inputs="k", outputs="haed")
     with pytest.raises(OplearnError, match="no field 'K' in a.npz. Did you mean 'k'.*Capitals"):
         load(path, inputs="K", outputs="head")
-    with pytest.raises(OplearnError, match="'solver' in a.npz cannot be a field: text"):
-        load(path, inputs="solver", outputs="head")
+    assert load(path, inputs="solver", outputs="head").fields["solver"].categories == ("cg",)
 
 
 @pytest.mark.parametrize(

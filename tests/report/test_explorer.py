@@ -42,7 +42,7 @@ def test_a_view_is_the_prediction_and_flags_what_is_outside(study):
     assert view.values["total"] == pytest.approx(36, abs=0.01)
     assert view.bounds("total")[0] < view.values["total"] < view.bounds("total")[1]
     assert not view.flags
-    assert "outside its range of training, 10 to 20" in explorer.view(0, [20.5]).flags[0]
+    assert "outside the range of training (10 to 20)" in explorer.view(0, [23]).flags[0]
 
 
 def test_the_slider_of_time_moves_along_a_grid_axis_too(study):
@@ -63,7 +63,7 @@ def test_a_line_of_points_is_a_curve_and_narrow_ranges_keep_their_digits(quick_f
     page = Page(explorer, Document())
     assert page._inputs[0][1].value == "500015"
     assert "101325 to 101340" in page._numbers.text
-    assert "500010 to 500020" in explorer.view(0, [500_030]).flags[0]
+    assert "500010 to 500020" in explorer.view(0, [500_024.9]).flags[0]
     np.testing.assert_allclose(page._panels[0].parts[0].source.data["x"], z)
 
 
@@ -172,7 +172,7 @@ def use_the_page(page, address):
     expect(page.get_by_role("textbox")).to_have_value("13.333")
     page.get_by_role("textbox").fill("25")
     page.get_by_role("textbox").press("Enter")
-    expect(page.get_by_text(f"{NAME} is outside its range of training")).to_be_visible()
+    expect(page.get_by_text(f"{NAME}' has values outside the range of training")).to_be_visible()
 
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()

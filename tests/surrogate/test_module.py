@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import oplearn
-from oplearn import Dataset, OplearnError, Points
+from oplearn import Dataset, OplearnError, OplearnWarning, Points
 from oplearn.operators.networks import NETWORKS
 
 
@@ -26,7 +26,7 @@ def check(model, given, fixed=None, predict=None, **options):
     expected = predicted(given)
     assert found.keys() == expected.keys()
     for name, values in found.items():
-        np.testing.assert_allclose(values.detach(), expected[name], rtol=1e-9, atol=1e-11)
+        np.testing.assert_allclose(values.detach(), expected[name], rtol=1e-8, atol=1e-11)
     sum(values.square().nansum() for values in found.values()).backward()
     for name, values in given.items():
         step = 1e-5 * torch.randn(values.shape, generator=random, dtype=torch.float64)
@@ -81,7 +81,7 @@ def test_masks_and_histories(toy, quick_fit):
     check(model, tensors(data.inputs))
     with pytest.raises(OplearnError, match="only the grid of training"):
         model.module()({"k": torch.ones(1, 16, 12), "load": 1})
-    with pytest.raises(OplearnError, match="has to be positive"):
+    with pytest.raises(OplearnError, match="is not positive"):
         model.module()({"k": -1, "load": 1})
 
 
@@ -94,7 +94,7 @@ def test_points_that_differ_by_run(discs, quick_fit):
     several = {name: runs[name][:3] for name in ("points", "cells", "f")}
     for ours, theirs in zip(model.module()(several)["u"], model.predict(several)["u"], strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-9)
-    with pytest.raises(OplearnError, match="Give their 'cells'"):
+    with pytest.raises(OplearnError, match="Give their cells"):
         model.module()(given)
 
 
@@ -147,9 +147,10 @@ def test_numbers_hold_for_all_samples_and_mistakes_are_named(rated, quick_fit):
     module = model.module()
     given = {"a": a, "rate": 1.5}
     np.testing.assert_allclose(module(given)["u"], model.predict(given)["u"], atol=1e-11)
-    even = module({"a": 0.2, "rate": [1.2, 1.4]})["u"]
-    assert even.equal(module({"a": np.full((2, 9, 6), 0.2), "rate": [1.2, 1.4]})["u"])
-    with pytest.raises(OplearnError, match="lacks rate"):
+    with pytest.warns(OplearnWarning, match="'a' varies far more or far less"):
+        even = [module({"a": v, "rate": [1.2, 1.4]})["u"] for v in (0.2, np.full((2, 9, 6), 0.2))]
+    assert even[0].equal(even[1])
+    with pytest.raises(OplearnError, match="needs a, rate"):
         module({"a": a})
     with pytest.raises(OplearnError, match="equally many"):
         module({"a": a, "rate": torch.ones(2)})

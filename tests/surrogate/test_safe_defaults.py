@@ -79,5 +79,7 @@ def test_a_useless_model_says_so_wherever_it_goes(toy, run, tmp_path):
 def test_scipy_finds_the_parameter_behind_a_prediction(quick_fit):
     a = np.linspace(1, 2, 20)
     model = quick_fit(Dataset({"a": a}, {"u": 300 + np.outer(a, np.arange(6))}), network="linear")
-    best = minimize(lambda a: (model.predict({"a": a})["u"][0, -1] - 308) ** 2, [1.2])
+    best = minimize(
+        lambda a: (model.predict({"a": a})["u"][0, -1] - 308) ** 2, [1.2], bounds=[(1, 2)]
+    )
     assert best.x[0] == pytest.approx(1.6, abs=1e-3)

@@ -45,8 +45,8 @@ def test_every_check_still_speaks_and_new_weights_count(quick_fit):
     model = quick_fit(DATA, network="gp")
     before = model.predict(SOME)["sum"]
     with pytest.warns(OplearnWarning, match="out of distribution"):
-        model.predict(SOME | {"a": 50.0})
-    for change in ({"a": np.nan}, {"fixed": 8}, {"a": np.ones(2)}, {"a": "1.5"}):
+        model.predict(SOME | {"a": 50.0}, extrapolate=True)
+    for change in ({"a": 50.0}, {"a": np.nan}, {"fixed": 8}, {"a": np.ones(2)}, {"a": "1.5"}):
         with pytest.raises(OplearnError):
             model.predict(SOME | change)
     with torch.no_grad():

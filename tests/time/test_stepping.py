@@ -74,7 +74,7 @@ def test_it_steps_on_a_finer_grid(model, heat):
 def test_a_forcing_meets_the_step_that_it_belongs_to():
     def make(count, seed):
         random = np.random.default_rng(seed)
-        f, gain = random.normal(size=(count, 8)), random.normal(size=count)
+        f, gain = random.normal(size=(count, 8)), random.uniform(-1, 1, count)
         u = [random.normal(size=count)]
         for k in range(7):
             u.append(0.9 * u[-1] + f[:, k] - 2 * f[:, k + 1] + gain)
@@ -122,7 +122,8 @@ def test_a_blow_up_is_told_with_its_step():
     u = np.random.default_rng(0).uniform(-1, 1, (40, 1)) * 2.0 ** np.arange(4)
     model = fit_linear({"u": u}, domain=None)
     # The limit is 20 times the largest training value, which is almost 8: between 2⁷ and 2⁸.
-    assert rollout(model, {"u": [[1.0]]}, 7)["u"][0, -1] == pytest.approx(128, rel=1e-3)
+    with pytest.warns(OplearnWarning, match="leaves the range of the states .* at step 4"):
+        assert rollout(model, {"u": [[1.0]]}, 7)["u"][0, -1] == pytest.approx(128, rel=1e-3)
     with pytest.raises(OplearnError, match="sample 1 blows up at step 8"):
         rollout(model, {"u": [[0.1], [1.0]]}, 200)
     with pytest.warns(OplearnWarning, match="blows up at step 8"):
@@ -190,7 +191,8 @@ def test_the_commands_and_the_report(run, heat):
 
 def test_steady_growth_is_no_blow_up():
     u = np.random.default_rng(0).uniform(0, 1, (40, 1)) + np.arange(4)
-    frames = rollout(fit_linear({"u": u}, domain=None), {"u": [[0.5]]}, 300)["u"]
+    with pytest.warns(OplearnWarning, match="leaves the range of the states"):
+        frames = rollout(fit_linear({"u": u}, domain=None), {"u": [[0.5]]}, 300)["u"]
     assert frames[0, -1] == pytest.approx(300.5, rel=1e-2)
 
 

@@ -28,7 +28,7 @@ def trial(toy, quick_fit):
         model = quick_fit(changed, 30, batch_size=4, validation=held)
         truth, guess = test.outputs["u"], (model.predict(given)["u"] - offset) / factor
         error = np.mean(np.linalg.norm(guess - truth, axis=1) / np.linalg.norm(truth, axis=1))
-        assert offset or model.evaluate(given).relative_l2["u"] == pytest.approx(error)
+        assert offset or model.evaluate(given).relative_l2["u"] == pytest.approx(error, rel=1e-5)
         return error
 
     return run

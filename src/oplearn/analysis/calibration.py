@@ -9,12 +9,12 @@ from numbers import Real
 import numpy as np
 
 from oplearn.analysis.widths import constant_widths, learn_widths, usual_shapes
-from oplearn.base.errors import OplearnError, warn
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import SMALL, Dataset, in_memory, spread
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.inputs import check_inputs, describe_unusual, unusable_warnings
+from oplearn.surrogate.inputs import find_outside, tell, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import band_to_json
 from oplearn.surrogate.surrogate import Surrogate, engine_of
@@ -62,11 +62,9 @@ def calibrate(
             raise OplearnError(f"{cause} A coverage of {coverage:g} needs {needed} unseen ones.")
         warnings.append(f"{cause} They are left out, since they would make the band too narrow.")
     data = screened.only(~seen & ~copies).data
-    unusual = check_inputs(engine, data, novelty=True)
-    if len(set[int]().union(*unusual.values())) > max(1, _STRAYS * len(data)):
-        warnings += describe_unusual(data, unusual)
-    for message in warnings:
-        warn(message)
+    findings = find_outside(engine, data, extrapolate=True)
+    many = len({row for one in findings for row in one.rows}) > max(1, _STRAYS * len(data))
+    tell(data, findings if many else [], warnings, strict=False)
     engine = calibrated(engine, data, float(coverage), pointwise=bool(pointwise))
     engine.record["band"]["left_out"] = left
     return Surrogate(engine)

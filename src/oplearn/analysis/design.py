@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from oplearn.analysis.design_values import DesignValues, Mesher, plain
 from oplearn.analysis.named_fields import NeedsMesh
 from oplearn.analysis.quantities import Function, as_function
-from oplearn.analysis.ranges import Ranges, ranges_of
+from oplearn.analysis.ranges import Ranges, ranges_of, unrelated
 from oplearn.analysis.search import ROUGH, SMOOTH, Search
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, warn
@@ -21,14 +20,13 @@ from oplearn.data.dataset import Dataset
 from oplearn.data.field import POSITIONS
 from oplearn.data.points import CELLS
 from oplearn.surrogate.engine import Engine, without_mesh
-from oplearn.surrogate.inputs import check_inputs, unusable_warnings
+from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, predictions
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
 
 MAX_STARTS = 32
-_MARGIN = 0.1  # of the range of training. Few runs leave so much of their own bounds unreached.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,29 +79,34 @@ def minimize(
     known: Mapping[str, Any] | None = None,
     constraints: Sequence[Function | str] = (),
     safe: bool = False,
+    extrapolate: bool = False,
     mesh: Mesher | None = None,
     starts: int = 8,
     seed: int = 0,
 ) -> Design:
     """The scalar inputs for which the model predicts the least `objective`.
 
-    It warns if the design is infeasible, not converged or out of distribution.
+    It keeps to the region of the runs, and warns if the design is infeasible, not converged or
+    out of distribution.
 
     Args:
         objective: A function of the fields `f`, or a formula such as "max(stress)". `f` maps each
             input's and output's name to a tensor in physical units, with a sample axis first.
-        over: Bounds (low, high) by name. A scalar that is neither here nor `known` is varied over
-            its range of training.
+        over: Bounds (low, high) by name, or a list of categories. A scalar that is neither here nor
+            `known` is varied over its range of training, or over its few whole numbers.
         known: The inputs that are held, without a sample axis.
         constraints: Functions of `f` whose values all have to be zero or more, or comparisons
             such as "peak <= 150".
         safe: Meet the constraints for all outputs within the model's band.
+        extrapolate: Allow bounds far outside the runs, and designs that break their relations.
         mesh: From the scalar inputs by name to that design's `oplearn.Points`, or to a mapping
             with its "points", "cells" and input fields. It returns None if there is no such shape.
         starts: How many points the descent starts from.
     """
     options: dict[str, Any] = {"safe": safe, "mesh": mesh, "starts": starts, "seed": seed}
-    found = solve(model, objective, over, known, constraints, **options).design
+    found = solve(
+        model, objective, over, known, constraints, extrapolate=extrapolate, **options
+    ).design
     if not found.feasible:
         warn(describe_failure(found))
     return found
@@ -117,6 +120,7 @@ def solve(
     constraints: Sequence[Function | str],
     *,
     safe: bool,
+    extrapolate: bool,
     mesh: Mesher | None,
     starts: int,
     seed: int,
@@ -127,7 +131,13 @@ def solve(
     listed = [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
     functions = [as_function(objective, engine.schema)]
     functions += [as_function(one, engine.schema, comparison=True) for one in listed]
-    ranges = ranges_of(engine, over, known, supplied=_supplied(engine, known, mesh))
+    supplied = _supplied(engine, known, mesh)
+    ranges = ranges_of(engine, over, known, supplied=supplied, whole_numbers=True)
+    if extrapolate:
+        ranges = unrelated(ranges)
+    else:
+        ranges.refuse_far(torch.from_numpy(ranges.bounds), "what is asked for")
+    ranges.tell_of_choices()
     for message in unusable_warnings(engine):
         warn(message)
 
@@ -136,7 +146,9 @@ def solve(
         if middle := values.inputs(torch.full((1, count), 0.5).double(), values.mesh):
             _predicted(engine, middle, safe=safe)  # so that bad inputs are refused at once
         slopes = None if safe or values.mesh else values.slopes
-        return Search(values, slopes, count, ROUGH if values.mesh else SMOOTH, seed), values
+        effort, choices = ROUGH if values.mesh else SMOOTH, [len(p.choices) for p in ranges.varied]
+        points = ranges.sample(effort.points, seed)
+        return Search(values, slopes, points, choices, effort, seed), values
 
     with_mesh = partial(DesignValues, SurrogateModule(engine), ranges, functions, safe=safe)
     try:  # scalars that need no mesh are found without one
@@ -146,7 +158,9 @@ def solve(
             raise
         search, values = search_with(with_mesh(mesh))
     _check_objective(search.first_values, ranges, constrained=len(functions) > 1)
+    values.check_peaks(search.best)
     converged = search.run(starts)
+    values.check_peaks(search.best)
     if not converged:
         warn("The search has not converged, so better designs may exist. Try more starts.")
 
@@ -154,8 +168,14 @@ def solve(
     inputs = values.inputs(point, mesh) or values.inputs(point, None)
     used, data, outputs, band = _predicted(engine, inputs, safe=safe)
     least, *margins = values.by_function(search.best[None])[0].tolist()
-    strange = _out_of_distribution(used, data, ranges, values.designs(point))
-    inputs = {name: one if name == CELLS else plain(one[0]) for name, one in inputs.items()}
+    findings = find_outside(used, data, extrapolate=True)
+    if strange := bool(findings):
+        reasons = " ".join(finding.at("this design") for finding in findings)
+        warn(
+            f"The design is unlike those of training (out of distribution). {reasons} Its "
+            "prediction may be far off, and no stated error or band holds for it."
+        )
+    inputs = {k: one if k == CELLS else plain(one[0]) for k, one in ranges.arrays(inputs).items()}
     design = Design(inputs, outputs, band, least, margins, search.feasible, converged, strange)
     return Solution(design, search.best, ranges, values, used, data)
 
@@ -165,6 +185,7 @@ def describe_failure(design: Design, names: Sequence[str] = ()) -> str:
     names = names or [f"constraint {index}" for index in range(len(design.constraints))]
     pairs = zip(names, design.constraints, strict=True)
     missed = listing(f"{name} by {-value:.4g}" for name, value in pairs if value < 0)
+    missed = missed or "the relations that the inputs had in the runs, which extrapolate=True lifts"
     return (
         f"No feasible design was found. The nearest misses {missed}. Widen the bounds, or loosen "
         "the constraints."
@@ -219,24 +240,10 @@ def _predicted(
     usable = [*engine.schema.inputs, *engine.schema.extras]
     arrays = {k: v if k == CELLS else v.numpy() for k, v in inputs.items() if k in usable}
     data = match_to_model(arrays, engine.schema, outputs=False)
-    check_inputs(engine, data)
+    find_outside(engine, data, extrapolate=True)
     fields = output_fields(engine, data, 1, bounds=False)
     banded = safe or bool(engine.band and not engine.uncalibrated(data, fields, 1))
     found = next(predictions(engine, data, bounds=banded, precise=True))
     found = {name: plain(values[0]) for name, values in found.items()}
     band = {k: (found[LOWER.format(k)], found[UPPER.format(k)]) for k in fields if banded}
     return engine, data, {name: found[name] for name in fields}, band
-
-
-def _out_of_distribution(engine: Engine, data: Dataset, ranges: Ranges, design: Tensor) -> bool:
-    """Whether the design is, and if so with a warning."""
-    reasons = {k: f"{k!r} {reason}" for k, reason in check_inputs(engine, data, novelty=True)}
-    outside = ranges.outside(design, _MARGIN)
-    for one in (one for one in ranges.parameters if outside[one.label]):
-        reasons[one.label] = "{!r} was only {:.4g} to {:.4g} there".format(one.label, *one.trained)
-    if reasons:
-        warn(
-            f"The design is unlike those of training (out of distribution): "
-            f"{'; '.join(reasons.values())}. Its prediction and band may be far off."
-        )
-    return bool(reasons)

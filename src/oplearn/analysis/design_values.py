@@ -1,6 +1,7 @@
 """The objective and the constraints of designs, as a model predicts them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from oplearn.analysis.named_fields import call_with
+from oplearn.analysis.peaks import Peaks
 from oplearn.analysis.quantities import Function
 from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError
@@ -49,14 +51,19 @@ class DesignValues:
     ) -> None:
         self._module, self._ranges, self._functions = module, ranges, functions
         self.mesh, self._safe, self.schema = mesh, safe, module.engine.schema
+        self._peaks = Peaks(module.engine)
         self._counts: list[int] = []  # of each function's values that are followed
 
     @torch.no_grad()
     def __call__(self, points: Numbers) -> Numbers:
-        """For each point a row with the objective, and then the constraints' worst values."""
+        """For each point a row with the objective, the constraints' worst values, and the margins.
+
+        Those keep a design within the relations of the runs.
+        """
         rows = [self._row(*one) if one[0] else None for one in self._each(torch.tensor(points))]
         blank = np.full(max(1, sum(self._counts)), np.nan)
-        return np.array([blank if row is None else row.numpy() for row in rows])
+        found = np.array([blank if row is None else row.numpy() for row in rows])
+        return np.hstack([found, self._ranges.margins(points)]) if self._ranges.relations else found
 
     @torch.enable_grad()
     def slopes(self, point: Numbers) -> Numbers:
@@ -67,7 +74,24 @@ class DesignValues:
             found = [torch.autograd.grad(value, x, retain_graph=True)[0] for value in row]
         except RuntimeError:
             return np.full((1, len(point)), np.nan)
-        return torch.stack(found).numpy()
+        slopes = torch.stack(found).numpy()
+        if self._ranges.relations:
+            slopes = np.vstack([slopes, self._ranges.margin_slopes(point[None])[0]])
+        return slopes
+
+    @torch.no_grad()
+    def check_peaks(self, point: Numbers) -> None:
+        """Refuse a limit on peaks that the model gets far wrong, unless a band holds them."""
+        fields, band = next(self._each(torch.tensor(point)[None]))
+        for function in self._functions[1:] if fields and not self._holds_peaks(band) else ():
+            self._peaks.check(partial(self._least_value, function), fields)
+
+    def _least_value(self, function: Function, fields: Mapping[str, Tensor]) -> float:
+        return float(self._called(function, dict(fields)).nan_to_num(torch.inf).min())
+
+    def _holds_peaks(self, band: Band) -> bool:
+        calibrated = self._module.engine.band
+        return bool(band and calibrated and not calibrated.pointwise)
 
     def by_function(self, points: Numbers) -> Numbers:
         """(points, functions): the objective, and the worst value of each constraint."""
@@ -85,7 +109,8 @@ class DesignValues:
         inputs = self._ranges.inputs(designs)
         if mesh is None:
             return inputs
-        made = mesh({k: plain(v[0]) for k, v in self._ranges.values(designs).items()})
+        scalars = self._ranges.arrays(self._ranges.values(designs))
+        made = mesh({name: plain(values[0]) for name, values in scalars.items()})
         if made is None:
             return {}
         if isinstance(made, Points):
@@ -118,8 +143,11 @@ class DesignValues:
                 f"The objective gives {len(found[0])} values for a design, and has to give one. "
                 "Take their largest or their mean."
             )
+        sharp = self._peaks.sharpened(fields) if constraints and not self._holds_peaks(band) else {}
         for function in constraints:
             values = self._least(function, fields, band) if band else self._called(function, fields)
+            if sharp:
+                values = torch.minimum(values, self._called(function, fields | sharp))
             if self.schema.geometry.masks and not values.isnan().all():
                 values = values[~values.isnan()]
             found.append(values.sort().values if not values.isnan().any() else values + torch.nan)
@@ -172,6 +200,6 @@ class DesignValues:
 
 
 def plain(values: Any) -> Any:
-    """One sample as a float, or else as an array."""
+    """One sample as a float or a text, or else as an array."""
     array = np.array(values.detach().numpy() if isinstance(values, Tensor) else values)
     return array.item() if array.size == 1 else array

@@ -19,7 +19,7 @@ from oplearn.data.points import CELLS
 from oplearn.data.transfer import to_model_frames, to_model_nodes
 from oplearn.data.values import check_named
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.inputs import check_inputs, unusable_warnings
+from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
@@ -232,8 +232,9 @@ class _Unknown:
             if name not in known and not field.is_geometry
         }
         for name, field in self._fields.items():
-            if field.frames:
-                raise OplearnError(f"The input {name!r} is a history, so it has to be known.")
+            if field.frames or field.is_choice:
+                kind = "a history" if field.frames else "a choice"
+                raise OplearnError(f"The input {name!r} is {kind}, so it has to be known.")
             if name not in self._priors or (
                 name in schema.geometry.masks and schema.geometry.masks[name].follows
             ):
@@ -255,9 +256,9 @@ class _Unknown:
             if name in schema.inputs or name in schema.extras
         }
         self.data = data = match_to_model(given, schema, outputs=False)
-        unusual = check_inputs(engine, data, novelty=True)
-        for name, reason in (pair for pair in unusual if pair[0] in known):
-            warn(f"The known input {name!r} {reason}. Check its unit.")
+        for finding in find_outside(engine, data, extrapolate=True):
+            if known.keys() >= set(finding.names):
+                warn(f"{finding.at('what is known')} Check its unit.")
         case = to_model_frames(schema, to_model_nodes(schema, packed(data)))
         fields = {k: case.fields[k].with_shape(v.shape[1:-1]) for k, v in case.items()}
         self.case = replace(case, fields=fields)

@@ -1,7 +1,6 @@
-"""Which inputs of a model are varied, between which bounds, and at what the others are held.
+"""Which parameters of a model are varied, between which bounds, and at what the others are held.
 
-Scalars and short lists of numbers can be varied. Each number is a *parameter*, with a label such as
-`a` or `loads[0]`, and a *design* is a row that holds a value for each varied parameter.
+A *design* is a row that holds a value for each varied parameter.
 """
 
 from collections.abc import Collection, Mapping
@@ -10,45 +9,30 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.stats import qmc
 from torch import Tensor
 
+from oplearn.analysis.parameters import (
+    Parameter,
+    as_numbers,
+    check_constant,
+    restated,
+    trained_parameters,
+)
 from oplearn.base.errors import OplearnError, listing, unknown
+from oplearn.base.progress import notify
 from oplearn.data.axis import Numbers
 from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.points import CELLS
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.inputs import EXTRAPOLATE
+from oplearn.trust.region import Finding, Region, Verdict
+from oplearn.trust.relations import Relation
 from oplearn.trust.summary import parameter_names
 
-_ROUNDING = 1e-6  # as in `Scaling.departs`
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """One number among a model's inputs.
-
-    Attributes:
-        name: Of the input that it belongs to.
-        trained: Its least and greatest value in training, or NaN if the model's file lacks them.
-        low, high: Its bounds. They are equal if it is held.
-        log: Whether its runs were spread evenly in its logarithm.
-        positive: Whether the model takes only positive values of it.
-        stated: Whether the user gave its bounds or its value.
-        distribution: From `scipy.stats`, if the user gave one in place of bounds.
-    """
-
-    label: str
-    name: str
-    trained: tuple[float, float]
-    low: float
-    high: float
-    log: bool
-    positive: bool
-    stated: bool = False
-    distribution: Any = None
-
-    @property
-    def varies(self) -> bool:
-        return self.low < self.high
+_OVERDRAWN = 16  # times as many points as are wanted, to find those in a thin region
+_PROJECTIONS = 40  # Newton steps that bring a point into it
+_STEP = 1e-6  # of a finite difference in the unit cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +43,13 @@ class Ranges:
         parameters: The varied and the held ones, in the order of the model's inputs.
         shapes: Of one sample of each input that they make up, with the user's axes.
         fields: What else the user gave, without a sample axis: input fields, and perhaps a mesh.
+        region: That of the model.
     """
 
     parameters: tuple[Parameter, ...]
     shapes: Mapping[str, tuple[int, ...]]
     fields: Mapping[str, Any]
+    region: Region
 
     @property
     def varied(self) -> list[Parameter]:
@@ -84,12 +70,12 @@ class Ranges:
         low, high = self._warped(torch.from_numpy(self.bounds))
         designs = low + unit * (high - low)
         log = torch.tensor([one.log for one in self.varied])
-        return torch.where(log, designs.where(log, 0).exp(), designs)
-
-    def to_unit(self, designs: Tensor) -> Tensor:
-        """The inverse of `from_unit`."""
-        low, high = self._warped(torch.from_numpy(self.bounds))
-        return (self._warped(designs) - low) / (high - low)
+        columns = list(torch.where(log, designs.where(log, 0).exp(), designs).unbind(1))
+        for index, one in enumerate(self.varied):
+            if count := len(one.choices):  # each has an equal part of its axis
+                chosen = (unit[:, index] * count).long().clamp(0, count - 1)
+                columns[index] = unit.new_tensor(one.choices)[chosen]
+        return torch.stack(columns, 1)
 
     def values(self, designs: Tensor) -> dict[str, Tensor]:
         """The scalar inputs of these designs, held ones too, with samples first. Differentiable."""
@@ -97,7 +83,11 @@ class Ranges:
         columns: dict[str, list[Tensor]] = {name: [] for name in self.shapes}
         for one in self.parameters:
             held = designs.new_full(designs.shape[:1], one.low)
-            columns[one.name].append(varied.get(one.label, held))
+            column = varied.get(one.label, held)
+            if one.categories:
+                columns[one.name] = [(column == k).double() for k in range(len(one.categories))]
+            else:
+                columns[one.name].append(column)
         return {k: torch.stack(v, 1).reshape(-1, *self.shapes[k]) for k, v in columns.items()}
 
     def inputs(self, designs: Tensor) -> dict[str, Any]:
@@ -107,20 +97,72 @@ class Ranges:
             inputs[name] = one if name == CELLS else one.expand(len(designs), *one.shape)
         return inputs
 
-    def designs(self, values: Mapping[str, Any]) -> Tensor:
-        """(samples, varied), out of scalar inputs with samples first: the inverse of `values`."""
-        columns = [torch.as_tensor(values[k], dtype=torch.float64) for k in self.shapes]
-        table = torch.cat([column.reshape(len(column), -1) for column in columns], 1)
-        return table[:, [one.varies for one in self.parameters]]
+    def arrays(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what `inputs` gives as users have it: in arrays, with a category as text."""
+        arrays = {k: v.detach().numpy() if isinstance(v, Tensor) else v for k, v in inputs.items()}
+        for one in (one for one in self.parameters if one.categories):
+            arrays[one.name] = np.array(one.categories)[arrays[one.name].argmax(1)]
+        return arrays
 
-    def outside(self, designs: Tensor, margin: float = _ROUNDING) -> dict[str, Tensor]:
-        """For each parameter, in which designs it leaves its range of training by this share."""
-        varied, found = dict(zip(self.labels, designs.unbind(1), strict=True)), {}
-        for one in self.parameters:
-            values = varied.get(one.label, designs.new_full(designs.shape[:1], one.low))
-            (low, high), slack = one.trained, margin * (one.trained[1] - one.trained[0])
-            found[one.label] = (values < low - slack) | (values > high + slack)
-        return found
+    def table(self, designs: Tensor) -> Numbers:
+        """Return these designs as the region takes them, with the held parameters too."""
+        values = self.values(designs.detach())
+        names = dict.fromkeys(column.name for column in self.region.columns)
+        parts = [values[name].reshape(len(designs), -1).numpy() for name in names]
+        return np.hstack([np.zeros((len(designs), 0)), *parts])
+
+    @property
+    def relations(self) -> list[Relation]:
+        """Return the relations of the runs in which a varied parameter has a part."""
+        labels, relations = set(self.labels), self.region.relations
+        return [one for one in relations if labels & set(self.region.labels(one))]
+
+    def margins(self, unit: Numbers) -> Numbers:
+        """Return (points, limits) of the unit cube, which is zero or more among the runs."""
+        table = self.table(self.from_unit(torch.tensor(unit)))
+        return np.hstack([table[:, :0], *(one.margins(table) for one in self.relations)])
+
+    def margin_slopes(self, unit: Numbers) -> Numbers:
+        """Return (points, limits, dimensions): the derivatives of the margins."""
+        steps = _STEP * np.eye(unit.shape[1])
+        changes = [self.margins(unit + step) - self.margins(unit - step) for step in steps]
+        slopes = np.stack(changes, -1) / (2 * _STEP)
+        return slopes * [not one.choices for one in self.varied]
+
+    def sample(self, count: int, seed: int) -> Numbers:
+        """Spread so many points of the unit cube over the region. A few may miss a thin one."""
+        drawn = count * (_OVERDRAWN if self.relations else 1)
+        points = qmc.Sobol(len(self.varied), seed=seed).random(drawn)
+        outside = (self.margins(points) < 0).any(1)
+        points = points[np.argsort(outside, kind="stable")[:count]]
+        for _ in range(_PROJECTIONS if self.relations else 0):
+            margins = self.margins(points)
+            if not len(rows := np.flatnonzero(margins.min(1) < 0)):
+                break
+            worst = margins[rows].argmin(1)
+            slopes = self.margin_slopes(points[rows])[np.arange(len(rows)), worst]
+            lengths = (5e-4 - margins[rows, worst]) / np.square(slopes).sum(1).clip(1e-12)
+            points[rows] = (points[rows] + lengths[:, None] * slopes).clip(0, 1)
+        return points
+
+    def findings(self, designs: Tensor) -> list[Finding]:
+        """Return why any of these designs lie outside the region."""
+        return list(self.region.findings(self.table(designs)))
+
+    def refuse_far(self, designs: Tensor, place: str, share: float = 0.0) -> None:
+        """Refuse if over this share of the designs lie far outside, for any one reason."""
+        for finding in self.findings(designs):
+            if finding.verdict == Verdict.FAR and len(finding.rows) > share * len(designs):
+                raise OplearnError(f"{finding.at(place)} {EXTRAPOLATE}")
+
+    def tell_of_choices(self) -> None:
+        """Say which numbers keep to the values of the runs, though nobody has declared that."""
+        for one in (one for one in self.varied if one.choices and one.guessed):
+            values, bounds = listing(map(one.spelt, one.choices)), f"{one.low:g}:{one.high:g}"
+            notify(
+                f"{one.label} keeps to the values of the runs: {values}. For any between them, "
+                f"give its bounds with over= (--over {one.label}={bounds})."
+            )
 
     def _warped(self, designs: Tensor) -> Tensor:
         log = torch.tensor([one.log for one in self.varied])
@@ -134,26 +176,29 @@ def ranges_of(
     *,
     supplied: Collection[str] = (),
     distributions: bool = False,
+    whole_numbers: bool = False,
 ) -> Ranges:
     """Check `over` and `known` against a model. A scalar in neither has its range of training.
 
     Args:
-        over: Bounds (low, high), by the name of an input or the label of a parameter.
+        over: Bounds (low, high), by the name of an input or the label of a parameter. A category
+            takes a list of texts.
         known: Values without a sample axis, likewise. Every input field must be here.
         supplied: The fields that the caller gets elsewhere, or does without.
         distributions: Whether `over` may hold distributions of `scipy.stats`.
+        whole_numbers: Whether a scalar that had a few of those keeps to them.
     """
     schema = engine.schema
     if schema.history and not schema.outputs.keys() <= set(supplied):
         raise OplearnError("This model steps in time. Here one is needed that gives whole runs.")
     over, known = _by_name("over", over), _by_name("known", known)
     shapes = {name: schema.inputs[name].array_shape for name in parameter_names(schema)}
-    parameters = {one.label: one for one in trained_parameters(engine)}
+    parameters = {one.label: one for one in trained_parameters(engine, whole_numbers=whole_numbers)}
     given_fields = [name for name in schema.inputs if name not in shapes]
     usable = [*shapes, *parameters, *given_fields, *schema.extras]
     for key in [*over, *known]:
         if key in schema.constants:
-            _check_constant(key, schema.constants[key], over.get(key), known.get(key))
+            check_constant(key, schema.constants[key], over.get(key), known.get(key))
         elif key not in usable:
             raise unknown("input", key, dict.fromkeys(usable), "the model")
         elif key in over and key not in (*shapes, *parameters):
@@ -164,7 +209,7 @@ def ranges_of(
     for stated, varies in [(over, True), (known, False)]:
         for key, value in stated.items():
             own = [one for one in parameters.values() if key in (one.name, one.label)]
-            for one in _restated(key, own, value, varies, distributions) if own else ():
+            for one in restated(key, own, value, varies, distributions) if own else ():
                 parameters[one.label] = one
     if lacking := [one.label for one in parameters.values() if np.isnan(one.low)]:
         raise OplearnError(
@@ -183,104 +228,16 @@ def ranges_of(
             f"Only scalars are varied, so give one sample of {listing(lacking)} with known= "
             f"(--known).{mesh}"
         )
-    fields = {k: torch.tensor(_numbers(k, known[k])) for k in given_fields if k in known}
+    fields = {k: torch.tensor(as_numbers(k, known[k])) for k in given_fields if k in known}
     for name in (name for name, values in fields.items() if not values.ndim):
         fields[name] = fields[name].expand(schema.inputs[name].array_shape)
     cells = {CELLS: known[CELLS]} if CELLS in known and CELLS not in schema.inputs else {}
-    return Ranges(tuple(parameters.values()), shapes, fields | cells)
+    return Ranges(tuple(parameters.values()), shapes, fields | cells, engine.region)
 
 
-def as_arrays(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """What `Ranges.inputs` gives, as `Surrogate.predict` takes it."""
-    return {k: v.detach().numpy() if isinstance(v, Tensor) else v for k, v in inputs.items()}
-
-
-def trained_parameters(engine: Engine) -> list[Parameter]:
-    """All parameters of a model, each bounded by its range of training."""
-    return [one for name in parameter_names(engine.schema) for one in _as_trained(engine, name)]
-
-
-def _as_trained(engine: Engine, name: str) -> list[Parameter]:
-    field, scaling, summary = engine.schema.inputs[name], engine.scalings[name], engine.summary
-    ends, positive = np.full((2, field.size), np.nan), scaling.kind == "log"
-    logs = [positive] * field.size
-    if name in summary.runs:
-        runs = summary.runs[name].numpy()
-        ends, logs = np.stack([runs.min(0), runs.max(0)]), list(map(_even_in_logarithm, runs.T))
-    elif name in summary.priors and not field.shape:  # of a list, it has one range for all entries
-        ends = scaling.decode(summary.priors[name].ends).numpy()
-    if not field.shape:  # what differs only by rounding, the model takes for constant
-        usual = scaling.decode(torch.zeros(field.size)).numpy()
-        ends = np.where(
-            np.equal(scaling.scale, 0), np.where(np.isnan(ends[0]), usual, ends[0]), ends
-        )
-    labels = [name] if field.size == 1 else [f"{name}[{index}]" for index in range(field.size)]
-    return [
-        Parameter(label, name, (low, high), low, high, log, positive)
-        for label, (low, high), log in zip(labels, ends.T.tolist(), logs, strict=True)
-    ]
-
-
-def _even_in_logarithm(values: Numbers) -> bool:
-    """Whether these values span a decade, and their logarithms are the more nearly uniform."""
-    if not 0 < 10 * values.min() < values.max():
-        return False
-    even = np.linspace(0, 1, len(values))
-    plain, log = (
-        np.abs(np.sort(v - v.min()) / np.ptp(v) - even).mean() for v in (values, np.log(values))
-    )
-    return bool(log < plain / 2)
-
-
-def _restated(
-    key: str, parameters: list[Parameter], value: Any, varies: bool, distributions: bool
-) -> list[Parameter]:
-    """These parameters, with the bounds, the distribution or the value that the user gave."""
-    distribution = value if varies and hasattr(value, "support") else None
-    if distribution is not None and not distributions:
-        raise OplearnError(f"Give {key!r} bounds (low, high) here, and not a distribution.")
-    if distribution is not None and np.size(distribution.support()) > 2:
-        raise OplearnError(f"Give each entry its own distribution, as in {parameters[0].label!r}.")
-    try:
-        low, high = (
-            value.support() if distribution is not None else value if varies else [value] * 2
-        )
-        ends = [
-            np.broadcast_to(np.ravel(end).astype(float), len(parameters)) for end in (low, high)
-        ]
-    except (TypeError, ValueError):
-        each = f", each one number or {len(parameters)}" if len(parameters) > 1 else ""
-        wanted = f"(low, high){each}" if varies else f"{len(parameters)} number(s)"
-        raise OplearnError(f"{key!r} takes {wanted}, not {value!r}.") from None
-    if not (ends[0] <= ends[1]).all() or (distribution is None and not np.isfinite(ends).all()):
-        raise OplearnError(f"{key!r} needs finite numbers, the lower one first, not {value!r}.")
-    restated = []
-    for one, (low, high) in zip(parameters, np.transpose(ends).tolist(), strict=True):
-        if one.stated:
-            raise OplearnError(f"{one.label!r} is given twice. It is either varied or known.")
-        if one.positive and low <= 0 and distribution is None:
-            raise OplearnError(f"{one.label!r} is log-scaled and must be positive, not {low:g}.")
-        if one.trained[0] == one.trained[1]:
-            _check_constant(one.label, one.low, None, [low, high])
-            low = high = one.low
-        one = replace(one, low=low, high=high, log=one.log and low > 0)
-        restated.append(replace(one, stated=True, distribution=distribution))
-    return restated
-
-
-def _check_constant(label: str, usual: float, bounds: Any, value: Any) -> None:
-    if bounds is not None or not np.allclose(_numbers(label, value), usual, _ROUNDING, 0):
-        raise OplearnError(
-            f"The model cannot react to {label!r}, which was {usual:.7g} in all its runs. Leave it "
-            "out, or train on runs in which it varies."
-        )
-
-
-def _numbers(name: str, value: Any) -> Numbers:
-    try:
-        return np.ma.filled(np.ma.asarray(value, float), np.nan).copy()
-    except (TypeError, ValueError):
-        raise OplearnError(f"The known {name!r} must be a number or an array of them.") from None
+def unrelated(ranges: Ranges) -> Ranges:
+    """Return these ranges, in which designs need not keep to the relations of the runs."""
+    return replace(ranges, region=replace(ranges.region, relations=[]))
 
 
 def _by_name(option: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oplearn.base.checks import check_counts
-from oplearn.base.errors import OplearnError, warn
+from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import blocks
 from oplearn.data.metrics import relative_errors
@@ -15,7 +15,7 @@ from oplearn.physics.equations import residual_of
 from oplearn.physics.samples import check_suits, fixed_values, rolled_out, step_from
 from oplearn.physics.solving import Solver
 from oplearn.physics.system import Samples, System
-from oplearn.surrogate.inputs import check_inputs
+from oplearn.surrogate.inputs import find_outside
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
@@ -27,8 +27,9 @@ def estimate_error(
     """Estimate each prediction's relative L2 error from the equation, with no truth at hand.
 
     It is the distance from the prediction to the nearest solution of the residual. So it sees
-    neither the error of the residual's own scheme, nor what the residual leaves open. On a
-    side of the grid that has no condition, the predicted values are taken to be right.
+    neither the error of the residual's own scheme, nor what the residual leaves open. Where a
+    side of the grid has no condition, the values there cannot be checked. It then warns, and
+    gives at least the error that the model had on held-out runs.
 
     Args:
         inputs: As for `predict`, or as for `rollout`.
@@ -47,7 +48,7 @@ def estimate_error(
         raise OplearnError("steps is for a model that steps in time.")
     else:
         data = match_to_model(inputs, known, outputs=False)
-    check_inputs(engine, data)
+    find_outside(engine, data, extrapolate=True)  # to measure the error there is its purpose
     wanted = known.outputs_for(data.fields, steps)
     schema = replace(known, inputs={k: data.fields[k] for k in known.inputs}, outputs=wanted)
     system, solver = System(residual, schema, fixed_values(schema), holding=True), None
@@ -75,4 +76,13 @@ def estimate_error(
             errors[name].append(np.where(solved, relative_errors(ours, theirs), np.nan))
     if failed:
         warn(f"No solution of the residual was found for {failed} of {len(data)} samples.")
-    return {name: np.concatenate(parts) for name, parts in errors.items()}
+    estimates = {name: np.concatenate(parts) for name, parts in errors.items()}
+    if unchecked := [k for k, held in system.split(system.held[None]).items() if held.any()]:
+        warn(
+            f"The residual leaves boundary values of {listing(unchecked)} open, so an error in "
+            "those does not show. The estimates are at least the model's held-out error, and may "
+            "be too low. Give the residual a part for each boundary condition."
+        )
+        stated = engine.record["relative_l2"][engine.record["scored_on"]]
+        estimates |= {name: np.maximum(estimates[name], stated[name] or 0) for name in unchecked}
+    return estimates

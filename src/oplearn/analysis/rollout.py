@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from oplearn.data.dataset import SMALL, in_memory
-from oplearn.surrogate.inputs import check_use, has_scalars
-from oplearn.surrogate.outputs import Outputs, described, joined, predictions
+from oplearn.surrogate.inputs import has_scalars
+from oplearn.surrogate.outputs import Outputs, checked_predictions, described
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
 
@@ -19,10 +18,12 @@ def rollout(
     times: Any = None,
     batch_size: int | None = None,
     strict: bool = False,
+    extrapolate: bool = False,
 ) -> Outputs:
     """Step on in time, feeding each prediction back. Returns the new frames only.
 
-    A rollout that blows up is refused, with the step at which it does.
+    One that leaves the range of the states in training is flagged, and one that blows up is
+    refused. Both name the step.
 
     Args:
         inputs: Each state's frames so far, such as (N, 1, *grid), and the model's other inputs. A
@@ -33,12 +34,11 @@ def rollout(
         times: Those of the given and of the new frames, if the model was trained on uneven ones.
             The default is those of a `Dataset`, and then steps of the model's `time_step`.
         strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
+        extrapolate: Step on and warn, instead of refusing, where a scalar lies far outside its
+            range of training.
     """
     engine = engine_of(model)
-    data = in_memory(
-        start_of(inputs, engine, steps, given, times=times, time_step=time_step), SMALL
-    )
-    check_use(engine, data, strict=strict)
-    precise = has_scalars(engine, inputs)
-    batches = predictions(engine, data, steps=steps, batch_size=batch_size, precise=precise)
-    return described(engine, data, joined(batches, len(data)), steps)
+    data = start_of(inputs, engine, steps, given, times=times, time_step=time_step)
+    options = {"steps": steps, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
+    found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
+    return described(engine, data, found, steps)

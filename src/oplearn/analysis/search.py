@@ -1,13 +1,12 @@
 """The least of a function on the unit cube, under constraints, whatever the units of either."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from scipy import optimize
-from scipy.stats import qmc
 
 from oplearn.data.axis import Numbers
 
@@ -40,6 +39,7 @@ _SLACK = 1e-6  # by which a constraint may fail, and still count as met
 _UNDEFINED = 1e6
 _RADII = (0.1, 0.03, 0.01, 0.003)
 _ROUNDS = 6
+_COMBINATIONS = 32  # of choices, each of which gets a descent of its own
 _LONG = 5  # evaluations in one step of a descent
 
 
@@ -51,15 +51,24 @@ class Search:
             hold where they are zero or more. A row with NaN is never chosen.
         slopes: From one point to the derivatives (values, dimensions). Where there is no such
             function, or it disagrees with central differences, those are taken.
+        points: Those of the first look.
+        choices: For each dimension, into how many equal parts with one value each it is cut, or 0.
     """
 
     def __init__(
-        self, values: Values, slopes: Values | None, dimensions: int, effort: Effort, seed: int
+        self,
+        values: Values,
+        slopes: Values | None,
+        points: Numbers,
+        choices: Sequence[int],
+        effort: Effort,
+        seed: int,
     ) -> None:
         self._values, self._slopes, self._effort = values, slopes, effort
         self._calls = 0
         self._random = np.random.default_rng(seed)
-        self._points = qmc.Sobol(dimensions, seed=seed).random(effort.points)
+        self._choices = np.array(choices)
+        self._points = self._centred(points)
         self.first_values = values(self._points)
         self._scales = np.array([_scale(column) for column in self.first_values.T])
         self._accuracy = max(effort.accuracy, min(10 * self._rounding(), effort.gain))
@@ -76,23 +85,61 @@ class Search:
         chosen = self._spread(starts)
         if self._slopes and not all(map(self._slopes_agree, chosen[:3])):
             self._slopes = None
-        for start in chosen:
-            if not self.feasible:
-                start = self._approach(start)
-            if self.feasible:
-                self._descend(start)
+        for start in [*chosen, *self._best_of_each_choice(chosen)]:
+            self._improve(start)
         for _ in range(_ROUNDS):
             before = self._rank
             self._at(self._neighbours())
+            for start in self._switched():
+                self._improve(start)
             if at_rest := np.allclose(before, self._rank, 0, self._effort.gain):
                 break
-            if not self.feasible:
-                self._approach(self.best)
-            if self.feasible:
-                self._descend(self.best)
+            self._improve(self.best)
         if self.feasible:
             self._step_inside()
         return at_rest
+
+    def _improve(self, start: Numbers) -> None:
+        if self._choices.all():
+            self._at(start[None])
+            return
+        if not self.feasible:
+            start = self._approach(start)
+        if self.feasible:
+            self._descend(start)
+
+    def _centred(self, points: Numbers) -> Numbers:
+        """Move each choice to the middle of its part."""
+        counts = self._choices.clip(1)
+        middles = ((points * counts).astype(int).clip(0, counts - 1) + 0.5) / counts
+        return np.where(self._choices, middles, points)
+
+    def _best_of_each_choice(self, chosen: list[Numbers]) -> list[Numbers]:
+        """Return the best first point of each combination of choices that `chosen` lacks."""
+        firsts = {point[self._choices > 0].tobytes(): point for point in chosen}
+        tried = len(firsts)
+        for point in self._ranked():
+            firsts.setdefault(point[self._choices > 0].tobytes(), point)
+        return list(firsts.values())[tried:_COMBINATIONS]
+
+    def _switched(self) -> list[Numbers]:
+        """Return the best point with each other value of one choice."""
+        found = []
+        for dimension, count in enumerate(self._choices.tolist()):
+            for place in (np.arange(count) + 0.5) / max(count, 1):
+                if abs(place - self.best[dimension]) > 0.25 / count:
+                    found.append(self.best.copy())
+                    found[-1][dimension] = place
+        return found
+
+    def _ranked(self) -> list[Numbers]:
+        order = sorted(range(len(self._points)), key=self._ranks.__getitem__)
+        return [self._points[row] for row in order if self._ranks[row][0] < np.inf]
+
+    def _bounds(self, start: Numbers) -> list[tuple[float, float]]:
+        """Return the bounds of a descent, which keeps its choices."""
+        pairs = zip(start.tolist(), self._choices, strict=True)
+        return [(place, place) if count else (0, 1) for place, count in pairs]
 
     def _rounding(self) -> float:
         """How much the scaled values differ between points that are all but the same."""
@@ -122,17 +169,16 @@ class Search:
 
     def _spread(self, count: int) -> list[Numbers]:
         """The best first points, but for those that lie close to a better one."""
-        order = sorted(range(len(self._points)), key=self._ranks.__getitem__)
         near, apart = list[Numbers](), list[Numbers]()
         distance = (2 * count) ** (-1 / self._points.shape[1])
-        for point in (self._points[row] for row in order if self._ranks[row][0] < np.inf):
+        for point in self._ranked():
             close = any(np.abs(point - other).max() < distance for other in apart)
             (near if close else apart).append(point)
         return (apart + near)[:count]
 
     def _neighbours(self) -> Numbers:
         steps = self._random.standard_normal(self._points.shape)
-        return self.best + steps * np.resize(_RADII, len(steps))[:, None]
+        return self._centred(self.best + steps * np.resize(_RADII, len(steps))[:, None])
 
     def _differences(self, point: Numbers) -> Numbers:
         steps = self._effort.step * np.eye(len(point))
@@ -181,7 +227,7 @@ class Search:
                 start,
                 jac=lambda x: slopes(x)[0],
                 method="SLSQP",
-                bounds=[(0, 1)] * len(start),
+                bounds=self._bounds(start),
                 constraints=[limits] if len(self._scales) > 1 else [],
                 callback=stop_if_stuck,
                 options={"maxiter": self._effort.iterations, "ftol": self._accuracy},
@@ -197,13 +243,13 @@ class Search:
 
         least = _SLACK**2 / 100
         options = {"maxfun": self._effort.iterations // 2, "ftol": least, "gtol": least}
-        bounds = [(0, 1)] * len(start)
+        bounds = self._bounds(start)
         return optimize.minimize(squares, start, jac=True, bounds=bounds, options=options).x
 
     def _step_inside(self) -> None:
         """Meet the constraints to the last digit, where that costs next to nothing."""
         for margin in self._accuracy * np.array([3, 1e2, 1e4]):
-            if self._inside[0] > self._rank[1]:
+            if self._inside[0] > self._rank[1] and not self._choices.all():
                 self._descend(self.best, margin)
             if self._inside[0] <= self._rank[1] + 10 * self._effort.gain:
                 self.best = self._inside[1]

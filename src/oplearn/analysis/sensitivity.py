@@ -1,7 +1,7 @@
 """`oplearn.sensitivity`: how much a quantity varies under uncertain inputs, and with which."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,24 +10,27 @@ from scipy import stats
 from torch import Tensor
 
 from oplearn.analysis.named_fields import call_with
+from oplearn.analysis.parameters import Parameter
 from oplearn.analysis.quantities import Function, as_function
-from oplearn.analysis.ranges import Parameter, Ranges, as_arrays, ranges_of
+from oplearn.analysis.ranges import Ranges, ranges_of
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.progress import progress
 from oplearn.data.axis import Numbers
 from oplearn.data.field import POSITIONS
-from oplearn.surrogate.inputs import check_use
+from oplearn.surrogate.inputs import find_outside, tell, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
+from oplearn.trust.region import ROUNDING
 
 Interval = tuple[float, float]
 
 _MOST_NUMBERS = 2**24  # samples × parameters
 _BATCH = 1024  # designs at a time, or fewer of large fields
 _RESAMPLES = 200
-_FAR, _MANY = 0.1, 0.01  # of a training range, and of the draws: more that far out are warned of
+_MANY = 0.01  # of the draws. If more lie outside the region, that is told; far outside, refused.
+_RELATED = 0.25  # of independent draws. A relation that more of them break is a strong one.
 _ROUNDING = 1e-12  # a quantity that varies by less, relative to its size, is constant
 _NO_MESH = (
     "Ask for a scalar output, or hold the shape: give 'points', 'cells' and the shape's parameters "
@@ -44,8 +47,8 @@ class Sensitivity:
         total: The share that it has a part in, alone or with others.
         first_interval, total_interval: Their 95% confidence intervals, for the sampling error.
         mean, std: The quantity's mean and standard deviation.
-        outside: The share of the draws in which an input lies outside its range of training.
-            NaN if the model's file lacks a range.
+        outside: The share of the draws in which an input lies outside its range of training, or
+            the inputs break a relation of the runs. NaN if the model's file lacks a range.
         values: The quantity in each draw, for quantiles and chances.
         draws: The parameters in each.
     """
@@ -68,27 +71,32 @@ def sensitivity(
     over: Mapping[str, Any] | None = None,
     known: Mapping[str, Any] | None = None,
     samples: int | None = None,
+    extrapolate: bool = False,
     seed: int = 0,
     quiet: bool = False,
 ) -> Sensitivity:
     """The Sobol indices and the spread of a quantity, as the scalar inputs vary independently.
+
+    It refuses inputs that were strongly related in the runs, unless they are given or held.
 
     Args:
         quantity: A function that takes the inputs and outputs by name, as tensors in physical
             units with samples first, and returns a number for each sample. Or a formula, such as
             "max(abs(u))".
         over: By input, bounds (low, high) for a uniform distribution, or one of `scipy.stats`.
-            A scalar that is neither here nor `known` varies over its range of training.
+            A scalar that is neither here nor `known` varies over its range of training. A
+            category takes a list of texts, which are equally likely.
         known: The inputs to hold, without a sample axis. All input fields must be among them.
         samples: A power of two. The model predicts samples × (parameters + 2) designs. The
             default is 4096, or 512 for a network on fields, which is slower.
+        extrapolate: Allow draws far outside the range of training.
         seed: Of the draws.
         quiet: Show no progress bar.
     """
     check_counts(0, seed=seed)
     function = as_function(quantity, engine_of(model).schema)
     engine = engine_for(engine_of(model), known or {})
-    ranges = ranges_of(engine, over, known, distributions=True)
+    ranges = _narrowed(ranges_of(engine, over, known, distributions=True))
     unstated = [one.label for one in ranges.varied if not one.stated]
     if unstated and POSITIONS in ranges.fields and not engine.schema.geometry.mesh:
         raise OplearnError(
@@ -105,6 +113,11 @@ def sensitivity(
     random = np.random.default_rng(seed)
     unit = stats.qmc.Sobol(2 * count, bits=52, seed=random).random(samples)
     a, b = (_drawn(ranges.varied, half) for half in np.hsplit(unit, 2))
+    designs = torch.cat([a, b])
+    _refuse_related(ranges, designs)
+    if not extrapolate:
+        ranges.refuse_far(designs, "the draws", _MANY)
+    ranges.tell_of_choices()
     predict = _Predictor(model, function, ranges, a.median(0, keepdim=True).values)
     found: list[Numbers] = []
     with progress("Predicting", show=not quiet) as update:
@@ -112,7 +125,7 @@ def sensitivity(
             found.append(predict(torch.where(torch.tensor(taken), b, a)))
             update(len(found) / (count + 2), "")
 
-    table, designs = np.stack(found), torch.cat([a, b])
+    table = np.stack(found)
     values = table[:2].ravel()
     # In units of its size, so that no square overflows. Rounding alone has no causes.
     size = np.abs(table).max()
@@ -124,6 +137,8 @@ def sensitivity(
         {k: (low, high) for k, (low, high) in zip(first, row, strict=True)} for row in ends
     ]
     draws = dict(zip(ranges.labels, designs.T.numpy(), strict=True))
+    for one in (one for one in ranges.varied if one.categories):
+        draws[one.label] = np.array(one.categories)[draws[one.label].astype(int)]
     spread = float(values.mean()), float(size * (values / (size or 1)).std())
     outside = _share_outside(ranges, designs)
     return Sensitivity(first, total, intervals[0], intervals[1], *spread, outside, values, draws)
@@ -134,6 +149,9 @@ def _drawn(parameters: list[Parameter], unit: Numbers) -> Tensor:
     columns = []
     for one, quantiles in zip(parameters, unit.T, strict=True):
         law = one.distribution
+        if one.choices:
+            columns.append(np.array(one.choices)[(quantiles * len(one.choices)).astype(int)])
+            continue
         if law is None and one.log and not one.stated:
             law = stats.loguniform(one.low, one.high)
         elif law is None:
@@ -155,18 +173,56 @@ def _indices(table: Numbers) -> Numbers:
     return np.reshape([found.first_order, found.total_order], (2, 2, -1))[:, 0].clip(0, 1)
 
 
+def _narrowed(ranges: Ranges) -> Ranges:
+    """Keep a parameter whose relatives are all held to the values that it had beside theirs."""
+    narrowed = {one.label: one for one in ranges.parameters}
+    for index, one in enumerate(ranges.varied):
+        others = set(ranges.labels) - {one.label}
+        own = [r for r in ranges.relations if not others & set(ranges.region.labels(r))]
+        if own and not one.stated:
+            designs = ranges.from_unit(
+                torch.linspace(0, 1, 4097).double().repeat(len(others) + 1, 1).T
+            )
+            table = ranges.table(designs)
+            inside = np.all([(relation.margins(table) >= 0).all(1) for relation in own], 0)
+            if len(values := designs[inside, index].numpy()) > 1:
+                bounded = replace(one, low=values.min(), high=values.max())
+                narrowed[one.label] = one.among(values) if one.choices else bounded
+    return replace(ranges, parameters=tuple(narrowed.values()))
+
+
+def _refuse_related(ranges: Ranges, designs: Tensor) -> None:
+    """Refuse to vary inputs independently by default, where the runs did not."""
+    table, related = ranges.table(designs), dict[str, None]()
+    unstated = {one.label for one in ranges.varied if not one.stated}
+    for relation in ranges.relations:
+        labels = ranges.region.labels(relation)
+        broken = np.mean((relation.margins(table) < 0).any(1))
+        if broken > _RELATED and unstated & set(labels):
+            related |= dict.fromkeys(labels)
+    if related:
+        raise OplearnError(
+            f"The runs did not vary {listing(map(repr, related))} independently, so most of their "
+            "combinations are unlike any run. Hold all but one with known= (--known), or give each "
+            "its range with over= (--over). Or fit to inputs that do vary independently."
+        )
+
+
 def _share_outside(ranges: Ranges, designs: Tensor) -> float:
-    """The share of the designs outside the range of training. Warns if many are far outside."""
-
-    def share(flags: Mapping[str, Tensor]) -> float:
-        return float(torch.stack(list(flags.values())).any(0).double().mean())
-
-    outside, far = share(ranges.outside(designs)), ranges.outside(designs, _FAR)
-    if share(far) > _MANY:
-        names = listing(label for label, flags in far.items() if flags.any())
+    """Return the share of the designs that are unlike the runs, and warn if many are flagged."""
+    findings, table = ranges.findings(designs), ranges.table(designs)
+    low, high = np.reshape([column.ends for column in ranges.region.columns], (-1, 2)).T
+    slack = ROUNDING * np.maximum(-low, high)
+    margins = [table - low + slack, high + slack - table]
+    margins += [relation.margins(table) for relation in ranges.region.relations]
+    outside = float((np.hstack(margins) < 0).any(1).mean())
+    if len({row for one in findings for row in one.rows}) > _MANY * len(designs):
+        reasons = " ".join(
+            one.at(f"{len(one.rows) / len(designs):.1%} of them") for one in findings
+        )
         warn(
-            f"{outside:.0%} of the draws lie outside the range of training, some of them far in "
-            f"{names}. The model extrapolates there, so the result may be far off."
+            f"{outside:.0%} of the draws lie outside the region of training. {reasons} The model "
+            "extrapolates there, so the result may be far off."
         )
     return np.nan if np.isnan([one.trained for one in ranges.parameters]).any() else outside
 
@@ -177,8 +233,11 @@ class _Predictor:
     def __init__(self, model: Surrogate, function: Function, ranges: Ranges, usual: Tensor) -> None:
         whole = engine_of(model)
         engine = engine_for(whole, ranges.fields)
-        data = match_to_model(as_arrays(ranges.inputs(usual)), engine.schema, outputs=False)
-        check_use(engine, data)
+        data = match_to_model(ranges.arrays(ranges.inputs(usual)), engine.schema, outputs=False)
+        scalars = set(ranges.shapes)  # which are judged in all draws
+        findings = find_outside(engine, data, extrapolate=True)
+        findings = [one for one in findings if not scalars >= set(one.names)]
+        tell(data, findings, unusable_warnings(engine), strict=False)
         self._size = min(_BATCH, engine.batch_size(data))
         self._module, self._function, self._ranges = SurrogateModule(whole), function, ranges
         self._schema = whole.schema
@@ -189,7 +248,9 @@ class _Predictor:
             values[start : start + self._size] = self._batch(designs[start : start + self._size])
         if not np.isfinite(values).all():
             design = designs[np.isfinite(values).argmin()].tolist()
-            place = listing(f"{k}={v:g}" for k, v in zip(self._ranges.labels, design, strict=True))
+            place = listing(
+                f"{p.label}={p.spelt(v)}" for p, v in zip(self._ranges.varied, design, strict=True)
+            )
             raise OplearnError(
                 f"The quantity is not finite at {place}. Inactive nodes are NaN; a formula such as "
                 "'max(u)' leaves them out."

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.spatial import KDTree
-from scipy.stats import qmc
 from torch import Tensor
 
-from oplearn.analysis.ranges import Parameter, as_arrays, ranges_of, trained_parameters
+from oplearn.analysis.ranges import Ranges, ranges_of, unrelated
 from oplearn.analysis.variance import Process, distance_process, fitted_processes, most_informative
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, unknown, warn
+from oplearn.base.progress import notify
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, set_provenance
 from oplearn.data.field import WEIGHTS
-from oplearn.data.geometry import Flags
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.operators.blend import part_of
@@ -25,8 +24,9 @@ from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
+from oplearn.trust.margins import is_even_in_logarithm
 from oplearn.trust.novelty import measure
-from oplearn.trust.summary import measurable, parameter_names
+from oplearn.trust.summary import measurable, parameter_names, parameters_of
 
 METHODS = ("auto", "uncertainty", "spread")
 MOST_RUNS, MOST_CANDIDATES = 1000, 20_000
@@ -55,6 +55,7 @@ def suggest(
     known: Mapping[str, Any] | None = None,
     candidates: Mapping[str, Any] | Dataset | None = None,
     method: str = "auto",
+    extrapolate: bool = False,
     seed: int = 0,
 ) -> Suggestions:
     """The inputs of the `count` runs to simulate next, as arrays by name.
@@ -63,12 +64,14 @@ def suggest(
     fields or meshes, give `candidates`.
 
     Args:
-        over: Bounds (low, high) by input. The default is each scalar's range of training.
+        over: Bounds (low, high) by input, or a list of categories. The default is each scalar's
+            range of training, or its few whole numbers.
         known: The inputs to hold, without a sample axis.
         candidates: Inputs to choose from, as `predict` takes them, or only the scalar ones.
         method: "uncertainty" goes where runs lower the variance of the model's Gaussian processes
             most. "spread" fills the gaps between the runs, and suits every model. "auto" takes
             the first where it can.
+        extrapolate: Also propose designs that break the relations of the runs so far.
         seed: Of the designs from which it chooses, if there are no candidates.
     """
     check_counts(count=count)
@@ -82,7 +85,9 @@ def suggest(
     engine = engine_of(model)
     with torch.no_grad():
         if candidates is None:
-            found = _from_ranges(engine, count, over, known, method, seed)
+            ranges = _ranges(engine, over, known)
+            ranges = unrelated(ranges) if extrapolate else ranges
+            found = _from_ranges(engine, count, ranges, method, seed)
         else:
             found = _from_candidates(engine, count, candidates, method)
     for message in unusable_warnings(engine):
@@ -99,26 +104,41 @@ def schema_for(engine: Engine, given: Mapping[str, Any]) -> Schema:
     return replace(part_of(schema, scalars), history=0)
 
 
-def _from_ranges(
-    engine: Engine, count: int, over: Any, known: Any, method: str, seed: int
-) -> Suggestions:
+def _ranges(engine: Engine, over: Any, known: Any) -> Ranges:
     if not parameter_names(engine.schema):
         raise OplearnError(
             "The model has no scalar inputs, and fields are not made up. Give some to choose from, "
             "with candidates= (--candidates)."
         )
-    ranges = ranges_of(engine, over, known, supplied=engine.schema.given)
-    unit = qmc.Sobol(len(ranges.varied), seed=np.random.default_rng(seed)).random(_DESIGNS)
-    designs = ranges.from_unit(torch.from_numpy(unit))
+    return ranges_of(engine, over, known, supplied=engine.schema.given, whole_numbers=True)
+
+
+def _from_ranges(engine: Engine, count: int, ranges: Ranges, method: str, seed: int) -> Suggestions:
+    ranges.tell_of_choices()
+    if any(relation.one_at_a_time for relation in ranges.relations):
+        notify(
+            "The runs changed one input at a time, and so do these. To learn how the inputs act "
+            "together, add extrapolate=True (--extrapolate)."
+        )
+    unit = ranges.sample(_DESIGNS, seed)
+    designs = ranges.from_unit(torch.from_numpy(unit[(ranges.margins(unit) >= 0).all(1)]))
+    if all(one.choices for one in ranges.varied):
+        designs = designs.unique(dim=0)
+        designs = designs[~_among_runs(engine, ranges.values(designs))]
+    if len(designs) < count:
+        raise OplearnError(
+            f"{count} runs are asked for, but only {len(designs)} new designs were found within "
+            "the region of the runs. Give bounds with over= (--over), or add extrapolate=True."
+        )
     values, part = ranges.values(designs), engine_for(engine, ranges.fields)
 
     def samples() -> Iterator[Dataset]:
         for some in designs.split(256):
-            yield match_to_model(as_arrays(ranges.inputs(some)), part.schema, outputs=False)
+            yield match_to_model(ranges.arrays(ranges.inputs(some)), part.schema, outputs=False)
 
     fitted = _fitted(part, samples(), {**values, **ranges.fields}, method)
     rows = most_informative(fitted or _by_parameters(engine, values, count), count)
-    chosen = as_arrays(ranges.inputs(designs[rows]))
+    chosen = ranges.arrays(ranges.inputs(designs[rows]))
     return Suggestions(chosen, "uncertainty" if fitted else "spread", [])
 
 
@@ -137,7 +157,9 @@ def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -
     given = schema if schema.history else replace(schema, outputs={})
     screened = screen(set_provenance(data, predicted=False), given)
     firsts = np.unique(screened.given_keys, return_index=True)[1]
-    done = screened.among(engine.summary.keys.numpy()) | _among_runs(engine, data)
+    done = screened.among(engine.summary.keys.numpy())
+    if engine.schema.geometry.mesh or not any(one.is_geometry for one in data.fields.values()):
+        done |= _among_runs(engine, parameters_of(data, len(data), schema))
     new = np.sort(firsts[~done[firsts]])
     if len(new) < count:
         raise OplearnError(
@@ -146,7 +168,7 @@ def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -
         )
     data = data[new]
     fitted = _fitted(part, iter([data]), data.fields, method)
-    values = {k: torch.tensor(np.array(data.inputs[k], float)) for k in parameter_names(schema)}
+    values = parameters_of(data, len(data), schema)
     spread = (
         [] if fitted else _by_parameters(engine, values, count) + _by_fields(engine, data, count)
     )
@@ -157,17 +179,14 @@ def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -
     return Suggestions(inputs, "uncertainty" if fitted else "spread", new[rows].tolist())
 
 
-def _among_runs(engine: Engine, data: Dataset) -> Flags:
-    """Which candidates have the scalars of a run, if no other input could tell them apart."""
+def _among_runs(engine: Engine, values: Mapping[str, Tensor]) -> Any:
+    """Flag the designs that have the scalars of a run, if no other input could tell them apart."""
     kept, given = engine.summary.runs, engine.schema.given
     if not kept or not all(name in kept or one.is_geometry for name, one in given.items()):
-        return np.zeros(len(data), bool)
-    if not engine.schema.geometry.mesh and any(one.is_geometry for one in data.fields.values()):
-        return np.zeros(len(data), bool)
-    runs, designs = parameter_table(kept), parameter_table({k: data.inputs[k] for k in kept})
+        return np.zeros(len(next(iter(values.values()), [0])), bool)
+    runs, designs = parameter_table(kept), parameter_table({name: values[name] for name in kept})
     both = np.concatenate([runs, designs]).T
-    columns = zip(trained_parameters(engine), both, strict=True)
-    x = np.stack([_in_unit_range(one, v, 0) if np.ptp(v) else 0 * v for one, v in columns], 1)
+    x = np.stack([_in_unit_range(v, len(runs), 0) if np.ptp(v) else 0 * v for v in both], 1)
     return KDTree(x[: len(runs)]).query(x[len(runs) :], p=np.inf)[0] < _SAME
 
 
@@ -209,8 +228,8 @@ def _by_parameters(engine: Engine, values: Mapping[str, Tensor], count: int) -> 
         )
     both = np.concatenate([runs, designs]).T
     columns = [
-        _in_unit_range(parameter, column, len(runs))
-        for parameter, column in zip(trained_parameters(engine), both, strict=True)
+        _in_unit_range(column, len(runs), len(runs))
+        for column in both
         if np.ptp(column) > 1e-6 * np.abs(column).max() or np.ptp(column[len(runs) :]) > 0
     ]
     features = torch.from_numpy(np.stack(columns, 1)) if columns else None
@@ -226,10 +245,11 @@ def parameter_table(values: Mapping[str, Any]) -> Numbers:
     return np.hstack([np.asarray(one).reshape(len(one), -1) for one in values.values()])
 
 
-def _in_unit_range(parameter: Parameter, values: Numbers, runs: int) -> Numbers:
-    """Scaled so that the designs, which follow the runs, span one. Or all, if those are alike."""
-    values = np.log(values) if parameter.log and values.min() > 0 else values
-    return (values - values.mean()) / (np.ptp(values[runs:]) or np.ptp(values))
+def _in_unit_range(values: Numbers, runs: int, first: int) -> Numbers:
+    """Scale values, which start with so many `runs`, so that those from the `first` on span one."""
+    if runs and values.min() > 0 and is_even_in_logarithm(values[:runs]):
+        values = np.log(values)
+    return (values - values.mean()) / (np.ptp(values[first:]) or np.ptp(values))
 
 
 def _by_fields(engine: Engine, data: Dataset, count: int) -> list[Process]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.analysis.ranges import trained_parameters
+from oplearn.analysis.parameters import trained_parameters
 from oplearn.data.dataset import Dataset, packed, spread
 from oplearn.data.metrics import Figures
 from oplearn.data.transfer import to_model_frames
@@ -18,12 +18,30 @@ _MOST_INPUTS = 24
 def training_ranges(engine: Engine) -> dict[str, tuple[float, float, str]]:
     """The least and the greatest value and the unit of each parameter, and of each input field."""
     schema = engine.schema
-    found = {p.label: (*p.trained, schema.inputs[p.name].unit) for p in trained_parameters(engine)}
+    found = {
+        p.label: (*p.trained, schema.inputs[p.name].unit)
+        for p in trained_parameters(engine)
+        if not p.choices
+    }
     for name, prior in engine.summary.priors.items():
         if name not in parameter_names(schema) and not schema.fields[name].is_geometry:
             ends = engine.scalings[name].decode(prior.ends)
             found[name] = float(ends.min()), float(ends.max()), schema.fields[name].unit
     return found | {name: (value, value, "") for name, value in schema.constants.items()}
+
+
+def training_choices(engine: Engine) -> dict[str, list[str]]:
+    """Return the only values that the runs had of each input that has such."""
+    parameters = trained_parameters(engine)
+    return {one.label: list(map(one.spelt, one.choices)) for one in parameters if one.choices}
+
+
+def related_inputs(engine: Engine) -> list[list[str]]:
+    """Return the groups of parameters that did not vary independently in the runs."""
+    groups = {
+        frozenset(labels): labels for labels in map(engine.region.labels, engine.region.relations)
+    }
+    return [labels for own, labels in groups.items() if not any(own < other for other in groups)]
 
 
 def influences(engine: Engine, data: Dataset) -> dict[str, Figures]:

@@ -2,6 +2,8 @@
 
 from html import escape
 
+import numpy as np
+
 Rows = list[list[str]]
 
 _MOST_ROWS = 24
@@ -28,3 +30,22 @@ class Tabular:
         title, rows = self._summary()
         more = [[f"{len(rows) - _MOST_ROWS} more", *[""] * (len(rows[0]) - 1)]]
         return title, rows if len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS] + more
+
+
+def span(low: float, high: float, unit: str, digits: int) -> str:
+    """With enough digits to tell the two ends apart."""
+    if not np.isfinite([low, high]).all():
+        return "not finite"
+    if not high > low:
+        return f"only {amount(low, unit, 6)}"
+    digits += max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
+    low = 0 if abs(low) < 1e-12 * high else low
+    return f"{amount(low, '', digits)} to {amount(high, unit, digits)}"
+
+
+def amount(value: float | None, unit: str, digits: int) -> str:
+    """`1200 MPa` or `3.4e-07 m`."""
+    if value is None or not np.isfinite(value):
+        return "not finite"
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:.{max(digits, 6)}g} {unit}".strip()

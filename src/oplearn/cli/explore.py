@@ -21,6 +21,7 @@ def explore(
     port: Annotated[int, Option(metavar="N", help="Default: any free one.", min=0, max=65535)] = 0,
     browser: Annotated[bool, Option(help="Open the page in the default browser.")] = True,
     selection: dict[str, Any],
+    extrapolate: options.Extrapolate = False,
     device: options.Device = None,
     force: options.Force = False,
 ) -> None:
@@ -36,7 +37,8 @@ def explore(
         if browser:
             webbrowser.open(address)
 
-    explorer = Explorer(options.load_model(model, device, force=force), source or None, **selection)
+    surrogate = options.load_model(model, device, force=force)
+    explorer = Explorer(surrogate, source or None, extrapolate=extrapolate, **selection)
     explorer.view(0, explorer.values(0))  # so that a refusal comes here, and not in the browser
     with suppress(KeyboardInterrupt):
         serve(explorer, port, ready)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from oplearn.base.errors import listing
 from oplearn.cli import options
 from oplearn.cli.printing import heading, section, table
 from oplearn.cli.varying import Known, read_over
@@ -36,6 +37,7 @@ def minimize(
     safe: Annotated[
         bool, Option("--safe", help="Meet the constraints even at the worse end of the error bars.")
     ] = False,
+    extrapolate: options.Extrapolate = False,
     starts: Annotated[
         int, Option(metavar="N", help="The number of starting points of the optimiser.")
     ] = 8,
@@ -53,8 +55,13 @@ def minimize(
     from oplearn.workflows.design import minimize_to_file
 
     surrogate, constraints = options.load_model(model, device, force=force), constraint or []
-    stated = read_over(over), options.pairs(known, "--known")
-    search: dict[str, Any] = {"safe": safe, "starts": starts, "seed": seed}
+    stated = read_over(over, surrogate), options.pairs(known, "--known")
+    search: dict[str, Any] = {
+        "safe": safe,
+        "extrapolate": extrapolate,
+        "starts": starts,
+        "seed": seed,
+    }
     found, written = minimize_to_file(
         surrogate, objective, constraints, out, *stated, overwrite=overwrite, **search
     )
@@ -93,11 +100,16 @@ def _show(
 
     design, fields, rows = found.design, found.values.schema.fields, []
     heading(f"Least {objective}: {design.objective:.6g}")
-    values = np.concatenate([np.ravel(design.inputs[name]) for name in found.ranges.shapes])
+    values = [value for name in found.ranges.shapes for value in np.ravel(design.inputs[name])]
     for one, value in zip(found.ranges.parameters, values, strict=True):
-        bounds = span(one.low, one.high) if one.varies else "held"
-        note = "on a bound" if one.varies and value in (one.low, one.high) else ""
-        rows.append([one.label, span(value), fields[one.name].unit, bounds, note])
+        bounds = listing(map(one.spelt, one.choices)) or span(one.low, one.high)
+        note = (
+            "on a bound" if one.varies and not one.choices and value in (one.low, one.high) else ""
+        )
+        best = value if one.categories else span(value)
+        rows.append(
+            [one.label, best, fields[one.name].unit, bounds if one.varies else "held", note]
+        )
     table("Inputs", ["input", "best", "unit", "bounds", ""], rows)
     rows = [
         [
@@ -112,5 +124,5 @@ def _show(
     where = " on the band's safe side" if safe else ""
     pairs = zip(constraints, design.constraints, strict=True)
     section("Constraints", [f"{text}: margin {margin:.3g}{where}" for text, margin in pairs])
-    lines = [promise] if design.band and promise else []
+    lines = [promise] if design.band and promise and not design.out_of_distribution else []
     section("Verdict", [*lines, "This is the model's best. Confirm it with a run of the solver."])

@@ -47,6 +47,9 @@ PHYSICS = "The equation's residual: a function in a Python file, or a built-in p
 Quiet = Annotated[
     bool, Option("--quiet", help="Print only warnings and errors. The results are in the files.")
 ]
+Extrapolate = Annotated[
+    bool, Option("--extrapolate", help="Allow inputs far outside the region of the training runs.")
+]
 Force = Annotated[
     bool, Option("--force", help="Use a model even if it does not beat the mean field.")
 ]

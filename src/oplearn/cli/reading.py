@@ -83,6 +83,9 @@ def reading(
     vectors: Annotated[
         Text, Option(metavar="V,W", help="Fields whose components point along the axes.")
     ] = None,
+    discrete: Annotated[
+        Text, Option(metavar="A,B", help="Scalar inputs that take only the values seen.")
+    ] = None,
     trajectories: Annotated[
         bool, Option("--trajectories", help="Learn to step in time. The outputs are the states.")
     ] = False,
@@ -94,6 +97,7 @@ def reading(
         "outputs": options.names(outputs),
         "symmetries": symmetries or None,
         "vectors": options.names(vectors),
+        "discrete": options.names(discrete),
         "trajectories": trajectories,
         "forcing": options.names(forcing),
     }

@@ -22,6 +22,8 @@ def show_source(summary: SourceSummary) -> None:
         "Samples that are zero everywhere",
         (_samples(one, one.zero_samples) for one in fields if one.zero_samples),
     )
+    texts = (f"{one.name}: {listing(one.categories)}" for one in fields if one.categories)
+    section("Categories", texts)
     section("Left out", (f"{name}: {why}" for name, why in summary.left_out.items()))
     section("Notes", summary.notes)
     section("Warnings", summary.warnings)

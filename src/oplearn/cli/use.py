@@ -23,6 +23,7 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help=RESULTS)],
     selection: dict[str, Any],
     strict: Strict = False,
+    extrapolate: options.Extrapolate = False,
     quiet: options.Quiet = False,
     batch_size: BatchSize = None,
     device: options.Device = None,
@@ -31,21 +32,13 @@ def predict(
 ) -> None:
     """Write a model's predictions beside their inputs, with the error bars if it has them."""
     from oplearn.io.writers.save import written_to
-    from oplearn.workflows.predict import predict_to_file
+    from oplearn.workflows.predict import Writing, predict_to_file
 
     surrogate = options.load_model(model, device, force=force)
-    names, banded = predict_to_file(
-        surrogate,
-        source,
-        out,
-        strict=strict,
-        overwrite=overwrite,
-        batch_size=batch_size,
-        **selection,
-    )
-    promise = f" {surrogate.promise}" if banded else ""
+    writing = Writing(strict, extrapolate, overwrite, batch_size)
+    names, promise = predict_to_file(surrogate, source, out, writing, **selection)
     if not quiet:
-        typer.echo(f"Wrote {written_to(out, names)}. Samples: {len(names)}.{promise}")
+        typer.echo(f"Wrote {written_to(out, names)}. Samples: {len(names)}. {promise}".strip())
 
 
 @options.including(selection)
@@ -59,6 +52,7 @@ def rollout(
         int | None, Option(metavar="N", help="The frames to start from. Default: as in training.")
     ] = None,
     strict: Strict = False,
+    extrapolate: options.Extrapolate = False,
     quiet: options.Quiet = False,
     batch_size: BatchSize = None,
     device: options.Device = None,
@@ -68,20 +62,11 @@ def rollout(
     """Step on in time from the first frames of a source, and compare with its later ones."""
     from oplearn.cli.show_model import show_steps
     from oplearn.io.writers.save import written_to
-    from oplearn.workflows.predict import rollout_to_file
+    from oplearn.workflows.predict import Writing, rollout_to_file
 
     surrogate = options.load_model(model, device, force=force)
-    names, found = rollout_to_file(
-        surrogate,
-        source,
-        out,
-        steps,
-        given=given,
-        strict=strict,
-        overwrite=overwrite,
-        batch_size=batch_size,
-        **selection,
-    )
+    writing = Writing(strict, extrapolate, overwrite, batch_size)
+    names, found = rollout_to_file(surrogate, source, out, steps, writing, given=given, **selection)
     if quiet:
         return
     typer.echo(f"Wrote {steps} new frames to {written_to(out, names)}. Samples: {len(names)}.")

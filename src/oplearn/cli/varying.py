@@ -13,7 +13,7 @@ from oplearn.cli.printing import heading, section, table
 
 Known = Annotated[
     list[str] | None,
-    Option(metavar="INPUT=VALUE", help="Fix an input: a number, or a file with it. Repeatable."),
+    Option(metavar="INPUT=VALUE", help="Fix an input: a number, a category or a file. Repeatable."),
 ]
 _OVER = "Its bounds, in place of those of training."
 _QUANTILES = (0.05, 0.5, 0.95)
@@ -34,6 +34,7 @@ def sensitivity(
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="For the picture: .png.")] = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    extrapolate: options.Extrapolate = False,
     seed: options.Seed = 0,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
@@ -43,9 +44,16 @@ def sensitivity(
     from oplearn.workflows.exploring import sensitivity_to_file
 
     surrogate = options.load_model(model, device, force=force)
-    stated = read_over(over), options.pairs(known, "--known")
+    stated = read_over(over, surrogate), options.pairs(known, "--known")
     found = sensitivity_to_file(
-        surrogate, quantity, out, *stated, samples=samples, seed=seed, overwrite=overwrite
+        surrogate,
+        quantity,
+        out,
+        *stated,
+        samples=samples,
+        extrapolate=extrapolate,
+        seed=seed,
+        overwrite=overwrite,
     )
     _show_sensitivity(quantity, found, json=json)
     if out:
@@ -67,6 +75,7 @@ def suggest(
         Option(metavar="SOURCE", help="Choose from these: a table, or files with input fields."),
     ] = None,
     method: Annotated[str, Option(metavar="NAME", help="auto, uncertainty or spread.")] = "auto",
+    extrapolate: options.Extrapolate = False,
     seed: options.Seed = 0,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
@@ -76,9 +85,16 @@ def suggest(
     from oplearn.workflows.exploring import suggest_to_file
 
     surrogate = options.load_model(model, device, force=force)
-    stated = read_over(over), options.pairs(known, "--known"), candidates
+    stated = read_over(over, surrogate), options.pairs(known, "--known"), candidates
     found, written = suggest_to_file(
-        surrogate, count, out, *stated, method=method, seed=seed, overwrite=overwrite
+        surrogate,
+        count,
+        out,
+        *stated,
+        method=method,
+        extrapolate=extrapolate,
+        seed=seed,
+        overwrite=overwrite,
     )
     reason = {"uncertainty": "tell the model most", "spread": "fill the gaps"}[found.method]
     typer.echo(
@@ -87,9 +103,15 @@ def suggest(
     )
 
 
-def read_over(texts: list[str] | None) -> dict[str, Any]:
-    """The bounds of `--over a=8:28`, or the distribution of `--over 'a=normal(18, 2)'`."""
-    return {name: _range(name, text) for name, text in options.pairs(texts, "--over").items()}
+def read_over(texts: list[str] | None, model: Any) -> dict[str, Any]:
+    """Read `--over a=8:28`, `--over 'a=normal(18, 2)'` and a category's `--over alloy=Al,Ti`."""
+    from oplearn.surrogate.surrogate import engine_of
+
+    categories = [name for name, one in engine_of(model).schema.inputs.items() if one.categories]
+    return {
+        name: options.names(text) if name in categories else _range(name, text)
+        for name, text in options.pairs(texts, "--over").items()
+    }
 
 
 def _range(name: str, text: str) -> Any:
@@ -121,6 +143,11 @@ def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
 
     from oplearn.base.files import to_json
 
+    def drawn(values: Any) -> str:
+        if values.dtype.kind == "U":
+            return listing(np.unique(values).tolist())
+        return f"{values.min():.5g} to {values.max():.5g}"
+
     quantiles = dict(zip(_QUANTILES, np.quantile(found.values, _QUANTILES).tolist(), strict=True))
     if json:
         kept = {k: v for k, v in vars(found).items() if k not in ("values", "draws")}
@@ -130,13 +157,13 @@ def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
     outside = "not known" if np.isnan(found.outside) else f"{found.outside:.1%}"
     lines = [
         f"Quantiles: {listing(f'{share:.0%} {value:.6g}' for share, value in quantiles.items())}.",
-        f"Draws outside the range of training: {outside}.",
+        f"Draws outside the region of training: {outside}.",
         "The model's own error is not in these figures.",
     ]
     rows = [
         [
             label,
-            f"{found.draws[label].min():.5g} to {found.draws[label].max():.5g}",
+            drawn(found.draws[label]),
             "{:.2f} ({:.2f} to {:.2f})".format(found.first[label], *found.first_interval[label]),
             "{:.2f} ({:.2f} to {:.2f})".format(found.total[label], *found.total_interval[label]),
         ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oplearn.base.errors import OplearnError, warn
+from oplearn.data.choices import as_discrete, as_texts, category_field, is_text
 from oplearn.data.curvilinear import mesh_fields
 from oplearn.data.describe import (
     Axes,
@@ -46,6 +47,7 @@ def build(
     domain: Domain | Points = None,
     units: Mapping[str, str] | None = None,
     vectors: Collection[str] = (),
+    discrete: Collection[str] = (),
     times: Any = None,
     time_step: float | None = None,
     missing: float | None = None,
@@ -55,6 +57,8 @@ def build(
     """`stepped` names the states and the forcing of trajectories. See `with_times` for `alike`."""
     if times is not None and time_step is not None:
         raise OplearnError("Give the frames' times= or their time_step=, not both.")
+    texts = {k: as_texts(k, v) for k, v in given.items() if k not in stepped and is_text(v)}
+    given = {**given, **{name: np.zeros(own.shape) for name, own in texts.items()}}
     cells, grid = None, None if isinstance(domain, Points) else domain
     if isinstance(domain, Points):
         labels = _labels_on_points(axes, given, stepped)
@@ -74,6 +78,9 @@ def build(
         if not isinstance(missing, Real):
             raise OplearnError(f"missing= is a fill value, such as -9999, not {missing!r}.")
         values |= {name: without_fill(values[name], float(missing)) for name in given}
+    values |= texts
+    fields |= {name: category_field(name, own.tolist()) for name, own in texts.items()}
+    fields = as_discrete(fields, discrete)
     if isinstance(domain, Points):
         fields |= {kind: replace(fields[kind], kind=kind) for kind in (POSITIONS, WEIGHTS)}
     else:

@@ -42,6 +42,11 @@ def corner_count(shape: str) -> int | None:
     return _TYPES[shape][0] if shape in _TYPES else None
 
 
+def dimension_of(cells: Cells) -> int:
+    """Return 1 for lines, 2 for surfaces and 3 for solids, or 0 if there are no cells."""
+    return max((len(_simplices(kind, rows)[0]) - 1 for kind, rows in cells.items()), default=0)
+
+
 def simplices(cells: Cells) -> NDArray[np.int64]:
     """All cells, divided into lines, triangles or tetrahedra."""
     return np.concatenate(

@@ -9,6 +9,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data import lazy
+from oplearn.data.choices import category_field
 from oplearn.data.compare import same_nodes, same_unit
 from oplearn.data.dataset import (
     Dataset,
@@ -50,6 +51,8 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         values[name] = _joined([_stored_as(field, part, name) for part in parts])
         unit = next((unit for part in parts if (unit := part.fields[name].unit)), "")
         fields[name] = replace(field.on_array(name, values[name].shape), unit=unit)
+        if field.categories:
+            fields[name] = category_field(name, np.asarray(values[name]).tolist())
     stated = {name for part in parts for name in times_of(part)} & fields.keys()
     times = {name: [own for part in parts for own in _times(part, name)] for name in stated}
     symmetries = [text for text in first.symmetries if all(text in p.symmetries for p in parts)]
@@ -64,10 +67,15 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         number, own = origins[row]
         return f"{locate(parts[number], name, own)} (data set {number})"
 
-    if len(time_units := {provenance_of(part).time_unit for part in parts} - {""}) > 1:
-        raise OplearnError(
-            f"The data sets give their times in {listing(sorted(time_units))}. Use one unit."
-        )
+    stated_units = {
+        "times": {provenance_of(part).time_unit for part in parts} - {""},
+        "coordinates": {provenance_of(part).length_unit for part in parts} - {""},
+    }
+    for what, symbols in stated_units.items():
+        if len(symbols) > 1:
+            raise OplearnError(
+                f"The data sets give their {what} in {listing(sorted(symbols))}. Use one unit."
+            )
     unused = [unused_of(part) for part in parts]
     named = any(provenance_of(part).names for part in parts)
     return set_provenance(
@@ -82,7 +90,8 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         },
         missing=next(iter(named_fills), None),
         on_cells=provenance_of(first).on_cells,
-        time_unit=next(iter(time_units), ""),
+        time_unit=next(iter(stated_units["times"]), ""),
+        length_unit=next(iter(stated_units["coordinates"]), ""),
         predicted=any(map(is_predicted, parts)),
     )
 
@@ -97,7 +106,7 @@ def _difference(first: Dataset, other: Dataset) -> str:
         if not same_unit(field.unit, rival.unit):
             return f"{name!r} is in {field.unit} and in {rival.unit}"
         alike = [
-            (f.packed_labels, f.components, f.kind, f.axes and f.space.shape)
+            (f.packed_labels, 0 if f.categories else f.components, f.kind, f.axes and f.space.shape)
             for f in (field, rival)
         ]
         if alike[0] != alike[1]:

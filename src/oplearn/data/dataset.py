@@ -37,7 +37,8 @@ class Dataset(Tabular):
     Args:
         inputs, outputs: Arrays by name, samples first. A scalar is (N,), a field (N, *grid). On
             `Points` a field is (N, points), or a list with an array for each sample. NaN and
-            masked values mark inactive nodes.
+            masked values mark inactive nodes. An input that holds a text for each sample is a
+            category.
         axes: Axis labels such as "n x y c": n samples, x y z t the grid, c components. A mapping
             labels fields by name; one string labels every field that has that many axes.
         domain: A `Grid` for all fields, or a mapping by name. The default is the unit box.
@@ -45,6 +46,7 @@ class Dataset(Tabular):
         units: The physical unit of each field.
         symmetries: Changes that turn a valid sample into another, such as "flip x".
         vectors: The fields whose components point along x, y and z, and so turn with a symmetry.
+        discrete: The scalar inputs that take only the values seen, such as a number of ribs.
         times: Of the frames along t: a vector, one for each run, or a mapping of those by field.
             Runs that differ in their number of frames come in a list.
         missing: A fill value, such as -9999, that stands for NaN.
@@ -64,6 +66,7 @@ class Dataset(Tabular):
         units: Mapping[str, str] | None = None,
         symmetries: Sequence[str] = (),
         vectors: Sequence[str] = (),
+        discrete: Sequence[str] = (),
         times: Any = None,
         missing: float | None = None,
         names: Sequence[str] | None = None,
@@ -73,9 +76,8 @@ class Dataset(Tabular):
         if not inputs and not isinstance(domain, Points):
             raise OplearnError("A Dataset needs at least one input.")
         described: dict[str, Any] = {"axes": axes, "domain": domain, "units": units}
-        built = build(
-            given, **described, vectors=vectors, times=times, missing=missing, names=names
-        )
+        described |= {"vectors": vectors, "discrete": discrete}
+        built = build(given, **described, times=times, missing=missing, names=names)
         self._hold(built, outputs, symmetries)
 
     @classmethod
@@ -92,6 +94,7 @@ class Dataset(Tabular):
         units: Mapping[str, str] | None = None,
         symmetries: Sequence[str] = (),
         vectors: Sequence[str] = (),
+        discrete: Sequence[str] = (),
         missing: float | None = None,
         names: Sequence[str] | None = None,
     ) -> Self:
@@ -111,7 +114,7 @@ class Dataset(Tabular):
         if not states:
             raise OplearnError("Trajectories need at least one state.")
         options: dict[str, Any] = {"axes": axes, "domain": domain, "units": units}
-        options |= {"vectors": vectors, "missing": missing, "names": names}
+        options |= {"vectors": vectors, "discrete": discrete, "missing": missing, "names": names}
         stepped = [*states, *(forcing or {})]
         data = cls.__new__(cls)
         data._hold(
@@ -167,6 +170,8 @@ class Dataset(Tabular):
         self.inputs = {name: array for name, array in built.values.items() if name not in outputs}
         self.outputs = {name: built.values[name] for name in outputs}
         self.fields = {name: built.fields[name] for name in self.inputs | self.outputs}
+        for name in (name for name in outputs if self.fields[name].is_choice):
+            raise OplearnError(f"Only an input can be text or discrete, and {name!r} is an output.")
         self._rows = np.arange(count_samples(built.values))
         self._labelled, self._provenance, self._times = (
             built.labelled,

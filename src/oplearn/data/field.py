@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, listing
 from oplearn.data.axis import Axis
 from oplearn.data.grid import AXIS_NAMES, MAX_AXES, Grid, grid_of
 from oplearn.data.ragged import Ragged
@@ -22,8 +22,9 @@ COMPONENTS = "c"
 DROPPED = "1"
 LABELS = (*AXIS_NAMES, *Cloud.labels, COMPONENTS)
 
-# The kinds of field. The last two are the geometry of a mesh or of a curvilinear grid.
-NUMBERS, VECTOR, POSITIONS, WEIGHTS = "numbers", "vector", "points", "weights"
+# The kinds of field. A discrete one is a number that takes only the values seen.
+NUMBERS, VECTOR, DISCRETE = "numbers", "vector", "discrete"
+POSITIONS, WEIGHTS = "points", "weights"  # the geometry of a mesh or of a curvilinear grid
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Field:
         layout: A label for each axis of the user's array after the sample axis: x, y, z or t,
             "p" for points, "c" for components, "1" for an axis of length one.
         flipped: The axes that the user's array stores in descending order.
+        categories: The texts that it may hold, one for each sample. As numbers it has a component
+            for each, of which one is 1 and the others are 0 (one-hot).
     """
 
     layout: tuple[str, ...]
@@ -43,6 +46,7 @@ class Field:
     kind: str = NUMBERS
     unit: str = ""
     flipped: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -61,7 +65,9 @@ class Field:
 
     @property
     def array_shape(self) -> tuple[int, ...]:
-        """That of one sample in the user's array."""
+        """That of one sample in the user's array, if that holds numbers."""
+        if self.categories:
+            return (self.components,)
         lengths = dict(zip(self.packed_labels, self.shape, strict=True))
         return tuple((lengths | {COMPONENTS: self.components}).get(k, 1) for k in self.layout)
 
@@ -77,6 +83,11 @@ class Field:
     @property
     def is_geometry(self) -> bool:
         return self.kind in (POSITIONS, WEIGHTS)
+
+    @property
+    def is_choice(self) -> bool:
+        """Whether it takes only the values seen: as a category, or as a discrete number."""
+        return bool(self.categories) or self.kind == DISCRETE
 
     @property
     def frame_count(self) -> int:
@@ -113,7 +124,9 @@ class Field:
 
     def describe(self) -> str:
         """`85 × 85`, `scalar`, `11 frames of 64`, or `up to 480 points, 2 components`."""
-        nodes = self.space.describe()
+        if self.categories:
+            return f"one of {listing(self.categories, 6)}"
+        nodes = "discrete" if self.kind == DISCRETE else self.space.describe()
         nodes = f"{self.frames.count} frames of {nodes}" if self.frames else nodes
         return nodes if self.components == 1 else f"{nodes}, {self.components} components"
 
@@ -141,6 +154,10 @@ class Field:
 
     def pack(self, values: Any) -> Any:
         """From the user's layout to the packed one: an array in float64, or a tensor as it is."""
+        if self.categories and values.ndim == 1:
+            return (np.asarray(values)[:, None] == np.array(self.categories)).astype(float)
+        if self.categories:
+            return values
         if not _is_tensor(values):
             values = np.asarray(values.padded() if isinstance(values, Ragged) else values, float)
         kept = [label for label in self.layout if label != DROPPED]
@@ -149,7 +166,12 @@ class Field:
         return self._flip(values if COMPONENTS in kept else values[..., None])
 
     def unpack(self, packed: Any) -> Any:
-        """From a packed array or tensor, on any number of nodes, to the user's layout."""
+        """From a packed array or tensor, on any number of nodes, to the user's layout.
+
+        A category stays one-hot, and `pack` takes it so too.
+        """
+        if self.categories:
+            return packed
         order, values = self._packed_order(), self._flip(packed)
         values = values if COMPONENTS in order else values[..., 0]
         values = _transposed(values, [order.index(k) for k in self.layout if k != DROPPED])
@@ -157,6 +179,8 @@ class Field:
 
     def on_array(self, name: str, shape: tuple[int, ...]) -> Self:
         """This field as an array of `shape` holds it, perhaps on other numbers of nodes."""
+        if self.categories:
+            return self
         kept = [label for label in self.layout if label != DROPPED]
         lone = _lone_frame(shape, self.layout) if self.frames else None
         lengths = [length for i, length in enumerate(shape[1:]) if length != 1 or i == lone]

@@ -30,6 +30,7 @@ class Evaluation(Tabular):
         rmse: The root mean square error over all samples, in the field's unit.
         max_error: The largest error at any node of any sample, in the field's unit.
         peak_error: The mean over samples of |max |prediction| − max |truth||, in the field's unit.
+        peak_size: The mean over samples of max |truth|.
         r2: 1 − (squared error) / (squared distance of the truth from the samples' mean field).
             1 is perfect, and 0 is no better than that mean. It is NaN if the truth never varies.
         skipped: The number of failed runs, which were not scored.
@@ -47,6 +48,7 @@ class Evaluation(Tabular):
     max_error: Figures = field(default_factory=dict)
     peak_error: Figures = field(default_factory=dict)
     r2: Figures = field(default_factory=dict)
+    peak_size: Figures = field(default_factory=dict)
 
     @property
     def samples(self) -> int:
@@ -129,7 +131,7 @@ def tally(compared: Iterable[Comparison], data: Dataset, schema: Schema) -> Eval
         {name: np.concatenate(sums.relative) for name, sums in tallies.items()},
         by_step={name: pair[0] for name, pair in curves.items()},
         persistence_by_step={name: pair[1] for name, pair in curves.items()},
-        **{key: {name: figures[name][key] for name in figures} for key in PHYSICAL},  # type: ignore[arg-type]
+        **{key: {name: figures[name][key] for name in figures} for key in (*PHYSICAL, "peak_size")},  # type: ignore[arg-type]
     )
 
 
@@ -151,7 +153,7 @@ class _Tally:
         self.relative.append(relative_errors(roots * guess, roots * true))
         guess = np.nan_to_num(guess, nan=np.inf, posinf=np.inf, neginf=-np.inf)
         ours, theirs = (np.abs(side).reshape(len(side), -1).max(1) for side in (guess, true))
-        self._peaks.append(np.abs(ours - theirs))
+        self._peaks.append(np.array([np.abs(ours - theirs), theirs]))
         error = np.abs(guess - true)
         self._worst = max(self._worst, float(error.max()))
         self._size = self._size or float(theirs.max()) or self._worst
@@ -174,7 +176,8 @@ class _Tally:
         return {
             "rmse": float((self._size or 1.0) * np.sqrt(self._squares / weights.sum())),
             "max_error": self._worst,
-            "peak_error": float(np.concatenate(self._peaks).mean()),
+            "peak_error": float(np.hstack(self._peaks)[0].mean()),
+            "peak_size": float(np.hstack(self._peaks)[1].mean()),
             "r2": 1 - self._squares / variation if varies else np.nan,
         }
 

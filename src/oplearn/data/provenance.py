@@ -26,7 +26,7 @@ class Provenance:
         missing: The fill value that was named. NaN says that there is none.
         predicted: Whether the outputs came from a model, so that they are no truth.
         on_cells: Whether values from mesh files lie on the cells. None for any other source.
-        time_unit: The symbol of the unit in which files stated their times.
+        time_unit, length_unit: The symbols of the units that files stated for their coordinates.
         notes: How the source was read, for the user to know.
         source: What a writer needs to give results back in the source's form. Only `io` knows it.
         geometry: The masks and the mesh that screening found in the runs.
@@ -41,6 +41,7 @@ class Provenance:
     predicted: bool = False
     on_cells: bool | None = None
     time_unit: str = ""
+    length_unit: str = ""
     notes: Sequence[str] = ()
     source: object = None
     geometry: Geometry = field(default_factory=Geometry)

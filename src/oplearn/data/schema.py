@@ -25,7 +25,7 @@ class Schema:
         constants: The scalars that were no fields of the training runs, and never varied in them.
         missing: The fill value that was named for them.
         on_cells: Whether their values lay on the cells, if they came from mesh files.
-        time_unit: That of their times, if their files stated one.
+        time_unit, length_unit: Those of their times and coordinates, if their files stated them.
     """
 
     inputs: Mapping[str, Field]
@@ -37,6 +37,7 @@ class Schema:
     missing: float | None = None
     on_cells: bool | None = None
     time_unit: str = ""
+    length_unit: str = ""
 
     def __post_init__(self) -> None:
         for name, described in self.fields.items():
@@ -65,6 +66,7 @@ class Schema:
             known.missing,
             known.on_cells,
             known.time_unit,
+            known.length_unit,
         )
 
     @property

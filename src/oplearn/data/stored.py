@@ -5,6 +5,7 @@ A key that format 1 lacked is written only where it differs from what its absenc
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,15 @@ _POINTS = {"name": "p", "extent": 1.0, "origin": 0.0, "nodes": "scattered", "bou
 
 def field_to_json(name: str, field: Field) -> Json:
     grid = [_POINTS] if field.on_points else list(map(_axis_to_json, field.domain.axes))
-    return {
+    entry = {
         "layout": list(field.layout),
         "shape": list(field.shape),
         "components": field.components,
         "grid": [*grid, _frames_to_json(field.frames)] if field.frames else grid,
         "unit": field.unit,
-    } | _unless(_usual_kind(name, field.on_points), kind=field.kind)
+    }
+    entry |= _unless(_usual_kind(name, field.on_points), kind=field.kind)
+    return entry | _unless([], categories=list(field.categories))
 
 
 def field_from_json(name: str, entry: Json) -> Field:
@@ -41,6 +44,7 @@ def field_from_json(name: str, entry: Json) -> Field:
     space = Cloud(tuple(shape)) if on_points else Lattice((), tuple(shape))
     kind = entry.get("kind", _usual_kind(name, on_points))
     field = Field(tuple(entry["layout"]), space, frames, entry["components"], kind, entry["unit"])
+    field = replace(field, categories=tuple(entry.get("categories", ())))
     if len(grid) != len(shape):
         raise ValueError(f"the grid of {name!r} does not fit its shape")
     return field if on_points else field.with_axes(map(_axis_from_json, grid))
@@ -58,7 +62,7 @@ def schema_to_json(schema: Schema) -> Json:
     entry |= _unless(0, history=schema.history) | _unless(
         None, missing=missing, on_cells=schema.on_cells
     )
-    entry |= _unless("", time_unit=schema.time_unit)
+    entry |= _unless("", time_unit=schema.time_unit, length_unit=schema.length_unit)
     entry |= _unless({}, masks=masks, constants=dict(schema.constants))
     entry |= _unless([], vanishing=list(schema.geometry.vanishing))
     numbered = schema.geometry.cells is not None
@@ -94,6 +98,7 @@ def schema_from_json(entry: Json, arrays: Arrays | None = None) -> Schema:
         float(entry["missing"]) if "missing" in entry else None,
         entry.get("on_cells", None if "placed" in entry else False),
         entry.get("time_unit", ""),
+        entry.get("length_unit", ""),
     )
 
 

@@ -63,7 +63,10 @@ def layout_of(runs: Runs) -> Layout:
     designs = _designs(runs, columns if sketches or not others else {})
     firsts = np.unique(designs, return_index=True)[1]
 
-    levels = {name: near_groups(values) for name, values in columns.items()}
+    # The next design has one of the same choices, so their levels are never new to a model.
+    choices = _columns({k: v for k, v in parameters.items() if schema.inputs[k].is_choice})
+    scalars = {name: values for name, values in scalars.items() if name not in choices}
+    levels = {name: near_groups(values) for name, values in columns.items() if name not in choices}
     changed = _changed_from_base({k: v for k, v in levels.items() if k != POSITIONS}, firsts)
     changes = np.sum([np.zeros(len(designs)), *changed.values()], 0)
     pairs = [(a, b) for a, b in combinations(changed, 2) if not (changed[a] & changed[b]).any()]

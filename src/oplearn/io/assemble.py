@@ -32,7 +32,7 @@ from oplearn.io.mesh import Mesh
 from oplearn.io.points import points_of
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.request import Request, Samples
-from oplearn.io.runs.units import known_time_unit
+from oplearn.io.runs.units import known_length_unit, known_time_unit
 from oplearn.io.stride import strided
 from oplearn.io.task import as_names, check_present
 
@@ -88,9 +88,12 @@ def assemble(
             reading.fields[name].times and schema and schema.outputs[name].frames
         ):  # predict at those
             data = set_times(data, times_of(data) | {name: _times(reading.fields[name], rows)})
-    unit = known_time_unit(reading) if request.time_step is None else ""
+    placed = request.domain is not None or request.changes or POINTS in (request.units or {})
     return set_provenance(
-        data, time_unit=unit, **_provenance(reading, entries, rows, request.stride)
+        data,
+        time_unit=known_time_unit(reading) if request.time_step is None else "",
+        length_unit="" if placed else known_length_unit(reading),
+        **_provenance(reading, entries, rows, request.stride),
     )
 
 
@@ -191,7 +194,7 @@ def _described(
         # An axis of points without any is one of the model's own mesh.
         labels = {k: labels_text(layout) for k, layout in layouts.items() if "p" not in layout}
     units = {name: entry.unit for name, entry in entries.items()} | dict(request.units or {})
-    vectors = as_names(request.vectors, "vectors")
+    vectors, discrete = as_names(request.vectors, "vectors"), as_names(request.discrete, "discrete")
     built = build(
         values,
         stepped,
@@ -201,6 +204,7 @@ def _described(
         vectors=[name for name in reading.vectors if name in entries]
         if vectors is None
         else vectors,
+        discrete=[*(discrete or ()), *(name for name in reading.discrete if name in entries)],
         times=times if times or (framed and timed and not stepped) else None,
         time_step=step,
         missing=request.missing,
@@ -285,7 +289,7 @@ def _provenance(
     unused = {
         name: entry.values.whole().reshape(-1)[list(rows)].astype(float)
         for name, entry in reading.data_fields().items()
-        if name not in entries and entry.is_scalar and entry.count == count
+        if name not in entries and entry.is_scalar and entry.count == count and not entry.is_text
     }
     meshes = [reading.meshes[row] for row in rows] if len(reading.meshes) == count else []
     return {

@@ -39,6 +39,7 @@ def load(
     units: Mapping[str, str] | None = None,
     symmetries: Sequence[str] | None = None,
     vectors: Names = None,
+    discrete: Names = None,
     trajectories: bool = False,
     forcing: Names = None,
     time_step: float | None = None,
@@ -58,6 +59,8 @@ def load(
             neither. `outputs=[]` loads only inputs.
         axes, domain, units, symmetries, vectors, missing: As for `Dataset`, and in place of what
             the files say. They describe the samples on the files' whole grid, before any stride.
+        discrete: As for `Dataset`. A table's column that mixes names such as 316L with others
+            becomes a category too.
         trajectories: Load them as `Dataset.trajectories`. The `outputs` are the states.
         forcing, time_step: Of those: the inputs that have frames, and the time between two.
         points: The array that holds the coordinates, if the fields lie on scattered points. Arrays
@@ -144,6 +147,11 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         if WEIGHTS in named:
             raise OplearnError(f"On points, {WEIGHTS!r} are those of the mesh. Rename that field.")
         reading = admit_points(reading, points)
+    choices = as_names(request.discrete, "discrete") or []
+    choices += [name for name, field in schema.inputs.items() if field.categories] if schema else []
+    for name in reading.as_text.keys() & set(choices) - reading.fields.keys():
+        reading.fields[name], reading.origins[name] = reading.as_text[name]
+        reading.errors.pop(name, None)
     return _with_constants(_with_lists(reading, named, schema), request.constants or {})
 
 

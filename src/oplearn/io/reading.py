@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from oplearn.base.errors import OplearnError
 from oplearn.data import axis
 from oplearn.data.axis import Axis
-from oplearn.data.lazy import LazyArray
+from oplearn.data.lazy import LazyArray, held
 from oplearn.io.dimensions import Dimensions
 from oplearn.io.mesh import Mesh
 from oplearn.io.runs.origin import Origin
@@ -58,6 +58,11 @@ class Labelled:
         values = largest.repeat(0, sum(part.shape[0] for part in parts))
         return cls(values, unit=unit, parts=parts, uneven=uneven)
 
+    @classmethod
+    def of_text(cls, texts: Any) -> Self:
+        """Return a text, or one for each sample. It is data only if it proves to be a category."""
+        return cls(held(np.array(texts, str)), (), not_data="text")
+
     @property
     def count(self) -> int:
         return self.values.shape[0]
@@ -65,6 +70,10 @@ class Labelled:
     @property
     def is_scalar(self) -> bool:
         return self.values.size == self.count and not self.parts
+
+    @property
+    def is_text(self) -> bool:
+        return self.values.dtype.kind == "U"
 
     @property
     def is_constant(self) -> bool:
@@ -98,6 +107,7 @@ class Reading:
         on_cells: Whether the fields lie on the cells of those meshes, and not on their nodes.
         dimensions: The source's own names for its dimensions, with their coordinates.
         coordinate_units: The units of the coordinates that are no fields, by their names.
+        as_text: The columns of `errors`, for a user who says that they are categories.
     """
 
     place: str
@@ -108,6 +118,7 @@ class Reading:
     outputs: list[str] | None = None
     symmetries: tuple[str, ...] = ()
     vectors: tuple[str, ...] = ()
+    discrete: tuple[str, ...] = ()
     origins: dict[str, Origin] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -122,6 +133,7 @@ class Reading:
     on_cells: bool = False
     dimensions: Dimensions | None = None
     coordinate_units: dict[str, str] = field(default_factory=dict)
+    as_text: dict[str, tuple[Labelled, Origin]] = field(default_factory=dict)
 
     @property
     def names(self) -> set[str]:

@@ -7,13 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.files import valid_text
 from oplearn.base.overwrite import tail
-from oplearn.io.formats.attributes import TEXT
 from oplearn.io.formats.file import Contents
 from oplearn.io.tables.table import Table
 
@@ -102,16 +100,7 @@ def take_table_record(table: Table) -> tuple[Table, bool]:
 
 def take_record(contents: Contents) -> tuple[list[str] | None, bool]:
     """The runs' names, and whether the file is predicted. Removes the arrays that say so."""
-    path, names = contents.file.path, None
-    predicted = PREDICTED in contents.arrays
-    if text := contents.attributes.get(NAMES, {}).get(TEXT):
-        names = list(text)
-    elif NAMES in contents.left_out and path.suffix.lower() == ".npz":
-        with np.load(path) as arrays:
-            names = arrays[NAMES].astype(str).ravel().tolist()
-    elif NAMES in contents.left_out and path.suffix.lower() in (".h5", ".hdf5"):
-        with h5py.File(path) as root:
-            names = root[NAMES].asstr()[:].tolist()
+    names, predicted = contents.texts.get(NAMES), PREDICTED in contents.arrays
     tables: list[dict[str, Any]] = [contents.arrays, contents.left_out, contents.attributes]
     for table in tables:
         for key in ARRAYS:

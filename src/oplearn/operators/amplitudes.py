@@ -97,6 +97,18 @@ def amplified(
     return found
 
 
+def floors_of(operators: Iterable[Operator]) -> dict[str, Numbers]:
+    """Return for each component of the inputs in power laws the value from which they hold."""
+    floors: dict[str, Numbers] = {}
+    for operator in (one for one in operators if isinstance(one, Amplified)):
+        for name, powers in (
+            pair for law in operator.amplitudes.values() for pair in law.powers.items()
+        ):
+            own = np.where(powers, _LEAST * np.array(operator.scalings[name].shift), -np.inf)
+            floors[name] = np.maximum(own, floors.get(name, -np.inf))
+    return floors
+
+
 def learn_amplitudes(
     schema: Schema, scalings: Mapping[str, Scaling], samples: Fields, unexplained: float
 ) -> dict[str, Amplitude]:

@@ -81,6 +81,7 @@ class System:
 
     Attributes:
         free: The unknowns that are neither fixed nor tied to their neighbours by a boundary.
+        held: The unknowns that `holding` keeps.
         placed: After a call, for each part of the residual, its packed shape if it is on the grid.
     """
 
@@ -93,6 +94,7 @@ class System:
         self._fixed, self._insulated = self.join(fixed)[0], set[str]()
         self._holding = holding
         self.free = self._free()
+        self.held = np.zeros_like(self.free)
 
     def adapt(self, sample: Samples) -> None:
         """Learn from one sample which precision the residual takes, and which ends it lacks."""
@@ -112,7 +114,8 @@ class System:
             }
         self.free = self._free()
         if self._holding:
-            self.free = self.free & ~self._open_sides(sample, parts)
+            self.held = self.free & self._open_sides(sample, parts)
+            self.free = self.free & ~self.held
 
     def join(self, outputs: Packed) -> Numbers:
         return np.hstack([outputs[name].reshape(len(outputs[name]), -1) for name in self.shapes])

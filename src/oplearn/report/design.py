@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from oplearn.data.axis import Numbers
@@ -18,6 +19,7 @@ class Profile:
     Attributes:
         values: (positions, functions).
         best: The input's own best value.
+        choices: The text of each position, if the input takes no values between them.
     """
 
     label: str
@@ -25,6 +27,7 @@ class Profile:
     positions: Numbers
     values: Numbers
     best: float
+    choices: Sequence[str] = ()
 
 
 def design_figure(
@@ -38,7 +41,7 @@ def design_figure(
         for row, axes in enumerate(column):
             axes.sharey(grid[row, 0])
             axes.set_xscale("log" if profile.logarithmic else "linear")
-            axes.plot(x, profile.values[:, row], color=PREDICTION)
+            axes.plot(x, profile.values[:, row], "s" if profile.choices else "-", color=PREDICTION)
             axes.plot(profile.best, least[row], "o", color=TRUTH, clip_on=False)
             shade = {
                 "color": ERROR,
@@ -46,7 +49,11 @@ def design_figure(
                 "lw": 0,
                 "transform": axes.get_xaxis_transform(),
             }
-            axes.fill_between(x, 0, 1, where=failed, **shade)
+            if profile.choices:
+                axes.set_xticks(x, [text[:12] for text in profile.choices], **AS_TEXT)
+                axes.bar(x[failed], 1, 0.5 * np.diff(x).min(), **shade)
+            else:
+                axes.fill_between(x, 0, 1, where=failed, **shade)
             if row:
                 axes.axhline(0, color=ERROR, lw=1)
             axes.label_outer()

@@ -12,12 +12,12 @@ from bokeh.document import Document
 from bokeh.server.server import Server
 from bokeh.settings import settings
 
+from oplearn.base.display import amount, span
 from oplearn.base.errors import OplearnError
 from oplearn.report.drawing import MAX_ROWS
 from oplearn.report.explorer_panels import Panels, as_text, slider_times
 from oplearn.report.findings import Dial, View
 from oplearn.report.panels import components, label
-from oplearn.report.summary import amount, span
 
 HOST = "127.0.0.1"
 
@@ -106,17 +106,27 @@ class Page:
         choice.on_change("value", chosen)
         return [choice] if len(runs) > 1 else []
 
-    def _dial(self, index: int, dial: Dial) -> tuple[Any, Any]:
-        """A slider over the range of training, and a box that takes any number."""
+    def _dial(self, index: int, dial: Dial) -> tuple[Any, ...]:
+        """A slider over the range of training and a box that takes any number, or a menu."""
         title = as_text(f"{dial.label} ({dial.unit})" if dial.unit else dial.label)
+        if dial.choices:
+            options: Any = [(repr(value), text) for value, text in dial.choices.items()]
+            menu = models.Select(title=title, options=options, width=195, name=f"choice {index}")
+            _place(dial, (menu,), self._values[index])
+            menu.on_change("value", partial(self._chosen, index))
+            return (menu,)
         start, end = dial.position(dial.low), dial.position(dial.high)
         slider = models.Slider(title=title, start=start, end=end, value=start, width=195)
         slider.update(step=(end - start) / 200, show_value=False, name=f"slider {index}")
         box = models.TextInput(width=120, align="end", name=f"number {index}")
-        _place(dial, slider, box, self._values[index])
+        _place(dial, (slider, box), self._values[index])
         slider.on_change("value", partial(self._moved, index))
         box.on_change("value", partial(self._moved, index))
         return slider, box
+
+    def _chosen(self, index: int, attr: str, old: str, new: str) -> None:
+        self._values[index] = float(new)
+        self._later()
 
     def _moved(self, index: int, attr: str, old: Any, new: Any) -> None:
         dial, value = self._explored.dials[index], self._values[index]
@@ -131,7 +141,7 @@ class Page:
 
     def _set(self, index: int, value: float) -> None:
         self._values[index] = value
-        _place(self._explored.dials[index], *self._inputs[index], value)
+        _place(self._explored.dials[index], self._inputs[index], value)
 
     def _download(self) -> Any:
         def send() -> None:
@@ -173,7 +183,7 @@ class Page:
         self._numbers.text = _table(view, self._explored.promise)
 
     def _say(self, flags: list[str]) -> None:
-        text = "<br>".join(map(escape, flags or ["The inputs are within the range of training."]))
+        text = "<br>".join(map(escape, flags or ["The inputs are within the region of training."]))
         self._flag.update(text=text, styles=_FLAGGED if flags else _VALID)
 
 
@@ -183,8 +193,12 @@ def _digits(value: float, low: float = 0, high: float = 0) -> str:
     return f"{value:.{5 + more}g}"
 
 
-def _place(dial: Dial, slider: Any, box: Any, value: float) -> None:
-    slider.value, box.value = dial.position(value), _digits(value, dial.low, dial.high)
+def _place(dial: Dial, widgets: tuple[Any, ...], value: float) -> None:
+    if dial.choices:
+        widgets[0].value = repr(value)
+    else:
+        slider, box = widgets
+        slider.value, box.value = dial.position(value), _digits(value, dial.low, dial.high)
 
 
 def _table(view: View, promise: str | None) -> str:
@@ -202,6 +216,8 @@ def _table(view: View, promise: str | None) -> str:
         rows.append("".join(f'<td style="padding-right: 20px">{cell}</td>' for cell in cells))
     if promise is None:
         promise = "The model has no error bars. Fit it with --coverage 0.9 to see them here."
+    elif view.flags:
+        promise = "The error bars promise nothing for these inputs."
     elif not view.bounds(name):
         promise = "The error bars were calibrated on other nodes or times, so none are shown."
     return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table><small>{escape(promise)}</small>"

@@ -47,7 +47,11 @@ def sensitivity_figure(quantity: str, indices: Mapping[str, Indices], values: Nu
 
 
 def suggestions_figure(
-    labels: Sequence[str], logarithmic: Sequence[bool], runs: Numbers, new: Numbers
+    labels: Sequence[str],
+    logarithmic: Sequence[bool],
+    categories: Sequence[Sequence[str]],
+    runs: Numbers,
+    new: Numbers,
 ) -> Figure:
     """The runs and the suggestions, each (samples, parameters), for every pair of parameters."""
     both = np.concatenate([runs, new])
@@ -68,6 +72,9 @@ def suggestions_figure(
         axes.set(xscale=scales[0], yscale=scales[1])
         axes.set_xlabel(labels[x][:30], **AS_TEXT)
         axes.set_ylabel(labels[y][:30], **AS_TEXT)
+        for axis, texts in ((axes.xaxis, categories[x]), (axes.yaxis, categories[y])):
+            if texts:
+                axis.set_ticks(range(len(texts)), [text[:12] for text in texts], **AS_TEXT)
         axes.tick_params(labelsize=8)
         axes.label_outer()
     rest = f" The first {len(shown)} of {len(varied)} inputs." if len(varied) > len(shown) else ""

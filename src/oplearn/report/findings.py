@@ -58,6 +58,8 @@ class Findings:
         errors: Each output's relative error in each sample.
         examples: The "worst" and the "median" sample.
         ranges: For each input, its least and greatest value in training, and its unit.
+        choices: For each input that takes only some values, those.
+        related: The groups of inputs that did not vary independently.
         influences: By output and input, the share of the output's changes that it causes.
     """
 
@@ -70,18 +72,24 @@ class Findings:
     spectra: Mapping[str, Spectrum]
     parities: Mapping[str, Parity]
     ranges: Mapping[str, tuple[float, float, str]] = field(default_factory=dict)
+    choices: Mapping[str, list[str]] = field(default_factory=dict)
+    related: list[list[str]] = field(default_factory=list)
     influences: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Dial:
-    """A scalar input of the explorer, with its range of training. With `log` it spans decades."""
+    """A scalar input of the explorer, with its range of training. With `log` it spans decades.
+
+    If it has `choices`, it takes only those values, each of which has a text.
+    """
 
     label: str
     unit: str
     low: float
     high: float
     log: bool = False
+    choices: Mapping[float, str] = field(default_factory=dict)
 
     def position(self, value: float) -> float:
         """Where its slider stands for this value."""

@@ -66,6 +66,7 @@ def render(findings: Findings) -> str:
         runs=sorted({runs_scored(record, name) for name in findings.schema.outputs}),
         bounded=in_words(name for name in findings.schema.outputs if is_bound(record, name)),
         ranges=valid_ranges(findings),
+        related=list(map(in_words, findings.related)),
         figures=images,
         steps=step_table(**record["rollout"]) if "rollout" in record else None,
         max_rows=MAX_ROWS,

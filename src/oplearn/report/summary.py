@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
+from oplearn.base.display import amount, span
 from oplearn.data.field import POSITIONS
 from oplearn.report.findings import Findings
 from oplearn.report.verdict import next_step
@@ -49,23 +48,5 @@ def accuracy_table(findings: Findings) -> Table:
 
 
 def valid_ranges(findings: Findings) -> dict[str, str]:
-    return {name: span(*ends, digits=4) for name, ends in findings.ranges.items()}
-
-
-def span(low: float, high: float, unit: str, digits: int) -> str:
-    """With enough digits to tell the two ends apart."""
-    if not np.isfinite([low, high]).all():
-        return "not finite"
-    if not high > low:
-        return f"only {amount(low, unit, 6)}"
-    digits += max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
-    low = 0 if abs(low) < 1e-12 * high else low
-    return f"{amount(low, '', digits)} to {amount(high, unit, digits)}"
-
-
-def amount(value: float | None, unit: str, digits: int) -> str:
-    """`1200 MPa` or `3.4e-07 m`."""
-    if value is None or not np.isfinite(value):
-        return "not finite"
-    rounded = float(f"{value:.{digits}g}")
-    return f"{rounded:.{max(digits, 6)}g} {unit}".strip()
+    spans = {name: span(*ends, digits=4) for name, ends in findings.ranges.items()}
+    return spans | {name: f"only {in_words(texts)}" for name, texts in findings.choices.items()}

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from math import prod
 from typing import Any
@@ -22,11 +22,13 @@ from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
 from oplearn.data.schema import Schema
 from oplearn.data.transfer import Packed
 from oplearn.nn.precision import matmul_precision
+from oplearn.operators.amplitudes import floors_of
 from oplearn.operators.blend import Blend, Member, part_of
 from oplearn.operators.operator import Operator, Places
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.trust.band import Band
 from oplearn.trust.places import other_places, places_of
+from oplearn.trust.region import Region
 from oplearn.trust.summary import Summary
 
 CPU = torch.device("cpu")
@@ -65,6 +67,16 @@ class Engine:
     def had_weights(self) -> bool:
         """Whether the points of training had cells or weights, and did not all count alike."""
         return not np.isclose(self.scalings[WEIGHTS].scale[0], 1, rtol=1e-9)
+
+    @cached_property
+    def region(self) -> Region:
+        return self.summary.region(self.schema, self.scalings)
+
+    @cached_property
+    def floors(self) -> dict[str, Any]:
+        """The values that inputs have to exceed, for their logarithm or their power law."""
+        floors = {name: 0.0 for name in self.schema.given if self.scalings[name].kind == "log"}
+        return floors_of([member.operator for member in members_of(self)]) | floors
 
     def forward(
         self,

@@ -9,7 +9,7 @@ from oplearn.data.retiming import check_span
 from oplearn.data.schema import Schema
 from oplearn.data.times import frame_counts, step_of, with_times
 
-_LONGEST = 30  # times the span of training, for an input's history. Seconds for minutes are 60.
+_LONGEST = 2  # times the span of training. Of a longer history, most would be cut off.
 
 
 def checked_times(data: Dataset, schema: Schema, *, outputs: bool) -> Dataset:

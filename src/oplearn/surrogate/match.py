@@ -9,6 +9,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, listing, unknown, warn
 from oplearn.data.build import build
+from oplearn.data.choices import is_text, known_texts
 from oplearn.data.compare import same_places
 from oplearn.data.curvilinear import cell_sizes
 from oplearn.data.dataset import (
@@ -25,6 +26,7 @@ from oplearn.data.field import DROPPED, POSITIONS, WEIGHTS, Field
 from oplearn.data.points import CELLS, Points
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
+from oplearn.data.space import Lattice
 from oplearn.data.times import check_time_step, read_times
 from oplearn.data.values import Values, as_samples, as_values, count_samples, without_fill
 from oplearn.io.load import read
@@ -33,7 +35,7 @@ from oplearn.io.runs.sources import is_in_memory
 from oplearn.surrogate.frames import checked_times
 from oplearn.surrogate.statements import (
     check_constants,
-    check_time_unit,
+    check_coordinate_units,
     like_known,
     output_directions,
 )
@@ -60,9 +62,15 @@ def match_to_model(
         example = ", ".join(f"{name!r}: …" for name in schema.given)
         raise OplearnError(f"Give a Dataset, or the fields by name, as in {{{example}}}.")
     origin = given if isinstance(given, Dataset) else None
-    named = given.inputs | given.outputs if isinstance(given, Dataset) else given
+    named: Mapping[str, Any] = given.inputs | given.outputs if isinstance(given, Dataset) else given
     known = schema.fields if outputs else schema.given
-    _check_names(named, known, schema, origin)
+    check_names(named, known, schema, origin)
+    texts = {k: known_texts(k, named[k], f.categories) for k, f in known.items() if f.categories}
+    for name in (name for name in known.keys() - texts.keys() if is_text(named.get(name))):
+        raise OplearnError(f"Field {name!r} holds text, and held numbers in training.")
+    # Until the samples are counted, a category's place is held by a scalar.
+    named = {**named, **{k: np.zeros(v.shape) if v.ndim else 0.0 for k, v in texts.items()}}
+    known = {k: Field((), Lattice()) if k in texts else field for k, field in known.items()}
 
     cells, stated = None, dict(times_of(origin)) if origin else {}
     if not schema.on_points:
@@ -82,17 +90,20 @@ def match_to_model(
             k: replace(f, frames=f.frames and replace(f.frames, step=step))
             for k, f in fields.items()
         }
-    elif origin and times is None:
-        check_time_unit(origin, schema)
+    if origin:
+        check_coordinate_units(origin, schema, times=not step and times is None)
     matched = {}
     for name, usual in known.items():
         own = origin.fields.get(name) if origin else None
-        matched[name] = like_known(name, fields[name], own, usual, schema, stated, count)
+        matched[name] = schema.fields[name]
+        if name not in texts:
+            matched[name] = like_known(name, fields[name], own, usual, schema, stated, count)
     if schema.missing is not None and not np.isnan(schema.missing):
         values = {
             k: v if known[k].is_geometry else without_fill(v, schema.missing)
             for k, v in values.items()
         }
+    values |= {name: np.broadcast_to(own, count) for name, own in texts.items()}
 
     data = from_fields(values, matched, schema.inputs, origin)
     if cells:  # a data set without points gets the model's own mesh, for every row of its source
@@ -105,9 +116,13 @@ def match_to_model(
     return checked_times(set_times(data, stated), schema, outputs=outputs)
 
 
-def _check_names(
-    named: Mapping[str, Any], known: Mapping[str, Field], schema: Schema, origin: Dataset | None
+def check_names(
+    named: Mapping[str, Any],
+    known: Mapping[str, Field],
+    schema: Schema,
+    origin: Dataset | None = None,
 ) -> None:
+    """Refuse inputs that are missing or lie on another kind of space, and warn of unused ones."""
     theirs = origin.fields.get(POSITIONS) if origin else None
     ours = schema.inputs.get(POSITIONS)
     if (
@@ -143,7 +158,7 @@ def _on_lattices(
     }
     fields = {
         name: origin.fields[name]
-        if origin and is_labelled(origin, name)
+        if origin and is_labelled(origin, name) and not origin.fields[name].categories
         else _unlabelled(name, array.shape, known[name])
         for name, array in values.items()
         if array.ndim

@@ -55,7 +55,11 @@ def write_model(path: PathLike, engine: Engine) -> None:
     extras: dict[str, Any] = {"geometry": geometry_arrays(engine.schema.geometry)}
     extras["summary"] = {"limits": summary.limits, "priors": priors, "errors": summary.errors}
     extras["summary"] |= {"keys": summary.keys, "seen": summary.seen, "runs": summary.runs}
-    extras["summary"] |= {"spared": summary.spared, "sketches": summary.sketches}
+    extras["summary"] |= {
+        "spared": summary.spared,
+        "sketches": summary.sketches,
+        "mesh": summary.mesh,
+    }
     if isinstance(operator, Stepper):
         scales = {k: {"increment": s.increment, "peak": s.peak} for k, s in operator.scales.items()}
         header["stepper"] = {"conserve": operator.conserve, "scales": scales}
@@ -165,7 +169,10 @@ def _summary(tensors: dict[str, Any]) -> Summary:
     none = torch.zeros(0, dtype=torch.int64)
     keys, seen, spared = (tensors.get(key, none) for key in ("keys", "seen", "spared"))
     limits, errors, runs = (tensors.get(key, {}) for key in ("limits", "errors", "runs"))
-    return Summary(limits, priors, errors, keys, seen, runs, spared, tensors.get("sketches", {}))
+    for name in limits.keys() & priors.keys():  # Older files have the range only in a prior.
+        limits[name].setdefault("seen", torch.cat([priors[name].ends[1], -priors[name].ends[0]]))
+    sketches, mesh = (tensors.get(key, {}) for key in ("sketches", "mesh"))
+    return Summary(limits, priors, errors, keys, seen, runs, spared, sketches, mesh)
 
 
 def _band(entry: dict[str, Any], tensors: dict[str, Any], schema: Schema) -> Band:

@@ -5,15 +5,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError
+from oplearn.data.choices import is_text, known_texts
+from oplearn.data.dataset import Dataset
 from oplearn.data.field import POSITIONS, Field
 from oplearn.data.points import CELLS
+from oplearn.data.schema import Schema
 from oplearn.data.values import check_named
 from oplearn.surrogate.engine import CPU, Engine, without_mesh
+from oplearn.surrogate.inputs import find_outside, tell
+from oplearn.surrogate.match import check_names, match_to_model
 from oplearn.surrogate.tensors import as_tensor, match_tensors
 
 
@@ -24,14 +30,14 @@ class SurrogateModule(nn.Module):
     and for float64 inputs the network computes in float64 too. So `to` changes only its device.
     """
 
-    def __init__(self, engine: Engine, steps: int = 1) -> None:
+    def __init__(self, engine: Engine, steps: int = 1, *, extrapolate: bool = False) -> None:
         super().__init__()
         check_counts(steps=steps)
         if steps > 1 and not engine.schema.history:
             raise OplearnError("steps is for a model that steps in time.")
         with torch.inference_mode(False):
             self.operator = copy.deepcopy(engine.operator).requires_grad_(False)
-        self.steps = steps
+        self.steps, self.extrapolate = steps, extrapolate
         self._use(replace(engine, operator=self.operator))
 
     def forward(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,16 +46,25 @@ class SurrogateModule(nn.Module):
         if any(map(_is_list_of_arrays, inputs.values())):
             return self._one_by_one(inputs)
         engine = self.engine_for(inputs)
-        tensors = {k: v if k == CELLS else as_tensor(k, v) for k, v in inputs.items()}
+        check_names(inputs, engine.schema.given, engine.schema)
+        tensors = {k: v if k == CELLS else _numbers(k, v, engine.schema) for k, v in inputs.items()}
         stated = [v for v in inputs.values() if isinstance(v, Tensor) and v.is_floating_point()]
         precise = not stated or any(values.dtype == torch.float64 for values in stated)
         given, fields = match_tensors(tensors, engine, self.steps)
+        data = None
+        if not torch.compiler.is_compiling():
+            with _readable():
+                data = self._checked({**tensors, **given}, engine)
         found = self.unchecked(given, fields, engine, precise=precise)
+        if data and engine.schema.history:
+            with _readable():
+                packed = {name: fields[name].pack(_values(v)) for name, v in found.items()}
+                tell(data, list(engine.summary.strange_steps(engine.scaled(packed))), strict=False)
         device, dtype = stated[0].device if stated else CPU, torch.float64 if precise else None
         return {k: _sealed(v).to(device, dtype or stated[0].dtype) for k, v in found.items()}
 
     def fields(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Every input and output in float64, with the points and weights of the mesh."""
+        """Every input and output in float64, with the mesh. The caller checks the inputs."""
         engine = self.engine_for(inputs)
         given, fields = match_tensors(inputs, engine, self.steps)
         found = self.unchecked(given, fields, engine, precise=True)
@@ -93,6 +108,17 @@ class SurrogateModule(nn.Module):
         self._use(replace(self.engine, device=fn(torch.zeros(0, device=self.engine.device)).device))
         return self
 
+    def _checked(self, given: Mapping[str, Any], engine: Engine) -> Dataset | None:
+        """Check the values as `predict` does, unless `vmap` has given them another shape."""
+        schema = engine.schema
+        arrays = {k: _values(given[k]) for k in (*schema.given, *schema.constants) if k in given}
+        if any(values.shape != given[name].shape for name, values in arrays.items()):
+            return None
+        arrays |= {name: given[name] for name in schema.extras if name in given}
+        data = match_to_model(arrays, schema, outputs=False)
+        tell(data, find_outside(engine, data, extrapolate=self.extrapolate), strict=False)
+        return data
+
     def _use(self, engine: Engine) -> None:
         self.engine, self._without_mesh = engine, without_mesh(engine)
 
@@ -100,12 +126,14 @@ class SurrogateModule(nn.Module):
         def sample(name: str, values: Any, row: int) -> Any:
             if name == CELLS:
                 return values[row] if _is_list_of_arrays(values) else values
+            if is_text(values):
+                return values if isinstance(values, str) else values[row]
             return as_tensor(name, values[row])[None] if name in counts else values
 
         counts = {
             name: len(values)
             for name, values in inputs.items()
-            if _is_list_of_arrays(values) or (name != CELLS and as_tensor(name, values).ndim)
+            if _is_list_of_arrays(values) or (name != CELLS and np.ndim(values))
         }
         if len(set(counts.values())) > 1:
             raise OplearnError(f"The fields differ in their number of samples: {counts}.")
@@ -118,6 +146,23 @@ class SurrogateModule(nn.Module):
             else torch.cat([one[name] for one in found])
             for name in found[0]
         }
+
+
+def _numbers(name: str, values: Any, schema: Schema) -> Tensor:
+    """Return an input as a tensor, and a category as its one-hot numbers."""
+    field = schema.inputs.get(name)
+    if field and field.categories and not isinstance(values, Tensor):
+        values = field.pack(np.atleast_1d(known_texts(name, values, field.categories)))
+    return as_tensor(name, values)
+
+
+def _readable() -> Any:
+    """Return a context in which values can be read, also inside a transform of `torch.func`."""
+    return torch._C._DisableFuncTorch()
+
+
+def _values(tensor: Tensor) -> Any:
+    return torch.func.debug_unwrap(tensor).detach().cpu().double().numpy()
 
 
 def _sealed(values: Tensor) -> Tensor:

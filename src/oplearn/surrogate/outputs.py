@@ -10,7 +10,7 @@ import torch
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.batch import Batch
-from oplearn.data.dataset import Dataset, blocks, locate, provenance_of, times_of
+from oplearn.data.dataset import SMALL, Dataset, blocks, in_memory, locate, provenance_of, times_of
 from oplearn.data.field import POSITIONS, Field
 from oplearn.data.predicted import Predicted
 from oplearn.data.ragged import Ragged
@@ -18,7 +18,9 @@ from oplearn.data.times import Times
 from oplearn.data.transfer import Packed, answer, continued, inactive, leaves_grid
 from oplearn.operators.operator import Wrapper
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.inputs import check_use, in_rows, tell
 from oplearn.surrogate.probes import probes_for
+from oplearn.trust.region import Finding
 
 Outputs = dict[str, Any]  # arrays, or lists of them where the samples differ in size
 
@@ -59,8 +61,12 @@ def predictions(
     batch_size: int | None = None,
     bounds: bool = False,
     precise: bool = False,
+    findings: list[Finding] | None = None,
 ) -> Iterator[Outputs]:
-    """A batch at a time. With `bounds`, the ends of the band stand beside each output."""
+    """Yield a batch at a time. With `bounds`, the ends of the band stand beside each output.
+
+    The steps of a rollout that leave the model's region are added to `findings`.
+    """
     schema, fields = engine.schema, output_fields(engine, data, steps, bounds=bounds)
     wanted = {name: fields[name] for name in schema.outputs}
     if bounds and (reason := engine.uncalibrated(data, wanted, steps)):
@@ -79,6 +85,9 @@ def predictions(
     for given in blocks(data, engine.batch_size(data, batch_size)):
         found = answer(predict, schema, given, _on_points_of(given, wanted))
         _check_finite(engine, found, wanted, given, data, counts)
+        if schema.history and findings is not None:
+            scaled = {k: engine.scalings[k].encode_array(values) for k, values in found.items()}
+            findings += in_rows(engine.summary.strange_steps(scaled), given)
         halves = engine.half_widths(given, found) if bounds else {}
         for name, probe in {}.items() if plain else probes.items():
             gaps = 0 * found[name]
@@ -107,7 +116,18 @@ def described(engine: Engine, data: Dataset, arrays: Outputs, steps: int = 1) ->
     return Predicted(arrays, fields, output_times(engine, data, steps))
 
 
-def joined(batches: Iterable[Outputs], count: int) -> Outputs:
+def checked_predictions(
+    engine: Engine, data: Dataset, *, strict: bool, extrapolate: bool, **options: Any
+) -> Outputs:
+    """Check the inputs, and return all their `predictions`."""
+    data, steps = in_memory(data, SMALL), list[Finding]()
+    check_use(engine, data, strict=strict, extrapolate=extrapolate)
+    results = _joined(predictions(engine, data, findings=steps, **options), len(data))
+    tell(data, steps, strict=strict)
+    return results
+
+
+def _joined(batches: Iterable[Outputs], count: int) -> Outputs:
     results: Outputs = {}
     done = 0
     for batch in batches:

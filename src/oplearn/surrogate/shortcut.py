@@ -1,6 +1,6 @@
 """A short way through `predict`, for a few samples that are just like those of training.
 
-It takes only plain arrays of the training shapes, about which no check would say anything.
+It takes only plain arrays of the training shapes, about which the checker finds nothing.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from oplearn.data.masks import is_fill_value
 from oplearn.data.predicted import Predicted
 from oplearn.operators.in_numpy import in_numpy
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.inputs import has_scalars
+from oplearn.surrogate.inputs import findings_of, has_scalars
 
 _MOST_SAMPLES = 16
 _MOST_NODES = 2**15  # of several samples
@@ -25,23 +25,22 @@ class Shortcut:
     """Its tables are made once for a model. A closed form of scalars runs in NumPy."""
 
     def __init__(self, engine: Engine) -> None:
-        schema, runs = engine.schema, engine.summary.runs
+        schema = engine.schema
         self._engine, self._inputs, self._outputs = engine, schema.inputs, dict(schema.outputs)
         self._precise, self._output_shapes = has_scalars(engine, {}), schema.output_shapes
         self._shapes = {name: field.array_shape for name, field in schema.inputs.items()}
         nodes = max(prod(field.shape) for field in schema.fields.values())
         self._most = min(_MOST_SAMPLES, max(1, _MOST_NODES // nodes))
-        plain = not any(field.frames or field.is_geometry for field in schema.fields.values())
+        plain = not any(f.frames or f.is_geometry or f.categories for f in schema.fields.values())
         self._open = plain and not (schema.geometry.masks or engine.unusable)
         self._open &= schema.missing is None
 
         self._tensors = list(chain(engine.operator.parameters(), engine.operator.buffers()))
         self._function = None
-        scalars = all(not field.layout and name in runs for name, field in schema.inputs.items())
-        has_gaps = any("gap" in limits for limits in engine.summary.limits.values())
-        if self._open and scalars and not (schema.geometry.vanishing or has_gaps):
-            self._function = in_numpy(engine.operator, engine.scalings, list(self._inputs))
-            self._low, self._high = np.array([runs[k].aminmax() for k in self._inputs]).T
+        scalars = [one.name for one in engine.region.columns if not one.described.layout]
+        if self._open and scalars == list(self._inputs) and not schema.geometry.vanishing:
+            self._function = in_numpy(engine.operator, engine.scalings, scalars)
+            self._floors = np.hstack([engine.floors.get(name, -np.inf) for name in scalars])
         self._copied = self._weights()
 
     def is_stale(self) -> bool:
@@ -81,21 +80,19 @@ class Shortcut:
         x = np.empty((count, len(inputs)))
         for index, name in enumerate(self._inputs):
             x[:, index] = inputs[name]
-        return self._function(x) if ((self._low <= x) & (x <= self._high)).all() else None
+        inside = (x > self._floors).all() and not any(self._engine.region.findings(x))
+        return self._function(x) if inside else None
 
     def _by_engine(self, inputs: dict[str, Any], count: int) -> Mapping[str, Numbers] | None:
         engine, given, scaled = self._engine, {}, {}
         for name, field in self._inputs.items():
-            values, scaling = inputs[name], engine.scalings[name]
+            values = inputs[name]
             values = given[name] = field.pack(values if np.ndim(values) else np.full(count, values))
             low, high = float(values.min()), float(values.max())
-            least = 0 if scaling.kind == "log" else -np.inf
-            if not least < low <= high < np.inf or is_fill_value(low) or is_fill_value(high):
+            if not np.isfinite([low, high]).all() or is_fill_value(low) or is_fill_value(high):
                 return None
-            if scaling.departs(values):
-                return None
-            scaled[name] = scaling.encode_array(values)
-        if any(engine.summary.strange(scaled, engine.schema)):
+            scaled[name] = engine.scalings[name].encode_array(values)
+        if any(findings_of(engine, given, scaled)):
             return None
         return engine.run(given, self._output_shapes, precise=self._precise)
 

@@ -187,11 +187,16 @@ def _compare_shapes(name: str, field: Field, known: Field) -> None:
         warn(f"{shapes}: the aspect ratio has changed. It is taken to span the same domain.")
 
 
-def check_time_unit(data: Dataset, schema: Schema) -> None:
-    """Refuse files whose times are in another unit than those of training."""
-    unit, usual = provenance_of(data).time_unit, schema.time_unit
+def check_coordinate_units(data: Dataset, schema: Schema, *, times: bool) -> None:
+    """Refuse files whose coordinates, or `times`, are in another unit than those of training."""
+    stated = provenance_of(data)
+    if not same_unit(stated.length_unit, schema.length_unit):
+        raise OplearnError(
+            f"The model's coordinates are in {schema.length_unit!r}, and these are in "
+            f"{stated.length_unit!r}. Save them in {schema.length_unit!r}."
+        )
     timed = any(one.frames or "t" in one.space.labels for one in schema.fields.values())
-    if timed and unit and usual and unit != usual:
+    if times and timed and not same_unit(unit := stated.time_unit, usual := schema.time_unit):
         raise OplearnError(
             f"The model's times are in {usual!r}, and these are in {unit!r}. Save them in "
             f"{usual!r}, or restate them in that unit with times= or time_step= (--time-step)."

@@ -19,11 +19,11 @@ from oplearn.data.metrics import Evaluation, blow_ups
 from oplearn.data.screening import screen
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine, usable_part, without_mesh
-from oplearn.surrogate.inputs import check_inputs, check_use, has_scalars, unusable_warnings
+from oplearn.surrogate.inputs import check_inputs, has_scalars, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
 from oplearn.surrogate.module import SurrogateModule
-from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, described, joined, predictions
+from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, checked_predictions, described
 from oplearn.surrogate.shortcut import Shortcut
 from oplearn.surrogate.starts import start_of
 
@@ -90,6 +90,7 @@ class Surrogate(Tabular):
         times: Any = None,
         batch_size: int | None = None,
         strict: bool = False,
+        extrapolate: bool = False,
     ) -> Outputs:
         """The outputs in physical units, with the axes of training, and NaN at inactive nodes.
 
@@ -104,6 +105,8 @@ class Surrogate(Tabular):
                 default is those of a `Dataset`, and else the model's `times`.
             strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
                 If only some outputs are unusable, those are left out.
+            extrapolate: Predict and warn, instead of refusing, where a scalar lies far outside its
+                range of training.
         """
         if at is None and times is None and batch_size is None:
             if self._shortcut is None or self._shortcut.is_stale():
@@ -112,26 +115,25 @@ class Surrogate(Tabular):
                 return quick
         engine = engine_for(usable_part(self._engine) if strict else self._engine, inputs)
         refuse_stepper(engine)
-        data = in_memory(match_to_model(inputs, engine.schema, outputs=False, times=times), SMALL)
-        check_use(engine, data, strict=strict)
-        precise = has_scalars(engine, inputs)
-        batches = predictions(engine, data, at=at, batch_size=batch_size, precise=precise)
-        found = joined(batches, len(data))
+        data = match_to_model(inputs, engine.schema, outputs=False, times=times)
+        options = {"at": at, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
+        found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
         return described(engine, data, found) if at is None else found
 
-    def module(self, *, steps: int = 1) -> nn.Module:
+    def module(self, *, steps: int = 1, extrapolate: bool = False) -> nn.Module:
         """`predict` as a torch module, from a mapping of tensors to another, for gradients.
 
         Values are physical and have the user's axes. It is differentiable in every input, the
         "points" of a mesh included, and in float64 if its inputs are. It holds its own frozen
-        weights, and does not look for out-of-distribution inputs.
+        weights, and checks its inputs as `predict` does.
 
         Args:
             steps: Of a model that steps in time: how many new frames each call gives.
+            extrapolate: As in `predict`.
         """
         for message in unusable_warnings(self._engine):
             warn(message)
-        return SurrogateModule(self._engine, steps)
+        return SurrogateModule(self._engine, steps, extrapolate=extrapolate)
 
     def interval(
         self,
@@ -141,12 +143,14 @@ class Surrogate(Tabular):
         times: Any = None,
         batch_size: int | None = None,
         strict: bool = False,
+        extrapolate: bool = False,
     ) -> dict[str, tuple[Any, Any]]:
         """Each output's prediction interval (lower, upper), from a model that has been calibrated.
 
         Of a model that steps in time, they hold a rollout as long as those of the calibration.
         `times` is as in `predict` or `rollout`, and has to match those of the calibration.
         `at` is as in `predict`: the interval of the nodes is interpolated to those positions.
+        The band promises nothing for a sample that is flagged as out of distribution.
         """
         engine = engine_for(usable_part(self._engine) if strict else self._engine, inputs)
         if engine.band is None:
@@ -159,12 +163,9 @@ class Surrogate(Tabular):
             data = start_of(inputs, engine, steps, times=times)
         else:
             data = match_to_model(inputs, engine.schema, outputs=False, times=times)
-        data, precise = in_memory(data, SMALL), has_scalars(engine, inputs)
-        check_use(engine, data, strict=strict)
-        batches = predictions(
-            engine, data, steps=steps, at=at, batch_size=batch_size, bounds=True, precise=precise
-        )
-        found = joined(batches, len(data))
+        options = {"at": at, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
+        options |= {"steps": steps, "bounds": True}
+        found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
         return {k: (found[LOWER.format(k)], found[UPPER.format(k)]) for k in engine.schema.outputs}
 
     def evaluate(
@@ -202,10 +203,12 @@ def evaluated(
     """What `Surrogate.evaluate` returns."""
     data = in_memory(match_to_model(data, engine.schema, outputs=True), SMALL)
     screened = screen(data, engine.schema, skip_bad=skip_bad)
-    check_inputs(engine, screened.data)
+    check_inputs(engine, screened.data, scoring=True)
     found = engine.score(screened.data, batch_size)
     for message in blow_ups(found):
         warn(message)
+    if not engine.schema.history and any(np.isinf(one).any() for one in found.per_sample.values()):
+        warn("The model has no finite answer for some samples, whose errors count as infinite.")
     if seen := int(engine.summary.recognises(screened, engine.schema).sum()):
         warn(
             f"The model was trained or validated on {seen} of these {found.samples} samples, so "

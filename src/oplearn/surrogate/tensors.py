@@ -1,4 +1,4 @@
-"""Matches tensors to a model, as `match` and `inputs` do for arrays, and keeps their gradients."""
+"""Matches tensors to a model, as `match` does for arrays, and keeps their gradients."""
 
 from collections.abc import Mapping
 from math import factorial
@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.base.errors import OplearnError, listing, warn
+from oplearn.base.errors import OplearnError
 from oplearn.data.cells import Cells, read_cells, simplices
-from oplearn.data.compare import same_cells
 from oplearn.data.field import POSITIONS, WEIGHTS, Field
 from oplearn.data.points import CELLS
 from oplearn.data.schema import Schema
@@ -19,9 +18,6 @@ from oplearn.data.values import as_values
 from oplearn.surrogate.engine import Engine
 
 Tensors = dict[str, Tensor]
-
-_SAME_PLACE = 1e-4  # of the mesh's extent
-_SAME_VALUE = 1e-5
 
 
 def as_tensor(name: str, values: Any) -> Tensor:
@@ -39,7 +35,6 @@ def match_tensors(
     A mesh that all runs shared is left out, unless it is given.
     """
     schema = engine.schema
-    _check_names(named, schema)
     values = {k: _cleaned(named[k], schema) for k in schema.given if k in named}
     for name in values.keys() & {POSITIONS, WEIGHTS} if schema.on_points else ():
         if values[name].ndim == len(schema.inputs[name].layout):  # one mesh for all samples
@@ -57,27 +52,13 @@ def match_tensors(
         raise OplearnError(f"The fields need one sample each, or equally many. They have {counts}.")
     if POSITIONS in fields and fields[POSITIONS].is_geometry:
         points = fields[POSITIONS].pack(values[POSITIONS])
-        weights = _weights(engine, points, named.get(CELLS), stated=WEIGHTS in values)
+        weights = None if WEIGHTS in values else _weights(schema, points, named.get(CELLS))
         if weights is not None:
             fields[WEIGHTS] = schema.inputs[WEIGHTS].with_shape(weights.shape[1:])
             values[WEIGHTS] = fields[WEIGHTS].unpack(weights[..., None])
     _check_shapes(engine, fields, steps)
-    for name, tensor in values.items():
-        _check_values(engine, name, fields[name].pack(tensor.detach()))
     count = max(counts.values())
     return {name: v.expand(count, *v.shape[1:]) for name, v in values.items()}, fields
-
-
-def _check_names(named: Mapping[str, Any], schema: Schema) -> None:
-    given = schema.given
-    needed = [k for k in given if given[k].kind != WEIGHTS and k not in schema.geometry.mesh]
-    if missing := [name for name in needed if name not in named]:
-        raise OplearnError(f"The model needs {listing(needed)}, and lacks {listing(missing)}.")
-    if unused := [k for k in named if k not in (*schema.fields, *schema.constants, CELLS)]:
-        warn(f"The model does not use {listing(unused)}; its inputs are {listing(needed)}.")
-    for name, usual in schema.constants.items():
-        if name in named and (abs(named[name] - usual) > _SAME_VALUE * abs(usual)).any():
-            raise OplearnError(f"The model cannot react to {name}, which was always {usual:.7g}.")
 
 
 def _cleaned(values: Tensor, schema: Schema) -> Tensor:
@@ -109,47 +90,18 @@ def _check_shapes(engine: Engine, fields: Mapping[str, Field], steps: int) -> No
                 )
 
 
-def _check_values(engine: Engine, name: str, packed: Tensor) -> None:
-    scaling = engine.scalings[name]
-    if scaling.kind == "log" and (packed <= 0).any():
-        raise OplearnError(f"Field {name!r} is log-scaled, so it has to be positive.")
-    for component in np.flatnonzero(np.equal(scaling.scale, 0)).tolist():
-        shift = scaling.shift[component]
-        usual = np.exp(shift) if scaling.kind == "log" else shift
-        if ((packed[..., component] - usual).abs() > _SAME_VALUE * (abs(usual) or 1)).any():
-            raise OplearnError(f"The model cannot react to {name}, which was always {usual:.7g}.")
-
-
-def _weights(engine: Engine, points: Tensor, cells: Any, *, stated: bool) -> Tensor | None:
-    """What each of the packed points stands for. None if that is `stated`, or is the model's."""
-    schema, geometry = engine.schema, engine.schema.geometry
-    same = points.shape[1:-1] == schema.inputs[POSITIONS].shape
-    own = bool(same and geometry.mesh) and _same_places(points, geometry.mesh[POSITIONS])
-    cells = {} if cells is None else read_cells(cells, np.empty(points.shape[1:]))
-    takes_any = engine.operator.takes_any_mesh
-    renumbered = cells and geometry.cells and not same_cells(cells, geometry.cells)
-    if not takes_any and (renumbered or not (own if geometry.mesh else same)):
-        what = "mesh" if geometry.mesh else "numbering of the nodes and cells"
-        raise OplearnError(f"The model knows only the {what} of its training runs.")
-    if stated or (own and not cells):
-        return None
-    if cells:
-        return _shares(cells, points)
-    if not schema.on_points:
-        edges = torch.stack(torch.gradient(points, dim=list(range(1, points.ndim - 1))), -2)
-        return _volumes(edges)
-    if takes_any and engine.had_weights:
-        raise OplearnError(
-            "The points had cells or weights in training, and have none here, so they would "
-            f"count differently. Give their {CELLS!r}, or the area of each as {WEIGHTS!r}."
-        )
-    return points.new_ones(points.shape[:-1])
-
-
-def _same_places(points: Tensor, known: Any) -> bool:
-    extent = np.ptp(known.reshape(-1, known.shape[-1]), axis=0).max()
-    limit = _SAME_PLACE * extent + 2e-7 * np.abs(known).max()  # or as float32 rounds them
-    return bool(((points - torch.tensor(known)).abs() <= limit).all())
+def _weights(schema: Schema, points: Tensor, cells: Any) -> Tensor | None:
+    """Return what each of the packed points stands for, or None on the model's own mesh."""
+    if cells is not None:
+        return _shares(read_cells(cells, np.empty(points.shape[1:])), points)
+    known = schema.geometry.mesh.get(POSITIONS)
+    if known is not None and known.shape[1:] == points.shape[1:]:
+        size = np.ptp(known) + np.abs(known).max() / 500  # float32 rounds what lies far out
+        if (points - torch.tensor(known)).abs().max() <= 1e-4 * size:
+            return None
+    if schema.on_points:
+        return points.new_ones(points.shape[:-1])
+    return _volumes(torch.stack(torch.gradient(points, dim=list(range(1, points.ndim - 1))), -2))
 
 
 def _shares(cells: Cells, points: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from oplearn.data.field import Field
-from oplearn.operators.scaling import Scaling
 from oplearn.trust.modes import MANY, Modes
 from oplearn.trust.prior import Prior
 
@@ -28,7 +27,6 @@ REASONS = {
 # The chance of a false alarm, if tails fall exponentially: of one measure, and of all together.
 _CHANCE_OF_ONE, _CHANCE_OF_ALL = 2e-4, 4e-3
 _FRAMES = 6  # of a trajectory, which stand for all
-_CLEAR = 1e-3  # of a scalar's greatest size
 _FAR = 50  # times more or less variation than in any training sample is always unusual
 _ROUNDING = 1e-5  # of a field's deviation: older files hold components of mere rounding
 _FLAT = 1e-3  # of a field's deviation in training. Less variation than that is rounding.
@@ -121,31 +119,6 @@ def limits(kind: str, training: Tensor, chance: float) -> Tensor:
     least = REASONS[kind][1] * (ordered[0].abs().clamp(min=1) if kind == "range" else 1)
     margin = (k * (ordered[:m] - ordered[m]).mean(0)).clamp(min=least)
     return ordered[0] + (margin.clamp(max=log(_FAR)) if kind == "variation" else margin)
-
-
-def short_of_zero(limits: Tensor, training: Tensor, scaling: Scaling, chance: float) -> Tensor:
-    """The "range" limits of a scalar, which end short of zero if it kept clear of zero.
-
-    A margin that is only added would reach past zero, and pass a value in too large a unit. They
-    end at a share f of the least of n values. One that is uniform from zero is below that with
-    probability f / n, and since few scalars are, that may be several times `chance`.
-    """
-    extremes, share = training.amax(0), min(0.1, 5 * chance * len(training))
-    zero = scaling.encode(torch.zeros(len(scaling.shift), dtype=torch.float64))
-    zero = torch.cat([zero, -zero])
-    gap, far = zero - extremes, zero + extremes.roll(len(scaling.shift))
-    clear = (gap > 0) & (gap > _CLEAR * far)
-    return torch.where(clear, limits.minimum(zero - share * gap), limits)
-
-
-def untested_gap(values: Tensor) -> tuple[float, float] | None:
-    """Return the values between a scalar's two levels, if it has only two. No fold tests those."""
-    ordered = values.sort().values
-    gaps = ordered.diff()[1:-1]  # each level has at least two runs
-    if len(gaps) < 2 or not gaps.max() > 0.9 * (ordered[-1] - ordered[0]):
-        return None
-    low, high = ordered[1:][gaps.argmax() :][:2].tolist()
-    return low + 0.05 * (high - low), high - 0.05 * (high - low)
 
 
 def _moments(mean: Values, deviation: Values) -> Measures:

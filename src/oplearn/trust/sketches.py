@@ -24,7 +24,7 @@ _ROUNDING = 1e-6
 
 def sketches_of(data: Dataset, schema: Schema) -> Sketches:
     """What any nodes show alike: scalars, a grid's lowest modes, a mesh's shape and means."""
-    parts = [_sketched(batch.only(schema.given), schema) for batch in blocks(data)]
+    parts = [sketched(batch.only(schema.given), schema) for batch in blocks(data)]
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -48,7 +48,8 @@ def resembles(data: Dataset, schema: Schema, known: Sketches) -> Flags:
     return found
 
 
-def _sketched(batch: Batch, schema: Schema) -> Sketches:
+def sketched(batch: Batch, schema: Schema) -> Sketches:
+    """Return the sketches of these samples' inputs."""
     batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
     batch, found = to_model_frames(schema, batch), {}
     for name, field in schema.given.items():

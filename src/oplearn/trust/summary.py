@@ -11,14 +11,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch, filled
 from oplearn.data.dataset import Dataset, blocks, from_fields, packed, spread
-from oplearn.data.field import WEIGHTS, Field
+from oplearn.data.field import POSITIONS, WEIGHTS, Field
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Screened
 from oplearn.data.transfer import inactive, leaves_grid, to_model_frames, to_model_nodes
 from oplearn.operators.scaling import Scaling
 from oplearn.operators.symmetries import Group
+from oplearn.trust.meshes import MeshSummary, Shapes, summarise_meshes
 from oplearn.trust.novelty import (
     REASONS,
     Measures,
@@ -27,15 +29,16 @@ from oplearn.trust.novelty import (
     limits,
     measure,
     measure_against,
-    short_of_zero,
-    untested_gap,
 )
 from oplearn.trust.prior import COMPONENTS, Prior
+from oplearn.trust.region import PLACE, Finding, Region
+from oplearn.trust.sketches import sketched
 
 SUMMARISED = (1024, 2**26)  # samples and values
 _FEWEST_FOR_COMPONENTS = 8  # samples
 _MESH_VALUES = 2**15  # the most in a sample on a shared mesh that gets a prior
 _LISTED = 16  # the most values of an input that may be a list of parameters
+_BEYOND_STATES = 0.3  # of their range in training, by which the states of a rollout may leave it
 _RUNS = 4096  # the most whose parameters are kept
 
 
@@ -45,7 +48,7 @@ class Summary:
 
     Attributes:
         limits: For each input and kind of measure, the values beyond which a sample is unusual.
-            A scalar may also have a "gap", within which it is.
+            Scalars have the `region` instead. Under "seen" is a field's range in training.
         priors: For each scalar input, and each on a grid or on a mesh that all runs share.
         errors: What `analysis.model_errors` found on held-out samples.
         keys: Of each training and validation sample, one of its `Screened` keys.
@@ -53,6 +56,7 @@ class Summary:
         runs: What `parameters_of` gives for the training samples. Older files lack it.
         spared: Those of `keys` whose samples only validated.
         sketches: Of the training samples, by which they are recognised on other nodes.
+        mesh: What `summarise_meshes` gives. Older files lack it.
     """
 
     limits: dict[str, dict[str, Tensor]] = field(default_factory=dict)
@@ -63,12 +67,14 @@ class Summary:
     runs: dict[str, Tensor] = field(default_factory=dict)
     spared: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
     sketches: dict[str, Tensor] = field(default_factory=dict)
+    mesh: MeshSummary = field(default_factory=dict)
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def learn(cls, data: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Self:
         group = Group(schema, torch.device("cpu")) if schema.symmetries else None
-        found = defaultdict(list)
-        for block in blocks(spread(data, *SUMMARISED)):
+        found, some = defaultdict(list), spread(data, *SUMMARISED)
+        for block in blocks(some):
             scaled = measurable(block, schema, scalings)
             if group:  # training has seen those images too. Taken in turn, they could miss a case.
                 drawn = np.random.default_rng(block.rows[0]).integers(len(group), size=block.count)
@@ -79,7 +85,7 @@ class Summary:
             for name, described in _judged(schema):
                 found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
 
-        summary, measured = cls(runs=parameters_of(data)), {}
+        summary, measured = cls(runs=parameters_of(data), mesh=summarise_meshes(some, schema)), {}
         for name, parts in found.items():
             measures = measured[name] = _joined([own for own, _ in parts])
             if _has_prior(schema, name):
@@ -89,21 +95,42 @@ class Summary:
                 if modes.shape[2] > 1 and len(modes) >= _FEWEST_FOR_COMPONENTS:
                     measures |= _held_out(modes, summary.priors[name])
 
+        measured = {k: one for k, one in measured.items() if not _is_scalar(schema, k)}
         chance = false_alarm_chance(sum(v.shape[1] for m in measured.values() for v in m.values()))
         for name, measures in measured.items():
             seen = {kind: torch.from_numpy(values) for kind, values in measures.items()}
-            ends = summary.limits[name] = {k: limits(k, v, chance) for k, v in seen.items()}
-            if not schema.fields[name].shape and scalings[name].kind == "affine":
-                ends["range"] = short_of_zero(ends["range"], seen["range"], scalings[name], chance)
-            if not schema.fields[name].layout and (gap := untested_gap(seen["range"][:, 0])):
-                ends["gap"] = torch.tensor(gap)
+            summary.limits[name] = {k: limits(k, v, chance) for k, v in seen.items()}
+            summary.limits[name]["seen"] = seen["range"].amax(0)
         return summary
 
-    def strange(
-        self, scaled: Mapping[str, Values], schema: Schema
-    ) -> Iterator[tuple[str, str, list[int]]]:
-        """Each field, reason and the rows of these samples for which that is the first reason."""
-        for name, described in _judged(schema) if self.limits else ():
+    def region(self, schema: Schema, scalings: Mapping[str, Scaling]) -> Region:
+        """Return the region of the scalar inputs, which is worked out once from the runs."""
+        names = tuple(parameter_names(schema))
+        if names not in self._derived:
+            runs = {name: self.runs[name].numpy() for name in names if name in self.runs}
+            images = _images(runs, schema) if runs else None
+            for name in () if runs else names:  # an older file has only the range of each scalar
+                if name in self.priors and not schema.inputs[name].shape:
+                    runs[name] = np.linspace(*scalings[name].decode(self.priors[name].ends).numpy())
+            self._derived[names] = Region.of(runs, schema.inputs, images)
+        region: Region = self._derived[names]
+        return region
+
+    def shapes(self, schema: Schema) -> Shapes | None:
+        """Return what is known of the shapes of meshes that differ, if anything."""
+        if not (schema.mesh_varies and POSITIONS in self.sketches):
+            return None
+        if POSITIONS not in self._derived:
+            scalars, dimensions = parameter_names(schema), schema.inputs[POSITIONS].components
+            self._derived[POSITIONS] = Shapes.of(self.sketches, scalars, dimensions)
+        shapes: Shapes = self._derived[POSITIONS]
+        return shapes
+
+    def strange(self, scaled: Mapping[str, Values], schema: Schema) -> Iterator[Finding]:
+        """Yield for each field the first reason for which any of these samples are unusual."""
+        for name, described in _judged(schema):
+            if name not in self.limits or _is_scalar(schema, name):
+                continue
             measures, modes = measure(described, scaled[name], scaled.get(WEIGHTS))
             if name in self.priors and modes.shape[-1] == len(self.priors[name].mean):
                 measures |= measure_against(self.priors[name], modes)
@@ -112,11 +139,29 @@ class Summary:
                 within = measures[kind] <= ends[kind].numpy()
                 if not within.all() and (beyond := usual & ~within.all(1)).any():
                     usual &= ~beyond
-                    yield name, REASONS[kind][0], np.flatnonzero(beyond).tolist()
-            if "gap" in ends:
-                low, high = ends["gap"].tolist()
-                if rows := np.flatnonzero((low < scaled[name]) & (scaled[name] < high)).tolist():
-                    yield name, "lies between the only two levels of training", rows
+                    text = f"Field {name!r} {REASONS[kind][0]} in {PLACE}."
+                    yield Finding((name,), text, np.flatnonzero(beyond).tolist())
+
+    def strange_meshes(self, given: Batch, schema: Schema) -> Iterator[Finding]:
+        """Yield the samples whose mesh is shifted, or does not suit their scalars."""
+        if shapes := self.shapes(schema):
+            yield from shapes.findings(sketched(given, schema))
+
+    def strange_steps(self, scaled: Mapping[str, NDArray[Any]]) -> Iterator[Finding]:
+        """Yield the samples whose predicted frames leave the range of the states in training."""
+        for name, values in scaled.items():
+            if "seen" not in self.limits.get(name, {}):
+                continue
+            high, low = self.limits[name]["seen"].numpy().reshape(2, -1) * [[1], [-1]]
+            margin = _BEYOND_STATES * max(1.0, (high - low).max())
+            beyond = np.moveaxis((values < low - margin) | (values > high + margin), -2, 1)
+            steps = beyond.reshape(*beyond.shape[:2], -1).any(2)
+            if steps.any():
+                text = (
+                    f"The rollout of {name!r} leaves the range of the states in training in "
+                    f"{PLACE}, first at step {1 + steps.any(0).argmax()}."
+                )
+                yield Finding((name,), text, np.flatnonzero(steps.any(1)).tolist())
 
     def recognises(self, screened: Screened, schema: Schema) -> NDArray[np.bool_]:
         """For each sample, whether the model was trained or validated on it."""
@@ -142,9 +187,11 @@ def parameter_names(schema: Schema) -> list[str]:
     ]
 
 
-def parameters_of(data: Dataset, most: int = _RUNS) -> dict[str, Tensor]:
+def parameters_of(
+    data: Dataset, most: int = _RUNS, schema: Schema | None = None
+) -> dict[str, Tensor]:
     """The physical values of each of `parameter_names`, as (samples, entries) in float64."""
-    inputs = {name: data.inputs[name] for name in parameter_names(Schema.of(data))}
+    inputs = {name: data.inputs[name] for name in parameter_names(schema or Schema.of(data))}
     if not inputs:
         return {}
     batch = packed(spread(from_fields(inputs, data.fields, inputs, data), most, SUMMARISED[1]))
@@ -181,6 +228,26 @@ def _checksums(batch: Batch, schema: Schema) -> list[int]:
 def _judged(schema: Schema) -> list[tuple[str, Field]]:
     """A finer mesh has smaller weights, and is not unusual for that."""
     return [(name, one) for name, one in schema.given.items() if one.kind != WEIGHTS]
+
+
+def _is_scalar(schema: Schema, name: str) -> bool:
+    return not schema.fields[name].shape and name in schema.inputs
+
+
+def _images(runs: Mapping[str, Numbers], schema: Schema) -> Numbers:
+    """Return the table of these runs' parameters, with its images under the symmetries."""
+    tables, count = [np.hstack(list(runs.values()))], len(next(iter(runs.values())))
+    if schema.symmetries:
+        group, fields = Group(schema, torch.device("cpu")), schema.inputs
+        tensors = {
+            name: fields[name].pack(torch.tensor(values).reshape(count, *fields[name].array_shape))
+            for name, values in runs.items()
+        }
+        for element in group.elements[1:]:
+            changed = group.apply(tensors, element.expand(count))
+            parts = [fields[name].unpack(changed[name]).reshape(count, -1) for name in runs]
+            tables.append(torch.cat(parts, 1).numpy())
+    return np.concatenate(tables)
 
 
 def _has_prior(schema: Schema, name: str) -> bool:

@@ -40,7 +40,7 @@ def minimize_to_file(
     An infeasible design is refused, so that no script goes on with it.
     """
     if out:
-        sources, picture = known_files(known), out.with_suffix(".png")
+        sources, picture = known_files(engine_of(model).schema, known), out.with_suffix(".png")
         check_place(out, [NAME], "minimize", overwrite=overwrite, sources=sources)
         check_writable(picture)
         check_replaceable([picture], "minimize", overwrite=overwrite, sources=sources)
@@ -78,11 +78,14 @@ def _as_run(found: Solution, out: Path) -> Dataset:
 def _profiles(found: Solution) -> list[Profile]:
     profiles, best = [], found.values.designs(torch.tensor(found.point)[None])[0]
     for column, one in enumerate(found.ranges.varied[:MAX_COLUMNS]):
-        points = np.tile(found.point, (_POSITIONS, 1))
-        points[:, column] = np.linspace(0, 1, _POSITIONS)
+        count = len(one.choices) or _POSITIONS
+        points = np.tile(found.point, (count, 1))
+        points[:, column] = np.linspace(0, 1, count)
         positions = found.values.designs(torch.tensor(points))[:, column].numpy()
         unit = found.values.schema.inputs[one.name].unit
         label = f"{one.label} [{unit}]" if unit else one.label
         values = found.values.by_function(points)
-        profiles.append(Profile(label, one.log, positions, values, float(best[column])))
+        values[(found.ranges.margins(points) < -1e-4).any(1)] = np.nan  # unlike any run
+        texts = list(map(one.spelt, one.choices))
+        profiles.append(Profile(label, one.log, positions, values, float(best[column]), texts))
     return profiles

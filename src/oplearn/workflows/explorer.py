@@ -2,32 +2,27 @@
 
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from oplearn.analysis.ranges import Parameter, trained_parameters
+from oplearn.analysis.parameters import Parameter, trained_parameters
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
-from oplearn.data.dataset import Dataset, blocks, cells_of, from_fields, in_memory, packed, spread
-from oplearn.data.field import POSITIONS
+from oplearn.data.dataset import Dataset, cells_of, from_fields, in_memory, packed
 from oplearn.io.runs.sources import Source
 from oplearn.report.findings import Dial, View
-from oplearn.report.summary import span
 from oplearn.surrogate.engine import Engine, without_mesh
-from oplearn.surrogate.inputs import check_inputs, unusable_warnings
+from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import output_fields, output_times, predictions
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.summary import parameter_names
-from oplearn.workflows.predict import write_predictions
+from oplearn.workflows.predict import Writing, write_predictions
 from oplearn.workflows.sources import open_for
-
-_STUDIED = (128, 2**22)  # runs and values
-_SIGNIFICANT = 6  # standard errors of a scalar's effect on the mesh
 
 
 class Explorer:
@@ -38,7 +33,14 @@ class Explorer:
         dials: The scalars that varied in training.
     """
 
-    def __init__(self, model: Surrogate, source: Source | Dataset | None, **reading: Any) -> None:
+    def __init__(
+        self,
+        model: Surrogate,
+        source: Source | Dataset | None,
+        *,
+        extrapolate: bool = False,
+        **reading: Any,
+    ) -> None:
         engine = engine_of(model)
         engine = self._engine = engine if source else without_mesh(engine) or engine
         schema, self._parameters = engine.schema, trained_parameters(engine)
@@ -50,25 +52,33 @@ class Explorer:
         else:
             self._data = match_to_model(given, schema, outputs=False)
         self._varied = [one for one in self._parameters if one.varies]
-        self._shaping = _mesh_parameters(engine, self._data, self._varied)
+        self._shaping, self._extrapolate = _shaping(engine), extrapolate
         self._run = lru_cache(maxsize=4)(lambda run: in_memory(self._data[run]))
         self.runs = self._data.names if source else []
         self.dials = [
-            Dial(one.label, schema.inputs[one.name].unit, one.low, one.high, one.log)
+            Dial(
+                one.label,
+                schema.inputs[one.name].unit,
+                one.low,
+                one.high,
+                one.log,
+                {v: one.spelt(v) for v in one.choices if not one.guessed},
+            )
             for one in self._varied
         ]
         self.promise, self.warnings = model.promise, unusable_warnings(engine)
 
     def values(self, run: int) -> list[float]:
-        """Of the dials, as that run has them."""
-        return _columns(self._run(run), self._varied)[0].tolist()
+        """Return each dial's value in the given run."""
+        return [_value(self._run(run), one) for one in self._varied]
 
     def view(self, run: int, values: Sequence[float]) -> View:
         engine, data, steps = self._engine, self._changed(run, values), self._steps
-        flags = list(self._flags(run, values, data))
+        findings = find_outside(engine, data, extrapolate=self._extrapolate)
         fields = output_fields(engine, data, steps, bounds=False)
         banded = bool(engine.band) and not engine.uncalibrated(data, fields, steps)
-        (found,) = predictions(engine, data, steps=steps, bounds=banded)
+        (found,) = predictions(engine, data, steps=steps, bounds=banded, findings=findings)
+        flags = [*self._stale_mesh(run, values), *(one.at("this design") for one in findings)]
         fields = output_fields(engine, data, steps, bounds=banded)
         arrays = {name: fields[name].pack(values)[0] for name, values in found.items()}
         times = {name: runs[0] for name, runs in output_times(engine, data, steps).items()}
@@ -88,7 +98,9 @@ class Explorer:
             ),  # the page shows them
         ):
             path, data = Path(folder, "prediction.npz"), self._changed(run, values)
-            write_predictions(self._engine, data, self._steps, path, sources=[])
+            write_predictions(
+                self._engine, data, self._steps, path, [], Writing(extrapolate=self._extrapolate)
+            )
             return path.read_bytes()
 
     def _middle(self) -> dict[str, Any]:
@@ -96,36 +108,45 @@ class Explorer:
         if fields := schema.given.keys() - {*parameter_names(schema), *schema.geometry.mesh}:
             needed = listing(name for name in fields if schema.fields[name].kind != "weights")
             raise OplearnError(f"The model needs {needed}. Name runs that hold that, as SOURCE.")
-        middles: dict[str, list[float]] = {}
+        middles: dict[str, list[Any]] = {}
         for one in self._parameters:
-            middles.setdefault(one.name, []).append((one.low + one.high) / 2)
-        return {k: np.reshape(v, (1, *schema.inputs[k].array_shape)) for k, v in middles.items()}
+            middle = one.choices[0] if one.choices else (one.low + one.high) / 2
+            middles.setdefault(one.name, []).append(middle)
+        # Where the inputs were related, their middles may be no design at all, unlike a run.
+        runs = self._engine.summary.runs if self._engine.region.relations else {}
+        inputs = {k: np.reshape(v, (1, -1)) for k, v in middles.items()}
+        inputs |= {name: values[:1].numpy() for name, values in runs.items()}
+        for one in (one for one in self._parameters if one.categories and not runs):
+            inputs[one.name] = np.eye(len(one.categories))[[round(one.low)]]
+        return {k: v.reshape(1, *schema.inputs[k].array_shape) for k, v in inputs.items()}
 
     def _changed(self, run: int, values: Sequence[float]) -> Dataset:
         data = self._run(run)
         stored: dict[str, Any] = {**data.inputs, **data.outputs}
-        stored |= {one.name: np.array(stored[one.name], float) for one in self._varied}
         for one, value in zip(self._varied, values, strict=True):
-            stored[one.name].flat[_entry(one)] = value
+            if one.categories:
+                stored[one.name] = np.array([one.spelt(value)])
+            else:
+                stored[one.name] = np.array(stored[one.name], float)
+                stored[one.name].flat[_entry(one)] = value
         return from_fields(stored, data.fields, data.inputs, data)
 
-    def _flags(self, run: int, values: Sequence[float], data: Dataset) -> Any:
-        """Why the prediction is not to be trusted."""
-        outside = set()
+    def _stale_mesh(self, run: int, values: Sequence[float]) -> Iterator[str]:
+        """Yield a sentence for each dial that has moved, and that the mesh would have followed."""
         for one, value, own in zip(self._varied, values, self.values(run), strict=True):
-            slack = 1e-6 * (one.high - one.low)
-            if not one.low - slack <= value <= one.high + slack:
-                outside.add(one.name)
-                ends = span(one.low, one.high, "", 4)
-                yield f"{one.label} is outside its range of training, {ends}."
-            if one.label in self._shaping and abs(value - own) > slack:
+            if one.name in self._shaping and abs(value - own) > 1e-6 * (one.high - one.low):
                 yield (
                     f"{one.label} seems to shape the mesh, which is still that of the run, with "
-                    f"{own:.4g}. What depends on the mesh does not hold for this value."
+                    f"{one.spelt(own)}. What depends on the mesh does not hold for this value."
                 )
-        for name, reason in check_inputs(self._engine, data, novelty=True):
-            if name not in outside:
-                yield f"{name} {reason} (out of distribution)."
+
+
+def _shaping(engine: Engine) -> list[str]:
+    """Name the scalar inputs that the mesh followed in training, or all if that is not known."""
+    schema, shapes = engine.schema, engine.summary.shapes(engine.schema)
+    if not any(field.is_geometry for field in schema.inputs.values()) or schema.geometry.mesh:
+        return []
+    return parameter_names(schema) if shapes is None or shapes.shaping is None else shapes.shaping
 
 
 def _entry(parameter: Parameter) -> int:
@@ -133,28 +154,9 @@ def _entry(parameter: Parameter) -> int:
     return int(parameter.label.removeprefix(parameter.name).strip("[]") or 0)
 
 
-def _columns(data: Dataset, parameters: list[Parameter]) -> Any:
-    stored = [np.asarray(data.inputs[one.name], float).reshape(len(data), -1) for one in parameters]
-    columns = [values[:, _entry(one)] for values, one in zip(stored, parameters, strict=True)]
-    return np.reshape(columns, (len(columns), len(data))).T
-
-
-def _mesh_parameters(engine: Engine, data: Dataset, parameters: list[Parameter]) -> set[str]:
-    """The scalars with which the moments of the runs' meshes change. Of too few runs, all."""
-    mesh, some = engine.schema.inputs.get(POSITIONS), spread(data, *_STUDIED)
-    if not (mesh and mesh.is_geometry and parameters) or engine.schema.geometry.mesh:
-        return set()
-    X = np.column_stack([np.ones(len(some)), _columns(some, parameters)])
-    if (spare := len(X) - X.shape[1]) < 8:
-        return {one.label for one in parameters}
-    moments = []
-    for batch in blocks(some, 1):
-        x = batch[POSITIONS].reshape(-1, mesh.components)
-        # Nodes crowd at holes and corners, so their plain moments tell of those best.
-        moments.append([*x.min(0), *x.max(0), *x.mean(0), *x.std(0), batch["weights"].sum()])
-        shares = batch["weights"].ravel() / batch["weights"].sum()
-        moments[-1] += [*shares @ x, *np.sqrt(shares @ (x - shares @ x) ** 2)]
-    Y, inverse = np.array(moments), np.linalg.pinv(X)
-    noise = np.sqrt(np.square(Y - X @ (inverse @ Y)).sum(0) / spare) + 1e-9 * np.abs(Y).max(0)
-    effects = np.abs(inverse @ Y) > _SIGNIFICANT * np.outer(np.linalg.norm(inverse, axis=1), noise)
-    return {one.label for one, own in zip(parameters, effects[1:], strict=True) if own.any()}
+def _value(data: Dataset, parameter: Parameter) -> float:
+    """Return a parameter's value in the first sample."""
+    values = np.ravel(data.inputs[parameter.name][0])
+    if parameter.categories:
+        return float(parameter.categories.index(values[0]))
+    return float(values[_entry(parameter)])

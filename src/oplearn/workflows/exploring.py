@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from oplearn.analysis.ranges import trained_parameters
+from oplearn.analysis.parameters import trained_parameters
 from oplearn.analysis.sensitivity import Sensitivity, sensitivity
 from oplearn.analysis.suggestions import Suggestions, parameter_table, suggest
 from oplearn.base.errors import OplearnError
@@ -44,7 +44,12 @@ def sensitivity_to_file(
     if out:
         _check_suffix(out, ".png")
         check_writable(out)
-        check_replaceable([out], "sensitivity", overwrite=overwrite, sources=known_files(known))
+        check_replaceable(
+            [out],
+            "sensitivity",
+            overwrite=overwrite,
+            sources=known_files(engine_of(model).schema, known),
+        )
     values = read_known(engine_of(model).schema, known)
     found = sensitivity(model, quantity, over=over, known=values, **options)
     if out:
@@ -70,7 +75,10 @@ def suggest_to_file(
     """Write a table of the runs to simulate next, and a picture. Returns those runs and files."""
     engine = engine_of(model)
     scalars, picture = parameter_names(engine.schema), out.with_suffix(".png")
-    sources = [*known_files(known), *(files_read(candidates) if candidates else [])]
+    sources = [
+        *known_files(engine_of(model).schema, known),
+        *(files_read(candidates) if candidates else []),
+    ]
     _check_suffix(out, ".csv")
     check_place(out, [], "suggest", overwrite=overwrite, sources=sources)
     if scalars:
@@ -95,6 +103,9 @@ def _as_table(engine: Engine, found: Suggestions) -> Dataset:
     values, fields = {}, {}
     for name in parameter_names(engine.schema):
         own = engine.schema.inputs[name]
+        if own.categories:
+            values[name], fields[name] = found[name], own
+            continue
         values[name] = np.reshape(found[name], (-1, own.size))
         fields[name] = replace(
             own, layout=(COMPONENTS,), space=Lattice(), components=own.size, flipped=()
@@ -105,14 +116,23 @@ def _as_table(engine: Engine, found: Suggestions) -> Dataset:
 
 
 def _runs_figure(engine: Engine, values: Mapping[str, Any]) -> Figure:
-    parameters, kept = trained_parameters(engine), engine.summary.runs
-    new = parameter_table(values)
-    runs = parameter_table({name: kept[name] for name in values}) if kept else new[:0]
+    parameters, fields = trained_parameters(engine), engine.schema.inputs
+
+    def table(inputs: Mapping[str, Any]) -> Any:
+        columns = {name: np.asarray(inputs[name]) for name in values}
+        for name in (name for name in values if fields[name].categories):
+            columns[name] = fields[name].pack(columns[name]).argmax(1)
+        return parameter_table(columns)
+
+    new = table(values)
+    runs = table(engine.summary.runs) if engine.summary.runs else new[:0]
     labels = [
         f"{one.label} [{unit}]" if (unit := engine.schema.inputs[one.name].unit) else one.label
         for one in parameters
     ]
-    return suggestions_figure(labels, [one.log for one in parameters], runs, new)
+    return suggestions_figure(
+        labels, [one.log for one in parameters], [one.categories for one in parameters], runs, new
+    )
 
 
 def _check_suffix(out: Path, suffix: str) -> None:

@@ -108,6 +108,10 @@ class _Inspection:
 
     def _summarise(self, name: str) -> FieldSummary:
         values, axes, alone = self._values(name)
+        if alone and (categories := alone.fields[name].categories):
+            return FieldSummary(
+                name, values.shape, "text", axes, "", None, None, (), (), categories
+            )
         fills, extremes, bad, zero = FillValues(), [], [], []
         for start, block in _blocks(values):
             fills.add(name, block)
@@ -146,7 +150,7 @@ class _Inspection:
         try:
             alone = assemble(replace(reading, trajectories=False), [name], [], self.request)
         except OplearnError as error:
-            if reading.points:
+            if reading.points or entry.is_text:
                 raise
             self.summary.warnings.append(str(error))
             return values_of(entry, self.rows), "", None

@@ -39,7 +39,7 @@ def invert_to_file(
             f"Give the readings' standard deviation once: with --noise, or in a column "
             f"'noise' of {table}."
         )
-    values, files = read_known(schema, known), known_files(known)
+    values, files = read_known(schema, known), known_files(schema, known)
     record = Record("invert", [table.stem], predicted=True)
     unknown = {
         name: field

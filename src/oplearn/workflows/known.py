@@ -18,9 +18,15 @@ from oplearn.workflows.sources import files_read, open_for
 
 
 def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
-    """The values of `--known`, each a number or one sample in a file. Points bring their cells."""
+    """The values of `--known`, each a number, a category or one sample in a file.
+
+    Points bring their cells.
+    """
     values: dict[str, Any] = {}
     for name, text in texts.items():
+        if name in schema.inputs and schema.inputs[name].categories:
+            values[name] = text
+            continue
         if (number := _number(text)) is not None:
             values[name] = number
             continue
@@ -38,8 +44,11 @@ def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
     return values
 
 
-def known_files(texts: Mapping[str, str]) -> list[Path]:
+def known_files(schema: Schema, texts: Mapping[str, str]) -> list[Path]:
     """The files that `read_known` reads."""
+    texts = {
+        k: v for k, v in texts.items() if not (k in schema.inputs and schema.inputs[k].categories)
+    }
     paths = (text for text in texts.values() if not re.fullmatch(r"[-+\d,.eE]+", text))
     return [file for text in paths if _number(text) is None for file in files_read(text)]
 

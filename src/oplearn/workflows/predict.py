@@ -1,7 +1,7 @@
 """A model's results for a source, written to a file a batch at a time."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,26 +29,30 @@ from oplearn.io.runs.sources import Source
 from oplearn.io.writers.result import Result
 from oplearn.io.writers.save import check_result, check_target, holds, save_blocks
 from oplearn.surrogate.engine import Engine, without_mesh
-from oplearn.surrogate.inputs import check_use
+from oplearn.surrogate.inputs import check_use, tell
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, output_times, predictions
 from oplearn.surrogate.starts import first_frames, start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of, refuse_stepper
+from oplearn.trust.region import Finding
 from oplearn.workflows.known import is_table_of_runs
 from oplearn.workflows.sources import files_read, open_for
 
 
+@dataclass(frozen=True)
+class Writing:
+    """How a command predicts and writes. The attributes are named as its flags are."""
+
+    strict: bool = False
+    extrapolate: bool = False
+    overwrite: bool = False
+    batch_size: int | None = None
+
+
 def predict_to_file(
-    model: Surrogate,
-    source: Source,
-    out: PathLike,
-    *,
-    strict: bool,
-    overwrite: bool,
-    batch_size: int | None = None,
-    **reading: Any,
-) -> tuple[list[str], bool]:
-    """Write inputs and predictions. Returns the runs' names, and whether they have a band."""
+    model: Surrogate, source: Source, out: PathLike, writing: Writing, **reading: Any
+) -> tuple[list[str], str]:
+    """Write inputs and predictions. Returns the runs' names, and what their band promises."""
     engine = engine_of(model)
     refuse_stepper(engine)
     check_target(out)
@@ -60,10 +64,7 @@ def predict_to_file(
         engine = part
     given = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(match_to_model(given, engine.schema, outputs=False), SMALL)
-    options: dict[str, Any] = {"strict": strict, "overwrite": overwrite, "batch_size": batch_size}
-    return data.names, write_predictions(
-        engine, data, 1, out, sources=files_read(source), **options
-    )
+    return data.names, write_predictions(engine, data, 1, out, files_read(source), writing)
 
 
 def rollout_to_file(
@@ -71,11 +72,9 @@ def rollout_to_file(
     source: Source,
     out: PathLike,
     steps: int,
+    writing: Writing,
     *,
     given: int | None,
-    strict: bool,
-    overwrite: bool,
-    batch_size: int | None = None,
     **reading: Any,
 ) -> tuple[list[str], Evaluation | None]:
     """Write new frames. Returns the runs' names, and the scores of the steps in the source."""
@@ -83,8 +82,7 @@ def rollout_to_file(
     check_target(out)
     whole = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(start_of(whole, engine, steps, given), SMALL)
-    options: dict[str, Any] = {"strict": strict, "overwrite": overwrite, "batch_size": batch_size}
-    write_predictions(engine, data, steps, out, sources=files_read(source), **options)
+    write_predictions(engine, data, steps, out, files_read(source), writing)
     given = next(data.fields[name].frame_count for name in data.outputs)
     return data.names, _scored(engine, whole, given, steps)
 
@@ -144,22 +142,20 @@ def _result(
 
 
 def write_predictions(
-    engine: Engine,
-    data: Dataset,
-    steps: int,
-    out: PathLike,
-    *,
-    sources: list[Path],
-    strict: bool = False,
-    overwrite: bool = False,
-    batch_size: int | None = None,
-) -> bool:
-    """For data that match the model, and came from `sources`. Returns whether they have a band."""
-    bounds, size = _band_applies(engine, data, steps), engine.batch_size(data, batch_size)
+    engine: Engine, data: Dataset, steps: int, out: PathLike, sources: list[Path], writing: Writing
+) -> str:
+    """Write for data that match the model, and came from `sources`. Returns the band's promise."""
+    bounds, size = _band_applies(engine, data, steps), engine.batch_size(data, writing.batch_size)
     command = "rollout" if engine.schema.history else "predict"
     result = _result(engine, data, steps, out, command, bounds)
-    check_result(result, Path(out), overwrite=overwrite, sources=sources)
-    record = replace(result.record, out_of_distribution=check_use(engine, data, strict=strict))
+    check_result(result, Path(out), overwrite=writing.overwrite, sources=sources)
+    outside = check_use(engine, data, strict=writing.strict, extrapolate=writing.extrapolate)
+    if engine.schema.history:  # A file has its flags before its values, so it steps twice.
+        findings: list[Finding] = []
+        for _ in predictions(engine, data, steps=steps, batch_size=size, findings=findings):
+            pass
+        outside |= tell(data, findings, strict=writing.strict)
+    record = replace(result.record, out_of_distribution=outside)
     inputs = [name for name in result.fields if name not in result.outputs]
 
     def batches() -> Iterator[Dataset]:
@@ -171,4 +167,7 @@ def write_predictions(
             done += len(some)
 
     save_blocks(batches(), len(data), out, record, result.runs)
-    return bounds
+    if not (bounds and engine.band) or outside.all():
+        return ""
+    flagged = f" It promises nothing for the {outside.sum()} flagged." if outside.any() else ""
+    return engine.band.promise + flagged

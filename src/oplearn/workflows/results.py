@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oplearn.analysis.validity import influences, training_ranges
+from oplearn.analysis.validity import influences, related_inputs, training_choices, training_ranges
 from oplearn.base.files import atomic_write, to_json, valid_text, write_text
 from oplearn.base.overwrite import marked_markup, marked_png
 from oplearn.data.batch import filled
@@ -34,6 +34,7 @@ def write_results(folder: RunFolder, engine: Engine, scored: Scored) -> None:
     findings = replace(
         findings, ranges=training_ranges(engine), influences=influences(engine, scored.data)
     )
+    findings = replace(findings, choices=training_choices(engine), related=related_inputs(engine))
     with atomic_write(folder.picture) as draft:
         draft.write_bytes(marked_png(png(prediction_figure(findings, "median")), "fit"))
     write_text(folder.report, marked_markup(render(findings), "fit"))

@@ -127,7 +127,9 @@ class Run:
     def _summary(self, engine: Engine) -> Summary:
         split = self.selection.split
         learned = Summary.learn(split.final, engine.schema, engine.scalings)
-        return replace(split.remembered(), limits=learned.limits, priors=learned.priors)
+        return replace(
+            split.remembered(), limits=learned.limits, priors=learned.priors, mesh=learned.mesh
+        )
 
     def _fill_record(self, plan: Plan, engine: Engine) -> None:
         split, networks = self.selection.split, self.selection.networks
@@ -164,7 +166,9 @@ class Run:
     ) -> tuple[Engine, Scored]:
         selection, race, record = self.selection, self.selection.race, self.record
         self._check_given(model)
-        same = untrained.summary.limits and model.scalings == untrained.scalings
+        same = (
+            untrained.summary.limits or untrained.summary.priors
+        ) and model.scalings == untrained.scalings
         same = same and model.schema == untrained.schema
         summary = untrained.summary if same else self._summary(model)
         model = replace(model, record=record, summary=summary, device=untrained.device, band=None)

@@ -30,6 +30,7 @@ class FieldSummary:
         minimum, maximum: Of the finite values; None if there are none.
         bad_samples: Where each sample is stored that has infinity, or NaN that are no mask.
         zero_samples: Likewise for those that are zero at every node.
+        categories: The texts that it holds, in place of numbers.
     """
 
     name: str
@@ -41,6 +42,7 @@ class FieldSummary:
     maximum: float | None
     bad_samples: tuple[str, ...]
     zero_samples: tuple[str, ...]
+    categories: tuple[str, ...] = ()
 
     @property
     def lengths(self) -> list[int]:
@@ -49,7 +51,7 @@ class FieldSummary:
 
     @property
     def varies(self) -> bool:
-        return self.minimum != self.maximum
+        return self.minimum != self.maximum or len(self.categories) > 1
 
 
 def guess_task(fields: Mapping[str, FieldSummary], *, shape_varies: bool) -> Task:
@@ -60,11 +62,12 @@ def guess_task(fields: Mapping[str, FieldSummary], *, shape_varies: bool) -> Tas
     varying = [one for one in fields.values() if one.varies]
     if len(varying) < 2:
         return [], [one.name for one in varying if shape_varies]
+    numbers = [one for one in varying if not one.categories]
     spatial = [one for one in varying if one.lengths and one.axes != "n t"]
-    outputs = [one.name for one in varying if _is_result(one)]
+    outputs = [one.name for one in numbers if _is_result(one)]
     outputs = outputs or [one.name for one in spatial if 0 < len(one.bad_samples) < one.shape[0]]
     if not outputs or (len(outputs) == len(varying) and not shape_varies):
-        outputs = [(spatial or varying)[-1].name]
+        outputs = [one.name for one in (spatial or numbers)[-1:]]
     return [one.name for one in varying if one.name not in outputs], outputs
 
 

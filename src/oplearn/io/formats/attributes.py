@@ -7,7 +7,7 @@ import numpy as np
 
 # Keys that the readers add to an array's own attributes.
 DIMENSIONS = "DIMENSION_LIST"  # the names of its dimensions; "" for one that has none
-TEXT = "TEXT_VALUES"  # the entries of a vector of text
+TEXT = "TEXT_VALUES"  # a text, or the entries of a vector of them
 WARNING = "READ_WARNING"  # a warning for whoever uses the array
 
 

@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
+from oplearn.data.choices import is_text
 from oplearn.data.lazy import LazyArray, Shape, held
+from oplearn.io.formats.attributes import TEXT, plain
 
 # Deflate shrinks data by 1032 times at best, so a larger claim is not backed by the file.
 MAX_EXPANSION = 2000
@@ -100,8 +102,12 @@ class Contents:
         """List an array as usable, or note why it is not."""
         if array.dtype.kind == "c" or array.dtype.names in (("real", "imag"), ("r", "i")):
             self.refuse(name, COMPLEX)
+        elif array.dtype.kind in "SUO":
+            self.left_out[name] = "text"
+            if array.ndim <= 1 and array.nbytes <= ALWAYS_CREDIBLE_BYTES:
+                self.attributes.setdefault(name, {})[TEXT] = plain(array.whole())
         elif array.dtype.kind not in "biuf":
-            self.left_out[name] = "text" if array.dtype.kind in "SUO" else "not an array of numbers"
+            self.left_out[name] = "not an array of numbers"
         elif array.size == 0:
             self.refuse(name, f"is empty: its shape is {array.shape}")
         else:
@@ -115,6 +121,12 @@ class Contents:
         else:
             read = lambda box: np.array(again()[box])  # noqa: E731
             self.add(name, LazyArray(array.shape, array.dtype, read, seekable=False))
+
+    @property
+    def texts(self) -> dict[str, Any]:
+        """Return the entries that are a text or a list of them, by name."""
+        found = {name: self.attributes.get(name, {}).get(TEXT) for name in self.left_out}
+        return {name: text for name, text in found.items() if text and is_text(text)}
 
     def refuse(self, name: str, reason: str) -> None:
         self.errors[name] = f"{self.mention(name)} {reason}."

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.data.lazy import Box, LazyArray
-from oplearn.io.formats.attributes import DIMENSIONS, TEXT, plain, plain_attributes
+from oplearn.io.formats.attributes import DIMENSIONS, plain_attributes
 from oplearn.io.formats.chunks import mask_unwritten_hdf5
 from oplearn.io.formats.conventions import decoded
 from oplearn.io.formats.file import Contents, File
@@ -44,8 +44,6 @@ def _attributes(node: Any) -> dict[str, Any]:
         ]
     elif isinstance(node, h5py.Dataset) and node.ndim == 1 and node.is_scale:
         attributes[DIMENSIONS] = [node.name.lstrip("/")]
-        if h5py.check_string_dtype(node.dtype):
-            attributes[TEXT] = plain(node[:])
     return attributes
 
 

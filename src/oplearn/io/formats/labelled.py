@@ -74,7 +74,7 @@ def _add_zarr(contents: Contents, name: str, node: Any) -> None:
     attributes[DIMENSIONS] = [group + word if word else "" for word in names or ()]
     if node.dtype.kind in "SUOT":
         contents.left_out[name] = "text"
-        attributes[TEXT] = plain(node[...]) if node.ndim == 1 else None
+        attributes[TEXT] = plain(node[...]) if node.ndim <= 1 else None
         return
     array = LazyArray(node.shape, node.dtype, partial(_read_zarr, contents.file, node))
     if node.chunks[:1] > (1,):
@@ -137,8 +137,8 @@ def _add_variable(contents: Contents, name: str, variable: Any) -> None:
     attributes[DIMENSIONS] = list(map(str, variable.dims))
     if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind in "SUOT":
         contents.left_out[name] = "text"
-        if variable.ndim == 1:
-            attributes[TEXT] = list(map(str, plain(variable.values)))
+        if variable.ndim <= 1:
+            attributes[TEXT] = np.array(plain(variable.values), str).tolist()
         return
     array = LazyArray(variable.shape, variable.dtype, lambda box: variable[box].values)
     contents.add(name, array)

@@ -139,6 +139,8 @@ def _arrays(table: Any, left_out: dict[str, str]) -> Arrays:
             arrays[name] = np.array(to_numpy(array))
         elif not name.startswith(("vtk", "_PYVISTA")):
             left_out[name] = "text"
+            if array.IsA("vtkStringArray") and array.GetNumberOfValues() == 1:
+                arrays[name] = np.array([array.GetValue(0)], str)
     return arrays
 
 

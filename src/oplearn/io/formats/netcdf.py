@@ -85,6 +85,8 @@ def _add(contents: Contents, name: str, variable: Any) -> None:
                 row if isinstance(row, str) else b"".join(row).decode(errors="replace").strip()
                 for row in rows
             ]
+        elif variable.dtype is str and not variable.ndim:
+            attributes[TEXT] = str(variable[...])
         return
     ragged = isinstance(variable.datatype, optional("netCDF4", "netcdf").VLType)
     stored = np.dtype("V1" if ragged else variable.dtype)

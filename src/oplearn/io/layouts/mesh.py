@@ -98,7 +98,9 @@ def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Cha
     reading.left_out = dict(run.left_out)
     for name, values in run.constants.items():
         not_data = "the time of the file" if name in (*TIME_STAMPS, *STEP_STAMPS) else ""
-        if values.dtype.itemsize == 1 and values.size > 1:
+        if values.dtype.kind == "U":
+            reading.fields[name] = Labelled.of_text(values[0])
+        elif values.dtype.itemsize == 1 and values.size > 1:
             reading.left_out[name] = "text"
         elif values.size == 1:
             reading.fields[name] = Labelled(held(values.reshape(())), (), not_data=not_data)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oplearn.base.errors import OplearnError, warn
-from oplearn.data.field import POSITIONS, VECTOR, Field
+from oplearn.data.field import DISCRETE, POSITIONS, VECTOR, Field
 from oplearn.data.lazy import Box, LazyArray, concatenate, held
 from oplearn.data.points import CELLS, POINTS
 from oplearn.data.stored import field_from_json
@@ -60,11 +60,10 @@ def _unpadded(entry: Labelled) -> Labelled:
 
 def _header_of_npz(contents: Contents) -> str | None:
     """The description of the fields, unless arrays have been added, dropped or cut since."""
-    if FIELDS not in contents.left_out or contents.file.path.suffix.lower() != ".npz":
+    if not isinstance(text := contents.texts.get(FIELDS), str):
         return None
-    with np.load(contents.file.path) as arrays:
-        text = str(arrays[FIELDS])
-    shapes = {k: list(array.shape) for k, array in contents.arrays.items() if k not in ARRAYS}
+    entries = {**contents.arrays, **contents.texts}
+    shapes = {k: list(np.shape(entry)) for k, entry in entries.items() if k not in ARRAYS}
     if json.loads(text)["shapes"] == shapes:
         return text
     for name in [name for name in contents.arrays if name.startswith(COORDINATES)]:
@@ -87,6 +86,9 @@ def _read_described(contents: Contents, header: dict[str, Any]) -> Reading:
         name, path = entry["name"], entry["path"]
         field = field_from_json(name, entry)
         array = contents.arrays.get(path)
+        if field.categories:
+            reading.fields[name] = replace(Labelled.of_text(contents.texts[path]), not_data="")
+            continue
         if array is not None and COUNTS.format(path) in contents.arrays:
             found = Labelled.ragged(_samples(contents, path, field), "")
         elif array is not None and array.ndim == 1 + len(field.layout):
@@ -106,6 +108,7 @@ def _read_described(contents: Contents, header: dict[str, Any]) -> Reading:
             reading.trajectories |= field.frames.stepped
         reading.fields[name] = found
         reading.vectors += (name,) if field.kind == VECTOR else ()
+        reading.discrete += (name,) if field.kind == DISCRETE else ()
         if field.is_geometry:
             _set_aside_mesh(reading, name, field)
     for path in (path for path in contents.arrays if path.startswith(f"{CELLS}/")):

@@ -49,6 +49,7 @@ def read_plain(
             entry = replace(entry, geometry=geometry, times=_times(array, coordinates, contents))
         reading.fields[name] = entry
     label_by_dimensions(contents, reading)
+    reading.fields |= {name: Labelled.of_text(text) for name, text in contents.texts.items()}
     reading.fields |= {
         name: Labelled(held(np.asarray(value)))
         for name, value in _numeric_attributes(contents).items()

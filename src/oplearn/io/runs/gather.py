@@ -229,6 +229,7 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
     if len(known) == 1:
         whole.inputs, whole.outputs = known[0].inputs, known[0].outputs
         whole.symmetries, whole.vectors = known[0].symmetries, known[0].vectors
+        whole.discrete = known[0].discrete
     for part in parts:
         whole.ambiguity, whole.points = (
             whole.ambiguity or part.ambiguity,
@@ -243,6 +244,8 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
         whole.notes += [note for note in part.notes if note not in whole.notes]
         whole.errors |= part.errors
         whole.left_out |= part.left_out
+        whole.as_text |= part.as_text
+        whole.coordinate_units |= part.coordinate_units
         for name, entry in part.fields.items():
             other = whole.fields.get(name)
             if other is None or other.not_data:
@@ -254,6 +257,14 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
                 )
     whole.fields = {name: entry for name, entry in whole.fields.items() if name not in whole.errors}
     whole.run_names = _main_names(parts)
+    for name, entry in whole.fields.items():
+        # A text that differs and recurs is a category. Names and comments do not recur.
+        if (
+            entry.is_text
+            and entry.is_scalar
+            and 1 < len(np.unique(entry.values)) <= entry.count / 2
+        ):
+            whole.fields[name] = replace(entry, not_data="")
     if len(known) == 1 and _has_more_data(whole, known[0]):
         whole.inputs = whole.outputs = None  # on which side do the other fields belong?
     return whole
@@ -270,7 +281,8 @@ def _main_names(parts: Sequence[Reading]) -> list[str] | None:
 def _equal_scalars(a: Labelled, b: Labelled) -> bool:
     if not (a.is_scalar and b.is_scalar):
         return False
-    return np.array_equal(a.values.whole().ravel(), b.values.whole().ravel(), equal_nan=True)
+    ours, theirs = (entry.values.whole().ravel() for entry in (a, b))
+    return np.array_equal(ours, theirs, equal_nan=not (a.is_text or b.is_text))
 
 
 def _has_more_data(whole: Reading, known: Reading) -> bool:

@@ -19,6 +19,7 @@ from oplearn.io.runs.origin import Origin
 _PROPERTIES: dict[str, Callable[[Labelled], object]] = {
     "shape": lambda entry: () if entry.is_scalar else entry.values.shape[1:],
     "axes": lambda entry: " ".join(entry.labels or ()),
+    "type": lambda entry: "text" if entry.is_text else "number",
     "unit": lambda entry: entry.unit,
     "time step": lambda entry: entry.time_step or "",
 }
@@ -127,7 +128,7 @@ def _disagreement(name: str, readings: Sequence[Reading]) -> str:
         holder = next(reading.place for reading in readings if name in reading.fields)
         more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
         return f"{name!r} is missing from {lacking[0]}{more}, though {holder} has it."
-    differences = (_difference(name, what, readings) for what in ("axes", "unit", "time step"))
+    differences = (_difference(name, what, readings) for what in list(_PROPERTIES)[1:])
     return next(filter(None, differences), "")
 
 
@@ -163,7 +164,7 @@ def _ragged(entries: Sequence[Labelled], uneven: str) -> Labelled:
 def _joined_field(entries: Sequence[Labelled]) -> Labelled:
     first = entries[0]
     parts = [entry.values for entry in entries]
-    if first.is_scalar and not first.not_data:
+    if first.is_scalar and (first.is_text or not first.not_data):
         # Scalars are small, and reading them once spares opening their files for every batch.
         if len({part.ndim for part in parts}) > 1:
             first = replace(first, labels=None, geometry=())

@@ -262,7 +262,10 @@ def _own_table(table: Table) -> Reading:
         if not name or name in reading.fields:
             continue
         if table.is_text(name):
-            reading.left_out[name] = "text"
+            if len(rows) == 1:
+                reading.fields[name] = Labelled.of_text(table.columns[name][0])
+            else:
+                reading.left_out[name] = "text"
             continue
         try:
             values = table.numbers(name, rows)

@@ -6,7 +6,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.io.dimensions import named_label
 from oplearn.io.reading import Reading
 
-_SPELLINGS = {
+_TIMES = {
     "s": ("sec", "second"),
     "ms": ("msec", "millisecond"),
     "min": ("minute",),
@@ -14,6 +14,16 @@ _SPELLINGS = {
     "d": ("day",),
     "a": ("y", "yr", "year"),
 }
+_LENGTHS = {
+    "m": ("meter", "metre"),
+    "km": ("kilometer", "kilometre"),
+    "cm": ("centimeter", "centimetre"),
+    "mm": ("millimeter", "millimetre"),
+    "µm": ("um", "μm", "micron", "micrometer", "micrometre"),
+    "in": ("inch", "inche"),
+    "ft": ("foot", "feet"),
+}
+_SPELLINGS = _TIMES | _LENGTHS
 
 
 def check_coordinate_units(readings: Sequence[Reading]) -> None:
@@ -53,7 +63,16 @@ def refuse_other_time_units(
 def known_time_unit(reading: Reading) -> str:
     """The symbol of the unit of its times, such as "h", if that is a usual one."""
     symbol = _symbol(_time_unit(reading))
-    return symbol if symbol in _SPELLINGS else ""
+    return symbol if symbol in _TIMES else ""
+
+
+def known_length_unit(reading: Reading) -> str:
+    """Return the symbol of the unit of its first coordinate in space, if that is a usual one."""
+    labels = reading.dimensions.labels if reading.dimensions else {}
+    for name, unit in sorted(_stated(reading).items()):
+        if name == reading.points or (labels.get(name) or named_label(name)) in ("x", "y", "z"):
+            return _symbol(unit) if _symbol(unit) in _LENGTHS else ""
+    return ""
 
 
 def _stated(reading: Reading) -> dict[str, str]:

@@ -32,7 +32,7 @@ class TableRuns(Origin):
 
 
 def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ()) -> Reading:
-    """The table's numeric columns, in the order of the samples.
+    """The table's columns, in the order of the samples.
 
     Args:
         parts: The source's other files, which may hold the name or the number of each sample.
@@ -62,18 +62,23 @@ def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ())
         ]
         reading.run_names = next((n for n in named if all(n) and len(set(n)) == len(n)), None)
     places = tuple(f"line {table.lines[row]} of {table.place}" for row in rows)
+    origin = Origin(places, table=table.place)
     for name, unit in table.units.items():
         not_data = "a column that names the runs" if name in keys else ""
         try:
-            values = held(table.numbers(name, rows))
+            entry = Labelled(held(table.numbers(name, rows)), (), unit=unit, not_data=not_data)
         except OplearnError as error:
-            if not_data or table.is_text(name):
-                reading.left_out[name] = not_data or "text"
-            else:
-                reading.errors[name] = str(error)
-        else:
-            reading.fields[name] = Labelled(values, (), unit=unit, not_data=not_data)
-            reading.origins[name] = Origin(places, table=table.place)
+            entry = Labelled.of_text([table.columns[name][row] for row in rows])
+            if not_data:
+                reading.left_out[name] = not_data
+                continue
+            if not table.is_text(name):
+                reading.errors[name] = (
+                    f"{error} If the column is a category, add --discrete {name}."
+                )
+                reading.as_text[name] = entry, origin
+                continue
+        reading.fields[name], reading.origins[name] = entry, origin
     return reading
 
 

@@ -70,6 +70,8 @@ def write_h5(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
                         last if field.is_geometry else None,
                     )
                 else:
+                    if field.categories:
+                        values = np.asarray(values).astype(h5py.string_dtype())
                     shape = (count, *values.shape[1:])
                     stored = root.require_dataset(entry["path"], shape, values.dtype, exact=True)
                     stored[rows] = values[:]

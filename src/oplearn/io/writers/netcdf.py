@@ -120,7 +120,9 @@ def _fill(create: Create, contents: Variables, blocks: Iterable[Dataset]) -> Non
             if name not in arrays:
                 arrays[name] = create(stored, contents.variables[stored], values.dtype)
             with _writing():
-                arrays[name][start : start + len(block)] = values
+                arrays[name][start : start + len(block)] = (
+                    values.astype(object) if described.categories else values
+                )
         start += len(block)
 
 

@@ -34,6 +34,8 @@ def write_npz(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
         # No array holds the mark, so a file that a user saves again is the user's.
         archive.comment = mark(record.command).encode()
         for name, first in pieces[0].items():
+            if categories := result.fields[name].categories:  # a later text may be longer
+                first = np.array(categories)
             shape, descr = (count, *first.shape[1:]), npy.dtype_to_descr(first.dtype)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 header = {"descr": descr, "fortran_order": False, "shape": shape}
@@ -52,7 +54,7 @@ def _coordinates(result: Result, block: Dataset) -> dict[str, NDArray[Any]]:
     for entry in header["inputs"] + header["outputs"]:
         name = entry["path"] = entry["name"]
         field = result.fields[name]
-        needed |= field.is_geometry and not field.on_points
+        needed |= field.is_choice or (field.is_geometry and not field.on_points)
         for axis, length in zip(field.domain.axes, field.shape, strict=False):
             needed |= (axis.extent, axis.origin, axis.places, axis.descending) != (1, 0, (), False)
             if not (axis.assumed or field.is_geometry):

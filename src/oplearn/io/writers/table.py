@@ -41,9 +41,14 @@ def write_csv(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
     for block in blocks:
         values = packed(block)
         for index in range(len(block)):
-            numbers = [one for name in result.fields for one in values[name][index].tolist()]
+            cells = []
+            for name, field in result.fields.items():
+                if field.categories:
+                    cells.append(spreadsheet_text(field.categories[values[name][index].argmax()]))
+                else:
+                    cells += values[name][index].tolist()
             own = [int(array[row] if array.ndim else array) for array in flags.values()]
-            table.writerow([spreadsheet_text(names[row]), *numbers, *own, "oplearn  "])
+            table.writerow([spreadsheet_text(names[row]), *cells, *own, "oplearn  "])
             row += 1
     text = buffer.getvalue()
     text = text if text.isascii() else f"\ufeff{text}"  # by which Excel knows UTF-8
@@ -64,6 +69,6 @@ def _signed(text: str, command: str) -> str:
 def _titles(name: str, field: Field) -> list[str]:
     # Brackets at the end of a bare name would be read as its unit.
     unit = f" [{field.unit}]" if field.unit or name.endswith(")") else ""
-    if field.components == 1:
+    if field.components == 1 or field.categories:
         return [name + unit]
     return [f"{name}_{index}{unit}" for index in range(field.components)]

@@ -91,7 +91,7 @@ def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
             constants = {k: np.uint8(v[row] if v.ndim else v) for k, v in flags.items()}
             beside: dict[str, Any] = dict(constants)
             for name in (k for k in values if k not in placed and not run.fields[k].is_geometry):
-                beside[name] = values[name]
+                beside[name] = run.inputs[name] if run.fields[name].categories else values[name]
                 if name in times:
                     beside[f"{name}_times"] = times[name][row][: values[name].shape[-2]]
             title = None if result.record.names is None else valid_text(names[row])
