@@ -2,15 +2,23 @@ import gc
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import settings
 from scipy.spatial import Delaunay
 
 import oplearn
+import oplearn.io.load
 from oplearn.cli import main
+from oplearn.io import record
+from oplearn.io.formats.mesh_index import normal
+from oplearn.io.runs.gather import gather
+from oplearn.io.runs.names import without_numbers
+from oplearn.io.runs.sources import list_files
 
 # The tests run side by side, one to a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -138,3 +146,42 @@ def discs():
         return {key: [sample[key] for sample in found] for key in found[0]}
 
     return make
+
+
+def arrays_in(path):
+    """The names of a file's arrays, as its format's own library lists them."""
+    if path.suffix == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            return [name for name in archive.namelist() if not name.startswith("oplearn_")]
+    if path.suffix in (".h5", ".hdf5"):
+        with h5py.File(path) as file:
+            return [name for name, node in file.items() if isinstance(node, h5py.Dataset)]
+    return []
+
+
+@pytest.fixture(autouse=True)
+def complete_accounts(monkeypatch, request):
+    """Whatever source a test reads, each file and array in it is used, left out or refused."""
+
+    def checked(source, **options):
+        reading, files = gather(source, **options), list_files(source)
+        origins = [f"{place} {one}" for one in reading.origins.values() for place in one.places]
+        told = "\n".join(
+            [*origins, *map(str, [*reading.errors.items(), *reading.left_out.items()])]
+        )
+        known = {*map(normal, [*files.paths, *files.left_out]), *files.parts}
+        for path in (path for folder in files.folders for path in folder.rglob("*")):
+            hidden = any(part.startswith(".") for part in path.parts if part not in ("..", "."))
+            assert hidden or path.is_dir() or known & {normal(path), *normal(path).parents}, path
+        for path in files.paths:
+            # The files of one run on one mesh go by the name of the first.
+            merged = reading.points and str(path.parent) in told
+            assert merged or without_numbers(path.name) in without_numbers(told), path
+            for name in [] if reading.layout or options.get("for_model") else arrays_in(path):
+                entries = {*reading.names, *reading.left_out, *record.ARRAYS}
+                assert name.removesuffix(".npy") in entries, (path, name)
+        return reading
+
+    monkeypatch.setattr(oplearn.io.load, "gather", checked)
+    if getattr(request.module, "gather", None) is gather:
+        monkeypatch.setattr(request.module, "gather", checked)

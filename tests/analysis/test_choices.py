@@ -166,3 +166,45 @@ def test_the_explorer_has_a_menu(model):
     (menu,) = page._inputs[0]
     assert [text for _, text in menu.options] == ["=Ti", "Al", "steel"]
     assert explorer.view(0, [2.0, 2.0, 1.5]).values["mass"] == pytest.approx(46.8, rel=1e-3)
+
+
+def fitted(quick_fit, inputs, truth, **options):
+    return quick_fit(oplearn.Dataset(inputs, {"y": truth}, **options), network="linear")
+
+
+def test_a_search_keeps_to_the_combinations_that_occurred(quick_fit):
+    alloy, t = np.tile(["Al", "steel"], 20), np.random.default_rng(0).uniform(1, 2, 40)
+    stiffness = np.where(alloy == "Al", 70.3, 210.5)
+    model = fitted(quick_fit, {"alloy": alloy, "E": stiffness, "t": t}, 500 - stiffness - 9 * t)
+    with pytest.raises(oplearn.OplearnError, match="'alloy', 'E' were related"):
+        model.predict({"alloy": "Al", "E": 210.5, "t": 1.5}, strict=True)
+    best = oplearn.minimize(model, "y", known={"alloy": "Al"}, starts=1)
+    assert best.inputs["E"] == pytest.approx(70.3, rel=0.01)
+
+
+def test_a_category_of_one_run_is_flagged(quick_fit):
+    t = np.linspace(1, 2, 31)
+    model = fitted(quick_fit, {"alloy": ["Al", "steel"] * 15 + ["Ti"], "t": t}, t)
+    with pytest.raises(oplearn.OplearnError, match="'Ti', which fewer than 3 runs had"):
+        model.predict({"alloy": "Ti", "t": 2.0}, strict=True)
+
+
+def test_a_sweep_over_decades_has_more_than_two_levels(quick_fit):
+    a, b = (v.ravel() for v in np.meshgrid([1e-4, 1e-3, 1e-2, 0.1, 2], np.linspace(1, 2, 6)))
+    best = oplearn.minimize(fitted(quick_fit, {"a": a, "b": b}, 3 + a + b), "y", starts=1)
+    assert best.inputs["a"] < 1e-3
+
+
+def test_a_search_over_some_discrete_values(quick_fit):
+    n = np.tile([2, 4, 6, 8], 5)
+    model = fitted(quick_fit, {"n": n, "t": np.linspace(1, 2, 20)}, 9.0 + n, discrete=["n"])
+    assert oplearn.minimize(model, "y", over={"n": {4, 8}}, starts=1).inputs["n"] == 4
+
+
+def test_categories_in_a_table_keep_their_spelling(quick_fit, tmp_path, run):
+    grade = np.tile(["1.1", "1.10", "A"], 8)
+    truth = np.tile([3.0, 6, 9], 8) + (t := np.linspace(1, 2, 24))
+    fitted(quick_fit, {"grade": grade, "t": t}, truth).save(tmp_path / "m.safetensors")
+    (tmp_path / "new.csv").write_text("grade,t\n1.10,1.5\n")
+    run("predict", "m.safetensors", "new.csv", "--out", "y.npz")
+    assert np.load(tmp_path / "y.npz")["y"] == pytest.approx(7.5, rel=1e-3)

@@ -38,8 +38,8 @@ def test_a_function_makes_each_designs_mesh(model):
     options = {"known": {"f": 1.5}, "mesh": as_points, "starts": 1}
     best = minimize(model, "-load", constraints=["max(u) <= 0.84375"], **options)
     assert best.inputs["r"] == pytest.approx(1.5, rel=0.05)
-    off = model.record["peak_error"]["validation"]["u"] / model.record["peak_size"]["u"]
-    assert (1 + off) * best.outputs["u"].max() == pytest.approx(0.84375, rel=0.01)
+    u, off = best.outputs["u"], model.record["extreme_errors"]["u"][1]
+    assert u.max() + off * np.ptp(u) == pytest.approx(0.84375, rel=0.01)
 
 
 def test_scalars_need_no_mesh(model):

@@ -261,11 +261,28 @@ def test_a_limit_on_a_peak_counts_its_held_out_error(quick_fit, limit):
     model = quick_fit(
         Dataset({"load": load}, {"u": np.outer(load, [1, 1, 2, 1, 1])}), network="linear"
     )
-    errors, size = model.record["peak_error"]["validation"], model.record["peak_size"]["u"]
-    errors["u"] = 0.05 * size
+    errors = model.record["extreme_errors"]
+    model.record["peak_error"]["validation"]["u"], errors["u"] = 1.0, [0.5, 0.05]
     best = oplearn.minimize(model, "0 - load", constraints=[limit], starts=1)
-    assert best.inputs["load"] == pytest.approx(2.5 / 1.05, rel=1e-3)
-    errors["u"] = 0.2 * size
-    with pytest.raises(OplearnError, match="peaks of 'u' were 20% off"):
+    assert best.inputs["load"] == pytest.approx(5 / 2.05, rel=1e-3)
+    errors["u"] = [0, 0.2]
+    with pytest.raises(OplearnError, match="peaks of 'u' were off by 20%"):
         oplearn.minimize(model, "0 - load", constraints=[limit], starts=1)
     assert oplearn.minimize(model, "0 - load", constraints=["mean(u) <= 3"], starts=1).feasible
+
+
+@pytest.mark.parametrize(("offset", "sign"), [(0, 1), (273, 1), (400, -1)])
+def test_a_limit_on_a_missed_extreme_is_refused_in_any_unit(quick_fit, offset, sign):
+    x, (a, place) = np.linspace(0, 1, 65), np.random.default_rng(0).uniform(0.2, 0.8, (2, 60, 1))
+    spot = (1 + a) * (60 * np.sin(np.pi * x) + 40 * np.exp(-(((x - place) / 0.01) ** 2)))
+    data = Dataset({"a": a[:, 0], "place": place[:, 0]}, {"T": offset + sign * spot})
+    limit = f"max(T) <= {offset + 130}" if sign > 0 else f"min(T) >= {offset - 130}"
+    with pytest.raises(OplearnError, match="cannot judge a limit"):
+        oplearn.minimize(quick_fit(data, network="linear"), "0 - a", constraints=[limit], starts=1)
+
+
+def test_one_run_that_changes_two_inputs_does_not_open_the_corners():
+    runs = np.vstack([1.5 + np.kron(np.eye(3), np.linspace(-0.5, 0.5, 11)).T, [1.6, 1.6, 1.5]])
+    (relation,) = find_relations(np.unique(runs, axis=0), [[0], [1], [2]])
+    assert relation.is_usual(runs).all()
+    assert not relation.is_usual(np.array([[2.0, 2, 2], [1, 2, 1.5]])).any()

@@ -418,3 +418,71 @@ def test_xarray_data_sets_and_zarr_folders_are_runs(tmp_path):
         assert_array_equal(data.outputs["u"], [[1] * 6, [2] * 6])
     assert last_frames(gather(tmp_path)).run_names == ["run0", "run1"]
     assert last_frames(gather(runs[0])).dimensions is not None
+
+
+def test_collated_results_are_not_taken_from_the_initial_condition(tmp_path):
+    write_openfoam_case(tmp_path / "case", {0: (0, 0)})
+    write_openfoam_case(tmp_path / "case/processors2", {0: (0, 0), 10: (1, 2)})
+    with pytest.raises(OplearnError, match=r"processors2, in the collated format.*reconstructPar"):
+        gather(tmp_path / "case")
+
+
+def test_a_copy_of_a_field_does_not_pass_for_it(tmp_path):
+    write_openfoam_case(tmp_path, {0: (0, 0), 10: (1, 2)})
+    (tmp_path / "10/p.bak").write_text((tmp_path / "0/p").read_text())
+    assert_array_equal(oplearn.load(tmp_path, inputs=[], outputs="p").outputs["p"], [[1, 2]])
+    (tmp_path / "10/p.bak").rename(tmp_path / "10/pStart")
+    with pytest.raises(OplearnError, match="pStart says that it is the field 'p'"):
+        gather(tmp_path)
+
+
+def test_the_undivided_mesh_beside_its_regions_is_not_read(tmp_path):
+    write_openfoam_case(tmp_path / "case", {0: (0, 0)})
+    write_openfoam_case(tmp_path / "solid", {0: (0, 0), 10: (1, 2)})
+    for name in ("constant", "0", "10"):
+        (tmp_path / "case" / name).mkdir(exist_ok=True)
+        (tmp_path / "solid" / name).rename(tmp_path / "case" / name / "solid")
+    points = tmp_path / "case/constant/polyMesh/points"
+    points.write_text(points.read_text().replace("(3 ", "(9 "))
+    data = oplearn.load(tmp_path / "case", inputs=[], outputs="p")
+    assert_array_equal(data.outputs["p"], [[1, 2]])
+
+
+def test_a_mesh_that_deforms_is_taken_as_it_was_at_first(tmp_path):
+    bent = square(u=1)
+    bent.points[:, 1] += bent["u"]
+    write_series(tmp_path / "u.pvd", {0: square(u=0), 1: bent})
+    data = oplearn.load(tmp_path / "u.pvd", inputs=[], outputs="u")
+    assert_array_equal(data.inputs["points"][0], square().points[:, :2])
+    assert_array_equal(data.outputs["u"][0], X + 1)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "failed"),
+    [
+        ((0, 3, 4), (0, 3), True),
+        ((0, 500, 1000), (0, 500), True),
+        ((0, 0.5, 1), (0, 0.5, 0.731), True),
+        ((0, 500, 1000), (0, 500, 640), False),  # A steady solver has converged.
+        ((0, 3, 4), (0, 3, 5), False),
+    ],
+)
+@pytest.mark.parametrize("nodes", [3, 4])
+def test_a_run_that_ends_early_among_runs_that_agree(tmp_path, recwarn, usual, odd, failed, nodes):
+    for run in range(5):
+        frames = {t: square(nodes if run else 3, u=t) for t in (odd if run == 2 else usual)}
+        write_series(tmp_path / f"case{run}/u.pvd", frames)
+    data = oplearn.load(tmp_path, inputs=[], outputs="u")
+    assert [np.isnan(u).all() for u in data.outputs["u"]] == [False, False, failed, False, False]
+    assert any("case2" in str(one.message) for one in recwarn) == failed
+
+
+@pytest.mark.parametrize("mesh", ["run_{0}/volume_{0}.vtu", "run_{0}/VTK/run_{0}_100.vtu"])
+def test_numbered_files_and_subfolders_within_the_folder_of_a_run(tmp_path, mesh):
+    for run in (1, 2, 10):
+        (path := tmp_path / mesh.format(run)).parent.mkdir(parents=True)
+        square(u=run).save(path)
+        (path.parent / f"geometry_{run}.csv").write_text(f"length,height\n{run},3\n")
+    data = oplearn.load(tmp_path, inputs="length", outputs="u")
+    assert data.names == ["run_1", "run_2", "run_10"]
+    assert_array_equal(data.outputs["u"], np.add.outer(data.inputs["length"], X))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oplearn import OplearnWarning
+from oplearn import OplearnError, OplearnWarning
 from oplearn.io.formats import tiles
 from oplearn.io.load import load
 from oplearn.io.reading import axis_through
@@ -55,5 +55,7 @@ def test_labels_tell_equally_long_coordinates_apart(write, random):
 
 def test_as_many_frames_as_nodes(write, random):
     arrays = {"u": random(5, 8, 8), "t": 0.1 * np.arange(8), "x": np.linspace(0, 3, 8)}
-    data = load(write("a.npz", arrays), trajectories=True)
+    with pytest.raises(OplearnError, match="t and x are equally long"):
+        load(write("a.npz", arrays), trajectories=True)
+    data = load("a.npz", trajectories=True, axes="n t x")
     assert_allclose([data.fields["u"].axes[0].extent, data.fields["u"].frames.step], [3, 0.1])

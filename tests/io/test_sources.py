@@ -160,7 +160,7 @@ def test_a_damaged_run_is_named(write, write_runs):
         ("nowhere", "no file or folder nowhere"),
         ("d/*.npz", r"no file or folder d/\*.npz"),
         ("d", r"d has no file of a known format.*'d/\*'"),
-        ("d/e/notes.doc", "notes.doc: the known formats are .csv, .tsv, .txt, .dat, .h5"),
+        ("d/e/notes.doc", "notes.doc: the known formats are .csv, .tsv, .xlsx, .txt, .dat, .h5"),
         ([], "A source is a path"),
         (np.ones(3), "A source is a path"),
     ],

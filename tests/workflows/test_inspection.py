@@ -32,7 +32,7 @@ def runs():
     """Runs 1 to 10, of which the seventh failed."""
     Path("my runs").mkdir()
     for run in range(1, 11):
-        k, level = np.full((6, 5), run * 1e-12), np.full((6, 5), 100.0 + run)
+        k, level = np.full((6, 5), 7 * run % 11 * 1e-12), np.full((6, 5), 100.0 + 7 * run % 11)
         if run == 7:
             level[2, 3], level[0, 0] = np.nan, -np.inf
         np.savez(f"my runs/run{run}.npz", level=level, k=k, rate=run, g=9.81, solver="cg")
@@ -176,3 +176,41 @@ def test_torch_is_not_imported(runs):
         f"show_source(inspect_source({runs!r})); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def write_table(columns):
+    rows = np.transpose(list(columns.values()))
+    np.savetxt("runs.csv", rows, delimiter=",", header=",".join(columns), comments="")
+    return "runs.csv"
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("results_first", [False, True])
+def test_columns_that_the_others_determine_are_results(seed, results_first):
+    w, t, force = np.random.default_rng(seed).uniform(1, 2, (3, 40))
+    given, results = {"w": w, "t": t, "force": force}, {"m": w * t, "sag": force / (w * t**3)}
+    columns = results | given if results_first else given | results
+    command = inspect_source(write_table({"eval_id": np.arange(40), **columns})).command
+    assert command == "oplearn fit runs.csv --inputs w,t,force --outputs m,sag"
+
+
+def test_roles_that_the_data_do_not_show_are_left_blank():
+    summary = inspect_source(write_table(dict(zip("abc", random(3, 30), strict=True))))
+    assert not summary.command
+    assert "do not show which of a, b, c are inputs" in summary.warnings[0]
+
+
+def test_fields_that_follow_from_the_parameters_are_results():
+    speed = np.linspace(1, 2, 12)
+    fields = {name: np.multiply.outer(speed**2, random(6, 5)) for name in ("U", "k", "nut")}
+    np.savez("all.npz", speed=speed, **fields)
+    assert inspect_source("all.npz").command.endswith("--inputs speed --outputs U,k,nut")
+
+
+def test_runs_that_are_marked_as_failed_are_left_out():
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 40))
+    results = np.where(np.arange(40) % 5, [a * b, 300 + a + b], -1)
+    command = inspect_source(
+        write_table({"a": a, "b": b, "r": results[0], "s": results[1]})
+    ).command
+    assert command.endswith("--inputs a,b --outputs r,s --missing=-1 --skip-bad")

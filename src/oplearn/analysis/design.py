@@ -157,7 +157,9 @@ def solve(
         if mesh is None:
             raise
         search, values = search_with(with_mesh(mesh))
-    _check_objective(search.first_values, ranges, constrained=len(functions) > 1)
+    _check_objective(
+        search.first_values, ranges, constrained=bool(functions[1:] or ranges.relations)
+    )
     values.check_peaks(search.best)
     converged = search.run(starts)
     values.check_peaks(search.best)
@@ -184,8 +186,12 @@ def describe_failure(design: Design, names: Sequence[str] = ()) -> str:
     """Which constraints an infeasible design misses. Without `names` they go by number."""
     names = names or [f"constraint {index}" for index in range(len(design.constraints))]
     pairs = zip(names, design.constraints, strict=True)
-    missed = listing(f"{name} by {-value:.4g}" for name, value in pairs if value < 0)
-    missed = missed or "the relations that the inputs had in the runs, which extrapolate=True lifts"
+    by = [f"{name} by {-value:.4g}" for name, value in pairs if value < 0]
+    missed = (
+        listing(by)
+        if by
+        else "the relations that the inputs had in the runs, which extrapolate=True lifts"
+    )
     return (
         f"No feasible design was found. The nearest misses {missed}. Widen the bounds, or loosen "
         "the constraints."

@@ -110,6 +110,10 @@ def restated(
         raise OplearnError(f"{one.label!r} is given twice. It is either varied or known.")
     if parameters[0].categories:
         return [_among_texts(parameters[0], value, varies)]
+    if varies and parameters[0].choices and isinstance(value, set):
+        for number in value - set(parameters[0].choices):
+            raise OplearnError(f"No run had {number!r} as {key!r}.")
+        return [replace(one.among(value), stated=True, guessed=False) for one in parameters]
     distribution = value if varies and hasattr(value, "support") else None
     if distribution is not None and not distributions:
         raise OplearnError(f"Give {key!r} bounds (low, high) here, and not a distribution.")
@@ -124,7 +128,11 @@ def restated(
         ]
     except (TypeError, ValueError):
         each = f", each one number or {len(parameters)}" if len(parameters) > 1 else ""
-        wanted = f"(low, high){each}" if varies else f"{len(parameters)} number(s)"
+        wanted = (
+            f"(low, high){each}, or a set of its discrete values"
+            if varies
+            else f"{len(parameters)} number(s)"
+        )
         raise OplearnError(f"{key!r} takes {wanted}, not {value!r}.") from None
     if not (ends[0] <= ends[1]).all() or (distribution is None and not np.isfinite(ends).all()):
         raise OplearnError(f"{key!r} needs finite numbers, the lower one first, not {value!r}.")

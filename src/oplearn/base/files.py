@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, warn
 
 PathLike = str | os.PathLike[str]
 
@@ -98,6 +98,8 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
         lock.acquire(blocking=wait)
     except Timeout:
         raise OplearnError(f"Another process is working in {path.parent}.") from None
+    except (NotImplementedError, OSError):
+        warn(f"{path.parent} is on a file system without locks. Run one command at a time in it.")
     try:
         yield
     finally:

@@ -42,7 +42,14 @@ def fit(
     validation: Validation = None,
     network: Network = None,
     start: Annotated[
-        Path | None, Option(metavar="MODEL", help="A model or a run's folder to fine-tune.")
+        Path | None,
+        # torchrun takes --start for an abbreviation of its own --start-method.
+        Option(
+            "--start",
+            "--start-from",
+            metavar="MODEL",
+            help="A model or a run's folder to fine-tune.",
+        ),
     ] = None,
     physics: Annotated[str | None, Option(metavar="FILE.py:NAME", help=options.PHYSICS)] = None,
     unlabelled: Annotated[

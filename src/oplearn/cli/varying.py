@@ -107,16 +107,20 @@ def read_over(texts: list[str] | None, model: Any) -> dict[str, Any]:
     """Read `--over a=8:28`, `--over 'a=normal(18, 2)'` and a category's `--over alloy=Al,Ti`."""
     from oplearn.surrogate.surrogate import engine_of
 
-    categories = [name for name, one in engine_of(model).schema.inputs.items() if one.categories]
-    return {
-        name: options.names(text) if name in categories else _range(name, text)
-        for name, text in options.pairs(texts, "--over").items()
-    }
+    fields, over = engine_of(model).schema.inputs, {}
+    for name, text in options.pairs(texts, "--over").items():
+        if categories := fields[name].categories if name in fields else ():
+            over[name] = [text] if text in categories else options.names(text)
+        else:
+            over[name] = _range(name, text)
+    return over
 
 
 def _range(name: str, text: str) -> Any:
     from scipy import stats
 
+    if re.fullmatch(r"-?\d+(\.\d+)?(,-?\d+(\.\d+)?)+", text):  # values of a discrete input
+        return set(map(float, text.split(",")))
     call = re.fullmatch(r"(\w+)\s*\((.*)\)", text)
     kind, words = (call[1], call[2].split(",")) if call else ("", text.split(":"))
     try:

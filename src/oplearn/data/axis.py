@@ -45,6 +45,7 @@ class Axis:
         places: Of an uneven axis, its nodes on [0, 1], ascending.
         descending: Whether arrays store its last node first.
         declared: Whether a user stated its boundary, so that `fit` does not look for one.
+        latitude: Whether its coordinates are degrees north, so that cells shrink to the poles.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Axis:
     places: tuple[float, ...] = ()
     descending: bool = False
     declared: bool = field(default=False, compare=False)
+    latitude: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.nodes not in NODES:
@@ -101,6 +103,11 @@ class Axis:
     def cell_sizes(self, count: int) -> Numbers:
         """The size of the cell around each node, over their mean. Even nodes all have 1."""
         sizes = np.gradient(self.positions(count)) if self.places else np.ones(count)
+        if self.latitude and not self.assumed:
+            degrees = self.origin + self.extent * self.positions(count)
+            # A node at a pole stands for a cap, whose mean circle lies a quarter of a cell away.
+            nearest = 90 - self.extent / count / 4
+            sizes = sizes * np.cos(np.radians(degrees.clip(-nearest, nearest)))
         return sizes / sizes.mean()
 
     def quadrature(self, count: int) -> Numbers:

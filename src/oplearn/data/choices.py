@@ -95,4 +95,4 @@ def _spelt(entry: Any) -> str:
         entry = entry.decode(errors="replace")
     if isinstance(entry, float):
         return f"{entry:.15g}" if entry == entry else ""
-    return str(entry).strip() if isinstance(entry, str | int) else ""
+    return str(entry).strip() if isinstance(entry, str | int | np.integer) else ""

@@ -1,7 +1,5 @@
-"""Whether two statements of a unit, an axis or a number agree, but for spelling and rounding."""
+"""Whether two statements of an axis, a mesh or a number agree, but for rounding."""
 
-import re
-import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -11,15 +9,6 @@ from oplearn.data.axis import UNEVENNESS, Axis, Numbers
 from oplearn.data.cells import Cells
 
 _FLOAT32 = 3e-7  # how far rounding may move a coordinate, as a share of its size
-
-
-def same_unit(first: str, second: str) -> bool:
-    """m², m^2 and m2 are the same, as are °C and degC. An empty unit agrees with any."""
-
-    def plain(unit: str) -> str:
-        return re.sub(r"[\s^*·_]", "", unicodedata.normalize("NFKC", unit)).replace("°", "deg")
-
-    return not (first and second) or plain(first) == plain(second)
 
 
 def same_number(first: Any, second: Any) -> bool:

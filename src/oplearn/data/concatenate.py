@@ -10,7 +10,7 @@ import numpy as np
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data import lazy
 from oplearn.data.choices import category_field
-from oplearn.data.compare import same_nodes, same_unit
+from oplearn.data.compare import same_nodes
 from oplearn.data.dataset import (
     Dataset,
     cells_of,
@@ -28,6 +28,7 @@ from oplearn.data.field import Field
 from oplearn.data.lazy import LazyArray
 from oplearn.data.ragged import Ragged
 from oplearn.data.times import frame_counts, with_times
+from oplearn.data.units import same_unit
 from oplearn.data.values import Values
 
 

@@ -1,12 +1,12 @@
 """Curvilinear grids. Their nodes' positions and cell sizes become two inputs, as on `Points`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.axis import Numbers
+from oplearn.data.axis import Axis, Numbers
 from oplearn.data.field import COMPONENTS, POSITIONS, WEIGHTS, Field
 from oplearn.data.space import Lattice
 
@@ -48,16 +48,21 @@ def mesh_fields(
     space = Lattice(*map(tuple, zip(*nodes.values(), strict=True)))
     weights = Field(order, space, kind=WEIGHTS)
     positions = replace(weights, layout=(*order, COMPONENTS), components=len(columns))
-    values = {POSITIONS: points, WEIGHTS: cell_sizes(points)}
+    values = {POSITIONS: points, WEIGHTS: cell_sizes(points, space.axes)}
     return (
         {name: np.broadcast_to(one, (count, *one.shape[1:])) for name, one in values.items()},
         {POSITIONS: replace(positions, kind=POSITIONS), WEIGHTS: weights},
     )
 
 
-def cell_sizes(points: Numbers) -> Numbers:
+def cell_sizes(points: Numbers, axes: Sequence[Axis]) -> Numbers:
     """The length, area or volume around each node of (samples, *grid, dimensions)."""
     edges = np.stack([np.gradient(points, axis=axis) for axis in range(1, points.ndim - 1)], -2)
+    if any(axis.latitude for axis in axes):  # longitudes are angles, which jump at the date line
+        for index in range(points.ndim - 2):
+            longitudes = np.unwrap(points[..., 0], period=360, axis=1 + index)
+            edges[..., index, 0] = np.gradient(longitudes, axis=1 + index)
+        edges[..., 0] *= np.cos(np.radians(points[..., 1:2]))
     sizes = np.sqrt(np.linalg.det(edges @ edges.mT).clip(0))
     if not sizes.reshape(len(sizes), -1).any(1).all():
         raise OplearnError("The coordinates of the curvilinear grid enclose no area or volume.")

@@ -221,7 +221,7 @@ def read_layout(
     Labels may leave out the axes of length one. Without labels every axis is spatial, except
     that with `frames` the first is time. A single frame keeps its axis.
     """
-    if frames and (len(shape) < 2 or (labels is not None and "t" not in str(labels).split())):
+    if frames and (len(shape) < 2 or (labels is not None and "t" not in str(labels).split()[1:])):
         raise OplearnError(
             f"Field {name!r} has shape {shape}{f' and the axes {labels!r}' * bool(labels)}, but a "
             "trajectory needs samples and frames, as in 'n t x y'."

@@ -30,7 +30,7 @@ class Evaluation(Tabular):
         rmse: The root mean square error over all samples, in the field's unit.
         max_error: The largest error at any node of any sample, in the field's unit.
         peak_error: The mean over samples of |max |prediction| − max |truth||, in the field's unit.
-        peak_size: The mean over samples of max |truth|.
+        extreme_errors: The mean errors of a field's least and greatest value, over its mean range.
         r2: 1 − (squared error) / (squared distance of the truth from the samples' mean field).
             1 is perfect, and 0 is no better than that mean. It is NaN if the truth never varies.
         skipped: The number of failed runs, which were not scored.
@@ -48,7 +48,7 @@ class Evaluation(Tabular):
     max_error: Figures = field(default_factory=dict)
     peak_error: Figures = field(default_factory=dict)
     r2: Figures = field(default_factory=dict)
-    peak_size: Figures = field(default_factory=dict)
+    extreme_errors: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def samples(self) -> int:
@@ -131,7 +131,8 @@ def tally(compared: Iterable[Comparison], data: Dataset, schema: Schema) -> Eval
         {name: np.concatenate(sums.relative) for name, sums in tallies.items()},
         by_step={name: pair[0] for name, pair in curves.items()},
         persistence_by_step={name: pair[1] for name, pair in curves.items()},
-        **{key: {name: figures[name][key] for name in figures} for key in (*PHYSICAL, "peak_size")},  # type: ignore[arg-type]
+        **{key: {name: figures[name][key] for name in figures} for key in PHYSICAL},  # type: ignore[arg-type]
+        extreme_errors={name: one.extreme_errors() for name, one in tallies.items()},
     )
 
 
@@ -141,6 +142,7 @@ class _Tally:
     def __init__(self, field: Field, *, pooled: bool) -> None:
         self.relative: list[Numbers] = []
         self._peaks: list[Numbers] = []
+        self._ends: list[Numbers] = []  # (guess and truth, least and greatest, samples)
         self._summed = (0, 1) if pooled and field.space.shape else (0,)
         # Of the weights, the truth and its square, in units of `_size` and from `_origin`.
         shape = (*field.shape, field.components)[len(self._summed) - 1 :]
@@ -153,7 +155,11 @@ class _Tally:
         self.relative.append(relative_errors(roots * guess, roots * true))
         guess = np.nan_to_num(guess, nan=np.inf, posinf=np.inf, neginf=-np.inf)
         ours, theirs = (np.abs(side).reshape(len(side), -1).max(1) for side in (guess, true))
-        self._peaks.append(np.array([np.abs(ours - theirs), theirs]))
+        self._peaks.append(np.abs(ours - theirs))
+        active = [
+            np.where(weights > 0, side, np.nan).reshape(len(side), -1) for side in (guess, true)
+        ]
+        self._ends.append(np.array([[np.fmin.reduce(v, 1), np.fmax.reduce(v, 1)] for v in active]))
         error = np.abs(guess - true)
         self._worst = max(self._worst, float(error.max()))
         self._size = self._size or float(theirs.max()) or self._worst
@@ -169,6 +175,12 @@ class _Tally:
         self._moments[:, *part] += [total, *sums]
 
     @np.errstate(all="ignore")
+    def extreme_errors(self) -> list[float]:
+        guess, true = np.concatenate(self._ends, -1)
+        size = np.mean(true[1] - true[0])
+        return (np.abs(guess - true).mean(1) / size).tolist() if size > 0 else [0.0, 0.0]
+
+    @np.errstate(all="ignore")
     def figures(self) -> dict[str, float]:
         weights, sums, squares = self._moments
         variation = float(np.nansum(squares - sums**2 / weights))
@@ -176,8 +188,7 @@ class _Tally:
         return {
             "rmse": float((self._size or 1.0) * np.sqrt(self._squares / weights.sum())),
             "max_error": self._worst,
-            "peak_error": float(np.hstack(self._peaks)[0].mean()),
-            "peak_size": float(np.hstack(self._peaks)[1].mean()),
+            "peak_error": float(np.hstack(self._peaks).mean()),
             "r2": 1 - self._squares / variation if varies else np.nan,
         }
 

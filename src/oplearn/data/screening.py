@@ -26,12 +26,22 @@ from oplearn.data.schema import Schema
 Keys = NDArray[np.int64]
 
 _FEW_INPUTS = 5
+_MARKED_RUNS = 3  # with one value in every result, which is then no coincidence
+_GAP = 0.1  # of the range of an output's other values, by which such a mark lies beyond them
 _START = 2  # frames that tell a trajectory, so that a shorter copy of it is recognised
 _MASK_RULE = (
     "NaN mark inactive nodes only where they are the same in all runs, or where an output's match "
     "those of an input. If these mark a shape, give them a value, and add the shape as an input "
     "of 0 and 1."
 )
+
+
+class MarkedRuns(OplearnError):
+    """The refusal of runs that have one `value` in every result."""
+
+    def __init__(self, message: str, value: float = np.nan) -> None:
+        super().__init__(message)
+        self.value = value
 
 
 @dataclass(frozen=True)
@@ -91,14 +101,15 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
         )
     own = schema or Schema.of(data)
     gaps, fills, digest = Gaps(data.fields, len(data)), FillValues(), hashlib.sha256()
-    peaks: dict[str, list[Numbers]] = {name: [] for name in data.fields}
     hashes: dict[str, list[bytes]] = {name: [] for name in data.fields}
+    ends: dict[str, list[Numbers]] = {name: [] for name in data.fields}
     starts: dict[str, list[bytes]] = {name: [] for name in own.outputs if own.history}
     for batch in blocks(data):
         gaps.add(batch)
         for name, values in batch.items():
             fills.add(name, values)
-            peaks[name].append(np.fmax.reduce(np.abs(values).reshape(len(values), -1), 1))
+            rows = values.reshape(len(values), -1)
+            ends[name].append(np.array([np.fmin.reduce(rows, 1), np.fmax.reduce(rows, 1)], float))
         for row in range(batch.count):
             for name in batch:
                 digest.update(np.ascontiguousarray(batch.own(name, row)).data)
@@ -106,6 +117,9 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
             for name, runs in starts.items():
                 runs.append(_rounded_hash(batch.own(name, row)[..., :_START, :]))
     refuse_fill_value(fills, data, own)
+    extremes = {name: np.concatenate(parts, 1) for name, parts in ends.items()}
+    if provenance_of(data).missing is None and own.missing is None:
+        _refuse_marked_runs(extremes, data, own)
 
     masks = schema.geometry.masks if schema else gaps.find_masks(own)
     failed = gaps.failed(own, masks)
@@ -115,7 +129,7 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
         raise failure(data, gaps, failed, remedy if sound.any() else "None is left to work with.")
     given = _keys([starts.get(name, hashes[name]) for name in own.given])
     whole = _keys([hashes[name] for name in own.fields])
-    largest = {name: np.concatenate(parts) for name, parts in peaks.items()}
+    largest = {name: np.abs(both).max(0) for name, both in extremes.items()}
     found = Screened(data, int((~sound).sum()), largest, given, whole, digest.hexdigest()).only(
         sound
     )
@@ -143,6 +157,38 @@ def refuse_fill_value(fills: FillValues, data: Dataset, schema: Schema) -> None:
             f"Field {name!r} holds {value:g}, far from its other values. That looks like a fill "
             f"value: name it with missing={value:g} (--missing {value:g}). If it is a true value, "
             "say so with missing=float('nan') (--missing nan)."
+        )
+
+
+def _refuse_marked_runs(extremes: dict[str, Numbers], data: Dataset, schema: Schema) -> None:
+    """Refuse runs whose results are all one number, with which a script marks a failure.
+
+    Args:
+        extremes: The least and the greatest value of each field in each run, as (2, runs).
+    """
+    results = np.concatenate([extremes[name] for name in schema.outputs] or [np.zeros((1, 0))])
+    flat = results[0, np.ptp(results, axis=0) == 0]
+    values, counts = np.unique(flat[flat != 0], return_counts=True)  # No load gives zero.
+    if not len(values) or counts.max() < _MARKED_RUNS:
+        return
+    value = values[counts.argmax()]
+    marked = (results == value).all(0)
+    others = results[:, ~marked & np.isfinite(results).all(0)]
+    # True results that level off lie at the end of the others' range, and not beyond a gap.
+    ranges = [
+        (pair.min(), pair.max()) for pair in np.split(others, len(schema.outputs)) if pair.size
+    ]
+    apart = any(max(low - value, value - high) > _GAP * (high - low) > 0 for low, high in ranges)
+    # A level of an input, such as a heater that is off, may explain them.
+    levels = (extremes[name][0] for name in schema.inputs if not schema.inputs[name].shape)
+    explained = any(((level == level[marked][0]) == marked).all() for level in levels)
+    if apart and not explained:
+        place = locate(data, next(iter(schema.outputs)), int(marked.argmax()))
+        raise MarkedRuns(
+            f"{marked.sum()} runs have {value:g} in every result, first {place}. That looks like "
+            f"the mark of a failed run: leave them out with --missing={value:g} --skip-bad (in "
+            f"Python, missing={value:g} and skip_bad=True). If they are true, say --missing nan.",
+            float(value),
         )
 
 

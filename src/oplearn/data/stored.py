@@ -105,7 +105,9 @@ def schema_from_json(entry: Json, arrays: Arrays | None = None) -> Schema:
 def _axis_to_json(axis: Axis) -> Json:
     entry: Json = {"name": axis.name, "extent": axis.extent, "origin": axis.origin}
     entry |= {"nodes": axis.nodes, "boundary": axis.boundary}
-    entry |= _unless(False, trimmed=axis.trimmed, descending=axis.descending)
+    entry |= _unless(
+        False, trimmed=axis.trimmed, descending=axis.descending, latitude=axis.latitude
+    )
     return (
         entry | _unless(_is_unit(entry), assumed=axis.assumed) | _unless([], places=[*axis.places])
     )
@@ -122,6 +124,7 @@ def _axis_from_json(entry: Json) -> Axis:
         assumed=entry.get("assumed", _is_unit(entry)),
         places=tuple(entry.get("places", ())),
         descending=entry.get("descending", False),
+        latitude=entry.get("latitude", False),
     )
 
 

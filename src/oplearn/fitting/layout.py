@@ -17,6 +17,7 @@ from oplearn.data.screening import Keys
 from oplearn.fitting.folds import MANY, Levels
 from oplearn.fitting.runs import Runs
 from oplearn.operators.scaling import DECADES
+from oplearn.trust.relations import has_base_level
 from oplearn.trust.sketches import SKETCHED, sketches_of
 from oplearn.trust.summary import parameters_of
 
@@ -163,7 +164,7 @@ def _changed_from_base(levels: dict[str, Keys], firsts: Keys) -> dict[str, Flags
     changed = {}
     for name, of_runs in levels.items():
         counts = np.bincount(of_runs[firsts])
-        if len(counts) > 1 and counts.max() > 2 * np.sort(counts)[:-1].mean():
+        if has_base_level(counts):
             changed[name] = of_runs != counts.argmax()
     if len(changed) < len(levels):
         changed = {name: flags for name, flags in changed.items() if levels[name].max() > 1}

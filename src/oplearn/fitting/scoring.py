@@ -168,7 +168,7 @@ def _record_scores(record: dict[str, Any], scores: dict[str, dict[str, Evaluatio
             for part, outputs in scores.items()
         }
     record["scored_on"], outputs = list(scores.items())[-1]
-    record["peak_size"] = {name: one.peak_size[name] for name, one in outputs.items()}
+    record["extreme_errors"] = {name: one.extreme_errors[name] for name, one in outputs.items()}
     record["zero_targets"] = {name: one.zero_targets[name] for name, one in outputs.items()}
     record["standard_error"] = {k: _standard_error(one.per_sample[k]) for k, one in outputs.items()}
     if any(one.by_step for one in outputs.values()):

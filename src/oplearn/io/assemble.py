@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oplearn.base.errors import OplearnError, warn
-from oplearn.data.axis import Axis
+from oplearn.data.axis import Axis, Numbers
 from oplearn.data.build import build
 from oplearn.data.dataset import (
     Dataset,
@@ -44,10 +44,12 @@ class SourceForm:
     Attributes:
         meshes: Of each row of the data set's `Provenance`, if it came from a mesh file.
         dimensions: The source's own names for its dimensions, with their coordinates.
+        delays: For each row, what to add to the data set's times for the run's own dates.
     """
 
     meshes: list[Mesh]
     dimensions: Dimensions | None
+    delays: Numbers | None = None
 
 
 def assemble(
@@ -93,7 +95,8 @@ def assemble(
         data,
         time_unit=known_time_unit(reading) if request.time_step is None else "",
         length_unit="" if placed else known_length_unit(reading),
-        **_provenance(reading, entries, rows, request.stride),
+        source=_source_form(reading, data, rows, request),
+        **_provenance(reading, entries, rows),
     )
 
 
@@ -277,9 +280,23 @@ def _times(entry: Labelled, rows: range) -> list[Any]:
     return [entry.times[row if len(entry.times) > 1 else 0] for row in rows]
 
 
-def _provenance(
-    reading: Reading, entries: Mapping[str, Labelled], rows: range, stride: int
-) -> dict[str, Any]:
+def _source_form(reading: Reading, data: Dataset, rows: range, request: Request) -> SourceForm:
+    entries = {name: reading.fields[name] for name in data.fields if name in reading.fields}
+    count = _sample_count(reading, entries)
+    as_read = len(reading.meshes) == count and request.stride == 1
+    epochs = reading.dimensions.epochs if reading.dimensions else ()
+    delays = np.array(epochs) if len(epochs) == count else np.zeros(count)
+    for name, entry in entries.items():
+        # Where time is an axis of the grid, all runs share that of the first.
+        field = data.fields[name]
+        if len(entry.times) == count and "t" in field.space.labels and not field.frames:
+            delays = delays + [own[0] - entry.times[0][0] for own in entry.times]
+            break
+    meshes = [reading.meshes[row] for row in rows] if as_read else []
+    return SourceForm(meshes, reading.dimensions, delays[list(rows)])
+
+
+def _provenance(reading: Reading, entries: Mapping[str, Labelled], rows: range) -> dict[str, Any]:
     count = _sample_count(reading, entries)
     origins = {name: reading.origins[name] for name in entries}
     main = next(iter(origins.values()), None) or next(iter(reading.origins.values()))
@@ -291,7 +308,6 @@ def _provenance(
         for name, entry in reading.data_fields().items()
         if name not in entries and entry.is_scalar and entry.count == count and not entry.is_text
     }
-    meshes = [reading.meshes[row] for row in rows] if len(reading.meshes) == count else []
     return {
         "names": [names[row] if names else str(row) for row in rows]
         if names or len(rows) < count
@@ -301,5 +317,4 @@ def _provenance(
         "predicted": reading.predicted,
         "on_cells": reading.on_cells if reading.meshes else None,
         "notes": reading.notes,
-        "source": SourceForm(meshes if stride == 1 else [], reading.dimensions),
     }

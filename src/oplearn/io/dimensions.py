@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from oplearn.base.errors import OplearnError, optional
 from oplearn.data.lazy import LazyArray
+from oplearn.data.units import TIMES, same_unit, unit_symbol
 
 SAMPLES = "n"
 SPACE = ("x", "y", "z")
@@ -49,15 +53,41 @@ class Dimensions:
         of_variable: The dimensions of each variable, in the order in which the file stores them.
         coordinates: The values of each coordinate variable. Times are numbers in the file's unit.
         attributes: Those of each variable, such as `units` and `calendar`, without its packing.
+        epochs: For each sample, how long after the first one's date its own times count from.
     """
 
     labels: dict[str, str] = field(default_factory=dict)
     of_variable: dict[str, tuple[str, ...]] = field(default_factory=dict)
     coordinates: dict[str, LazyArray | list[str]] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    epochs: tuple[float, ...] = ()
+
+    @property
+    def clock(self) -> dict[str, Any]:
+        """Return the attributes of the first coordinate whose times count from a date, if any."""
+        stated = (self.attributes.get(name, {}) for name in self.coordinates)
+        return next((one for one in stated if " since " in str(one.get("units"))), {})
 
 
-def stated_label(attributes: Mapping[str, Any]) -> str:
+def on_clock(times: Any, own: Mapping[str, Any], clock: Mapping[str, Any], what: str) -> Any:
+    """Return times in the unit, and from the date, of another coordinate's attributes."""
+    unit, usual = str(own.get("units", "")), str(clock.get("units", ""))
+    if same_unit(unit, usual):
+        return times
+    calendars = [one.get("calendar", "standard") for one in (own, clock)]
+    try:
+        cftime = optional("cftime", "netcdf")
+        return np.array(
+            cftime.date2num(cftime.num2date(times, unit, calendars[0]), usual, calendars[1]), float
+        )
+    except (ValueError, OverflowError) as error:
+        raise OplearnError(
+            f"The times of {what} are in {unit!r}, and cannot be converted to those of the others, "
+            f"in {usual!r}. Save all times in one unit."
+        ) from error
+
+
+def _stated_label(attributes: Mapping[str, Any]) -> str:
     """The label that a coordinate's attributes give it by the CF conventions, or ""."""
     axis, units = str(attributes.get("axis")).lower(), str(attributes.get("units"))
     if axis in ("t", *SPACE):
@@ -67,6 +97,21 @@ def stated_label(attributes: Mapping[str, Any]) -> str:
     if label := _STANDARD_NAMES.get(str(attributes.get("standard_name"))):
         return label
     return "t" if " since " in units else "z" if "positive" in attributes else ""
+
+
+def is_latitude(name: str, attributes: Mapping[str, Any]) -> bool:
+    """Tell whether a coordinate is in degrees north, by its unit or else by its name."""
+    unit = str(attributes.get("units", "")).lower()
+    named = re.fullmatch(r"(.*/)?(nav_|grid_|[rx])?lat(itude)?(_\w+)?", name, re.I)
+    return bool(re.fullmatch(r"degrees?_?n(orth)?", unit) or (named and unit[:3] in ("", "deg")))
+
+
+def label_of(name: str, attributes: Mapping[str, Any]) -> str:
+    """Return the label of a dimension or coordinate, by its attributes or else by its name."""
+    unit = unit_symbol(str(attributes.get("units", "")))
+    # With a unit that is not of time, T is a temperature and t a thickness.
+    is_other = name.lower() == "t" and unit not in ("", "1", "-", *TIMES)
+    return _stated_label(attributes) or ("" if is_other else named_label(name))
 
 
 def named_label(name: str, *, weak: bool = False) -> str:

@@ -12,6 +12,7 @@ from oplearn.data.dataset import Dataset, from_fields
 from oplearn.data.describe import Domain
 from oplearn.data.grid import AXIS_NAMES, grid_of
 from oplearn.data.schema import Schema
+from oplearn.io.dimensions import is_latitude
 from oplearn.io.reading import Geometry, Labelled, Reading
 from oplearn.io.request import Request
 
@@ -59,8 +60,16 @@ def stated_domain(
     for label in set(order) - lines.keys():
         lines[label] = axes[label].coordinates(lengths[label])[None], [label]
     coordinates = {label: _broadcast(*line, order, shape) for label, line in lines.items()}
+    attributes = reading.dimensions.attributes if reading.dimensions else {}
+    north = reading.curvilinear.get("y", "")
+    on_sphere = "x" in reading.curvilinear and is_latitude(north, attributes.get(north, {}))
+    on_sphere |= any(axis.latitude and axis.assumed for axis in axes.values())  # as saved
     plain = (
-        a if a.name == "t" else replace(Axis.unstated(a.name), boundary=a.boundary)
+        a
+        if a.name == "t"
+        else replace(
+            Axis.unstated(a.name), boundary=a.boundary, latitude=on_sphere and a.name == "y"
+        )
         for a in axes.values()
     )
     return grid_of(sorted(plain, key=lambda axis: AXIS_NAMES.index(axis.name)), coordinates)
@@ -112,6 +121,7 @@ def _changed(axis: Axis, count: int, change: dict[str, Any]) -> Axis:
     nodes = change.get("nodes", "left" if wraps_now and axis.nodes == "endpoints" else axis.nodes)
     moved = replace(axis, nodes=nodes)
     change = change | {"declared": axis.declared or "boundary" in change}
+    change["latitude"] = axis.latitude and not change.keys() & {"extent", "origin"}
     if nodes != axis.nodes and not axis.assumed:
         # The file said where its nodes lie, so it is the ends of the domain that move.
         moved = axis_through(axis.name, axis.coordinates(count), axis.boundary, nodes)

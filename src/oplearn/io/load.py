@@ -147,9 +147,9 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         if WEIGHTS in named:
             raise OplearnError(f"On points, {WEIGHTS!r} are those of the mesh. Rename that field.")
         reading = admit_points(reading, points)
-    choices = as_names(request.discrete, "discrete") or []
-    choices += [name for name, field in schema.inputs.items() if field.categories] if schema else []
-    for name in reading.as_text.keys() & set(choices) - reading.fields.keys():
+    choices = set(as_names(request.discrete, "discrete") or ()) - reading.fields.keys()
+    choices |= {k for k, field in schema.inputs.items() if field.categories} if schema else set()
+    for name in reading.as_text.keys() & choices:
         reading.fields[name], reading.origins[name] = reading.as_text[name]
         reading.errors.pop(name, None)
     return _with_constants(_with_lists(reading, named, schema), request.constants or {})

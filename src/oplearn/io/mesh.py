@@ -1,7 +1,7 @@
 """The geometry of a mesh from a file: its nodes and cells, measured by VTK."""
 
 import hashlib
-from functools import cached_property
+from functools import cache, cached_property
 from string import digits
 from typing import Any
 from weakref import WeakValueDictionary
@@ -29,9 +29,8 @@ _SHAPE_OF = (
     | {number + later: shape for shape, number in _ANY_ORDER.items() for later in (0, 7)}
     | {7: "polygon", 8: "quad", 11: "hexahedron", 35: "line"}
 )
-# Pixels and voxels list their corners row by row, and not around the cell. A wedge is turned as
-# meshio and Gmsh have it.
-_CORNER_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6], 13: [0, 2, 1, 3, 5, 4]}
+# Pixels and voxels list their corners row by row, and not around the cell.
+_CORNER_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
 # Coordinates that differ by this share of the mesh's size are equal but for rounding.
 ROUNDING = 1e-6
 
@@ -106,12 +105,19 @@ class Mesh:
                 first = starts[:-1][(types == number) & (lengths == length)]
                 shape = _SHAPE_OF[number]
                 name = shape if length == corner_count(shape) else f"{shape}{length}"
-                order = _CORNER_ORDER.get(_NUMBERS[name] if name == "wedge" else number)
+                order = wedge_order() if name == "wedge" else _CORNER_ORDER.get(number)
                 rows = nodes[first[:, None] + np.array(order or range(length))]
                 blocks.setdefault(name, []).append(rows)
         if len(polygons := [name for name in blocks if name.startswith("polygon")]) == 1:
             blocks["polygon"] = blocks.pop(polygons[0])
         return {name: np.concatenate(rows) for name, rows in blocks.items()}
+
+    def has_cells_of(self, other: "Mesh") -> bool:
+        """Tell whether the two differ at most in where their nodes lie."""
+        if self is other:
+            return True
+        ours, theirs = connectivity(self._unstructured), connectivity(other._unstructured)
+        return len(self.points) == len(other.points) and all(map(np.array_equal, ours, theirs))
 
     def to_nodes(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """Values on cells, averaged to the nodes by cell size. Cells with NaN do not count."""
@@ -170,12 +176,20 @@ def to_pyvista(points: NDArray[Any], cells: Cells) -> Any:
     for name, rows in (cells or {"vertex": np.arange(len(points))[:, None]}).items():
         shape = name.rstrip(digits)
         number = _NUMBERS.get(name) or (_ANY_ORDER | {"vertex": 1, "polygon": 7})[shape]
-        rows = rows[:, _CORNER_ORDER[number]] if name == "wedge" else rows
+        rows = rows[:, wedge_order()] if name == "wedge" else rows
         lists.append(np.insert(rows, 0, rows.shape[1], axis=1).ravel())
         types.append(np.full(len(rows), number, np.uint8))
     in_space = np.pad(points, [(0, 0), (0, 3 - points.shape[1])])
     grid = optional("pyvista", "mesh").UnstructuredGrid
     return grid(np.concatenate(lists), np.concatenate(types), in_space)
+
+
+@cache
+def wedge_order() -> list[int]:
+    """Return the order that turns Gmsh's wedge into VTK's, and back. VTK's versions differ."""
+    points = np.array([[x, y, z] for z in (0.0, 1.0) for x, y in ((0, 0), (1, 0), (0, 1))])
+    wedge = optional("pyvista", "mesh").UnstructuredGrid([6, *range(6)], [13], points)
+    return [*range(6)] if wedge.compute_cell_sizes()["Volume"][0] > 0 else [0, 2, 1, 3, 5, 4]
 
 
 def unstructured(data: Any) -> Any:

@@ -36,6 +36,7 @@ class Labelled:
         warning: What whoever uses it is warned of.
         times: The time of each frame along t: one array for all samples, or one for each.
         time_step: The time between its frames, if the file states no more than that.
+        stopped: The samples whose last frame is too early to be a result, each with its time.
     """
 
     values: LazyArray
@@ -51,6 +52,7 @@ class Labelled:
     uneven: str = ""
     times: tuple[NDArray[np.float64], ...] = ()
     time_step: float | None = None
+    stopped: tuple[tuple[int, str], ...] = ()
 
     @classmethod
     def ragged(cls, parts: tuple[LazyArray, ...], unit: str, uneven: str = "") -> Self:
@@ -107,7 +109,7 @@ class Reading:
         on_cells: Whether the fields lie on the cells of those meshes, and not on their nodes.
         dimensions: The source's own names for its dimensions, with their coordinates.
         coordinate_units: The units of the coordinates that are no fields, by their names.
-        as_text: The columns of `errors`, for a user who says that they are categories.
+        as_text: The columns of tables as they are spelt, for those that prove to be categories.
     """
 
     place: str

@@ -80,6 +80,11 @@ def take_mesh_record(path: Path | None, constants: dict[str, Any]) -> tuple[str 
     return read_xml_comment(path).get("name") if path and is_xml else None, predicted
 
 
+def is_own_result(path: Path) -> bool:
+    """Tell whether a command of oplearn wrote the file, by the mark near its end."""
+    return path.is_file() and b"Written by oplearn" in tail(path, _COMMENT_BYTES)
+
+
 def spreadsheet_text(text: str) -> str:
     """The text as a cell that no spreadsheet takes for a formula."""
     return f"'{text}" if _FORMULA.match(text) else text

@@ -60,7 +60,8 @@ def _strided_axis(name: str, axis: Axis, count: int, stride: int) -> Axis:
             f"{axis.name}. These strides fit: {', '.join(map(str, fitting))}."
         )
     if axis.places:
-        return axis_through(axis.name, nodes, axis.boundary if divides else "free")
+        uneven = axis_through(axis.name, nodes, axis.boundary if divides else "free")
+        return replace(uneven, latitude=axis.latitude)
     if divides and (axis.nodes == "endpoints" or (axis.nodes == "left" and not axis.descending)):
         return axis
     low, high = min(nodes), max(nodes)

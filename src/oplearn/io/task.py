@@ -155,6 +155,9 @@ def check_present(reading: Reading, names: Sequence[str]) -> None:
             )
         # It may be a column of a table that could not be read.
         errors = list(reading.errors.values())[:3]
+        errors += [
+            f"{k} is left out: {why}." for k, why in reading.left_out.items() if ". To read" in why
+        ][:3]
         missing = unknown("field", name, reading.data_fields(), reading.place)
         raise OplearnError(" ".join([str(missing), *errors]))
 
@@ -185,7 +188,9 @@ def _check_order(reading: Reading, names: Sequence[str]) -> None:
     """A shell lists run10 before run2, which matters where samples are paired by position."""
     origins = dict.fromkeys(reading.origins[name] for name in names)
     for series, other in product(origins, origins):
-        matched_by_name = other.is_series or (other.table and series.counts is None)
+        matched_by_name = (
+            other.is_series or other.batches or (other.table and series.counts is None)
+        )
         if matched_by_name or not series.is_series:
             continue
         places = list(series.places)

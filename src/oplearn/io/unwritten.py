@@ -38,6 +38,9 @@ def mark_unwritten(
     last_frames = [frame for frame in ends.values() if frame]
     for name in outputs:
         entry, origin = fields[name], reading.origins[name]
+        if entry.stopped:
+            fields[name] = _without_stopped(name, entry, origin)
+            continue
         if entry.parts or entry.per_file or entry.values.dtype.kind != "f":
             continue
         # An older .mat file, which is not seekable, was written in one piece.
@@ -52,6 +55,20 @@ def mark_unwritten(
             )
             fields[name] = replace(entry, values=_with_failed(entry.values, rows))
     return replace(reading, fields=fields)
+
+
+def _without_stopped(name: str, entry: Labelled, origin: Origin) -> Labelled:
+    """Return the field with NaN in place of the last frames of the runs that ended early."""
+    rows = [row for row, _ in entry.stopped]
+    warn(
+        f"Field {name!r} ends in {origin.locate(rows[0])} {entry.stopped[0][1]}. Runs like that "
+        f"are taken for failed, and read as NaN: {len(rows)} of {entry.count}. If they are "
+        "complete, save the last frame of each run in a file of its own."
+    )
+    if not entry.parts:
+        return replace(entry, values=_with_failed(entry.values, rows))
+    parts = (_with_failed(one, [0]) if row in rows else one for row, one in enumerate(entry.parts))
+    return replace(entry, parts=tuple(parts))
 
 
 def _is_blank(values: NDArray[Any]) -> bool:

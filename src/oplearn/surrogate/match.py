@@ -165,7 +165,9 @@ def _on_lattices(
     }
     count = count_samples({name: values[name] for name in fields}) if fields else 1
     if POSITIONS in fields and known[POSITIONS].is_geometry and WEIGHTS not in values:
-        sizes = cell_sizes(fields[POSITIONS].pack(values[POSITIONS]))[..., None]
+        sizes = cell_sizes(fields[POSITIONS].pack(values[POSITIONS]), known[POSITIONS].axes)[
+            ..., None
+        ]
         fields[WEIGHTS] = known[WEIGHTS].with_shape(sizes.shape[1:-1])
         values[WEIGHTS] = fields[WEIGHTS].unpack(sizes)
 

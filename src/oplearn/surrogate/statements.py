@@ -9,12 +9,13 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, warn
 from oplearn.data.axis import NODES, Axis, axis_through, cells
-from oplearn.data.compare import same_interval, same_nodes, same_number, same_unit
+from oplearn.data.compare import same_interval, same_nodes, same_number
 from oplearn.data.dataset import Dataset, locate, provenance_of, times_of
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema
 from oplearn.data.space import Frames, Lattice
 from oplearn.data.times import Times, same_times
+from oplearn.data.units import same_unit
 from oplearn.data.values import as_values
 
 _ASPECT_TOLERANCE = 1.1

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from oplearn.operators.interpolation import regrid
 from oplearn.trust.margins import FAR, LEAST, likely_ends
 from oplearn.trust.relations import Relation, find_relations
 
-FALSE_ALARMS = 0.006  # the share of new runs that the ranges of all scalars together may flag
+FALSE_ALARMS = 0.004  # the share of new runs that the ranges of all scalars together may flag
+FEWEST_OF_A_KIND = 3  # runs of a category. With fewer, held-out errors say nothing of it.
 PLACE = "\0"  # which no name holds
 ROUNDING = 1e-6  # of a value, as in `Scaling.departs`
 
@@ -55,11 +57,13 @@ class Column:
 
     Attributes:
         name: The input that it belongs to.
+        entry: Its place among that input's numbers.
         values: What it was in each run.
     """
 
     label: str
     name: str
+    entry: int
     described: Field
     values: Numbers
 
@@ -93,7 +97,13 @@ class Region:
         `images` is their table under all symmetries. Without it, only their ranges are known.
         """
         columns = [
-            Column(name if values.shape[1] == 1 else f"{name}[{index}]", name, fields[name], column)
+            Column(
+                name if values.shape[1] == 1 else f"{name}[{index}]",
+                name,
+                index,
+                fields[name],
+                column,
+            )
             for name, values in runs.items()
             for index, column in enumerate(values.T)
         ]
@@ -149,11 +159,26 @@ class Region:
             yield from self._of_column(index, f"has values {outside}", ~far & ~inside[:, index])
         for index, levels in self.levels.items():
             yield from self._between_levels(index, levels, designs[:, index])
+        for index in self._rare:
+            category = self.columns[index].described.categories[self.columns[index].entry]
+            text = f"is {category!r}, which fewer than {FEWEST_OF_A_KIND} runs had,"
+            if (chosen := designs[:, index] == 1).any():
+                name = self.columns[index].name
+                rows = np.flatnonzero(chosen).tolist()
+                yield Finding((name,), f"Field {name!r} {text} in {PLACE}.", rows)
         told = np.zeros(len(designs), bool)  # one broken relation says enough
         for relation in self.relations:
             if (broken := ~told & ~relation.is_usual(designs)).any():
                 told |= broken
                 yield self._of_relation(relation, broken)
+
+    @cached_property
+    def _rare(self) -> list[int]:
+        """Return the columns of the categories that had too few runs to be tested on."""
+        chosen = (
+            (k, one.values.sum()) for k, one in enumerate(self.columns) if one.described.categories
+        )
+        return [index for index, runs in chosen if 0 < runs < FEWEST_OF_A_KIND]
 
     def _between_levels(self, index: int, levels: Numbers, values: Numbers) -> Iterator[Finding]:
         if self.columns[index].described.kind == DISCRETE:
@@ -196,7 +221,10 @@ def _levels(described: Field, values: Numbers) -> Numbers | None:
     gaps = np.diff(ordered)[1:-1]  # each level has at least two runs
     if len(gaps) < 2 or described.categories or not gaps.max() > 0.9 * np.ptp(ordered):
         return None
-    return ordered[1:][gaps.argmax() :][:2]
+    below, above = np.split(ordered, [2 + gaps.argmax()])
+    # The lower levels of a sweep over decades lie close too, but differ by their own size.
+    is_tight = all(np.ptp(one) <= LEAST * np.abs(one).max() for one in (below, above))
+    return np.array([below[-1], above[0]]) if is_tight else None
 
 
 def _limits(columns: list[Numbers]) -> tuple[Numbers, Numbers]:

@@ -11,6 +11,7 @@ from itertools import combinations
 from math import comb, log
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from oplearn.data.axis import Numbers
@@ -19,6 +20,7 @@ from oplearn.data.geometry import Flags
 from oplearn.trust.margins import is_even_in_logarithm, likely_ends
 
 COINCIDENCE = 0.005  # the chance that independent inputs show a relation
+FEWEST_TOGETHER = 5  # runs that change several inputs, to show how those act together
 _RUNS, _DRAWS = 512, 1024  # the most runs that are looked at, and the independent designs
 _TERMS = 8  # of a regression, at most
 _NEEDED = 4.5  # standard errors of each term, so that no relation names a bystander
@@ -85,6 +87,7 @@ def find_relations(runs: Numbers, inputs: Sequence[Sequence[int]]) -> list[Relat
         return []
     even = _Scale.of(runs, np.array([is_even_in_logarithm(column) for column in runs.T]))
     relations = list(_one_at_a_time(runs, inputs, even))
+    relations = relations or list(_pairings(runs, inputs, even))
     some = runs[evenly(len(runs), _RUNS)]
     shuffled, smooth = _independent(some, inputs)
     candidates = [(one, smooth, tries) for one, tries in _slabs(some, inputs, smooth)]
@@ -144,7 +147,7 @@ def _one_at_a_time(
     unit, base, based = scale(runs), np.zeros(runs.shape[1]), []
     for columns in inputs:
         values, counts = np.unique(unit[:, columns].round(6), axis=0, return_counts=True)
-        if counts.max() > np.sort(counts)[-2:].min():
+        if has_base_level(counts):
             base[columns] = values[counts.argmax()]
             based.append(columns)
 
@@ -152,9 +155,44 @@ def _one_at_a_time(
         changes = np.abs(scale(designs) - base)
         return np.sort([changes[:, columns].max(1) for columns in based], 0)[-2]
 
-    if len(based) > 1 and second_change(runs).max() < _SAME:
+    if len(based) < 2:
+        return
+    # A few runs that change several inputs speak only for their own surroundings.
+    others = unit[second_change(runs) >= _SAME]
+    if len(others) < min(FEWEST_TOGETHER, len(runs) / 4):
         columns = tuple(column for some in based for column in some)
-        yield Relation(columns, second_change, (-np.inf, _SAME), (-np.inf, 2.5 * _SAME), True)
+        near = partial(_to_nearest, scale, columns, KDTree(others[:, columns]))
+
+        def measure(designs: Numbers) -> Numbers:
+            changes = second_change(designs)
+            return np.minimum(changes, near(designs)) if len(others) else changes
+
+        yield Relation(columns, measure, (-np.inf, _SAME), (-np.inf, 2.5 * _SAME), True)
+
+
+def has_base_level(counts: NDArray[np.int64]) -> bool:
+    """Tell whether one level of an input, whose levels have so many runs, is the usual one."""
+    return bool(len(counts) > 1 and counts.max() > 2 * np.sort(counts)[:-1].mean())
+
+
+def _pairings(runs: Numbers, inputs: Sequence[Sequence[int]], scale: _Scale) -> Iterator[Relation]:
+    """Yield the pairs of a category and another input that occur only in some combinations.
+
+    The other is a category too, or a number that the first one fixes, as an alloy does its density.
+    """
+    pairs = [(a, b) for a, b in combinations(inputs, 2) if max(len(a), len(b)) > 1]
+    unit = scale(runs).round(6)
+    for pair in pairs:
+        category, other = sorted(pair, key=len, reverse=True)
+        columns = (*category, *other)
+        first, second = (np.unique(unit[:, k], axis=0, return_inverse=True)[1] for k in pair)
+        seen = np.unique(np.c_[first, second], axis=0)
+        if len(other) == 1 and len(seen) > len(np.unique(unit[:, category], axis=0)):
+            continue
+        inside = np.bincount(first)[seen[:, 0]] @ np.bincount(second)[seen[:, 1]] / len(runs) ** 2
+        if (len(runs) - len(seen)) * log(inside) < log(COINCIDENCE / len(pairs)):
+            measure = partial(_to_nearest, scale, columns, KDTree(unit[:, columns]))
+            yield Relation(columns, measure, (-np.inf, _ROUNDING), (-np.inf, 2.5 * _SAME))
 
 
 def _slabs(

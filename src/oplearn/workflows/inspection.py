@@ -5,8 +5,10 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oplearn import problems
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
@@ -18,7 +20,7 @@ from oplearn.data.masks import FillValues, Gaps
 from oplearn.data.ragged import Ragged
 from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
-from oplearn.data.screening import screen
+from oplearn.data.screening import MarkedRuns, screen
 from oplearn.data.values import Values
 from oplearn.fitting.notes import mask_notes
 from oplearn.io.assemble import assemble, choose_rows, labels_text, main_count, values_of
@@ -28,7 +30,7 @@ from oplearn.io.request import Request, Samples
 from oplearn.io.runs.sources import Source, as_paths
 from oplearn.io.task import Task, left_out_of, suggest_task
 from oplearn.workflows.sources import files_of, problem_named
-from oplearn.workflows.suggestion import FieldSummary, guess_axes, guess_task
+from oplearn.workflows.suggestion import FieldSummary, guess_axes, guess_task, typical_values
 
 
 @dataclass
@@ -88,6 +90,7 @@ class _Inspection:
         self.summary = SourceSummary(tuple(as_paths(source)), layout, len(self.rows))
         self.summary.guesses, self.summary.notes = guesses, list(self.reading.notes)
         self.fill_values: dict[str, float] = {}
+        self.columns: dict[str, NDArray[Any]] = {}  # a number or a text for each run, by field
 
     def run(self) -> SourceSummary:
         reading, summary = self.reading, self.summary
@@ -109,18 +112,21 @@ class _Inspection:
     def _summarise(self, name: str) -> FieldSummary:
         values, axes, alone = self._values(name)
         if alone and (categories := alone.fields[name].categories):
+            self.columns[name] = np.asarray(values)
             return FieldSummary(
                 name, values.shape, "text", axes, "", None, None, (), (), categories
             )
-        fills, extremes, bad, zero = FillValues(), [], [], []
+        fills, extremes, bad, zero, sizes = FillValues(), [], [], [], []
         for start, block in _blocks(values):
             fills.add(name, block)
             finite = np.isfinite(block)
             if (numbers := block[finite]).size:
                 extremes += [float(numbers.min()), float(numbers.max())]
+            sizes += typical_values(block).tolist()
             bad += (start + np.flatnonzero(~finite.all(axis=1))).tolist()
             if block.shape[1] > 1:
                 zero += (start + np.flatnonzero(~block.any(axis=1))).tolist()
+        self.columns[name] = np.array(sizes)
         if found := fills.first():
             self.fill_values[name] = found[1]
         if bad and alone:
@@ -174,8 +180,13 @@ class _Inspection:
         request = replace(self.request, inputs=inputs or None, outputs=outputs, axes=axes or None)
         # The outputs decide between nodes and cells, and the axes between runs and stacks.
         again = axes or self.whole.meshes
-        data = choose(open_reading(self.files, request) if again else self.whole, request)
-        skip_bad = self._screen(data)
+        reading = open_reading(self.files, request) if again else self.whole
+        try:
+            skip_bad = self._screen(choose(reading, request))
+        except MarkedRuns as marked:
+            self.summary.guesses.append(f"That {marked.value:g} marks failed runs is a guess.")
+            request = replace(request, missing=marked.value)
+            skip_bad = self._screen(choose(reading, request))
 
         options = ["--points", request.points] if request.points else []
         options += ["--trajectories"] * request.trajectories
@@ -208,7 +219,7 @@ class _Inspection:
             and points.values.ndim > 2
             and (bool(points.parts) or not np.array_equal(points.values[0], points.values[-1]))
         )
-        inputs, outputs = guess_task(fields, shape_varies=moves)
+        inputs, outputs = guess_task(fields, self.columns, shape_varies=moves)
         states = [k for k, one in fields.items() if one.varies and _frame_count(one) > 1]
         in_space = [name for name in states if fields[name].axes != "n t"]
         if in_space and (len(self.rows) == 1 or set(inputs) <= set(in_space)):
@@ -220,16 +231,26 @@ class _Inspection:
             return [], in_space
         if len(self.rows) == 1:
             raise OplearnError("This is one run, and a model learns from many. Give them together.")
+        varying = [name for name, one in fields.items() if one.varies]
+        if not outputs and len(varying) > 1:
+            raise OplearnError(
+                f"The data do not show which of {listing(varying, 50)} are inputs and which are "
+                "results. Say so: oplearn fit SOURCE --inputs NAME,NAME --outputs NAME,NAME"
+            )
         if not outputs:
             raise OplearnError(
                 "A model needs an input and an output that vary, and these files hold "
-                f"{listing(k for k, one in fields.items() if one.varies) or 'neither'}. Give the "
+                f"{listing(varying) if varying else 'neither'}. Give the "
                 "other files too, such as a table with the parameters of each run."
             )
         self.summary.guesses.append(
             "--inputs and --outputs are a guess: the files do not say. Check that no result "
             "of the simulation is among the inputs."
         )
+        if neither := [name for name in varying if name not in inputs + outputs]:
+            self.summary.guesses.append(
+                f"The command leaves out {listing(neither)}: the data show no role."
+            )
         if series := [name for name in outputs if name in in_space]:
             whole = f'--axes "{series[0]}={fields[series[0]].axes}"'
             steady = in_view(reading, replace(self.request, inputs=inputs)).fields[series[0]]

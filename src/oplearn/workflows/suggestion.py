@@ -4,10 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from oplearn.data.axis import Numbers
 from oplearn.data.field import COMPONENTS
 from oplearn.io.assemble import labels_text
 from oplearn.io.runs.sample_axis import SHORT
 from oplearn.io.task import Task
+from oplearn.workflows.roles import Columns, is_counter, is_determined, split_scalars
 
 # Words in the names that results of a simulation tend to have. They only ever make a guess.
 RESULTS = {
@@ -54,21 +58,43 @@ class FieldSummary:
         return self.minimum != self.maximum or len(self.categories) > 1
 
 
-def guess_task(fields: Mapping[str, FieldSummary], *, shape_varies: bool) -> Task:
-    """The outputs are named like results or fail in some runs; else they are the last field.
+def typical_values(rows: Numbers) -> Numbers:
+    """Return a number for each row of samples: a scalar's value, or a field's root mean square."""
+    if rows.shape[1] == 1:
+        return rows[:, 0]
+    squares = np.ma.masked_invalid(rows) ** 2
+    return np.asarray(np.sqrt(squares.mean(1).filled(np.nan)))
 
-    With `shape_varies`, the points alone can be the input.
+
+def guess_task(fields: Mapping[str, FieldSummary], columns: Columns, *, shape_varies: bool) -> Task:
+    """Return the inputs and outputs that the data and the names show; no outputs if they do not.
+
+    Args:
+        columns: The `typical_values` of each field, or its texts.
+        shape_varies: Whether the runs differ in their points, which can then be the only input.
     """
-    varying = [one for one in fields.values() if one.varies]
+    varying = {k: one for k, one in fields.items() if one.varies and not is_counter(k, columns[k])}
     if len(varying) < 2:
-        return [], [one.name for one in varying if shape_varies]
-    numbers = [one for one in varying if not one.categories]
-    spatial = [one for one in varying if one.lengths and one.axes != "n t"]
-    outputs = [one.name for one in numbers if _is_result(one)]
-    outputs = outputs or [one.name for one in spatial if 0 < len(one.bad_samples) < one.shape[0]]
-    if not outputs or (len(outputs) == len(varying) and not shape_varies):
-        outputs = [one.name for one in (spatial or numbers)[-1:]]
-    return [one.name for one in varying if one.name not in outputs], outputs
+        return [], list(varying) if shape_varies else []
+    spatial = [name for name, one in varying.items() if one.lengths and one.axes != "n t"]
+    scalars = [name for name, one in varying.items() if not one.lengths]
+    others = [name for name in varying if name not in spatial + scalars]  # histories
+    named = [name for name, one in varying.items() if _is_result(one) and not one.categories]
+    given, results = split_scalars({name: columns[name] for name in scalars}, named)
+    if not spatial:
+        return (given + others, results) if results else (given, others if given else [])
+
+    causes = {name: columns[name] for name in given}
+    follow = [name for name in spatial if is_determined(columns[name], causes)]
+    outputs = [name for name in spatial if name in named + follow]
+    outputs = outputs or [k for k in spatial if 0 < len(fields[k].bad_samples) < fields[k].shape[0]]
+    outputs = outputs or (spatial[-1:] if len(spatial) <= 2 else [])
+    rest = [name for name in spatial if name not in outputs]
+    # Beside results that the scalars explain, or among several others, a field may be a result too.
+    inputs = given + others + (rest if len(rest) == 1 and not follow else [])
+    if not outputs or (len(rest) > 1 and not follow) or not (inputs or shape_varies):
+        return rest, []
+    return [k for k in varying if k in inputs], [k for k in varying if k in outputs + results]
 
 
 def guess_axes(lengths: list[int]) -> str:

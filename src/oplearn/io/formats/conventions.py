@@ -60,9 +60,11 @@ def without_invalid(
     low, high = attributes.get("valid_min"), attributes.get("valid_max")
     if np.size(attributes.get("valid_range", ())) == 2:
         low, high = attributes["valid_range"]
+    stored = np.dtype(encoding["dtype"])
+    if stored.kind in "iu" and any(limit is not None and limit % 1 for limit in (low, high)):
+        low = high = None  # They are in physical units, and the netCDF4 library ignores them too.
     if low is None and high is None and default_fill is None:
         return array
-    stored = np.dtype(encoding["dtype"])
     scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
     dtype = np.result_type(array.dtype, np.float32)
 

@@ -90,6 +90,7 @@ class Contents:
         attributes: The metadata of arrays and groups; that of the file itself is under "/".
         errors: Entries that might be data but cannot be used, each with its refusal.
         left_out: Entries that are not data, each with what it is.
+        sizes: Those in bytes of the files that hold the arrays, if links lead to several.
     """
 
     file: File
@@ -97,6 +98,7 @@ class Contents:
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
 
     def add(self, name: str, array: LazyArray) -> None:
         """List an array as usable, or note why it is not."""
@@ -136,7 +138,8 @@ class Contents:
 
     def check_claim(self, name: str, shape: Shape, itemsize: int) -> None:
         claimed = prod(shape) * itemsize
-        if claimed > max(ALWAYS_CREDIBLE_BYTES, MAX_EXPANSION * self.file.size):
+        size = max([self.file.size, *self.sizes.values()])
+        if claimed > max(ALWAYS_CREDIBLE_BYTES, MAX_EXPANSION * size):
             raise OplearnError(
                 f"{self.mention(name)} claims the shape {shape}, or {claimed / 1e9:,.1f} GB, but "
                 f"the file has {self.file.size:,} bytes. The limit is {MAX_EXPANSION} times the "

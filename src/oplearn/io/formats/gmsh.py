@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
 from oplearn.io.formats.file import File
+from oplearn.io.mesh import wedge_order
 
 _HEXAHEDRON_20 = [*range(9), 11, 13, 9, 16, 18, 19, 17, 10, 12, 14, 15]
 # For each of Gmsh's element types: VTK's type, and the nodes in VTK's order.
@@ -26,6 +27,7 @@ _ELEMENTS: dict[int, tuple[int, Any]] = {
     10: (28, range(9)),
     11: (24, [*range(8), 9, 8]),
     12: (29, [*_HEXAHEDRON_20, 22, 23, 21, 24, 20, 25, 26]),
+    13: (32, [*range(7), 9, 7, 12, 14, 13, 8, 10, 11, 15, 17, 16]),
     16: (23, range(8)),
     17: (25, _HEXAHEDRON_20),
     18: (26, [*range(7), 9, 7, 12, 14, 13, 8, 10, 11]),
@@ -34,6 +36,7 @@ _ELEMENTS: dict[int, tuple[int, Any]] = {
     **{kind: (69, range(nodes)) for kind, nodes in {21: 10, 23: 15, 25: 21}.items()},
 }
 _SECTION = re.compile(rb"^\$(\w+)[ \r]*\n(.*?)\$End\1", re.DOTALL | re.MULTILINE)
+_VIEWS = (b"NodeData", b"ElementData", b"ElementNodeData")
 PHYSICAL = "gmsh:physical"
 
 
@@ -88,8 +91,8 @@ def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, 
             tags, points, elements = _version_4(named, binary)
         else:
             raise OplearnError("Save it as version 4.1 or 2.2, without partitions.")
-        grid, cell_tags = _grid(tags, points, elements)
-        steps = _steps(sections, binary, {b"NodeData": tags, b"ElementData": cell_tags})
+        grid, cell_tags, cell_of_tag = _grid(tags, points, elements)
+        steps = _steps(sections, binary, tags, (cell_tags, cell_of_tag), elements)
     except OplearnError as error:
         raise OplearnError(f"Cannot read {file}. {error}") from error
     # Steps that were given no times are told apart by their numbers.
@@ -105,7 +108,7 @@ def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, 
         for (section, name), by_time in fields.items():
             earlier = [time for time in by_time if len(by_time) == 1 or time <= times[number]]
             if earlier:
-                arrays = mesh.point_data if section == b"NodeData" else mesh.cell_data
+                arrays = mesh.cell_data if section == b"ElementData" else mesh.point_data
                 arrays[name] = by_time[max(earlier)]
         return mesh
 
@@ -130,8 +133,6 @@ def _version_2(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[
             rows.setdefault((kind, labels), []).append([tag, *others])
     elements = []
     for (kind, labels), block in zip(rows, map(np.array, rows.values()), strict=True):
-        # An element is listed once for each physical group that has it.
-        block = block[np.sort(np.unique(block[:, 1 + labels :], return_index=True, axis=0)[1])]
         groups = block[:, 1] * (labels > 0)
         elements.append(_Elements(kind, block[:, 0], block[:, 1 + labels :], groups))
     return tags[:, 0], points, elements
@@ -167,19 +168,25 @@ def _element(kind: int) -> tuple[int, Any]:
     return _ELEMENTS[kind]
 
 
-def _grid(tags: Any, points: Any, elements: list[_Elements]) -> tuple[Any, NDArray[Any]]:
-    """The mesh, and the tag of each of its cells."""
-    cells, types = [], []
+def _grid(tags: Any, points: Any, elements: list[_Elements]) -> tuple[Any, Any, Any]:
+    """Return the mesh, the tags of all elements, and the cell that each tag stands for."""
+    cells, types, groups, cell_of_tag, count = [], [], [], [], 0
     for block in elements:
         number, order = _element(block.kind)
-        nodes = _positions(block.nodes[:, order], tags)
-        cells.append(np.insert(nodes, 0, len(order), axis=1).ravel())
-        types.append(np.full(len(nodes), number, np.uint8))
+        nodes = _positions(block.nodes[:, wedge_order() if number == 13 else order], tags)
+        # Version 2 lists an element once for each physical group that has it, under a new tag.
+        _, firsts, same = np.unique(nodes, return_index=True, return_inverse=True, axis=0)
+        kept = np.sort(firsts)
+        cell_of_tag.append(count + np.searchsorted(kept, firsts[same.ravel()]))
+        cells.append(np.insert(nodes[kept], 0, len(order), axis=1).ravel())
+        types.append(np.full(len(kept), number, np.uint8))
+        groups.append(block.groups[kept])
+        count += len(kept)
     pyvista = optional("pyvista", "mesh")
     grid = pyvista.UnstructuredGrid(np.concatenate(cells), np.concatenate(types), points)
-    if (groups := np.concatenate([block.groups for block in elements])).any():
-        grid.cell_data[PHYSICAL] = groups
-    return grid, np.concatenate([block.tags for block in elements])
+    if np.concatenate(groups).any():
+        grid.cell_data[PHYSICAL] = np.concatenate(groups)
+    return grid, np.concatenate([block.tags for block in elements]), np.concatenate(cell_of_tag)
 
 
 def _positions(wanted: NDArray[Any], tags: NDArray[Any]) -> NDArray[Any]:
@@ -191,11 +198,16 @@ def _positions(wanted: NDArray[Any], tags: NDArray[Any]) -> NDArray[Any]:
 
 
 def _steps(
-    sections: list[tuple[bytes, bytes]], binary: bool, tags: dict[bytes, NDArray[Any]]
+    sections: list[tuple[bytes, bytes]],
+    binary: bool,
+    tags: NDArray[Any],
+    cells: tuple[NDArray[Any], NDArray[Any]],
+    elements: list[_Elements],
 ) -> dict[tuple[bytes, str], dict[tuple[float, int], NDArray[Any]]]:
     """Each field's values by time and step. Nodes and elements without a value have NaN."""
     steps: dict[tuple[bytes, str], dict[tuple[float, int], NDArray[Any]]] = {}
-    for section, rest in (pair for pair in sections if pair[0] in tags):
+    cell_tags, cell_of_tag = cells
+    for section, rest in (pair for pair in sections if pair[0] in _VIEWS):
         header = []
         for _ in ("texts", "reals", "integers"):
             count, rest = rest.split(b"\n", 1)
@@ -203,8 +215,33 @@ def _steps(
             header.append(lines)
         name, time = header[0][0].decode().strip().strip('"'), float([*header[1], b"0"][0])
         step, components, rows = map(int, header[2][:3])
-        own, values = _Numbers(rest, binary=binary).table(rows, ("i", 1), ("d", components))
-        blank = np.full((len(tags[section]), components), np.nan)
-        field = steps.setdefault((section, name), {}).setdefault((time, step), blank)
-        field[_positions(own[:, 0], tags[section])] = values
+        numbers = _Numbers(rest, binary=binary)
+        if section == b"ElementNodeData":
+            own, values = _averaged_at_nodes(numbers, rows, components, elements)
+        else:
+            own, values = numbers.table(rows, ("i", 1), ("d", components))
+        if section == b"ElementData":
+            size, places = cell_of_tag.max() + 1, cell_of_tag[_positions(own.ravel(), cell_tags)]
+        else:
+            size, places = len(tags), _positions(own.ravel(), tags)
+        blank = np.full((size, components), np.nan)
+        steps.setdefault((section, name), {}).setdefault((time, step), blank)[places] = values
     return steps
+
+
+def _averaged_at_nodes(
+    numbers: _Numbers, rows: int, components: int, elements: list[_Elements]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the tags of nodes, and at each the mean of the values that its elements give it."""
+    nodes_of = {tag: row for one in elements for tag, row in zip(one.tags, one.nodes, strict=True)}
+    nodes, values = [], []
+    for _ in range(rows):
+        tag, count = numbers.take("i", 2)
+        if count > len(nodes_of[tag]):
+            raise OplearnError("Its ElementNodeData are of a higher order than its elements.")
+        nodes.append(nodes_of[tag][:count])
+        values.append(numbers.table(count, ("d", components))[0])
+    own, places, counts = np.unique(np.concatenate(nodes), return_inverse=True, return_counts=True)
+    totals = np.zeros((len(own), components))
+    np.add.at(totals, places, np.concatenate(values))
+    return own, totals / counts[:, None]

@@ -1,5 +1,6 @@
 """HDF5 files, through h5py."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.lazy import Box, LazyArray
 from oplearn.io.formats.attributes import DIMENSIONS, plain_attributes
 from oplearn.io.formats.chunks import mask_unwritten_hdf5
@@ -19,19 +21,35 @@ from oplearn.io.formats.tiles import tiled
 def read_hdf5(file: File, *, reverse: bool = False) -> Contents:
     """The arrays of the file. With `reverse`, their axes are turned back into MATLAB's order."""
     contents = Contents(file)
-
-    def visit(name: str, node: Any) -> None:
-        if attributes := _attributes(node):
-            contents.attributes[name] = attributes
-        if isinstance(node, h5py.Dataset):
-            _add(contents, name, node, reverse)
-
     with h5py.File(file.path, "r") as root:
         is_netcdf = "_NCProperties" in root.attrs
-        if not is_netcdf:
-            visit("/", root)
-            root.visititems(visit)
+        if "settings/Case File" in root or "meshes/1/nodes" in root:
+            raise OplearnError(
+                f"Cannot read {file}: it is in Fluent's own format. Export the solution from "
+                "Fluent as CGNS, as EnSight Case Gold, or as ASCII."
+            )
+        for name, node in () if is_netcdf else _nodes(root, "/", file):
+            if attributes := _attributes(node):
+                contents.attributes[name] = attributes
+            if isinstance(node, h5py.Dataset):
+                contents.sizes[node.file.filename] = node.file.id.get_filesize()
+                _add(contents, name, node, reverse)
     return read_netcdf(file) if is_netcdf else contents
+
+
+def _nodes(node: Any, name: str, file: File, above: tuple[Any, ...] = ()) -> Iterator[Any]:
+    """Yield the name and node of a group and of all within it. h5py's own walk skips links."""
+    yield name, node
+    for key in sorted(node) if isinstance(node, h5py.Group) else ():
+        path = f"{name}/{key}".lstrip("/")
+        if (inner := node.get(key)) is None:
+            link = node.get(key, getlink=True)
+            raise OplearnError(
+                f"Cannot read {file}: {path!r} is a link to {getattr(link, 'filename', link.path)}"
+                ", which is missing. Put that back, or delete the link."
+            )
+        if inner not in (*above, node):
+            yield from _nodes(inner, path, file, (*above, node))
 
 
 def _attributes(node: Any) -> dict[str, Any]:
@@ -57,6 +75,15 @@ def _add(contents: Contents, name: str, dataset: h5py.Dataset, reverse: bool) ->
         return
     if dataset.is_scale and dataset.id.get_storage_size() == 0:
         contents.left_out[name] = "a dimension without coordinates"
+        return
+    stored = dataset.id.get_create_plist()
+    filters = [stored.get_filter(index)[0] for index in range(stored.get_nfilters())]
+    if lacking := [number for number in filters if not h5py.h5z.filter_avail(number)]:
+        contents.refuse(
+            name,
+            f"is compressed with the HDF5 filter {lacking[0]}, which is not installed. Set "
+            "HDF5_PLUGIN_PATH to the folder of that plugin, or save the file with gzip",
+        )
         return
     order = -1 if reverse else 1
     read = partial(_read, contents.file, name, order)

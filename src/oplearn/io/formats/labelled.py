@@ -83,8 +83,10 @@ def _add_zarr(contents: Contents, name: str, node: Any) -> None:
     if name not in contents.arrays:
         return
     # xarray keeps the mark of missing values as version 2's fill value, or encoded in version 3.
-    # Zero is only Zarr's default.
-    if node.metadata.zarr_format == 2 and names is not None and node.fill_value:
+    # Zero is only Zarr's default, unless the values are packed.
+    is_packed = attributes.keys() & {"scale_factor", "add_offset"}
+    is_mark = node.fill_value or (is_packed and node.fill_value is not None)
+    if node.metadata.zarr_format == 2 and names is not None and is_mark:
         attributes.setdefault("_FillValue", plain(node.fill_value))
     elif isinstance(mark := attributes.get("_FillValue"), str):
         coder = optional("xarray.backends.zarr", "netcdf").FillValueCoder

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from xml.etree import ElementTree
 
+from oplearn.io.formats.exodus import EXODUS, continuations
 from oplearn.io.formats.file import File
 
 PARALLEL = (".pvtu", ".pvtp", ".pvti", ".pvtr", ".pvts")
@@ -27,6 +28,8 @@ def listed_frames(path: Path) -> dict[float, list[Path]]:
 
 def listed_files(path: Path) -> set[Path]:
     """The absolute paths of all files that this one lists, or that those list in turn."""
+    if path.suffix.lower() in EXODUS:
+        return set(map(normal, continuations(path)))
     found, waiting = set[Path](), [path]
     while waiting:
         index = waiting.pop()
@@ -42,12 +45,6 @@ def heavy_array(item: ElementTree.Element, index: Path) -> tuple[Path, str]:
     """The HDF5 file and the name of the array to which an XDMF DataItem refers."""
     file, _, name = (item.text or "").strip().rpartition(":")
     return beside(index, file), name
-
-
-def is_openfoam_case(path: Path) -> bool:
-    """Whether the folder has a mesh as OpenFOAM keeps it. A template for cases has none."""
-    meshes = ("constant/polyMesh", "constant/*/polyMesh", "processor0/constant/polyMesh")
-    return any(any(path.glob(f"{mesh}/faces*")) for mesh in meshes)
 
 
 def normal(path: Path) -> Path:

@@ -36,6 +36,7 @@ class MeshRun:
     Attributes:
         path: Its file or case folder; None for a mesh in memory.
         constants, left_out: As in `Frame`.
+        has_moved: Whether its nodes move in time. `mesh` then has them where they started.
     """
 
     place: str
@@ -45,6 +46,7 @@ class MeshRun:
     on_cells: dict[str, MeshField]
     constants: Arrays = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    has_moved: bool = False
 
     @property
     def names(self) -> set[str]:
@@ -52,7 +54,7 @@ class MeshRun:
 
 
 def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
-    """The run on the mesh of the series' last frame."""
+    """Return the run on the cells of its last frame, and on the nodes as they were at first."""
     times = np.array(series.times, np.float64)
     last = frame_of(next(series.read([max(len(times) - 1, 0)])), place)
     run = MeshRun(place, path, last.mesh, {}, {}, last.constants, last.left_out)
@@ -85,7 +87,10 @@ def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
     first = second = last
     if len(times) > 1:
         with suppress(OplearnError):
-            (first,) = frames([0])
+            early = frame_of(next(series.read([0])), place)
+            if early.mesh.has_cells_of(last.mesh):
+                # A deformed mesh as the input would hold the displacement that is to be learned.
+                first, run.mesh, run.has_moved = early, early.mesh, early.mesh is not last.mesh
     if len(times) > 2 and {*first.on_nodes, *first.on_cells} - {*last.on_nodes, *last.on_cells}:
         with suppress(OplearnError):
             (second,) = frames([1])

@@ -48,7 +48,7 @@ class Frame:
 
 def frame_of(blocks: Sequence[Any], place: str) -> Frame:
     """The blocks of the highest dimension as one mesh, without ghost cells."""
-    parts = [part for block in blocks if (part := _frame_of_block(block, place, len(blocks) > 1))]
+    parts = [part for block in blocks if (part := _frame_of_block(block, place))]
     if not parts:
         raise OplearnError(f"Cannot read {place}: VTK finds no mesh in it.")
     dimension = max(part.mesh.dimension for part in parts)
@@ -70,7 +70,7 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
     return frame
 
 
-def _frame_of_block(block: Any, place: str, one_of_many: bool) -> Frame | None:
+def _frame_of_block(block: Any, place: str) -> Frame | None:
     left_out: dict[str, str] = {}
     on_nodes = _arrays(block.GetPointData(), left_out)
     on_cells = _arrays(block.GetCellData(), left_out)
@@ -90,7 +90,7 @@ def _frame_of_block(block: Any, place: str, one_of_many: bool) -> Frame | None:
     if not np.isfinite(block.GetBounds()).all():
         raise OplearnError(f"Cannot read {place}: the coordinates of its nodes are not finite.")
     is_grid = any(map(block.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")))
-    if is_grid and not (one_of_many and ghosts.any()):
+    if is_grid and not ghosts.any():
         on_cells = {name: _blanked(values, hidden_cells) for name, values in on_cells.items()}
         return Frame(shared_mesh(block), on_nodes, on_cells, constants, left_out)
 

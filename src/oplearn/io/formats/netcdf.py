@@ -31,7 +31,7 @@ _library_lock = threading.RLock()  # the C library is not safe for threads
 def read_netcdf(file: File) -> Contents:
     """The variables of the file and its groups, with NaN for the values that netCDF4 masks."""
     contents, unfilled = Contents(file), []
-    with _opened(file) as root:
+    with opened(file) as root:
         if root.disk_format == "NETCDF3":
             _check_complete(file, root)
         for group in _groups(root):
@@ -50,7 +50,8 @@ def read_netcdf(file: File) -> Contents:
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[Any]:
+def opened(file: File) -> Iterator[Any]:
+    """Yield the file's root group, to one thread at a time."""
     netcdf = optional("netCDF4", "netcdf")
     # Latin-1 hands the name's bytes over as they are, also those that are not UTF-8.
     name = os.fsencode(file.path).decode("latin-1")
@@ -125,7 +126,7 @@ def _filled(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _read(file: File, name: str, dtype: np.dtype[Any], box: Box) -> NDArray[Any]:
-    with _opened(file) as root:
+    with opened(file) as root:
         return _filled(root[name][box], dtype)
 
 

@@ -1,13 +1,18 @@
 """Mesh files as series of frames. A frame is a list of PyVista data sets, its blocks."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from oplearn.base.errors import OplearnError, optional
+import h5py
+
+from oplearn.base.errors import OplearnError, listing, optional
+from oplearn.io.formats.attributes import plain
 from oplearn.io.formats.cut_short import exodus_is_cut, legacy_is_cut, xml_is_cut
+from oplearn.io.formats.exodus import EXODUS, continuations, restore, steps_by_time
 from oplearn.io.formats.file import File
 from oplearn.io.formats.gmsh import read_gmsh
 from oplearn.io.formats.mesh_index import (
@@ -17,6 +22,7 @@ from oplearn.io.formats.mesh_index import (
     listed_files,
     listed_frames,
 )
+from oplearn.io.formats.openfoam import open_case, refuse_copied_fields
 from oplearn.io.formats.xdmf import document, read_tracks
 
 Blocks = list[Any]
@@ -29,21 +35,20 @@ _XML = {
     ".vtr": "RectilinearGrid",
     ".vts": "StructuredGrid",
 }
-_EXODUS = (".e", ".exo", ".ex2")
 _READERS = {
     **{suffix: ("XML", f"vtkXML{kind}Reader") for suffix, kind in _XML.items()},
     **{f".p{suffix[1:]}": ("XML", f"vtkXMLP{kind}Reader") for suffix, kind in _XML.items()},
     ".vtm": ("XML", "vtkXMLMultiBlockDataReader"),
     ".vtk": ("Legacy", "vtkDataSetReader"),
     ".vtkhdf": ("HDF", "vtkHDFReader"),
-    **dict.fromkeys(_EXODUS, ("Exodus", "vtkExodusIIReader")),
+    **dict.fromkeys(EXODUS, ("Exodus", "vtkExodusIIReader")),
     ".cgns": ("CGNSReader", "vtkCGNSReader"),
     ".case": ("EnSight", "vtkGenericEnSightReader"),
     ".foam": ("Parallel", "vtkPOpenFOAMReader"),
 }
 _IS_CUT = {
     **dict.fromkeys((*_XML, *PARALLEL), xml_is_cut),
-    **dict.fromkeys(_EXODUS, exodus_is_cut),
+    **dict.fromkeys(EXODUS, exodus_is_cut),
     ".vtk": legacy_is_cut,
 }
 MESH_FORMATS = (*_READERS, *SERIES, *XDMF, ".msh", ".ply")
@@ -84,6 +89,10 @@ def open_series(path: Path) -> Series:
         _check_whole(file, suffix)
         if suffix in XDMF:
             return _xdmf_series(file)
+        if suffix in EXODUS:
+            return _exodus_series(file)
+        if suffix == ".cgns":
+            _refuse_rival_solutions(file)
     return _vtk_series(file, suffix)
 
 
@@ -137,6 +146,27 @@ def _xdmf_series(file: File) -> Series:
     return Series(times, read, {name: sorted(own) for name, own in own_times.items()})
 
 
+def _exodus_series(first: File) -> Series:
+    later = [File(path) for path in continuations(Path(first.name))]
+    for file in later:
+        _check_whole(file, EXODUS[0])
+    steps = steps_by_time([first, *later])
+    frames = list(steps.values()) or [(first, 0)]
+
+    def read(numbers: Iterable[int]) -> Iterator[Blocks]:
+        readers: dict[File, Any] = {}
+        for file, step in (frames[number] for number in numbers):
+            with _reported(file, EXODUS[0]):
+                reader = readers[file] = readers.get(file) or _reader(file.path, EXODUS[0])
+                reader.SetTimeStep(step)
+                reader.Update()
+                blocks = _blocks(reader.GetOutputDataObject(0))
+                restore(blocks, reader, file, step)
+            yield blocks
+
+    return Series(list(steps), read)
+
+
 def _vtk_series(file: File, suffix: str) -> Series:
     times: Sequence[float] = ()
     # One of VTK's own files is one frame, even where it is stamped with a time.
@@ -154,6 +184,10 @@ def _vtk_series(file: File, suffix: str) -> Series:
                 else:
                     reader.Update()
                 blocks = _blocks(reader.GetOutputDataObject(0))
+                if suffix == ".foam" and times:
+                    refuse_copied_fields(Path(file.name), times[number])
+                elif suffix == ".case":
+                    _add_case_constants(blocks, file.path, number)
             yield blocks
 
     return Series(times, read)
@@ -166,11 +200,7 @@ def _reader(path: Path, suffix: str) -> Any:
     if suffix == ".case":
         reader.SetCaseFileName(str(path))
     elif suffix == ".foam":
-        case = path if path.is_dir() else path.parent
-        reader.SetFileName(str(case / "case.foam"))  # which need not exist
-        reader.SetCaseType(int(_last_time(case) >= _last_time(case / "processor0")))
-        reader.CreateCellToPointOff()
-        reader.SkipZeroTimeOff()
+        open_case(reader, path)
     else:
         reader.SetFileName(str(path))
     if suffix == ".vtk":
@@ -189,6 +219,7 @@ def _reader(path: Path, suffix: str) -> Any:
     if module == "Exodus":
         reader.SetAllArrayStatus(reader.NODAL, 1)
         reader.SetAllArrayStatus(reader.ELEM_BLOCK, 1)
+        reader.GenerateImplicitNodeIdArrayOn()
         reader.ApplyDisplacementsOff()  # or the points would give away the solution
     elif suffix == ".cgns":
         reader.EnableAllBases()
@@ -197,15 +228,38 @@ def _reader(path: Path, suffix: str) -> Any:
     return reader
 
 
-def _last_time(case: Path) -> float:
-    """The last time that an OpenFOAM case, or one processor's part of it, has written."""
-    if not any(case.glob("constant/**/polyMesh")):
-        return -float("inf")
-    times = [-1e300]
-    for folder in case.glob("[0-9]*"):
-        with suppress(ValueError):  # such as 0.orig
-            times.append(float(folder.name))
-    return max(times)
+def _add_case_constants(blocks: Blocks, path: Path, frame: int) -> None:
+    """Add what an EnSight case states as "constant per case", which VTK does not read."""
+    pattern = r"^\s*constant per case:\s*(?:\d+\s+)?(\S+)((?:\s+[-+.\d]\S*)+)"
+    for name, numbers in re.findall(pattern, path.read_text(errors="replace"), re.MULTILINE):
+        for block in blocks:
+            block.field_data[name] = [float(numbers.split()[: frame + 1][-1])]
+
+
+def _refuse_rival_solutions(file: File) -> None:
+    """Refuse a CGNS zone with solutions that no times tell apart. VTK would read the first."""
+
+    def children(node: Any, label: str) -> list[Any]:
+        return [one for one in node.values() if plain(one.attrs.get("label")) == label]
+
+    if not h5py.is_hdf5(file.path):
+        return
+    with h5py.File(file.path) as root:
+        bases = children(root, "CGNSBase_t")
+        for zone in (zone for base in bases for zone in children(base, "Zone_t")):
+            steps = children(zone, "ZoneIterativeData_t")
+            if any(name.endswith("Pointers") and "Flow" in name for one in steps for name in one):
+                continue
+            by_place: dict[bytes, list[str]] = {}
+            for solution in children(zone, "FlowSolution_t"):
+                stated = children(solution, "GridLocation_t")
+                place = stated[0][" data"][...].tobytes() if stated else b"Vertex"
+                by_place.setdefault(place, []).append(Path(solution.name).name)
+            for names in (names for names in by_place.values() if len(names) > 1):
+                raise OplearnError(
+                    f"Cannot read {file}: it has the solutions {listing(names)}, and no "
+                    "FlowSolutionPointers that give their times. Save it with the result alone."
+                )
 
 
 def _times(reader: Any) -> Sequence[float]:
@@ -218,6 +272,11 @@ def _blocks(data: Any) -> Blocks:
     """The data sets within any of VTK's objects, as copies that share its arrays."""
     if data is None:
         return []
+    if "AMR" in data.GetClassName() or data.IsA("vtkHyperTreeGrid"):
+        raise OplearnError(
+            f"Adaptive grids (AMR) are not read, and this is a {data.GetClassName()}. Save its "
+            "finest cells as a .vtu file, or resample it to one grid."
+        )
     if data.IsA("vtkCompositeDataSet"):
         leaves, blocks = data.NewIterator(), []
         leaves.InitTraversal()

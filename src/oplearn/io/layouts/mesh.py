@@ -96,6 +96,8 @@ def _line(values: NDArray[Any], axis: int) -> NDArray[Any]:
 def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Change) -> Reading:
     reading = Reading(run.place, stacked=False, meshes=[run.mesh], on_cells=on_cells)
     reading.left_out = dict(run.left_out)
+    if run.has_moved:
+        reading.notes.append("The nodes move in time, and are taken where they lie at first.")
     for name, values in run.constants.items():
         not_data = "the time of the file" if name in (*TIME_STAMPS, *STEP_STAMPS) else ""
         if values.dtype.kind == "U":
@@ -119,10 +121,21 @@ def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Cha
         reading.fields[name] = Labelled(
             _changed(field, change, (*space, *row), dtype),
             ("t",) * (timed is not None) + labels + ("c",) * len(row),
-            not_data="a numbering of the mesh" if name in NUMBERING else "",
+            not_data=_why_not_data(name, run),
             times=() if timed is None else (timed,),
         )
     return reading
+
+
+def _why_not_data(name: str, run: MeshRun) -> str:
+    if name in NUMBERING:
+        return "a numbering of the mesh"
+    # Exodus files hold disp_x and disp_y, which VTK joins.
+    for whole in {name[:-1], name[:-2]} & run.names if name[-1] in "xyzXYZ" else ():
+        field = run.on_nodes.get(whole) or run.on_cells[whole]
+        if field.values.ndim > 1 + (field.times is not None):
+            return f"a component of {whole!r}"
+    return ""
 
 
 def _changed(

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from oplearn.base.errors import OplearnError
+from oplearn.data.axis import Axis
 from oplearn.data.lazy import LazyArray, concatenate, held
 from oplearn.data.points import POINTS
-from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions
+from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, is_latitude, on_clock
 from oplearn.io.formats.attributes import DIMENSIONS, TEXT, WARNING
 from oplearn.io.formats.conventions import LIMITS, PACKING
 from oplearn.io.formats.file import Contents
@@ -30,9 +32,12 @@ def label_by_dimensions(contents: Contents, reading: Reading) -> None:
         if reason := file.not_data.get(name, ""):
             reading.fields[name] = replace(reading.fields[name], geometry=(), not_data=reason)
         if not reason or name in file.curvilinear.values():
-            reading.fields[name] = _field(
-                file, name, replace(reading.fields[name], not_data=reason)
-            )
+            entry = replace(reading.fields[name], not_data=reason)
+            try:
+                reading.fields[name] = _field(file, name, entry)
+            except OplearnError as error:
+                del reading.fields[name]
+                reading.errors[name] = f"{reading.place}: {error}"
     if file.samples:
         reading.stacked = True
     elif any(file.labels[one] for one in file.main):
@@ -62,6 +67,11 @@ def _field(file: Variables, name: str, entry: Labelled) -> Labelled:
             shared = file.arrays[coordinate].ndim == 1
             points = file.arrays[coordinate] if shared else _by_sample(file, coordinate)
             rows = np.atleast_2d(points.whole()).astype(np.float64)
+            stated = file.attributes[coordinate]
+            if label == "t":
+                rows = on_clock(rows, stated, _clock(file), repr(coordinate))
+            elif label == "x" and str(stated.get("units")).startswith("degree"):
+                rows = np.unwrap(rows, period=360)  # across the date line
             rows = rows[:1] if (rows == rows[:1]).all() else rows
             # When a run starts does not change what it does.
             steps = np.diff(rows) if label == "t" else rows
@@ -69,11 +79,23 @@ def _field(file: Variables, name: str, entry: Labelled) -> Labelled:
                 axis = axis_through(label or dimension, rows[0])
             else:
                 axis = axes_through(label or dimension, rows)
+            if isinstance(axis, Axis) and is_latitude(coordinate, stated):
+                axis = replace(axis, latitude=bool(np.abs(rows).max() <= 90))
             times = tuple(rows) if label == "t" else times
         geometry.append(axis)
     return replace(
         entry, values=values, labels=_of_axes(file, own), geometry=tuple(geometry), times=times
     )
+
+
+def _clock(file: Variables) -> dict[str, Any]:
+    """Return the attributes of the times of the main variable, which all others are put on."""
+    names = [
+        file.along[one]
+        for one in (*file.main, *file.along)
+        if file.labels[one] == "t" and one in file.along
+    ]
+    return file.attributes[names[0]]
 
 
 def _by_sample(file: Variables, name: str) -> LazyArray:
@@ -131,6 +153,8 @@ def _run_names(file: Variables) -> list[str] | None:
 
 def _record(file: Variables) -> Dimensions:
     coordinates = {*file.lengths, *file.declared, *file.not_data} & file.dimensions.keys()
+    times = [name for one, name in file.along.items() if file.labels[one] == "t"]
+    clock = {k: v for k, v in _clock(file).items() if k in ("units", "calendar")} if times else {}
     return Dimensions(
         labels=file.labels,
         of_variable=file.dimensions,
@@ -141,6 +165,7 @@ def _record(file: Variables) -> Dimensions:
         },
         attributes={
             name: {key: value for key, value in entry.items() if key not in STORAGE}
+            | (clock if name in times else {})
             for name, entry in file.attributes.items()
             if name in file.arrays or name in file.dimensions
         },

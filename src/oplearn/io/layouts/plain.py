@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.lazy import LazyArray, held
+from oplearn.data.axis import Axis
+from oplearn.data.lazy import LazyArray, Shape, held
 from oplearn.io.formats.attributes import DIMENSIONS, WARNING
 from oplearn.io.formats.file import Contents
 from oplearn.io.layouts.named import label_by_dimensions
@@ -43,16 +44,19 @@ def read_plain(
         entry = Labelled(array, unit=unit if isinstance(unit, str) else "")
         entry = replace(entry, warning=attributes.get(WARNING, ""))
         if name in own:
-            entry = replace(entry, not_data="a coordinate vector")
+            entry = replace(entry, values=array.squeeze(), not_data="a coordinate vector")
         elif not any(attributes.get(DIMENSIONS, ())):
-            geometry = tuple(_along(length, coordinates) for length in array.shape)
-            entry = replace(entry, geometry=geometry, times=_times(array, coordinates, contents))
+            geometry = tuple(_along(length, array.shape, coordinates) for length in array.shape)
+            times = _times(array, coordinates, contents)
+            entry = replace(entry, labels=_labels(geometry), geometry=geometry, times=times)
         reading.fields[name] = entry
     label_by_dimensions(contents, reading)
     reading.fields |= {name: Labelled.of_text(text) for name, text in contents.texts.items()}
     reading.fields |= {
-        name: Labelled(held(np.asarray(value)))
-        for name, value in _numeric_attributes(contents).items()
+        name: Labelled.of_text(value)
+        if isinstance(value, str)
+        else Labelled(held(np.asarray(value)))
+        for name, value in _single_attributes(contents).items()
         if name not in reading.names
     }
     return reading
@@ -62,18 +66,26 @@ def find_coordinates(contents: Contents) -> Coordinates:
     """The sorted vectors that are named like x or time."""
     found = {}
     for name, array in contents.arrays.items():
-        if array.ndim == 1 and array.size > 1 and (label := coordinate_label(name)):
-            points = array.whole().astype(np.float64)
+        if array.ndim <= 2 and 1 < array.size in array.shape and (label := coordinate_label(name)):
+            points = array.whole().astype(np.float64).ravel()
             steps = np.diff(points)
             if np.all(steps > 0) or np.all(steps < 0):
                 found[name] = Coordinate(label, points)
     return found
 
 
-def _along(length: int, coordinates: Coordinates) -> Geometry:
+def _labels(geometry: tuple[Geometry, ...]) -> tuple[str, ...] | None:
+    """Return the labels of an array whose axes, but for the samples, each have their own vector."""
+    placed = geometry if geometry[:1] != (None,) else geometry[1:]
+    names = tuple(axis.name for axis in placed if isinstance(axis, Axis))
+    return names if 1 < len(placed) == len(set(names)) else None
+
+
+def _along(length: int, shape: Shape, coordinates: Coordinates) -> Geometry:
     """The axis of this length. Space goes before time, which a field has in its `times` too."""
     fitting = {name: one for name, one in coordinates.items() if len(one.points) == length}
-    fitting = {name: one for name, one in fitting.items() if one.label != "t"} or fitting
+    in_space = {name: one for name, one in fitting.items() if one.label != "t"}
+    fitting = in_space if len(in_space) >= shape.count(length) else fitting
     if not fitting:
         return None
     first, *others = fitting.values()
@@ -101,8 +113,8 @@ def _times(
     return ()
 
 
-def _numeric_attributes(contents: Contents) -> dict[str, float]:
-    """The numbers among the attributes of the file and its groups, which are often parameters."""
+def _single_attributes(contents: Contents) -> dict[str, float | str]:
+    """Return the numbers and texts that the file and its groups state: often parameters."""
     return {
         f"{owner}/{key}".lstrip("/"): value
         for owner, attributes in contents.attributes.items()
@@ -110,6 +122,7 @@ def _numeric_attributes(contents: Contents) -> dict[str, float]:
             owner in table for table in (contents.arrays, contents.errors, contents.left_out)
         )
         for key, value in attributes.items()
-        if isinstance(value, int | float) and not key.startswith(("_", "MATLAB_"))
+        if isinstance(value, int | float | str)
+        and not key.startswith(("_", "MATLAB_", "coordinates"))
         if not owner.startswith("#") and "CLASS" not in attributes
     }

@@ -6,7 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from oplearn.data.points import POINTS
-from oplearn.io.dimensions import SAMPLES, SPACE, named_label, stated_label
+from oplearn.io.dimensions import SAMPLES, SPACE, label_of, named_label
 from oplearn.io.formats.attributes import DIMENSIONS, TEXT
 from oplearn.io.formats.file import Contents
 
@@ -78,7 +78,7 @@ class Variables:
         ]
 
     def _label_of(self, name: str) -> str:
-        return stated_label(self.attributes.get(name, {})) or named_label(name)
+        return label_of(name, self.attributes.get(name, {}))
 
     def _labels(self) -> dict[str, str]:
         labels = {one: self._label_of(one) for one in self.lengths}

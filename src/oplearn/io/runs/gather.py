@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.describe import Axes
 from oplearn.data.points import CELLS, WEIGHTS
 from oplearn.io.formats.file import BARE
 from oplearn.io.layouts import read_file
 from oplearn.io.layouts.in_memory import read_xarray
 from oplearn.io.reading import Labelled, Reading
+from oplearn.io.runs.ledger import by_kind
 from oplearn.io.runs.meshes import read_meshes
 from oplearn.io.runs.names import bare_names, run_names, without_numbers
 from oplearn.io.runs.origin import Origin
@@ -27,6 +29,7 @@ from oplearn.io.runs.sample_axis import (
 )
 from oplearn.io.runs.series import add_sample_axis, join
 from oplearn.io.runs.sources import (
+    Files,
     Source,
     datasets_in_memory,
     is_mesh_file,
@@ -35,7 +38,8 @@ from oplearn.io.runs.sources import (
     meshes_in_memory,
     source_name,
 )
-from oplearn.io.runs.tables import Tables
+from oplearn.io.runs.tables import Tables, read_matrix, read_tables
+from oplearn.io.tables.text import TEXTS, TableText, has_no_header
 
 
 def gather(
@@ -65,10 +69,11 @@ def gather(
         nodes: Those of a model's mesh. Tables that list the same nodes are put in their order.
     """
     files = list_files(source)
-    tables = [path for path in files.paths if is_table(path)]
+    tables = read_tables([path for path in files.paths if is_table(path)])
     mesh_files = [path for path in files.paths if is_mesh_file(path)]
     others = {*tables, *mesh_files}
     readings = {path: read_file(path) for path in files.paths if path not in others}
+    readings |= _take_matrices(tables, files, wanted)
     _name_bare_arrays(readings, wanted, for_model)
     if for_model:
         _rename_test_fields(list(readings.values()), wanted)
@@ -100,6 +105,7 @@ def gather(
         files.run_folders,
         hold_runs=not meshes and (parameters or not families),
         wanted={name: str(labels.get(name, "")).split() for name in wanted},
+        outputs=outputs,
         on_points=bool(points),
     )
     meshes = meshes or own_tables.runs_on_nodes(nodes)
@@ -117,7 +123,28 @@ def gather(
         parts.append(part)
 
     parts += own_tables.beside(parts, _main_origin(parts))
-    return _side_by_side(parts, source_name(source))
+    whole = _side_by_side(parts, source_name(source))
+    whole.left_out |= by_kind(files.left_out)
+    return whole
+
+
+def _take_matrices(
+    tables: dict[Path, TableText | OplearnError], files: Files, wanted: Collection[str]
+) -> dict[Path, Reading]:
+    """Take out the tables without a header, and read those that are asked for or stand alone."""
+    bare = {k: v for k, v in tables.items() if isinstance(v, TableText) and has_no_header(v)}
+    names, readings = dict(zip(bare, bare_names(list(bare), wanted), strict=True)), {}
+    for path, text in bare.items():
+        if names[path] in wanted or (not wanted and len(bare) == len(files.paths)):
+            readings[path] = read_matrix(text)
+        elif path.suffix.lower() in TEXTS and len(bare) < len(files.paths):
+            files.left_out[path] = (
+                f"numbers without a header. To read them, ask for {names[path]!r}"
+            )
+        else:
+            continue  # It is refused for lack of a header.
+        del tables[path]
+    return readings
 
 
 def _one_run_each(joined: Reading, family: Sequence[Reading]) -> bool:

@@ -12,11 +12,13 @@ class Origin:
     Attributes:
         counts: The number of samples in each place; None where each place is one run.
         table: The table whose lines the places are. Those are matched to the runs already.
+        batches: Whether that table is several, each matched to the files of its own batch.
     """
 
     places: tuple[str, ...]
     counts: tuple[int, ...] | None = None
     table: str = ""
+    batches: bool = False
 
     def __str__(self) -> str:
         first, last = self.places[0], self.places[-1]
@@ -40,4 +42,6 @@ class Origin:
         names = [re.sub(r"(?<!\d)0+(?=\d)", "", place) for place in self.places]
         start = len(os.path.commonprefix(names).rstrip("0123456789"))  # noqa: RUF071
         end = len(os.path.commonprefix([name[::-1] for name in names]).rstrip("0123456789"))  # noqa: RUF071
-        return [name[start : len(name) - end] for name in names]
+        keys = [name[start : len(name) - end] for name in names]
+        # The key of run_3/volume_3.vtu is 3.
+        return [re.sub(r"^(\d+)/\D*\1$", r"\1", key.replace(os.sep, "/")) for key in keys]

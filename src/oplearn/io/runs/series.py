@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from oplearn.data.axis import Axis
 from oplearn.data.compare import same_nodes
 from oplearn.data.lazy import concatenate, held
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
+from oplearn.data.units import unit_symbol
+from oplearn.io.dimensions import on_clock
 from oplearn.io.reading import Geometry, Labelled, Reading
 from oplearn.io.runs.origin import Origin
 
@@ -20,7 +23,7 @@ _PROPERTIES: dict[str, Callable[[Labelled], object]] = {
     "shape": lambda entry: () if entry.is_scalar else entry.values.shape[1:],
     "axes": lambda entry: " ".join(entry.labels or ()),
     "type": lambda entry: "text" if entry.is_text else "number",
-    "unit": lambda entry: entry.unit,
+    "unit": lambda entry: unit_symbol(entry.unit),
     "time step": lambda entry: entry.time_step or "",
 }
 
@@ -62,6 +65,9 @@ def join(readings: Sequence[Reading]) -> Reading:
     )
     if not all(reading.run_names for reading in readings):
         joined.run_names = None
+    if joined.dimensions and (clock := joined.dimensions.clock):
+        epochs = [epoch for reading in readings for epoch in _epochs(reading, clock)]
+        joined.dimensions = replace(joined.dimensions, epochs=tuple(epochs))
     one_mesh = len(set(joined.meshes)) == 1 and len(joined.meshes) == len(readings)
     for reading in readings[::-1]:
         joined.errors |= reading.errors
@@ -97,6 +103,12 @@ def join(readings: Sequence[Reading]) -> Reading:
     return joined
 
 
+def _epochs(reading: Reading, clock: dict[str, Any]) -> list[float]:
+    """Return for each sample the time on this clock from which its own file counts."""
+    own = reading.dimensions.clock if reading.dimensions else {}
+    return [float(on_clock(0, own, clock, reading.place))] * _sample_count(reading, ())
+
+
 def _is_of_mesh(name: str, reading: Reading) -> bool:
     """Whether the mesh alone determines this field. Weights that a file states have labels."""
     own = name in (POINTS, WEIGHTS) or name.startswith(f"{CELLS}/")
@@ -127,7 +139,9 @@ def _disagreement(name: str, readings: Sequence[Reading]) -> str:
     if lacking := [reading.place for reading in readings if name not in reading.fields]:
         holder = next(reading.place for reading in readings if name in reading.fields)
         more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
-        return f"{name!r} is missing from {lacking[0]}{more}, though {holder} has it."
+        reason = next(filter(None, (reading.left_out.get(name) for reading in readings)), "")
+        why = f": {reason}" if reason else ""
+        return f"{name!r} is missing from {lacking[0]}{more}, though {holder} has it{why}."
     differences = (_difference(name, what, readings) for what in list(_PROPERTIES)[1:])
     return next(filter(None, differences), "")
 

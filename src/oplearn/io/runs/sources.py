@@ -13,8 +13,10 @@ from oplearn.base.errors import OplearnError, listing
 from oplearn.base.files import PathLike
 from oplearn.io.formats import FORMATS
 from oplearn.io.formats.labelled import is_xarray
-from oplearn.io.formats.mesh_index import PARALLEL, SERIES, is_openfoam_case, listed_files, normal
+from oplearn.io.formats.mesh_index import PARALLEL, SERIES, listed_files, normal
+from oplearn.io.formats.openfoam import is_openfoam_case
 from oplearn.io.formats.vtk_files import MESH_FORMATS
+from oplearn.io.runs.ledger import passed_over
 from oplearn.io.runs.names import natural_order, without_numbers
 from oplearn.io.tables.nodes import is_table_of_numbers
 from oplearn.io.tables.text import TABLES, TEXTS
@@ -34,11 +36,15 @@ class Files:
         paths: The files to read. A .zarr folder and an OpenFOAM case count as files.
         parts: The files that those list, such as the frames of a .pvd file.
         run_folders: The subfolders that hold one run each.
+        folders: The folders that the source names, or that its globs match.
+        left_out: Why each other file in those is not read.
     """
 
     paths: list[Path] = field(default_factory=list)
     parts: set[Path] = field(default_factory=set)
     run_folders: set[Path] = field(default_factory=set)
+    folders: list[Path] = field(default_factory=list)
+    left_out: dict[Path, str] = field(default_factory=dict)
 
 
 def as_paths(source: Source) -> list[str]:
@@ -73,9 +79,7 @@ def list_files(source: Source) -> Files:
     files = Files()
     try:
         found = [
-            file
-            for path in as_paths(source)
-            for file in _expand(Path(path).expanduser(), files.run_folders)
+            file for path in as_paths(source) for file in _expand(Path(path).expanduser(), files)
         ]
         by_path = {normal(file): file for file in _with_whole_runs(found)}
     except OSError as error:
@@ -84,6 +88,7 @@ def list_files(source: Source) -> Files:
     files.paths = [file for path, file in by_path.items() if path not in files.parts]
     if by_path and not files.paths:
         raise OplearnError(f"The files of {source_name(source)} only list one another.")
+    files.left_out = passed_over(files.folders, [*files.paths, *files.parts], _is_data)
     return files
 
 
@@ -110,12 +115,15 @@ def _is_pyvista(entry: object) -> bool:
     return isinstance(entry, getattr(sys.modules.get("pyvista"), "DataObject", ()))
 
 
-def _expand(path: Path, run_folders: set[Path]) -> list[Path]:
+def _expand(path: Path, listed: Files) -> list[Path]:
+    """Return the files that one entry of a source stands for, and note its folders."""
+    run_folders = listed.run_folders
     if path.is_file() or (path.is_dir() and _is_data(path)):
         if not _is_data(path):
             raise OplearnError(f"Cannot read {path}: the known formats are {KNOWN_FORMATS}.")
         return [path]
     if path.is_dir():
+        listed.folders.append(path)
         found = list(path.iterdir())
         files = _data_among(found)
         if all(map(is_table, files)):
@@ -127,6 +135,7 @@ def _expand(path: Path, run_folders: set[Path]) -> list[Path]:
         if not found:
             raise OplearnError(f"There is no file or folder {path}.")
         folders = [match for match in found if match.is_dir() and not _is_data(match)]
+        listed.folders += folders
         series = (f for folder in folders for f in folder.iterdir() if f.suffix.lower() in SERIES)
         run_folders.update(file.parent for file in series)
         found += [file for folder in folders for file in folder.iterdir()]
@@ -148,7 +157,7 @@ def _is_data(path: Path) -> bool:
 
 def _data_among(paths: Sequence[Path]) -> list[Path]:
     """The visible files of known formats. Text files count only if they are tables of numbers."""
-    known = [path for path in paths if not path.name.startswith(".") and _is_data(path)]
+    known = [path for path in paths if not path.name.startswith((".", "~$")) and _is_data(path)]
     kinds = {path: without_numbers(path.name) for path in known if path.suffix.lower() in TEXTS}
     tables: set[str] = set()
     for path, kind in kinds.items():
@@ -169,10 +178,20 @@ def _folders_of_tables(folders: Sequence[Path], tables: Sequence[Path]) -> list[
     ]
 
 
+def _files_of_run(folder: Path) -> list[Path]:
+    """Return a folder's files, or else those of its one subfolder with results, such as VTK."""
+    files = _data_among(list(folder.iterdir()))
+    if files or without_numbers(folder.name) == folder.name:
+        return files
+    inner = (_data_among(list(one.iterdir())) for one in folder.iterdir() if one.is_dir())
+    results = [files for files in inner if not all(map(is_table, files))]
+    return results[0] if len(results) == 1 else []
+
+
 def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:
     """The files of the subfolders, if each of those is one run."""
     folders = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
-    held = {folder: _data_among(list(folder.iterdir())) for folder in folders}
+    held = {folder: _files_of_run(folder) for folder in folders}
     tables = [file for files in held.values() for file in files if is_table(file)]
     of_tables = [file for folder in _folders_of_tables(folders, tables) for file in held[folder]]
     held = {folder: files for folder, files in held.items() if not all(map(is_table, files))}

@@ -10,13 +10,16 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.lazy import held
+from oplearn.io.formats.file import BARE
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.record import take_table_record
+from oplearn.io.runs.ledger import by_kind
 from oplearn.io.runs.names import run_names, without_numbers
 from oplearn.io.runs.origin import Origin
 from oplearn.io.runs.sample_axis import arrange
 from oplearn.io.runs.series import add_sample_axis, join
 from oplearn.io.runs.units import check_coordinate_units, refuse_other_time_units
+from oplearn.io.tables.batches import Batches, in_batches
 from oplearn.io.tables.nodes import (
     TIME,
     Numbers,
@@ -27,42 +30,71 @@ from oplearn.io.tables.nodes import (
     read_nodes,
     run_column,
 )
-from oplearn.io.tables.rows import KEY, match_rows, runs_named_by
+from oplearn.io.tables.rows import KEY, UNUSED_ROWS, TableRuns, match_rows, runs_named_by
 from oplearn.io.tables.table import Table, name_and_unit, table_of
 from oplearn.io.tables.text import TableText, read_text
 
 
+def read_tables(paths: Sequence[Path]) -> dict[Path, TableText | OplearnError]:
+    """Return each table's cells, or the refusal that is raised if that table is needed."""
+    texts: dict[Path, TableText | OplearnError] = {}
+    for path in paths:
+        try:
+            texts[path] = read_text(path)
+        except OplearnError as error:
+            texts[path] = error
+    return texts
+
+
+def read_matrix(text: TableText) -> Reading:
+    """Return a table without a header as one array, like that of a .npy file."""
+    titles = [f"column {number + 1}" for number in range(len(text.header))]
+    table = table_of(
+        replace(text, header=titles, body={min(text.body) - 1: text.header} | text.body)
+    )
+    rows = list(range(len(table.lines)))
+    values = np.stack([table.numbers(title, rows) for title in titles], -1)
+    note = "A table without a header is one array, which is named after its file."
+    return Reading(text.place, {BARE: Labelled(held(values).squeeze())}, notes=[note])
+
+
 class Tables:
-    """The tables among a source's files, each read once.
+    """The tables among a source's files.
 
     Args:
+        texts: Each table's cells, or why it cannot be read.
         run_folders: The folders that hold one run each.
         hold_runs: Whether the runs themselves may lie in tables. Beside other files of the runs,
             tables of nodes are extracts, such as the values along a line, and are left out.
         wanted: The fields that will be used, each with its labels if those are known.
+        outputs: The names of those that are results.
         on_points: Whether those are known to lie on points.
     """
 
     def __init__(
         self,
-        paths: Sequence[Path],
+        texts: Mapping[Path, TableText | OplearnError],
         run_folders: Collection[Path],
         *,
         hold_runs: bool,
         wanted: Mapping[str, list[str]],
+        outputs: Collection[str],
         on_points: bool,
     ) -> None:
+        self._outputs, paths = outputs, list(texts)
         self._run_folders, self._wanted = run_folders, wanted
         self._only_one = hold_runs and len(paths) == 1
         self._nodes: dict[Path, dict[str, Reading]] = {}
         self._others: dict[Path, TableText] = {}
         self._errors: dict[Path, OplearnError] = {}
-        self._left_out: dict[str, str] = {}
+        self._left_out: dict[Path, str] = {}
         self._file_of_run: list[Path] = []
         kinds = Counter(map(_kind, paths))
-        for path in paths:
+        for path, text in texts.items():
             try:
-                text, several = read_text(path), kinds[_kind(path)] > 1
+                if isinstance(text, OplearnError):
+                    raise text
+                several = kinds[_kind(path)] > 1
                 # The columns x and y of a single table may as well be parameters of the runs.
                 if not (is_export(text) or ((several or on_points) and self._has_nodes(text))):
                     self._others[path] = text
@@ -70,8 +102,8 @@ class Tables:
                     self._nodes[path] = read_nodes(text)
                 elif not several:
                     self._others[path] = text
-                elif not self._left_out:
-                    self._left_out[str(path)] = "tables of nodes, beside other files of the runs"
+                else:
+                    self._left_out[path] = "tables of nodes, beside other files of the runs"
             except OplearnError as error:
                 if self._only_one:
                     raise
@@ -130,7 +162,7 @@ class Tables:
         swept = 1 < len(files) < len(self._file_of_run)
         if swept:  # a row or a history then belongs to a file, and holds for all its samples
             runs = Origin(tuple(map(str, files)))
-        found = [Reading("", left_out=self._left_out)]
+        found = [Reading("", left_out=by_kind(self._left_out))]
         taken = {name for part in parts for name in part.data_fields()}
         places, families = self._tables_of_runs(runs)
         for paths in families:
@@ -141,21 +173,62 @@ class Tables:
             runs = Origin(tuple(map(str, places)))
             found[-1].run_names = run_names(places, self._run_folders)
         own = {path for paths in families for path in paths}
-        for path in (path for path in [*self._others, *self._errors] if path not in own):
-            try:
-                table, predicted = take_table_record(self._table(path))
-                found.append(match_rows(table, runs, [] if swept else [*parts, *found]))
-                found[-1].predicted = predicted
-                runs = runs or runs_named_by(table)
-            except OplearnError as error:
-                if self._only_one:
-                    raise
-                # A folder may hold a log or a summary, which matters only if it is asked for.
-                found.append(Reading(str(path), errors={str(path): str(error)}))
+        lists = [path for path in [*self._others, *self._errors] if path not in own]
+        found += self._lists_of_runs(lists, runs, None if swept else [*parts, *found])
         if swept:
             row_of = {path: row for row, path in enumerate(files)}
             return [_repeated(part, [row_of[path] for path in self._file_of_run]) for part in found]
         return found
+
+    def _lists_of_runs(
+        self, paths: Sequence[Path], runs: Origin | None, parts: list[Reading] | None
+    ) -> list[Reading]:
+        """Return the columns of the tables that have a row for each run, beside these parts."""
+        tables, found, predicted = [], [], set[str]()
+        for path in paths:
+            try:
+                table, is_predicted = take_table_record(self._table(path))
+                tables.append(table)
+                predicted |= {table.place} if is_predicted else set()
+            except OplearnError as error:
+                names = _names(self._others[path]) if path in self._others else ()
+                found.append(self._unread(str(path), error, names))
+        for table in in_batches(tables, self._wanted, beside_files=runs is not None):
+            try:
+                reading = match_rows(table, runs, [] if parts is None else [*parts, *found])
+                has_all = self._wanted and self._wanted.keys() <= table.columns.keys()
+                if (
+                    isinstance(runs, TableRuns)
+                    and has_all
+                    and UNUSED_ROWS in reading.left_out.values()
+                ):
+                    raise OplearnError(
+                        f"{table.place} lists runs that {runs.first and runs.first.place} does not."
+                    )
+            except OplearnError as error:
+                found.append(self._unread(table.place, error, table.columns))
+                continue
+            if isinstance(table, Batches):
+                reading.notes.append(f"The rows of {table.place} are read as one table.")
+                others = {name for one, _ in table.rows for name in one.columns} - set(
+                    table.columns
+                )
+                reading.left_out |= dict.fromkeys(others, "only some of the tables have it")
+            reading.predicted = any(
+                table.source_of(row).place in predicted for row in range(len(table.lines))
+            )
+            found.append(reading)
+            runs = runs or runs_named_by(table)
+        return found
+
+    def _unread(self, place: str, error: OplearnError, names: Collection[str]) -> Reading:
+        """Return the account of a table that cannot be used. A folder may well hold a summary."""
+        if self._only_one:
+            raise error
+        # A table with the results may hold more runs, so it is not passed over.
+        remedy = f"{error} It has results too: mend it, or name the files to read without it."
+        errors = dict.fromkeys(set(names) & set(self._outputs), remedy)
+        return Reading(place, errors=errors | {place: str(error)}, notes=[f"Not read: {error}"])
 
     def _table(self, path: Path) -> Table:
         if path in self._errors:

@@ -1,11 +1,19 @@
 """The steady view of runs that hold a series in time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from oplearn.base.errors import listing
 from oplearn.data.lazy import concatenate
 from oplearn.io.reading import Labelled, Reading
+
+# If this share of the runs end at one time, that is the time at which all were meant to end.
+AGREEMENT = 0.75
+# Steady solvers write at intervals of at least so many iterations.
+_ITERATIONS = 10
 
 
 def last_frames(reading: Reading, names: Collection[str] | None = None) -> Reading:
@@ -33,6 +41,7 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
                 break
         else:
             taken.append(name)
+            fields[name] = replace(fields[name], stopped=_stopped_early(entry.times))
             ends |= {float(times[-1]) for times in entry.times}
     notes = list(reading.notes)
     if taken:
@@ -40,6 +49,22 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
         when = f"t = {last}" if first == last else f"from t = {first} to {last}, by run"
         notes.append(f"The last time of each series is taken ({when}): {listing(taken)}.")
     return replace(reading, fields=fields, errors=errors, notes=notes)
+
+
+def _stopped_early(times: Sequence[NDArray[np.float64]]) -> tuple[tuple[int, str], ...]:
+    """Return the runs that end before the time at which most agree, each with both times.
+
+    A steady solver that converges writes a last iteration between its regular ones, and is done.
+    """
+    ends = np.array([own[-1] for own in times])
+    usual = np.sort(ends)[len(ends) // 2]
+    complete = [own for own in times if np.isclose(own[-1], usual, rtol=1e-3, atol=0)]
+    if len(complete) < AGREEMENT * len(times):
+        return ()
+    interval = np.diff(complete[0], prepend=0)[-1] or 1
+    converged = (ends % 1 == 0) & (ends % interval != 0) & (interval >= _ITERATIONS)
+    early = np.flatnonzero((ends < usual - 1e-3 * abs(usual)) & ~converged)
+    return tuple((int(run), f"at t = {ends[run]:g}, where most end at {usual:g}") for run in early)
 
 
 def _last_frame(entry: Labelled) -> Labelled:

@@ -3,27 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from oplearn.base.errors import OplearnError
+from oplearn.data.units import LENGTHS, TIMES, same_unit, unit_symbol
 from oplearn.io.dimensions import named_label
 from oplearn.io.reading import Reading
-
-_TIMES = {
-    "s": ("sec", "second"),
-    "ms": ("msec", "millisecond"),
-    "min": ("minute",),
-    "h": ("hr", "hour"),
-    "d": ("day",),
-    "a": ("y", "yr", "year"),
-}
-_LENGTHS = {
-    "m": ("meter", "metre"),
-    "km": ("kilometer", "kilometre"),
-    "cm": ("centimeter", "centimetre"),
-    "mm": ("millimeter", "millimetre"),
-    "µm": ("um", "μm", "micron", "micrometer", "micrometre"),
-    "in": ("inch", "inche"),
-    "ft": ("foot", "feet"),
-}
-_SPELLINGS = _TIMES | _LENGTHS
 
 
 def check_coordinate_units(readings: Sequence[Reading]) -> None:
@@ -32,7 +14,7 @@ def check_coordinate_units(readings: Sequence[Reading]) -> None:
     for reading in readings:
         for name, unit in _stated(reading).items():
             usual, place = first.setdefault(name, (unit, reading.place))
-            if _symbol(unit) != _symbol(usual):
+            if not same_unit(unit, usual):
                 raise OplearnError(
                     f"The coordinate {name!r} is in {unit!r} in {reading.place}, but in "
                     f"{usual!r} in {place}. Save all files with one unit."
@@ -51,7 +33,7 @@ def refuse_other_time_units(
         return
     usual = _time_unit(first)
     for table in histories:
-        if (unit := _time_unit(table)) and _symbol(unit) != _symbol(usual):
+        if (unit := _time_unit(table)) and not same_unit(unit, usual):
             for name in table.data_fields():
                 del table.fields[name]
                 table.errors[name] = (
@@ -62,8 +44,8 @@ def refuse_other_time_units(
 
 def known_time_unit(reading: Reading) -> str:
     """The symbol of the unit of its times, such as "h", if that is a usual one."""
-    symbol = _symbol(_time_unit(reading))
-    return symbol if symbol in _TIMES else ""
+    symbol = unit_symbol(_time_unit(reading))
+    return symbol if symbol in TIMES else ""
 
 
 def known_length_unit(reading: Reading) -> str:
@@ -71,7 +53,7 @@ def known_length_unit(reading: Reading) -> str:
     labels = reading.dimensions.labels if reading.dimensions else {}
     for name, unit in sorted(_stated(reading).items()):
         if name == reading.points or (labels.get(name) or named_label(name)) in ("x", "y", "z"):
-            return _symbol(unit) if _symbol(unit) in _LENGTHS else ""
+            return unit_symbol(unit) if unit_symbol(unit) in LENGTHS else ""
     return ""
 
 
@@ -86,9 +68,3 @@ def _time_unit(reading: Reading) -> str:
     labels = reading.dimensions.labels if reading.dimensions else {}
     units = _stated(reading)
     return next((units[k] for k in units if (labels.get(k) or named_label(k)) == "t"), "")
-
-
-def _symbol(unit: str) -> str:
-    """One spelling for those of a unit, such as "h" for "Hours"."""
-    word = unit.lower().removesuffix("s") if len(unit) > 2 else unit
-    return next((symbol for symbol, words in _SPELLINGS.items() if word in words), word)

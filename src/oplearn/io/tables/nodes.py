@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.lazy import held
 from oplearn.data.points import POINTS
+from oplearn.data.units import unit_symbol
 from oplearn.io.reading import Labelled, Reading, axis_through
 from oplearn.io.tables.table import Table, name_and_unit, parse_number, table_of
-from oplearn.io.tables.text import TableText, read_text
+from oplearn.io.tables.text import TableText, has_no_header, read_text
 
 NODE_TABLES = "tables of nodes"
 TIME = re.compile(r"t|[Tt]imes?|TIME|(?i:(flow|physical|solution)[-_ ]time)")
@@ -23,7 +24,7 @@ RUN = re.compile(r"(run|case|sample|sim|simulation)[-_ ]?(id|name|no\.?|nr|numbe
 
 # The titles of the coordinates. Only solvers write the first kinds; x and y may be parameters too.
 _SOLVERS = [("{}-coordinate", "xyz"), ("points:{}", "012"), ("points_{}", "012")]
-_SOLVERS += [("{}_coordinate", "xyz"), ("{} coordinate", "xyz")]
+_SOLVERS += [("{}_coordinate", "xyz"), ("{} coordinate", "xyz"), ("{} location", "xyz")]
 _SOLVERS += [("position[{}]", "xyz"), ("centroid[{}]", "xyz")]
 _PLAIN = [("{}", "xyz"), ("{}", "rz"), ("{}", "xz"), ("{}", "yz")]
 _NUMBERING = re.compile(
@@ -68,18 +69,19 @@ def is_export(text: TableText) -> bool:
     star = [title[:3] for title in text.header[-3:]] == ["X (", "Y (", "Z ("]
     numbered = any(re.match(r"node|vertex", name) and _NUMBERING.fullmatch(name) for name in names)
     swept = any("@" in title for title in text.header)
-    return bool("Dimension" in text.settings or _find(names, _SOLVERS) or star or numbered or swept)
+    stated = text.settings.keys() & {"Dimension", "Zone"}
+    return bool(stated or _find(names, _SOLVERS) or star or numbered or swept)
 
 
 def is_table_of_numbers(path: Path) -> bool:
-    """Whether a .txt or .dat file is a table of nodes or of time, and no log or note."""
+    """Whether a .txt or .dat file is a table of nodes, of time or of bare numbers."""
     try:
         text = read_text(path)
-    except OplearnError:
-        return False
+    except OplearnError as error:
+        return "Tecplot" in str(error)  # which is to be refused, and not passed over
     timed = TIME.fullmatch(name_and_unit(text.header[0])[0])
     numeric = all(parse_number(cell) is not None for cell in next(iter(text.body.values())))
-    return numeric and bool(timed or coordinate_columns(text))
+    return numeric and bool(timed or coordinate_columns(text) or has_no_header(text))
 
 
 def run_column(text: TableText) -> int | None:
@@ -159,7 +161,7 @@ def _check_units(columns: dict[int, _Column], axes: list[int], place: str) -> No
         for name, _, unit in column.settings:
             units[repr(name)].add(unit)
     for what, found in units.items():
-        if len(stated := sorted(found - {""})) > 1:
+        if len(stated := sorted({unit_symbol(unit): unit for unit in found if unit}.values())) > 1:
             raise OplearnError(
                 f"The titles of {place} give {what} in {listing(stated)}. Export them in one unit."
             )

@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath, PureWindowsPath
+from pathlib import Path, PurePath, PureWindowsPath
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.lazy import held
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.runs.origin import Origin
+from oplearn.io.tables.batches import Batches
 from oplearn.io.tables.summary import refuse_summary
-from oplearn.io.tables.table import Table, parse_number
+from oplearn.io.tables.table import MISSING, Table, parse_number, spelling
 
 # The titles of columns that name or number the runs. pandas leaves its index without one.
 KEY = re.compile(
@@ -20,6 +21,8 @@ KEY = re.compile(
 )
 # With this many runs, a column of any title that holds just their numbers is no coincidence.
 BEYOND_CHANCE = 6
+
+UNUSED_ROWS = "rows that name none of the runs"
 
 Alias = str | int
 
@@ -45,6 +48,8 @@ def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ())
     elif matched := _by_shared_key(table, keys, runs, parts):
         key, rows = matched
         keys += [key] * table.is_text(key)
+    elif runs.counts is not None and isinstance(table, Batches):
+        rows = _by_stack(table, keys, runs)
     elif runs.counts is not None:
         rows = _by_sample_number(table, keys, runs)
     elif matched := _by_run(table, runs):
@@ -61,25 +66,34 @@ def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ())
             table.columns[key] for key in sorted(keys, key=lambda k: not table.is_text(k)) if key
         ]
         reading.run_names = next((n for n in named if all(n) and len(set(n)) == len(n)), None)
-    places = tuple(f"line {table.lines[row]} of {table.place}" for row in rows)
-    origin = Origin(places, table=table.place)
+    origin = Origin(
+        tuple(map(table.where, rows)), table=table.place, batches=isinstance(table, Batches)
+    )
+    if unused := sorted(set(range(len(table.lines))) - set(rows)):
+        more = f" and {len(unused) - 1} more" * (len(unused) > 1)
+        reading.left_out[table.where(unused[0]) + more] = UNUSED_ROWS
     for name, unit in table.units.items():
         not_data = "a column that names the runs" if name in keys else ""
+        entry = Labelled.of_text([_text(table.columns[name][row]) for row in rows])
+        if not not_data:
+            reading.as_text[name] = entry, origin
         try:
             entry = Labelled(held(table.numbers(name, rows)), (), unit=unit, not_data=not_data)
         except OplearnError as error:
-            entry = Labelled.of_text([table.columns[name][row] for row in rows])
             if not_data:
                 reading.left_out[name] = not_data
                 continue
             if not table.is_text(name):
-                reading.errors[name] = (
-                    f"{error} If the column is a category, add --discrete {name}."
-                )
-                reading.as_text[name] = entry, origin
+                has_words = any(parse_number(cell) is None for cell in table.columns[name])
+                hint = f" If the column is a category, add --discrete {name}." * has_words
+                reading.errors[name] = f"{error}{hint}"
                 continue
         reading.fields[name], reading.origins[name] = entry, origin
     return reading
+
+
+def _text(cell: str) -> str:
+    return "" if cell.lower() in MISSING else cell
 
 
 def runs_named_by(table: Table) -> Origin:
@@ -137,10 +151,10 @@ def _by_shared_key(
     """A column that tells the samples apart as their own files do, and each sample's row."""
     count = sum(runs.counts) if runs.counts else len(runs.places)
     for name, labels in _stated_keys(table, keys, runs, parts):
-        samples = {_spelling(label): sample for sample, label in enumerate(labels)}
+        samples = {spelling(label): sample for sample, label in enumerate(labels)}
         if not len(samples) == len(labels) == count:
             continue
-        named = [samples.get(_spelling(cell)) for cell in table.columns[name]]
+        named = [samples.get(spelling(cell)) for cell in table.columns[name]]
         if set(named) >= set(range(count)) or (name in keys and runs.counts and any(named)):
             return name, _rows_of(table, name, named, Origin(tuple(labels)))
     return None
@@ -165,11 +179,6 @@ def _stated_keys(
             if (entry := part.fields.get(name)) and entry.is_scalar:
                 found.append((name, list(map(str, entry.values.whole().ravel()))))
     return found
-
-
-def _spelling(cell: str) -> str | float:
-    number = parse_number(cell)
-    return cell.lower() if number is None else number
 
 
 def _by_sample_number(table: Table, keys: list[str], runs: Origin) -> list[int]:
@@ -201,6 +210,20 @@ def _by_sample_number(table: Table, keys: list[str], runs: Origin) -> list[int]:
     return rows
 
 
+def _by_stack(table: Batches, keys: list[str], runs: Origin) -> list[int]:
+    """Return the rows of batches that each belong to the stack of their folder, or their name."""
+    starts = [row for row, (_, own) in enumerate(table.rows) if own == 0]
+    rows = []
+    for place, count in zip(map(Path, runs.places), runs.counts or (), strict=True):
+        near = [row for row in starts if table.source_of(row).folder == place.absolute().parent]
+        named = [row for row in near if Path(table.source_of(row).place).stem == place.stem]
+        if len(own := named or near) != 1 or len(starts) != len(runs.places):
+            return _by_sample_number(table, keys, runs)
+        alone = _by_sample_number(table.source_of(own[0]), keys, Origin((str(place),), (count,)))
+        rows += [own[0] + row for row in alone]
+    return rows if len(set(rows)) == len(rows) else _by_sample_number(table, keys, runs)
+
+
 def _by_file(table: Table, runs: Origin) -> list[int]:
     """The rows by the stack that a column names, and in order within each; or none."""
     aliases, sizes = _aliases(runs), Counter(dict(enumerate(runs.counts or ())))
@@ -213,12 +236,17 @@ def _by_file(table: Table, runs: Origin) -> list[int]:
 
 def _by_run(table: Table, runs: Origin) -> tuple[str, list[int]] | None:
     """The column that names the runs, and each run's row; None if there is no such column."""
-    aliases = _aliases(runs)
+    # The tables of batches in folders of their own each name the runs of that folder.
+    folders = [table.source_of(row).folder for row in range(len(table.lines))]
+    aliases = {one: _aliases(runs, one if len(set(folders)) > 1 else None) for one in set(folders)}
     candidates = []
     for name, cells in table.columns.items():
         titled = bool(KEY.fullmatch(name))
         numeric = None not in map(_integer, cells)
-        named = [_run_of(cell, aliases, by_number=titled or numeric) for cell in cells]
+        named = [
+            _run_of(cell, aliases[folder], by_number=titled or numeric)
+            for cell, folder in zip(cells, folders, strict=True)
+        ]
         counts_rows = _counts_rows(table, name)
         exact = Counter(named) == Counter(range(len(runs.places)))
         if not numeric:
@@ -237,16 +265,19 @@ def _by_run(table: Table, runs: Origin) -> tuple[str, list[int]] | None:
     return name, _rows_of(table, name, named, runs)
 
 
-def _aliases(runs: Origin) -> dict[Alias, int]:
-    """Every name and number that stands for just one of the runs."""
-    names: list[set[Alias]] = []
-    for place, key in zip(runs.places, runs.keys(), strict=True):
-        path = PurePath(place.lower())
+def _aliases(runs: Origin, folder: Path | None = None) -> dict[Alias, int]:
+    """Return every name and number that stands for just one run, of those in `folder` if any."""
+    numbered = dict(enumerate(runs.places))
+    within = {k: one for k, one in numbered.items() if folder in Path(one).absolute().parents}
+    numbered = within or numbered
+    names: dict[int, set[Alias]] = {}
+    for run, key in zip(numbered, Origin(tuple(numbered.values())).keys(), strict=True):
+        path = PurePath(numbered[run].lower())
         numbers = re.findall(r"\d+", key)[:1] or re.findall(r"\d+", path.stem)[-1:]
         words = {path.name, path.stem, path.parent.name, key.lower()} - {""}
-        names.append({*(word for word in words if not word.isdecimal()), *map(int, numbers)})
-    counts = Counter(alias for some in names for alias in some)
-    return {alias: run for run, some in enumerate(names) for alias in some if counts[alias] == 1}
+        names[run] = {*(word for word in words if not word.isdecimal()), *map(int, numbers)}
+    counts = Counter(alias for some in names.values() for alias in some)
+    return {alias: run for run, some in names.items() for alias in some if counts[alias] == 1}
 
 
 def _run_of(cell: str, aliases: dict[Alias, int], *, by_number: bool) -> int | None:
@@ -259,7 +290,7 @@ def _rows_of(table: Table, name: str, run_of_row: list[int | None], runs: Origin
     rows: dict[int, int] = {}
     for row, run in enumerate(run_of_row):
         if run is not None and rows.setdefault(run, row) != row:
-            raise table.refusal(name, row, f"names the same run as line {table.lines[rows[run]]}")
+            raise table.refusal(name, row, f"names the same run as {table.where(rows[run])}")
     for run, place in enumerate(runs.places):
         if run not in rows:
             raise OplearnError(f"Column {name!r} of {table.place} has no row for {place}.")

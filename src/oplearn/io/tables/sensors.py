@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.field import Field
+from oplearn.data.units import same_unit
 from oplearn.io.tables.summary import refuse_summary
 from oplearn.io.tables.table import Table, read_table
 
@@ -78,7 +79,7 @@ def _numbers(table: Table, name: str, rows: list[int], unit: str) -> NDArray[np.
         raise OplearnError(
             f"{table.place} needs a column {name!r}; it has: {listing(table.columns)}."
         )
-    if unit and table.units[title] not in ("", unit):
+    if not same_unit(table.units[title], unit):
         raise OplearnError(
             f"Column {title!r} of {table.place} is in {table.units[title]}, but the model works in "
             f"{unit}. Convert it."

@@ -13,7 +13,7 @@ from oplearn.io.tables.text import TableText, read_text
 
 MISSING = ("", "nan", "na", "n/a", "#n/a", "null")
 WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING, np.nan)
-NAME_AND_UNIT = re.compile(r"(.+?)\s*\[(.*)\]|(.+?)\s+\((.*)\)")
+NAME_AND_UNIT = re.compile(r"(.+?)\s*\[(.*)\]|(.+?)\s+\(((?:[^()]|\([^()]*\))*)\)")
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?")
 # 1,234 and 1.234 are over a thousand in one country and about one in another.
 AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}")
@@ -44,6 +44,10 @@ class Table:
         """Whether every cell is a number as a program writes it."""
         return self._plain is not None
 
+    @property
+    def folder(self) -> Path:
+        return Path(self.place).absolute().parent
+
     def is_text(self, name: str) -> bool:
         cells = (cell for cell in self.columns[name] if cell.lower() not in MISSING)
         cells = (cell for cell in cells if not DATE_OR_TIME.match(cell))
@@ -55,10 +59,16 @@ class Table:
             return self._plain[name][rows]
         return np.array([self._number(name, row) for row in rows])
 
+    def source_of(self, row: int) -> "Table":
+        """Return the table of the file that holds this row."""
+        return self
+
+    def where(self, row: int) -> str:
+        return f"line {self.lines[row]} of {self.source_of(row).place}"
+
     def refusal(self, name: str, row: int, problem: str) -> OplearnError:
-        where = f"line {self.lines[row]} of {self.place}"
         cell, title = self.columns[name][row], self.titles.get(name, name)
-        return OplearnError(f"{cell!r} in column {title!r}, {where}, {problem}.")
+        return OplearnError(f"{cell!r} in column {title!r}, {self.where(row)}, {problem}.")
 
     @cached_property
     def _plain(self) -> dict[str, NDArray[np.float64]] | None:
@@ -137,6 +147,12 @@ def parse_number(cell: str) -> float | None:
     except ValueError:
         return None
     return None if "_" in text else number  # float() reads 1_2 as twelve
+
+
+def spelling(cell: str) -> str | float:
+    """Return what all spellings of a cell share, such as the number of "7" and "7.0"."""
+    number = parse_number(cell)
+    return cell.lower() if number is None or np.isnan(number) else number
 
 
 def _ungrouped(cell: str) -> str:

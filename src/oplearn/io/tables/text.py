@@ -9,19 +9,19 @@ from pathlib import Path
 
 from oplearn.base.errors import OplearnError
 from oplearn.io.formats.file import File
+from oplearn.io.tables.exports import TECPLOT, Rows, tecplot_rows, workbook_rows
 
 SEPARATORS, SPACES = "\t;,", " "
 # Suffixes of tables, and those that logs and notes have too. Only these may be split at spaces.
-TABLES, TEXTS = (".csv", ".tsv"), (".txt", ".dat")
+TABLES, TEXTS = (".csv", ".tsv", ".xlsx"), (".txt", ".dat")
 
 # A title among others with only spaces between them, such as `T (K) @ t=0, k=2`.
 _SPACED_TITLE = re.compile(
     r'"[^"]*"|\S+(?: \(\S*\)| \[[^\]]*\])?(?: @ (?:\d+: )?(?:\S+=[^\s,;]+(?: \S+)??[,;] )*\S+=\S+)?'
 )
+_HEAD = 2**14  # the characters within which a Tecplot file names its variables
 _FIRST_COORDINATE = re.compile(r"%\s*[xr]\b", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
-
-Rows = dict[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class TableText:
 
     Attributes:
         body: The rows below the header, by line number.
-        settings: What COMSOL states above the header, such as {"Dimension": "2"}.
+        settings: What COMSOL or Tecplot states above the header, such as {"Dimension": "2"}.
     """
 
     place: str
@@ -43,12 +43,16 @@ class TableText:
 def read_text(path: Path) -> TableText:
     file = File(path)
     with file.reading():
+        is_workbook = path.suffix.lower() == ".xlsx"
         try:
-            lines = path.read_text(encoding="utf-8-sig").split("\n")
+            text = "" if is_workbook else path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError as error:
             raise OplearnError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+        if TECPLOT.search(text[:_HEAD]):
+            return TableText(str(file), SPACES, *tecplot_rows(text, str(file)), {"Zone": "POINT"})
+        lines = text.split("\n")
         separator = _separator(lines, spaces=path.suffix.lower() in TEXTS)
-        rows = _rows(lines, separator)
+        rows = workbook_rows(path) if is_workbook else _rows(lines, separator)
     # COMSOL starts each line above its numbers with %, and the last of them is the header.
     above = takewhile(lambda line: not _NUMBER.fullmatch(rows[line][0]), rows)
     comments = [line for line in above if rows[line][0].startswith("%")]
@@ -56,7 +60,12 @@ def read_text(path: Path) -> TableText:
     counts = Counter(widths.values())
     usual = max(counts, key=lambda width: (counts[width], width), default=0)
     # The header is the first row that reaches the last column, so titles above it are skipped.
-    start = next((line for line in rows if widths[line] >= usual), 0)
+    wide = [line for line in rows if widths[line] >= usual]
+    start = next(iter(wide), 0)
+    # Ansys Workbench describes the columns in a comment, and names them below it.
+    named = next((line for line in wide if not _is_comment(rows[line][0])), start)
+    if named > start and rows[start][0] == "#" and not any(map(_NUMBER.fullmatch, rows[named])):
+        start = named
     last = rows[comments[-1]] if comments else [""]
     titled = len(comments) > 1 or _FIRST_COORDINATE.match(" ".join(last))  # unlike "% load"
     comments = comments if titled and len(last) >= usual else []
@@ -82,6 +91,12 @@ def read_text(path: Path) -> TableText:
     )
     settings = {match[1]: match[2].strip() for match in stated if match}
     return TableText(str(file), separator, header, body, settings)
+
+
+def has_no_header(text: TableText) -> bool:
+    """Tell whether the first row is numbers. Those from 0 up are the titles that pandas gives."""
+    counts = text.header == list(map(str, range(len(text.header))))
+    return all(_NUMBER.fullmatch(cell) or cell == "nan" for cell in text.header) and not counts
 
 
 def _separator(lines: list[str], *, spaces: bool) -> str:

@@ -71,6 +71,7 @@ def write_zarr(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
             dtype=str if dtype.kind == "U" else dtype,
             chunks=[runs, *shape[1:]] if shape else (),
             fill_value=np.nan if dtype.kind == "f" else None,
+            config={"write_empty_chunks": True},  # without a fill value they would be undefined
             attributes=variable.attributes | {"_ARRAY_DIMENSIONS": list(variable.dimensions)},
         )
 

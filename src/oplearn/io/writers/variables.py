@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.data.dataset import source_rows
 from oplearn.data.field import COMPONENTS, DROPPED, POSITIONS, WEIGHTS, Field
 from oplearn.data.lazy import LazyArray
-from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, named_label, stated_label
+from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, label_of
 from oplearn.io.record import NAMES
 from oplearn.io.writers.result import Result
 
@@ -58,6 +59,7 @@ class Variables:
             self.variables[self.of_field[name]] = self._field(name)
         if POSITIONS in result.fields and result.fields[POSITIONS].is_geometry:
             self._add_geometry()
+            self._add_staggered_coordinates()
         self._declare_coordinates()
 
     def _free(self, name: str) -> str:
@@ -142,22 +144,24 @@ class Variables:
     def _along(self, name: str, label: str) -> NDArray[Any] | None:
         """A field's coordinates along one axis: (length,), or (runs, length) for times by run."""
         described = self._result.fields[name]
-        if label == "t" and (times := self._result.times(name)):
-            rows = np.full((len(times), described.frame_count), np.nan)
-            for row, own in zip(rows, times, strict=True):
-                row[: len(own)] = own
-            return _once(rows)[0] if len(_once(rows)) == 1 else rows
         positions = self._result.fields.get(POSITIONS)
         curved = positions.space.labels if positions and positions.is_geometry else ()
-        for axis, length in zip(described.domain.axes, described.shape, strict=False):
-            if axis.name == label and label not in curved:
-                return axis.coordinates(length)
-        return None
+        pairs = zip(described.domain.axes, described.shape, strict=False)
+        lines = [a.coordinates(length) for a, length in pairs if a.name == label not in curved]
+        if label != "t":
+            return lines[0] if lines else None
+        if not (times := self._result.times(name) or lines * len(self._result.runs)):
+            return None
+        rows = np.full((len(times), described.shape[-1]), np.nan)
+        for row, own in zip(rows, times, strict=True):
+            row[: len(own)] = own
+        if (delays := self._result.source.delays) is not None:
+            rows += delays[source_rows(self._result.runs), None]
+        return rows[0] if len(_once(rows)) == 1 else rows
 
     def _dimension(self, label: str, length: int, values: NDArray[Any] | None, like: str) -> str:
         """The dimension with these coordinates, added if it is new. `like` is the source's."""
-        places = None if values is None else values.tobytes()
-        key = (label, length, like if label == COMPONENTS else places)
+        key = (label, length, like if values is None else values.tobytes())
         if key in self._known:
             return self._known[key]
         usual, coordinate = _short(like) or USUAL_NAMES.get(label, label), self._coordinate(like)
@@ -199,16 +203,33 @@ class Variables:
         return [one for one in self._source.of_variable.get(name, ()) if labels.get(one) != SAMPLES]
 
     def _label(self, name: str) -> str:
-        return stated_label(self._source.attributes.get(name, {})) or named_label(name)
+        return label_of(name, self._source.attributes.get(name, {}))
 
     def _add_geometry(self) -> None:
         """The positions of points or of a curvilinear grid's nodes, stored once if shared."""
         runs, described = self._result.runs, self._result.fields[POSITIONS]
         labels = [label for label in described.layout if label not in (COMPONENTS, DROPPED)]
         lengths = dict(zip(described.packed_labels, described.shape, strict=True))
+        # The grid is that of the first field which lies on it. Staggered ones have their own.
+        fields = self._result.fields
+        alike = [
+            name
+            for name in self.of_field
+            if fields[name].space.shape[: len(labels)] == described.space.shape
+        ]
+        own = (
+            dict(
+                zip(
+                    (k for k in fields[alike[0]].layout if k != DROPPED),
+                    self.variables[self.of_field[alike[0]]].dimensions[1:],
+                    strict=True,
+                )
+            )
+            if alike
+            else {}
+        )
         dimensions = [
-            self._dimension(label, lengths[label], self._along(POSITIONS, label), "")
-            for label in labels
+            own.get(label) or self._dimension(label, lengths[label], None, "") for label in labels
         ]
 
         def variable(values: NDArray[Any], attributes: dict[str, Any]) -> Variable:
@@ -233,6 +254,15 @@ class Variables:
         weights = _whole(runs.inputs[WEIGHTS], self._result.fields[WEIGHTS])
         if described.on_points and (weights != 1).any():
             self._add(WEIGHTS, variable(weights.reshape(len(weights), -1), {}))
+
+    def _add_staggered_coordinates(self) -> None:
+        """Add the source's coordinates of the fields that lie between the grid's nodes."""
+        for name, values in self._source.coordinates.items():
+            spans = tuple(map(_short, self._source.of_variable[name]))
+            fits = np.shape(values) == tuple(self.lengths.get(one) for one in spans)
+            if fits and len(spans) > 1 and self._label(name) in SPACE and self._has_one_grid:
+                stated = Variable(spans, self._stated(name), self._attributes(name))
+                self.variables.setdefault(_short(name), stated)
 
     def _declare_coordinates(self) -> None:
         """Name with each field the coordinates that are not those of a dimension, as CF asks."""

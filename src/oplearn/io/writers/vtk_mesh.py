@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.base.errors import optional
+from oplearn.base.errors import OplearnError, optional
 from oplearn.data.axis import Axis
 from oplearn.data.dataset import Dataset, cells_of, packed, provenance_of, source_rows
 from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.io.dimensions import Dimensions, label_of
 from oplearn.io.layouts.mesh import grid_coordinates
 from oplearn.io.mesh import Mesh, to_pyvista, unstructured
 from oplearn.io.writers.result import Result
@@ -76,12 +77,30 @@ def canvas_of(result: Result, run: Dataset, field: Field) -> Canvas:
         return _on_points(geometry, cells_of(run, 0), source, on_cells)
     shape, axes = nodes_of(field)
     points = geometry.get(POSITIONS)
-    points = points if points is not None and points.shape[:-1] == shape else None
+    if points is not None and points.shape[:-1] != shape:
+        points = _staggered_points(result, shape) if points.ndim == len(shape) + 1 else None
     stated = list(grid_coordinates(source, on_cells=on_cells).values()) if source else []
     if source and stated and stated[0].shape == shape:
         falling = [i for i, x in enumerate(stated) if np.diff(x, axis=i).flat[0] < 0]
         return Canvas(source.geometry, on_cells, tuple(falling) if points is None else ())
     return Canvas(_grid(shape, axes, points))
+
+
+def _staggered_points(result: Result, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Return the source's positions for a field that lies between a curvilinear grid's nodes."""
+    source, found = result.source.dimensions or Dimensions(), dict[str, NDArray[Any]]()
+    for name, values in source.coordinates.items():
+        labels = [source.labels.get(one, "") for one in source.of_variable[name]]
+        order = np.argsort(labels)
+        if tuple(np.take(np.shape(values), order)) == shape:
+            label = label_of(name, source.attributes.get(name, {}))
+            found[label] = np.asarray(values).transpose(order)
+    if not found.keys() >= {"x", "y"}:
+        raise OplearnError(
+            f"A field of shape {shape} does not lie on the nodes of the curvilinear grid, and its "
+            "own positions are not known. Write it as .nc or .npz."
+        )
+    return np.stack([found[label] for label in "xyz" if label in found], -1)
 
 
 def _on_points(
