@@ -29,7 +29,7 @@ def test_names_flags_and_the_mark(tmp_path, suffix):
     model = oplearn.fit(data, network="linear", quiet=True)
     names, out = ["run10", "Läufe", "run2"], tmp_path / f"p{suffix}"
     new = set_provenance(oplearn.Dataset({"rate": np.array([1.5, 900, 1.2])}), names=names)
-    predict.predict_to_file(model, new, out, strict=False, overwrite=False)
+    predict.predict_to_file(model, new, out, predict.Writing(extrapolate=True))
     with np.load(out) if suffix == ".npz" else h5py.File(out) as file:
         stored = file["oplearn_names"]
         assert list(stored if suffix == ".npz" else stored.asstr()) == names

@@ -31,7 +31,7 @@ def fitted(data, **options):
 
 
 def predict(run, source, out, *flags):
-    return run("predict", "m.safetensors", source, "--out", out, "--force", *flags)
+    return run("predict", "m.safetensors", source, "--out", out, "--force", "--extrapolate", *flags)
 
 
 def assert_no_truth(model, source, names):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import oplearn
-from oplearn.workflows.predict import predict_to_file
+from oplearn.workflows.predict import Writing, predict_to_file
 
 
 @pytest.mark.parametrize("origin", [0, 5e6])
@@ -25,7 +25,7 @@ def test_nodes_in_another_order_than_in_training(tmp_path, origin):
     data = oplearn.load(export("runs", range(1, 13)), inputs=["k"], outputs=["u"])
     model = oplearn.fit(data, network="linear")
     out = tmp_path / "new.h5"
-    predict_to_file(model, export("new", [2.5, 3.5]), out, strict=False, overwrite=False)
+    predict_to_file(model, export("new", [2.5, 3.5]), out, Writing())
     result = oplearn.load(out)
     for run, load in enumerate([2.5, 3.5]):
         y = result.inputs["points"][run][:, 1] - origin

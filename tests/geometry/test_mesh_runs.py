@@ -463,7 +463,7 @@ def test_a_mesh_that_deforms_is_taken_as_it_was_at_first(tmp_path):
         ((0, 3, 4), (0, 3), True),
         ((0, 500, 1000), (0, 500), True),
         ((0, 0.5, 1), (0, 0.5, 0.731), True),
-        ((0, 500, 1000), (0, 500, 640), False),  # A steady solver has converged.
+        ((0, 60, 120, 180), (0, 60, 137), True),
         ((0, 3, 4), (0, 3, 5), False),
     ],
 )
@@ -486,3 +486,9 @@ def test_numbered_files_and_subfolders_within_the_folder_of_a_run(tmp_path, mesh
     data = oplearn.load(tmp_path, inputs="length", outputs="u")
     assert data.names == ["run_1", "run_2", "run_10"]
     assert_array_equal(data.outputs["u"], np.add.outer(data.inputs["length"], X))
+
+
+def test_a_steady_case_that_has_converged_is_complete(tmp_path):
+    for run, end in enumerate([1000, 1000, 640, 1000]):
+        write_openfoam_case(tmp_path / f"case{run}", {0: (0, 0), 500: (1, 1), end: (2, 3)})
+    assert_array_equal(oplearn.load(tmp_path, inputs=[], outputs="p").outputs["p"], [[2, 3]] * 4)

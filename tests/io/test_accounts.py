@@ -34,11 +34,20 @@ def test_each_other_file_is_left_out_with_a_reason(write, write_runs):
     }
 
 
-@pytest.mark.parametrize("name", ["runs/run4.npz.gz", "runs/more/run4.npz", "runs/b/c/run1.npz"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "runs/run4.npz.gz",
+        "runs/run4/u.npz",
+        "runs/more/Run4.npz",
+        "runs/more/run4.npz",
+        "runs/b/c/run1.npz",
+    ],
+)
 def test_what_may_be_another_run_is_refused(write, write_runs, name):
     write_runs([1, 2, 3])
     write(name, "")
-    with pytest.raises(OplearnError, match=f"{name} is named like .* may be another run"):
+    with pytest.raises(OplearnError, match=f"{name} is named like .* may hold more runs"):
         gather("runs")
     assert gather("runs/*.npz").fields["k"].count == 3
 
@@ -232,3 +241,19 @@ def test_a_file_system_without_locks(monkeypatch):
     with pytest.warns(OplearnWarning, match="without locks"), locked(Path("lock"), wait=False):
         Path("work").touch()
     assert Path("work").exists()
+
+
+def test_batches_of_a_sweep_with_inputs_and_results_apart(write):
+    for month, c in (("may", 1), ("june", 2)):
+        write(f"{month}/in.csv", f"run,a,c\n1,10,{c}\n2,20,{c}\n")
+        write(f"{month}/out.csv", f"run,peak\n2,{20 * c}.5\n1,{10 * c}.5\n")
+    data = load(["may", "june"], inputs=["a", "c"], outputs="peak")
+    assert_array_equal(data.outputs["peak"], data.inputs["a"] * data.inputs["c"] + 0.5)
+
+
+@pytest.mark.parametrize("folder", ["old_v1", "june"])
+def test_a_table_of_the_same_name_in_a_subfolder_is_refused(write, folder):
+    write("s/results.csv", "run,a,peak\n1,1,10\n2,2,20\n")
+    write(f"s/{folder}/results.csv", "run,a,peak\n1,3,30\n2,4,40\n")
+    with pytest.raises(OplearnError, match=r"ame the files to read"):
+        load("s", inputs="a", outputs="peak")

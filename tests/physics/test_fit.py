@@ -184,6 +184,7 @@ def test_the_equation_is_weighed_against_the_network_that_was_asked_for():
 
 @pytest.mark.filterwarnings("ignore:Samples unlike")
 @pytest.mark.parametrize("inlet", [False, True])
+@pytest.mark.filterwarnings("ignore:The residual leaves boundary values")
 def test_the_estimate_keeps_the_predicted_values_on_an_open_side(inlet):
     def lifted(data):
         return Dataset(data.inputs, {"u": data.outputs["u"] + np.linspace(0.01, 0.02, 33)})
@@ -196,6 +197,7 @@ def test_the_estimate_keeps_the_predicted_values_on_an_open_side(inlet):
     np.testing.assert_allclose(found, model.evaluate(shifted).per_sample["u"], rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The residual leaves boundary values")
 def test_the_estimate_of_a_right_rollout_is_zero_with_an_open_boundary():
     x, k = np.linspace(0, 1, 33), np.arange(1, 4)
     decay = (1 + 0.01 * (64 * np.sin(np.pi * k / 64)) ** 2) ** -np.arange(4.0)[:, None]

@@ -214,3 +214,15 @@ def test_runs_that_are_marked_as_failed_are_left_out():
         write_table({"a": a, "b": b, "r": results[0], "s": results[1]})
     ).command
     assert command.endswith("--inputs a,b --outputs r,s --missing=-1 --skip-bad")
+
+
+def test_in_a_full_sweep_every_other_column_is_a_result():
+    a, b = (values.ravel() for values in np.mgrid[1:6, 1:6])
+    columns = {"a": a, "b": b, "cpu_time": random(25), "f": np.sin(3 * a * b), "g": a * b}
+    assert inspect_source(write_table(columns)).command.endswith("--inputs a,b --outputs f,g")
+
+
+def test_too_few_runs_show_no_roles():
+    assert not inspect_source(
+        write_table(dict(zip(["a", "b", "dp", "drag"], random(4, 6), strict=True)))
+    ).command

@@ -11,7 +11,7 @@ import oplearn
 from oplearn.data.dataset import times_of
 from oplearn.data.screening import screen
 from oplearn.workflows.inspection import inspect_source
-from oplearn.workflows.predict import predict_to_file
+from oplearn.workflows.predict import Writing, predict_to_file
 
 xr = pytest.importorskip("xarray")
 pv = pytest.importorskip("pyvista")
@@ -91,7 +91,7 @@ def test_parameters_alone_predict_on_the_mesh_of_the_model():
     Path("runs/cases.csv").write_text("run,k\n" + "".join(f"run{r},{r - 3}\n" for r in range(8)))
     model = oplearn.fit(oplearn.load("runs", inputs="k", outputs="T"), network="linear")
     Path("new.csv").write_text("name,x,y,k\nthin,1,2,0.5\nthick,3,4,1.5\n")
-    predict_to_file(model, "new.csv", "out.h5", strict=False, overwrite=False)
+    predict_to_file(model, "new.csv", "out.h5", Writing())
     found = oplearn.load("out.h5")
     assert list(found.names) == ["thin", "thick"]
     assert_allclose(

@@ -107,10 +107,16 @@ def read_over(texts: list[str] | None, model: Any) -> dict[str, Any]:
     """Read `--over a=8:28`, `--over 'a=normal(18, 2)'` and a category's `--over alloy=Al,Ti`."""
     from oplearn.surrogate.surrogate import engine_of
 
-    fields, over = engine_of(model).schema.inputs, {}
+    fields, over = engine_of(model).schema.inputs, dict[str, Any]()
     for name, text in options.pairs(texts, "--over").items():
         if categories := fields[name].categories if name in fields else ():
             over[name] = [text] if text in categories else options.names(text)
+        elif (
+            name in fields
+            and fields[name].is_choice
+            and re.fullmatch(r"(-?\d+(\.\d+)?,)+-?\d+(\.\d+)?", text)
+        ):
+            over[name] = set(map(float, text.split(",")))
         else:
             over[name] = _range(name, text)
     return over
@@ -119,8 +125,6 @@ def read_over(texts: list[str] | None, model: Any) -> dict[str, Any]:
 def _range(name: str, text: str) -> Any:
     from scipy import stats
 
-    if re.fullmatch(r"-?\d+(\.\d+)?(,-?\d+(\.\d+)?)+", text):  # values of a discrete input
-        return set(map(float, text.split(",")))
     call = re.fullmatch(r"(\w+)\s*\((.*)\)", text)
     kind, words = (call[1], call[2].split(",")) if call else ("", text.split(":"))
     try:

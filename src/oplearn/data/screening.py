@@ -26,7 +26,7 @@ from oplearn.data.schema import Schema
 Keys = NDArray[np.int64]
 
 _FEW_INPUTS = 5
-_MARKED_RUNS = 3  # with one value in every result, which is then no coincidence
+_MARKED_RUNS = 3  # with one value in their only result. In several results, two suffice.
 _GAP = 0.1  # of the range of an output's other values, by which such a mark lies beyond them
 _START = 2  # frames that tell a trajectory, so that a shorter copy of it is recognised
 _MASK_RULE = (
@@ -169,7 +169,7 @@ def _refuse_marked_runs(extremes: dict[str, Numbers], data: Dataset, schema: Sch
     results = np.concatenate([extremes[name] for name in schema.outputs] or [np.zeros((1, 0))])
     flat = results[0, np.ptp(results, axis=0) == 0]
     values, counts = np.unique(flat[flat != 0], return_counts=True)  # No load gives zero.
-    if not len(values) or counts.max() < _MARKED_RUNS:
+    if not len(values) or counts.max() < (2 if len(schema.outputs) > 1 else _MARKED_RUNS):
         return
     value = values[counts.argmax()]
     marked = (results == value).all(0)

@@ -12,6 +12,7 @@ from oplearn.data.axis import Numbers
 LEAST = 0.05  # of the range. So close to the runs, a model is as good as among them.
 FAR = 0.5  # of the range. Further out, a scalar is far outside.
 _CLEAR = 1e-3  # of a scalar's greatest size. One that came closer to zero may well reach it.
+_TO_ZERO = 4  # times the chance that is allowed towards zero, where wrong units lie
 _UNLIKELY = 0.05  # A law of less weight does not keep a far value from being refused.
 _WIDEST = {"uniform": 0.45, "normal": 1.1}  # of the range, however few the runs
 # The chance of each law, by its kind and by whether it holds for the logarithm. Most studies are
@@ -95,7 +96,7 @@ def _ends(values: Numbers, laws: list[_Law], weights: Numbers, chance: float) ->
     if bounded > 0.5 or any(law.logged for law, w in zip(laws, weights, strict=True) if w > 0.5):
         # A margin that reached zero would pass a value in too large a unit. Of n values that are
         # uniform from zero, a new one lies below a share f of the least with the chance f / n.
-        share = min(0.1, chance * len(values))
+        share = min(0.1, _TO_ZERO * chance * len(values))
         least = max(least, share * low) if low > _CLEAR * high > 0 else least
         most = min(most, share * high) if high < _CLEAR * low < 0 else most
     return [least, most]

@@ -194,11 +194,15 @@ def parameters_of(
     inputs = {name: data.inputs[name] for name in parameter_names(schema or Schema.of(data))}
     if not inputs:
         return {}
-    batch = packed(spread(from_fields(inputs, data.fields, inputs, data), most, SUMMARISED[1]))
-    return {
-        k: torch.tensor(data.fields[k].unpack(batch[k]).copy()).reshape(batch.count, -1)
-        for k in inputs
-    }
+    scalars = from_fields(inputs, data.fields, inputs, data)
+    batch = packed(spread(scalars, len(data), SUMMARISED[1]))
+    tables = {k: data.fields[k].unpack(batch[k]).reshape(batch.count, -1) for k in inputs}
+    rows = np.arange(batch.count)
+    if batch.count > most:  # The runs at the ends of the ranges stay.
+        whole = np.hstack(list(tables.values()))
+        some = np.random.default_rng(0).choice(rows, most, replace=False)
+        rows = np.unique([*some, *whole.argmin(0), *whole.argmax(0)])
+    return {name: torch.tensor(values[rows]) for name, values in tables.items()}
 
 
 def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) -> dict[str, Values]:

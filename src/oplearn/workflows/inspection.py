@@ -219,7 +219,12 @@ class _Inspection:
             and points.values.ndim > 2
             and (bool(points.parts) or not np.array_equal(points.values[0], points.values[-1]))
         )
-        inputs, outputs = guess_task(fields, self.columns, shape_varies=moves)
+        # A table of the runs is where their inputs usually stand.
+        listed = sorted(fields, key=lambda name: not reading.origins[name].table)
+        inputs, outputs = guess_task(
+            {k: fields[k] for k in listed}, self.columns, shape_varies=moves
+        )
+        inputs, outputs = ([k for k in fields if k in side] for side in (inputs, outputs))
         states = [k for k, one in fields.items() if one.varies and _frame_count(one) > 1]
         in_space = [name for name in states if fields[name].axes != "n t"]
         if in_space and (len(self.rows) == 1 or set(inputs) <= set(in_space)):

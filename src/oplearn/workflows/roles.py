@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,15 @@ Columns = Mapping[str, NDArray[Any]]
 # A column is determined if a fit to the others predicts this share of a held-out run's variance.
 DETERMINED = 0.9
 # Inputs are chosen independently, so the others predict less than this share of any of them.
-INDEPENDENT = 0.3
+INDEPENDENT = 0.25
 _COUNTERS = re.compile(r"(.*[\W_])?(id|index|idx|number|no|seed|iter\w*|count(er)?)", re.IGNORECASE)
+_LOGGED = re.compile(r"(cpu|wall|run|elapsed|solve\w*).?time.*|converged|status|residual\w*", re.I)
 
 
 def is_counter(name: str, values: NDArray[Any]) -> bool:
-    """Tell whether a column counts the runs, or something else that is neither cause nor result."""
-    if values.dtype.kind == "U" or (values % 1).any():
-        return False
-    return bool(_COUNTERS.fullmatch(name))
+    """Tell whether a column counts the runs, or logs the solver's work, and so has no role."""
+    is_whole = values.dtype.kind != "U" and not (values % 1).any()
+    return bool(_LOGGED.fullmatch(name) or (is_whole and _COUNTERS.fullmatch(name)))
 
 
 def split_scalars(columns: Columns, named: Collection[str]) -> tuple[list[str], list[str]]:
@@ -38,16 +39,51 @@ def split_scalars(columns: Columns, named: Collection[str]) -> tuple[list[str], 
     for order in (list(columns), list(columns)[::-1]):
         inputs: dict[str, NDArray[Any]] = {}
         for name in order:
-            if _explained(columns[name], inputs) > INDEPENDENT:
+            if _is_full_sweep(inputs) or _explained(columns[name], inputs) > INDEPENDENT:
                 break
             inputs[name] = columns[name]
         while inputs and list(inputs)[-1] in named:
             inputs.popitem()
         rest = [name for name in columns if name not in inputs]
-        results = [k for k in rest if k in named or is_determined(columns[k], inputs)]
-        if inputs and results == rest:
-            return [name for name in columns if name in inputs], results
+        follow = _is_full_sweep(inputs) or all(
+            k in named or is_determined(columns[k], inputs) for k in rest
+        )
+        if inputs and follow and _is_convincing(inputs, [columns[name] for name in rest]):
+            return [name for name in columns if name in inputs], rest
     return [], []
+
+
+def _is_full_sweep(inputs: Columns) -> bool:
+    """Tell whether the runs are all combinations of these inputs' levels, each once."""
+    if len(inputs) < 2:
+        return False
+    runs = list(zip(*inputs.values(), strict=True))
+    return len(set(runs)) == len(runs) == prod(len(set(values)) for values in inputs.values())
+
+
+def _is_convincing(inputs: Columns, results: list[NDArray[Any]]) -> bool:
+    """Tell whether the runs sufficed to test the inputs, and no result would suit better as one."""
+    numbers = [values for values in inputs.values() if values.dtype.kind != "U"]
+    if len(numbers) < 2:
+        return True
+    if len(numbers[0]) < _runs_needed(len(inputs)):
+        return False
+
+    def correlation(some: list[NDArray[Any]]) -> float:
+        return float(np.abs(np.triu(np.ma.corrcoef(np.ma.masked_invalid(some)), 1)).max())
+
+    others = (
+        [*numbers[:k], one, *numbers[k + 1 :]]
+        for k in range(len(numbers))
+        for one in results
+        if one.dtype.kind != "U"
+    )
+    by_chance = correlation(numbers) < 2 / len(numbers[0]) ** 0.5
+    return by_chance or all(correlation(some) >= correlation(numbers) for some in others)
+
+
+def _runs_needed(terms: int) -> float:
+    return 1.5 * terms + 4
 
 
 def is_determined(values: NDArray[Any], causes: Columns) -> bool:
@@ -79,7 +115,7 @@ def _explained(values: NDArray[Any], causes: Columns) -> float:
         linear = [_standard(change(one[sound])) for one in numbers] + [k[sound] for k in kinds]
         squares = [a * b for k, a in enumerate(linear[: len(numbers)]) for b in linear[k:]]
         for terms in (linear, linear + squares):
-            if sound.sum() >= 1.5 * len(terms) + 4:
+            if sound.sum() >= _runs_needed(len(terms)):
                 shares.append(_held_out_share(np.array(terms).T, change(values[sound])))
     return max(shares)
 

@@ -17,7 +17,7 @@ from oplearn.workflows.roles import Columns, is_counter, is_determined, split_sc
 RESULTS = {
     *("output", "outputs", "target", "targets", "sol", "solution", "result", "head", "flux"),
     *("pressure", "press", "velocity", "temperature", "stress", "strain", "displacement"),
-    *("mises", "peak", "drag", "lift"),
+    *("mises", "peak", "drag", "lift", "disp", "temp", "deflection"),
 }
 # Such names that are a single letter, and mean a result only if the field is no scalar.
 LETTERS = ("u", "y", "U", "Y", "T", "p")
@@ -81,6 +81,8 @@ def guess_task(fields: Mapping[str, FieldSummary], columns: Columns, *, shape_va
     others = [name for name in varying if name not in spatial + scalars]  # histories
     named = [name for name, one in varying.items() if _is_result(one) and not one.categories]
     given, results = split_scalars({name: columns[name] for name in scalars}, named)
+    if scalars and not given and set(scalars) - set(named):
+        return [], []
     if not spatial:
         return (given + others, results) if results else (given, others if given else [])
 

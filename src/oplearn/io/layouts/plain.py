@@ -76,7 +76,8 @@ def find_coordinates(contents: Contents) -> Coordinates:
 
 def _labels(geometry: tuple[Geometry, ...]) -> tuple[str, ...] | None:
     """Return the labels of an array whose axes, but for the samples, each have their own vector."""
-    placed = geometry if geometry[:1] != (None,) else geometry[1:]
+    # The samples may happen to be as many as the nodes of a later axis.
+    placed = geometry[1:] if geometry and geometry[0] in (None, *geometry[1:]) else geometry
     names = tuple(axis.name for axis in placed if isinstance(axis, Axis))
     return names if 1 < len(placed) == len(set(names)) else None
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, listing
 from oplearn.data.describe import Axes
 from oplearn.data.points import CELLS, WEIGHTS
 from oplearn.io.formats.file import BARE
 from oplearn.io.layouts import read_file
 from oplearn.io.layouts.in_memory import read_xarray
 from oplearn.io.reading import Labelled, Reading
-from oplearn.io.runs.ledger import by_kind
+from oplearn.io.runs.ledger import IN_SUBFOLDER, by_kind
 from oplearn.io.runs.meshes import read_meshes
 from oplearn.io.runs.names import bare_names, run_names, without_numbers
 from oplearn.io.runs.origin import Origin
@@ -125,6 +125,11 @@ def gather(
     parts += own_tables.beside(parts, _main_origin(parts))
     whole = _side_by_side(parts, source_name(source))
     whole.left_out |= by_kind(files.left_out)
+    suffixes = {path.suffix for path in files.paths}
+    alike = {
+        k: why for k, why in files.left_out.items() if why == IN_SUBFOLDER and k.suffix in suffixes
+    }
+    whole.notes += [f"Not read, in subfolders: {listing(by_kind(alike), 3)}."] if alike else []
     return whole
 
 

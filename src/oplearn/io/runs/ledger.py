@@ -13,6 +13,9 @@ from oplearn.io.formats.mesh_index import normal
 from oplearn.io.record import is_own_result
 from oplearn.io.runs.names import natural_order, without_numbers
 
+IN_SUBFOLDER = "it lies in a subfolder that is not a run. To read it, name it or its folder"
+_ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".zst")
+
 
 def passed_over(
     folders: Collection[Path], read: Collection[Path], is_data: Callable[[Path], bool]
@@ -27,21 +30,21 @@ def passed_over(
         OplearnError: If one of them may hold more runs.
     """
     taken, left_out = set(map(normal, read)), {}
-    kinds = {without_numbers(path.name): path for path in read}
-    kinds = {kind: path for kind, path in kinds.items() if path.stem != without_numbers(path.stem)}
-    run_folders = {without_numbers(path.parent.name): path for path in read}
+    stems = {normal(path.with_suffix("")) for path in read}
+    kinds = {_kind(path): path for path in read}
     for folder in folders:
         for path in _entries(folder, is_data):
             if normal(path) in taken:
                 continue
-            # As run_7.vtu.gz is like run_6.vtu, and more/case_7/u.vtu like case_6/u.vtu.
-            like = kinds.get(without_numbers(path.name)) or kinds.get(without_numbers(path.stem))
-            if not like and (twin := run_folders.get(without_numbers(path.parent.name))):
-                like = twin if twin.name == path.name else None
-            is_backup = normal(path.with_suffix("")) in taken
-            if like and not is_backup and not is_own_result(path):
+            # As run_7.vtu.gz, more/run_7.vtu and run_7/u.vtu are like run_6.vtu.
+            unpacked = path.with_suffix("") if path.suffix in _ARCHIVES else path
+            like = kinds.get(_kind(unpacked)) or (
+                path.parent != folder and kinds.get(_kind(path.parent))
+            )
+            beside = normal(unpacked.with_suffix("")) in stems or normal(path.parent) in stems
+            if like and is_data(unpacked) and not beside and not is_own_result(path):
                 raise OplearnError(
-                    f"{path} is named like {like}, and may be another run, but would not be read. "
+                    f"{path} is named like {like}, and may hold more runs, but would not be read. "
                     "Unpack it or put it beside the others, move it out of the folder, or name "
                     "the files to read, as with a glob."
                 )
@@ -58,6 +61,10 @@ def by_kind(left_out: Mapping[Path, str]) -> dict[str, str]:
         f"{first} and {len(others)} like it" if others else str(first): reason
         for (_, reason), (first, *others) in kinds.items()
     }
+
+
+def _kind(path: Path) -> str:
+    return without_numbers(path.stem).lower()
 
 
 def _entries(folder: Path, is_data: Callable[[Path], bool]) -> Iterator[Path]:
@@ -79,4 +86,4 @@ def _reason(path: Path, folder: Path, is_data: Callable[[Path], bool]) -> str:
         return "the folder of a model" if path.is_dir() else "a file of no known format"
     if path.parent == folder:
         return "text that is no table of nodes or of time. To read it as a table, name it"
-    return "it lies in a subfolder that is not a run. To read it, name it or its folder"
+    return IN_SUBFOLDER

@@ -181,11 +181,11 @@ def _folders_of_tables(folders: Sequence[Path], tables: Sequence[Path]) -> list[
 def _files_of_run(folder: Path) -> list[Path]:
     """Return a folder's files, or else those of its one subfolder with results, such as VTK."""
     files = _data_among(list(folder.iterdir()))
-    if files or without_numbers(folder.name) == folder.name:
+    if not all(map(is_table, files)) or without_numbers(folder.name) == folder.name:
         return files
     inner = (_data_among(list(one.iterdir())) for one in folder.iterdir() if one.is_dir())
-    results = [files for files in inner if not all(map(is_table, files))]
-    return results[0] if len(results) == 1 else []
+    results = [some for some in inner if not all(map(is_table, some))]
+    return files + results[0] if len(results) == 1 else files
 
 
 def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:

@@ -193,7 +193,15 @@ class Tables:
             except OplearnError as error:
                 names = _names(self._others[path]) if path in self._others else ()
                 found.append(self._unread(str(path), error, names))
-        for table in in_batches(tables, self._wanted, beside_files=runs is not None):
+        for table in in_batches(tables, self._wanted, self._outputs):
+            folders = {table.source_of(row).folder for row in range(len(table.lines))}
+            if folders & set(map(Path.absolute, self._run_folders)) and any(
+                a in b.parents for a in folders for b in folders
+            ):
+                raise OplearnError(
+                    f"The tables {table.place} may be batches of one study, or versions of one "
+                    "table. Name the files to read."
+                )
             try:
                 reading = match_rows(table, runs, [] if parts is None else [*parts, *found])
                 has_all = self._wanted and self._wanted.keys() <= table.columns.keys()
@@ -227,7 +235,8 @@ class Tables:
             raise error
         # A table with the results may hold more runs, so it is not passed over.
         remedy = f"{error} It has results too: mend it, or name the files to read without it."
-        errors = dict.fromkeys(set(names) & set(self._outputs), remedy)
+        has_results = {name.lower() for name in names} & {name.lower() for name in self._outputs}
+        errors = dict.fromkeys(self._outputs if has_results else (), remedy)
         return Reading(place, errors=errors | {place: str(error)}, notes=[f"Not read: {error}"])
 
     def _table(self, path: Path) -> Table:
@@ -249,6 +258,9 @@ class Tables:
             asked = [p for p in paths if p in timed and _names(self._others[p]) & histories]
             places = places or [path for path in asked if _kind(path) == _kind(asked[0])]
         by_folder = {place.parent: run for run, place in enumerate(places)}
+        above = {place.parent.parent: run for run, place in enumerate(places)}
+        if len(above) == len(places) > 1 and not any(path.parent in by_folder for path in paths):
+            by_folder = above  # as for case_1/power.csv beside case_1/VTK/u.vtu
         by_number = {_numbers(place): run for run, place in enumerate(places)}
         by_number = by_number if len(by_number) == len(places) and () not in by_number else {}
         kinds = Counter(map(_kind, paths))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,7 @@ from oplearn.data.lazy import concatenate
 from oplearn.io.reading import Labelled, Reading
 
 # If this share of the runs end at one time, that is the time at which all were meant to end.
-AGREEMENT = 0.75
-# Steady solvers write at intervals of at least so many iterations.
-_ITERATIONS = 10
+AGREEMENT = 0.6
 
 
 def last_frames(reading: Reading, names: Collection[str] | None = None) -> Reading:
@@ -27,6 +26,7 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
         if not (entry.times and in_space and name in (names or [name])):
             continue
         fields[name] = _last_frame(entry)
+        of_cases = Path(reading.origins[name].places[0]).is_dir()
         longest = max(entry.times, key=len)
         if len(longest) == 1 or entry.not_data:
             continue
@@ -41,7 +41,7 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
                 break
         else:
             taken.append(name)
-            fields[name] = replace(fields[name], stopped=_stopped_early(entry.times))
+            fields[name] = replace(fields[name], stopped=_stopped_early(entry.times, of_cases))
             ends |= {float(times[-1]) for times in entry.times}
     notes = list(reading.notes)
     if taken:
@@ -51,10 +51,12 @@ def last_frames(reading: Reading, names: Collection[str] | None = None) -> Readi
     return replace(reading, fields=fields, errors=errors, notes=notes)
 
 
-def _stopped_early(times: Sequence[NDArray[np.float64]]) -> tuple[tuple[int, str], ...]:
+def _stopped_early(
+    times: Sequence[NDArray[np.float64]], of_cases: bool
+) -> tuple[tuple[int, str], ...]:
     """Return the runs that end before the time at which most agree, each with both times.
 
-    A steady solver that converges writes a last iteration between its regular ones, and is done.
+    A steady case of OpenFOAM that converges writes a last iteration between its regular ones.
     """
     ends = np.array([own[-1] for own in times])
     usual = np.sort(ends)[len(ends) // 2]
@@ -62,7 +64,7 @@ def _stopped_early(times: Sequence[NDArray[np.float64]]) -> tuple[tuple[int, str
     if len(complete) < AGREEMENT * len(times):
         return ()
     interval = np.diff(complete[0], prepend=0)[-1] or 1
-    converged = (ends % 1 == 0) & (ends % interval != 0) & (interval >= _ITERATIONS)
+    converged = (ends % 1 == 0) & (ends % interval != 0) & of_cases
     early = np.flatnonzero((ends < usual - 1e-3 * abs(usual)) & ~converged)
     return tuple((int(run), f"at t = {ends[run]:g}, where most end at {usual:g}") for run in early)
 

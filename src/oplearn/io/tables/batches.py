@@ -32,20 +32,27 @@ class Batches(Table):
 
 
 def in_batches(
-    tables: Sequence[Table], wanted: Collection[str], *, beside_files: bool
+    tables: Sequence[Table],
+    wanted: Collection[str],
+    outputs: Collection[str],
 ) -> list[Table]:
     """Return the tables, with those joined that hold the same columns for different runs.
 
+    Those in different folders are taken to list different runs.
+
     Args:
         wanted: The names that will be used. Batches may differ in their other columns.
-        beside_files: Whether the runs have files too. Then each folder's table is a batch.
+        outputs: Those of the results, in which two versions of a table may differ.
     """
     groups: list[list[Table]] = []
     for table in tables:
         for group in groups:
             alike = _signature(group[0], wanted) == _signature(table, wanted)
-            apart = beside_files and table.folder not in [other.folder for other in group]
-            if alike and (apart or not any(_same_runs(table, other) for other in group)):
+            apart = table.folder not in [other.folder for other in group]
+            if alike and (
+                apart
+                or not any(_same_runs(table, other, {*wanted} - {*outputs}) for other in group)
+            ):
                 group.append(table)
                 break
         else:
@@ -57,9 +64,10 @@ def _signature(table: Table, wanted: Collection[str]) -> set[str]:
     return table.columns.keys() & wanted or set(table.columns)
 
 
-def _same_runs(first: Table, second: Table) -> bool:
-    """Tell whether most rows of one table begin as those of the other, as in a revised copy."""
-    shared = [name for name in first.columns if name in second.columns][:2]
+def _same_runs(first: Table, second: Table, inputs: Collection[str]) -> bool:
+    """Tell whether most rows of one table have the inputs of the other's, as in a revised copy."""
+    shared = [name for name in first.columns if name in second.columns]
+    shared = [name for name in shared if name in inputs] or shared[:-1] or shared
     ours, theirs = (
         set(zip(*(map(spelling, table.columns[name]) for name in shared), strict=True))
         for table in (first, second)

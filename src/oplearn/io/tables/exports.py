@@ -20,7 +20,7 @@ def workbook_rows(path: Path) -> Rows:
     for sheet in load_workbook(path, data_only=True).worksheets:
         cells = (["" if v is None else str(v).strip() for v in row] for row in sheet.values)
         rows = {number: row for number, row in enumerate(cells, 1) if any(row)}
-        if rows and sheet.sheet_state == "visible":
+        if rows:
             sheets[sheet.title] = rows
     if len(sheets) > 1:
         raise OplearnError(

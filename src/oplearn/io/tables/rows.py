@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath, PureWindowsPath
+from typing import Any
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.lazy import held
@@ -151,10 +152,15 @@ def _by_shared_key(
     """A column that tells the samples apart as their own files do, and each sample's row."""
     count = sum(runs.counts) if runs.counts else len(runs.places)
     for name, labels in _stated_keys(table, keys, runs, parts):
-        samples = {spelling(label): sample for sample, label in enumerate(labels)}
+        cells: list[Any] = list(map(spelling, table.columns[name]))
+        samples: dict[Any, int] = {spelling(label): sample for sample, label in enumerate(labels)}
+        first = runs.first if isinstance(runs, TableRuns) else None
+        if isinstance(first, Batches) and len(samples) < len(labels):  # each counts from 1
+            samples = {(first.source_of(k).folder, spelling(v)): k for k, v in enumerate(labels)}
+            cells = [(table.source_of(row).folder, cell) for row, cell in enumerate(cells)]
         if not len(samples) == len(labels) == count:
             continue
-        named = [samples.get(spelling(cell)) for cell in table.columns[name]]
+        named = [samples.get(cell) for cell in cells]
         if set(named) >= set(range(count)) or (name in keys and runs.counts and any(named)):
             return name, _rows_of(table, name, named, Origin(tuple(labels)))
     return None

@@ -152,7 +152,7 @@ def parse_number(cell: str) -> float | None:
 def spelling(cell: str) -> str | float:
     """Return what all spellings of a cell share, such as the number of "7" and "7.0"."""
     number = parse_number(cell)
-    return cell.lower() if number is None or np.isnan(number) else number
+    return cell.lower() if number is None or np.isnan(number) else float(f"{number:.14g}")
 
 
 def _ungrouped(cell: str) -> str:
