@@ -21,7 +21,10 @@ BATCH, WIDTH, DEPTH, HIDDEN = 16, 32, 4, 64
 CASES = [(1024,), (64, 64), (85, 85), (32, 32, 32)]
 SIDES = {
     "cpu": ["oplearn", "oplearn soap", "oplearn pytorch", "peer", "peer compiled"],
-    "cuda": ["oplearn", "oplearn soap", "oplearn soap tf32", "peer", "peer compiled"],
+    "cuda": [
+        *("oplearn", "oplearn soap", "oplearn tf32", "oplearn bf16", "oplearn compiled"),
+        *("peer", "peer compiled"),
+    ],
 }
 
 
@@ -44,11 +47,10 @@ def network(side, grid):
 
 
 def step_and_forward(side, grid, device):
-    from oplearn.training.gradient import Execution, Gradient, Share
-    from oplearn.training.ranks import ALONE
     from oplearn.training.soap import Soap
 
     torch.manual_seed(0)
+    torch.set_float32_matmul_precision("high" if "tf32" in side else "highest")
     net, channels = network(side, grid)
     net = net.to(device)
     a, u = (torch.randn(BATCH, count, *grid, device=device) for count in (channels, 1))
@@ -59,22 +61,17 @@ def step_and_forward(side, grid, device):
         net = torch.compile(net, mode="reduce-overhead" if device == "cuda" else None)
 
     def forward():
-        return net(a)
-
-    def losses(net, batch):
-        return (net(batch["a"]) - batch["u"]).square().flatten(1).mean(1)
+        with torch.autocast(device, torch.bfloat16, enabled="bf16" in side):
+            return net(a)
 
     def step():
+        functional.mse_loss(forward(), u).backward()
         if soap:
-            for _ in range(steps_at_once(side, device)):
-                gradient(Share({"a": a, "u": u}, BATCH))
-                soap.step(1e-3)
+            soap.step(1e-3)
         else:
-            functional.mse_loss(forward(), u).backward()
             adam.step()
             adam.zero_grad()
 
-    gradient = Gradient(net, losses, Execution("tf32" if "tf32" in side else "float32"), ALONE)
     if soap:  # past its first steps, which do more work than the later ones
         for _ in range(32):
             for parameter in net.parameters():
@@ -83,18 +80,11 @@ def step_and_forward(side, grid, device):
     return step, forward
 
 
-def steps_at_once(side, device):
-    """On a GPU, SOAP's eigenvectors at every 32nd step count, and a median would hide them."""
-    return 32 if "soap" in side and device == "cuda" else 1
-
-
 def measure(side, grid, device):
     step, forward = step_and_forward(side, grid, device)
-    seconds = 5 if device == "cpu" else 0.5
-    found = {"step": median_seconds(step, seconds=seconds, least=3) / steps_at_once(side, device)}
-    found["megabytes"] = peak_megabytes()
+    found = {"step": median_seconds(step, seconds=5, least=3), "megabytes": peak_megabytes()}
     with torch.no_grad():
-        return found | {"predict": median_seconds(forward, seconds=0.4 * seconds, least=3)}
+        return found | {"predict": median_seconds(forward, seconds=2, least=3, warm_up=1)}
 
 
 def step_operations(grid):

@@ -88,20 +88,6 @@ def test_a_model_from_the_gpu_predicts_the_same_on_the_cpu(toy, quick_fit, netwo
 
 
 @needs_gpu
-@pytest.mark.parametrize("network", [*ITERATIVE, "transformer"])
-def test_graphs_take_the_same_steps(toy, quick_fit, network, monkeypatch):
-    data, replays = toy(45, (12, 12), symmetries=["flip x"]), []
-    replay = torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
-    recipe = {"batch_size": 8, "weight_decay": 0.01}
-    replayed = quick_fit(data, 8, network, recipe).predict(data)["u"]
-    assert len(replays) > 90
-    monkeypatch.setattr("oplearn.training.replay.MOST_GRAPHS", 0)
-    plain = quick_fit(data, 8, network, recipe).predict(data)["u"]
-    assert replayed == pytest.approx(plain, abs=2e-3)
-
-
-@needs_gpu
 @pytest.mark.parametrize(
     "recipe", [{"precision": "tf32"}, {"precision": "bf16"}, {"compile": True}]
 )

@@ -1,6 +1,7 @@
 """The convolutional neural operator (Raonić et al. 2023), for 1, 2 and 3 dimensions."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,7 +13,6 @@ from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError
 from oplearn.nn.basis import along
 from oplearn.nn.sizes import check_grid_input, per_axis
-from oplearn.nn.tables import table
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _SMALLEST = 4  # nodes along an axis, below which a level is not halved further
@@ -111,7 +111,8 @@ class _Convolution(nn.Module):
         return self.taps(v.movedim(-1, 1)).movedim(1, -1)
 
 
-@table
+@lru_cache(maxsize=128)
+@torch.inference_mode(False)  # a cached tensor may be needed for gradients later
 def low_pass(
     source: int, target: int, periodic: bool, dtype: torch.dtype, device: torch.device
 ) -> Tensor:

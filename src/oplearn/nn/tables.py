@@ -14,15 +14,10 @@ def table(make: Maker) -> Maker:
     """Cache a function from hashable arguments to tensors. `torch.compile` does not look inside."""
     # A cached tensor may be needed for gradients later, which one of inference mode cannot give.
     cached = lru_cache(maxsize=256)(torch.inference_mode(False)(make))
-    captured: dict[Any, Any] = {}  # A CUDA graph knows only addresses, so its tables must stay.
 
     @wraps(make)
     def lookup(*arguments: Any) -> Any:
-        if torch.compiler.is_exporting():
-            return make(*arguments)
-        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-            return captured.setdefault(arguments, cached(*arguments))
-        return cached(*arguments)
+        return (make if torch.compiler.is_exporting() else cached)(*arguments)
 
     # What `torch.compiler.assume_constant_result` does, without its import of over a second.
     lookup._dynamo_marked_constant = True  # type: ignore[attr-defined]

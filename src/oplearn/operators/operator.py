@@ -36,7 +36,7 @@ class Operator(nn.Module):
         recurrent: Whether `step` carries a memory from one frame to the next.
         takes_points: Whether its fields may lie on any points, which differ by sample.
         flat: Whether it takes all nodes as one vector, so that they must be numbered alike.
-        irregular: Whether one pass may do other work than the next, as a user's network may.
+        may_skip_weights: Whether a pass may leave weights unused, which ranks have to be told.
         arguments: With the schema, all that is needed to build it again. Plain JSON values.
     """
 
@@ -46,7 +46,7 @@ class Operator(nn.Module):
     recurrent: ClassVar[bool] = False
     takes_points: ClassVar[bool] = False
     flat: ClassVar[bool] = False
-    irregular: ClassVar[bool] = False
+    may_skip_weights: ClassVar[bool] = False
 
     network: nn.Module
 
@@ -118,7 +118,7 @@ class Wrapper(Operator):
     def __init__(self, schema: Schema, inner: Operator) -> None:
         super().__init__(schema, inner.arguments, inner.revision)
         self.inner = inner
-        for attribute in ("name", "recurrent", "takes_points", "flat", "irregular"):
+        for attribute in ("name", "recurrent", "takes_points", "flat", "may_skip_weights"):
             setattr(self, attribute, getattr(inner, attribute))
 
     @property

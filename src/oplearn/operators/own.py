@@ -16,7 +16,7 @@ class OwnOperator(GridOperator):
     """By default its channels are just the inputs' components. It runs on the training grid."""
 
     name = "module"
-    irregular = True
+    may_skip_weights = True
 
     def __init__(
         self,

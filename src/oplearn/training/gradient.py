@@ -1,6 +1,6 @@
 """The gradient of one batch, however it is divided among ranks and micro-batches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -12,7 +12,6 @@ from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, unknown
 from oplearn.nn.precision import matmul_precision
 from oplearn.training.ranks import Ranks
-from oplearn.training.replay import Replayed
 
 Batch = dict[str, Tensor]
 Objective = Callable[[Callable[..., Batch], Batch], Tensor]  # gives each sample's loss
@@ -35,7 +34,7 @@ class Execution:
 
     Attributes:
         precision: Of the matrix products in training. Validation and prediction are float32.
-        compile: Use `torch.compile`.
+        compile: Use `torch.compile`, with CUDA graphs on a GPU.
         micro_batch: The most samples in one pass, or 0 for all. It halves when a GPU is full.
     """
 
@@ -58,17 +57,12 @@ class Gradient:
         self._module, self._objective, self._ranks = module, objective, ranks
         self._precision, self._size = execution.precision, execution.micro_batch
         self._device = next(module.parameters()).device
-        self._weights = list(module.parameters())
-        irregular = getattr(module, "irregular", False)
         self._parallel = None
         if ranks.count > 1:
-            self._parallel = DistributedDataParallel(module, find_unused_parameters=irregular)
-        self._forward: Callable[..., Batch] = self._parallel or module
-        if execution.compile:
-            self._forward = torch.compile(self._forward)
-        self._replayed = None
-        if self._device.type == "cuda" and not (irregular or self._parallel or self._size):
-            self._replayed = Replayed(self._loss_and_gradients)
+            unused = getattr(module, "may_skip_weights", False)
+            self._parallel = DistributedDataParallel(module, find_unused_parameters=unused)
+        self._compile = execution.compile
+        self._forward = self._prepared()
 
     def __call__(self, share: Share) -> Tensor:
         """Returns this rank's estimate of the loss."""
@@ -76,11 +70,6 @@ class Gradient:
         while True:
             size = min(self._size or count, count)
             try:
-                if self._replayed:
-                    loss, gradients = self._replayed(share.batch)
-                    for weight, gradient in zip(self._weights, gradients, strict=True):
-                        weight.grad = gradient
-                    return loss.clone()
                 return self._accumulate(share, count, size)
             except torch.OutOfMemoryError as error:
                 if size == 1 or self._parallel:  # the other ranks would not know to try again
@@ -89,14 +78,17 @@ class Gradient:
                         "micro_batch, a smaller network or a stride."
                     ) from error
             self._module.zero_grad()
-            self._size, self._replayed = size // 2, None
+            self._size = size // 2
+            self._forward = self._prepared()
 
-    def _loss_and_gradients(
-        self, batch: Mapping[str, Tensor]
-    ) -> tuple[Tensor, list[Tensor | None]]:
-        count = len(next(iter(batch.values())))
-        loss = self._accumulate(Share(dict(batch), count), count, count)
-        return loss, [weight.grad for weight in self._weights]
+    def _prepared(self) -> Callable[..., Batch]:
+        if not self._compile:
+            return self._parallel or self._module
+        # A graph's gradients are overwritten by its next run, so they cannot accumulate.
+        graphs = self._device.type == "cuda" and not self._size
+        return torch.compile(
+            self._parallel or self._module, mode="reduce-overhead" if graphs else None
+        )
 
     def _accumulate(self, share: Share, count: int, size: int) -> Tensor:
         # DistributedDataParallel takes the mean over ranks, however many samples each has.

@@ -1,13 +1,12 @@
 """SOAP (Vyas et al. 2024): Adam in the eigenbasis of each weight's gradient covariance."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from oplearn.nn.compiled import rotated_adam as compiled
-from oplearn.training.replay import Replayed
 
 BETAS = (0.95, 0.99)
 CLIP = 2.0  # a gradient longer than so many times the usual length is cut down to that
@@ -34,50 +33,29 @@ class Soap:
         self._weight_decay = weight_decay
         self._steps = torch.tensor(0)  # on the CPU, whatever the device
         self._usual = self._groups[0].members[0].new_zeros(())
-        # A graph reads what changes from step to step from tensors that stay in place.
-        self._shrink, self._size, self._kept = (self._usual.clone() for _ in range(3))
-        self._clip, self._move = Replayed(self._clipped), Replayed(self._moved)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Update the weights from their gradients, and clear those."""
         steps = int(self._steps.add_(1))
-        gradients = {}
-        for weight in (weight for group in self._groups for weight in group.members):
-            gradients[id(weight)] = torch.zeros_like(weight) if weight.grad is None else weight.grad
-            weight.grad = None
-        shrink = self._clip(gradients)
-
-        early = steps <= REFRESH_EVERY
-        for group in self._groups:
-            if early or steps % OBSERVE_EVERY == 0:
-                group.observe(group.among(gradients), shrink, steps // OBSERVE_EVERY)
-            if steps % REFRESH_EVERY == 0 or (early and steps.bit_count() == 1):
-                group.refresh()
-        self._size.fill_(rate * (1 - BETAS[1] ** steps) ** 0.5 / (1 - BETAS[0] ** steps))
-        self._kept.fill_(1 - rate * self._weight_decay)
-        self._move(gradients)
-
-    def _clipped(self, gradients: Mapping[int, Tensor]) -> Tensor:
-        """Return the factor that cuts the gradient down to the allowed length."""
-        lengths = torch.stack(torch._foreach_norm(list(gradients.values())))
-        length = lengths.norm()
+        gradients = [group.take_gradients() for group in self._groups]
+        lengths = [torch.stack(torch._foreach_norm(some)) for some in gradients]
+        length = torch.cat(lengths).norm()
         usual = self._usual.where(self._usual > 0, length)
         allowed = torch.minimum(length, CLIP * usual)
         self._usual.copy_(usual.lerp(allowed, 0.05))
-        self._shrink.copy_((allowed / length).nan_to_num(1.0))
-        sizes = [len(group.members) for group in self._groups]
-        for group, squares in zip(
-            self._groups, (self._shrink * lengths).square().split(sizes), strict=True
-        ):
-            group.state["level"].lerp_(squares / group.members[0].numel(), 1 - BETAS[1])
-        return self._shrink
+        shrink = (allowed / length).nan_to_num(1.0)
 
-    def _moved(self, gradients: Mapping[int, Tensor]) -> None:
-        for group in self._groups:
+        size = rate * (1 - BETAS[1] ** steps) ** 0.5 / (1 - BETAS[0] ** steps)
+        early = steps <= REFRESH_EVERY
+        for group, some, own in zip(self._groups, gradients, lengths, strict=True):
+            if early or steps % OBSERVE_EVERY == 0:
+                group.observe(some, shrink, steps // OBSERVE_EVERY)
+            if steps % REFRESH_EVERY == 0 or (early and steps.bit_count() == 1):
+                group.refresh()
             if self._weight_decay and group.members[0].ndim > 1:
-                torch._foreach_mul_(group.members, self._kept)
-            group.move(group.among(gradients), self._shrink, self._size)
+                torch._foreach_mul_(group.members, 1 - rate * self._weight_decay)
+            group.move(some, own, shrink, size)
 
     def state(self) -> dict[str, Tensor]:
         """The tensors themselves: writing to them changes the optimiser."""
@@ -102,9 +80,11 @@ class _Group:
         large = first.numel() >= COMPILED_FROM
         self.compiled = large and 3 in self.axes and all(map(compiled.applies, members))
 
-    def among(self, gradients: Mapping[int, Tensor]) -> list[Tensor]:
-        """Return the members' gradients, from those of all weights by their `id`."""
-        return [gradients[id(member)] for member in self.members]
+    def take_gradients(self) -> list[Tensor]:
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.members]
+        for member in self.members:
+            member.grad = None
+        return gradients
 
     def observe(self, gradients: list[Tensor], shrink: Tensor, turn: int) -> None:
         if not self.axes:
@@ -129,17 +109,18 @@ class _Group:
             old = self.state[f"rotation{axis}"]
             new = torch.linalg.eigh(covariance).eigenvectors.to(old)
             change = old.mT @ new
-            self.state["mean"].copy_(_rotate(self.state["mean"], change, axis))
-            self.state["square"].copy_(_rotate(self.state["square"], change.square(), axis))
+            self.state["mean"] = _rotate(self.state["mean"], change, axis)
+            self.state["square"] = _rotate(self.state["square"], change.square(), axis)
             old.copy_(new)
 
-    def move(self, gradients: list[Tensor], shrink: Tensor, size: Tensor) -> None:
+    def move(self, gradients: list[Tensor], lengths: Tensor, shrink: Tensor, size: float) -> None:
         mean, square, level = (self.state[name] for name in ("mean", "square", "level"))
+        level.lerp_((shrink * lengths).square() / self.members[0].numel(), 1 - BETAS[1])
         floors = (FLOOR * level).clamp(min=1e-35)
         if self.compiled:
             L, R = self.state.get("rotation2"), self.state["rotation3"]
             for i, (weight, gradient) in enumerate(zip(self.members, gradients, strict=True)):
-                numbers = weight.new_tensor([*BETAS, float(shrink), float(floors[i]), float(size)])
+                numbers = weight.new_tensor([*BETAS, float(shrink), float(floors[i]), size])
                 left = None if L is None else L[i]
                 compiled.rotated_adam(weight, gradient, mean[i], square[i], left, R[i], numbers)
             return
@@ -151,8 +132,8 @@ class _Group:
         direction = torch.add(square, floors.view(-1, 1, 1, 1), out=G).rsqrt_().mul_(mean)
         for axis in self.axes:
             direction = _rotate(direction, self.state[f"rotation{axis}"].mT, axis)
-        directions = direction.mul_(size).view(len(self.members), *self.members[0].shape)
-        torch._foreach_sub_(self.members, directions.unbind())
+        directions = direction.view(len(self.members), *self.members[0].shape)
+        torch._foreach_add_(self.members, directions.unbind(), alpha=-size)
 
 
 def _rotate(stack: Tensor, rotation: Tensor, axis: int) -> Tensor:
