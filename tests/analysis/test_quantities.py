@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import oplearn
 from oplearn import OplearnError
-from oplearn.analysis.quantities import parse_constraint, parse_quantity
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
+from oplearn.operators.formulas import parse_constraint, parse_quantity
 
 random = np.random.default_rng(0)
 A, B, LOADS = random.uniform(1, 2, 5), random.uniform(1, 2, 5), random.normal(size=(5, 3))

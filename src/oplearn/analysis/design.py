@@ -10,7 +10,6 @@ import torch
 
 from oplearn.analysis.design_values import DesignValues, Mesher, plain
 from oplearn.analysis.named_fields import NeedsMesh
-from oplearn.analysis.quantities import Function, as_function
 from oplearn.analysis.ranges import Ranges, ranges_of, unrelated
 from oplearn.analysis.search import ROUGH, SMOOTH, Search
 from oplearn.base.checks import check_counts
@@ -18,7 +17,8 @@ from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset
 from oplearn.data.field import POSITIONS
-from oplearn.data.points import CELLS
+from oplearn.data.points import is_cells
+from oplearn.operators.formulas import Function, as_function
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
@@ -177,7 +177,7 @@ def solve(
             f"The design is unlike those of training (out of distribution). {reasons} Its "
             "prediction may be far off, and no stated error or band holds for it."
         )
-    inputs = {k: one if k == CELLS else plain(one[0]) for k, one in ranges.arrays(inputs).items()}
+    inputs = {k: one if is_cells(k) else plain(one[0]) for k, one in ranges.arrays(inputs).items()}
     design = Design(inputs, outputs, band, least, margins, search.feasible, converged, strange)
     return Solution(design, search.best, ranges, values, used, data)
 
@@ -244,7 +244,7 @@ def _predicted(
     """The engine that suits one design, its inputs as a data set, its outputs and their band."""
     engine = engine_for(engine, inputs)
     usable = [*engine.schema.inputs, *engine.schema.extras]
-    arrays = {k: v if k == CELLS else v.numpy() for k, v in inputs.items() if k in usable}
+    arrays = {k: v if is_cells(k) else v.numpy() for k, v in inputs.items() if k in usable}
     data = match_to_model(arrays, engine.schema, outputs=False)
     find_outside(engine, data, extrapolate=True)
     fields = output_fields(engine, data, 1, bounds=False)

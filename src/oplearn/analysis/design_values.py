@@ -11,11 +11,11 @@ from torch import Tensor
 
 from oplearn.analysis.named_fields import call_with
 from oplearn.analysis.peaks import Peaks
-from oplearn.analysis.quantities import Function
 from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
-from oplearn.data.points import CELLS, Points, attach
+from oplearn.data.points import Points, attach, is_cells, named_cells
+from oplearn.operators.formulas import Function
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.tensors import as_tensor
 
@@ -116,13 +116,13 @@ class DesignValues:
         if isinstance(made, Points):
             values, _, cells = attach(made, {}, {}, ())
             made = {name: one[0] for name, one in values.items()}
-            made |= {CELLS: cells[0]} if cells else {}
+            made |= named_cells(cells[0]) if cells else {}
         if not isinstance(made, Mapping):
             raise OplearnError(
                 "The mesh function returns oplearn.Points, or a mapping with 'points', 'cells' and "
                 f"any input fields, but not a {type(made).__name__}."
             )
-        return inputs | {k: v if k == CELLS else as_tensor(k, v)[None] for k, v in made.items()}
+        return inputs | {k: v if is_cells(k) else as_tensor(k, v)[None] for k, v in made.items()}
 
     def _each(self, points: Tensor) -> Iterator[tuple[Tensors, Band]]:
         """Each design's fields and band as a batch of one, so that no function can mix designs."""
@@ -132,7 +132,7 @@ class DesignValues:
             fields = self._module.fields(inputs) if inputs else {}
             band = self._band(fields) if fields and self._safe else {}
             for row in (slice(index, index + 1) for index in range(len(some))):
-                own = {name: values[row] for name, values in fields.items() if name != CELLS}
+                own = {name: values[row] for name, values in fields.items() if not is_cells(name)}
                 yield own, {name: (low[row], high[row]) for name, (low, high) in band.items()}
 
     def _row(self, fields: Tensors, band: Band) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -108,7 +109,7 @@ def _traced(graph: _Graph) -> Any:
     free = [
         {0: "samples"}
         | {
-            axis: "points"
+            axis: re.sub(r"\W", "_", field.positions)
             for axis, k in enumerate(field.layout, 1)
             if k == "p" and graph.any_points
         }

@@ -15,7 +15,7 @@ from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.dataset import packed
 from oplearn.data.field import POSITIONS
-from oplearn.data.points import CELLS
+from oplearn.data.points import CELLS, is_cells
 from oplearn.data.transfer import to_model_frames, to_model_nodes
 from oplearn.data.values import check_named
 from oplearn.surrogate.engine import Engine
@@ -251,7 +251,7 @@ class _Unknown:
             )
         usual = self.physical(torch.zeros(1, sum(self.sizes.values())).double())
         given = {
-            name: values if name == CELLS or np.ndim(values) == 0 else np.asanyarray(values)[None]
+            name: values if is_cells(name) or np.ndim(values) == 0 else np.asanyarray(values)[None]
             for name, values in (usual | known).items()
             if name in schema.inputs or name in schema.extras
         }

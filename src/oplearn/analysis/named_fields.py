@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from oplearn.analysis.quantities import Function, Quantity
 from oplearn.base.errors import OplearnError, unknown
 from oplearn.data.schema import Schema
+from oplearn.operators.formulas import Function, Quantity
 
 
 class NeedsMesh(OplearnError):

@@ -22,8 +22,8 @@ from oplearn.analysis.parameters import (
 from oplearn.base.errors import OplearnError, listing, unknown
 from oplearn.base.progress import notify
 from oplearn.data.axis import Numbers
-from oplearn.data.field import POSITIONS, WEIGHTS
-from oplearn.data.points import CELLS
+from oplearn.data.field import POSITIONS
+from oplearn.data.points import is_cells
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import EXTRAPOLATE
 from oplearn.trust.region import Finding, Region, Verdict
@@ -94,7 +94,7 @@ class Ranges:
         """`values`, and beside them the known fields, once for each design. Cells stay as given."""
         inputs: dict[str, Any] = self.values(designs)
         for name, one in self.fields.items():
-            inputs[name] = one if name == CELLS else one.expand(len(designs), *one.shape)
+            inputs[name] = one if is_cells(name) else one.expand(len(designs), *one.shape)
         return inputs
 
     def arrays(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -220,9 +220,7 @@ def ranges_of(
         cause = "All scalar inputs are held" if parameters else "The model has no scalar inputs"
         raise OplearnError(f"{cause}, so there is nothing to vary.")
 
-    at_hand = {*known, *supplied, *schema.geometry.mesh}
-    at_hand |= {name for name in given_fields if schema.inputs[name].kind == WEIGHTS}
-    if lacking := [name for name in given_fields if name not in at_hand]:
+    if lacking := [k for k in given_fields if k in schema.needed and k not in {*known, *supplied}]:
         mesh = f" {POSITIONS!r} are the nodes of a mesh." if POSITIONS in lacking else ""
         raise OplearnError(
             f"Only scalars are varied, so give one sample of {listing(lacking)} with known= "
@@ -231,7 +229,7 @@ def ranges_of(
     fields = {k: torch.tensor(as_numbers(k, known[k])) for k in given_fields if k in known}
     for name in (name for name, values in fields.items() if not values.ndim):
         fields[name] = fields[name].expand(schema.inputs[name].array_shape)
-    cells = {CELLS: known[CELLS]} if CELLS in known and CELLS not in schema.inputs else {}
+    cells = {name: known[name] for name in schema.extras if name in known}
     return Ranges(tuple(parameters.values()), shapes, fields | cells, engine.region)
 
 

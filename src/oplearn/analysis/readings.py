@@ -14,7 +14,6 @@ from oplearn.analysis.between_nodes import by_splines, steepness
 from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.batch import Batch
 from oplearn.data.dataset import Dataset
-from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.values import as_values, check_named
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.probes import Probe, probes_for
@@ -154,7 +153,7 @@ class Readings:
         """Those of an output's nodes and of its sensors. On a straight grid, a cell is the unit."""
         field, places = self._fields[name], self._places[name]
         if self._probes[name].on_mesh:
-            return self._case[1][POSITIONS].reshape(-1, places.shape[1]), places
+            return self._case[1][field.positions].reshape(-1, places.shape[1]), places
         counts = field.space.shape
         lines = [axis.positions(n) * n for axis, n in zip(field.axes, counts, strict=True)]
         nodes = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(counts))
@@ -181,7 +180,7 @@ class Readings:
             close = np.exp(-cdist(places, places, "sqeuclidean") / (2 * reach**2))
             near = (1 + close + np.eye(len(places))) / 3
             if field.on_points:
-                weights = self._case[1][WEIGHTS].ravel()
+                weights = self._case[1][field.weights].ravel()
                 sizes = np.sqrt((1 + steepness(nodes, examples, weights, places)) / 2)
                 near = near * np.outer(sizes, sizes)
         frames = (1 + np.eye(field.frame_count or 1)) / 2

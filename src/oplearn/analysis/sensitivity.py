@@ -11,13 +11,13 @@ from torch import Tensor
 
 from oplearn.analysis.named_fields import call_with
 from oplearn.analysis.parameters import Parameter
-from oplearn.analysis.quantities import Function, as_function
 from oplearn.analysis.ranges import Ranges, ranges_of
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.progress import progress
 from oplearn.data.axis import Numbers
 from oplearn.data.field import POSITIONS
+from oplearn.operators.formulas import Function, as_function
 from oplearn.surrogate.inputs import find_outside, tell, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule

@@ -16,7 +16,6 @@ from oplearn.base.errors import OplearnError, unknown, warn
 from oplearn.base.progress import notify
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, set_provenance
-from oplearn.data.field import WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.operators.blend import part_of
@@ -192,8 +191,7 @@ def _among_runs(engine: Engine, values: Mapping[str, Tensor]) -> Any:
 
 def _lacking(schema: Schema, given: Mapping[str, Any]) -> list[str]:
     """The inputs that a prediction needs beside those given."""
-    at_hand = {*given, *schema.geometry.mesh}
-    return [k for k, one in schema.given.items() if k not in at_hand and one.kind != WEIGHTS]
+    return [name for name in schema.needed if name not in given]
 
 
 def _fitted(
@@ -255,13 +253,17 @@ def _in_unit_range(values: Numbers, runs: int, first: int) -> Numbers:
 def _by_fields(engine: Engine, data: Dataset, count: int) -> list[Process]:
     """A process of the distances between the candidates' fields. Those of the runs are not kept."""
     schema, scalars = engine.schema, parameter_names(engine.schema)
-    names = [k for k in data.fields if k not in (*scalars, WEIGHTS, *schema.geometry.mesh)]
+    names = [
+        k
+        for k in data.fields
+        if k not in (*scalars, *schema.geometry.mesh) and not data.fields[k].is_measured
+    ]
     parts: dict[str, list[Tensor]] = {name: [] for name in names}
     for batch in blocks(data) if names else ():
         scaled = measurable(batch, schema, engine.scalings)
         for name in names:
             field = schema.given[name]
-            measures, modes = measure(field, scaled[name], scaled.get(WEIGHTS))
+            measures, modes = measure(field, scaled[name], scaled.get(field.weights))
             own = np.hstack(list(measures.values())) if field.on_points else modes
             parts[name].append(torch.from_numpy(own).flatten(1).double())
     features = [torch.cat(own) for own in parts.values()]

@@ -38,6 +38,9 @@ def fit(
     ] = None,
     *,
     reading: dict[str, Any],
+    quantity: Annotated[
+        Texts, Option(metavar="NAME=FORMULA", help="A scalar output such as 'peak=max(mises(S))'.")
+    ] = None,
     test: Annotated[Texts, Option(metavar="SOURCE", help="Samples to score at the end.")] = None,
     validation: Validation = None,
     network: Network = None,
@@ -117,6 +120,7 @@ def fit(
             seed=seed,
             skip_bad=skip_bad,
             coverage=coverage,
+            quantities=options.pairs(quantity, "--quantity"),
             reading=reading,
             command=options.recorded_command(words),
         )

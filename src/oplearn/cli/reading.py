@@ -83,6 +83,10 @@ def reading(
     vectors: Annotated[
         Text, Option(metavar="V,W", help="Fields whose components point along the axes.")
     ] = None,
+    tensors: Annotated[
+        Text,
+        Option(metavar="S,E", help="Fields of the components xx, yy, zz, xy, yz, xz, or nine."),
+    ] = None,
     discrete: Annotated[
         Text, Option(metavar="A,B", help="Scalar inputs that take only the values seen.")
     ] = None,
@@ -97,6 +101,7 @@ def reading(
         "outputs": options.names(outputs),
         "symmetries": symmetries or None,
         "vectors": options.names(vectors),
+        "tensors": options.names(tensors),
         "discrete": options.names(discrete),
         "trajectories": trajectories,
         "forcing": options.names(forcing),

@@ -67,7 +67,7 @@ def show_evaluation(found: Evaluation, record: Record, *, json: bool) -> None:
             "skipped": found.skipped,
         }
         results |= {"unusable": record["unusable"]} if record.get("unusable") else {}
-        for key in ("by_step", "persistence_by_step", "coverage"):
+        for key in ("peak_bias", "peak_distance", "by_step", "persistence_by_step", "coverage"):
             if values := getattr(found, key):
                 results[key] = {name: np.asarray(one).tolist() for name, one in values.items()}
         typer.echo(to_json(results, 2))
@@ -83,6 +83,10 @@ def show_evaluation(found: Evaluation, record: Record, *, json: bool) -> None:
     table(
         "Errors in physical units", *physical_table(physical_errors(found), record.get("units", {}))
     )
+    if peaks := [
+        [k, f"{v:+.3g}", number(found.peak_distance[k])] for k, v in found.peak_bias.items()
+    ]:
+        table("Peaks, on average", ("field", "predicted − true", "distance"), peaks)
     section(
         "This model should not be used",
         (f"{k}: {why}" for k, why in record.get("unusable", {}).items()),

@@ -24,6 +24,10 @@ def show_source(summary: SourceSummary) -> None:
     )
     texts = (f"{one.name}: {listing(one.categories)}" for one in fields if one.categories)
     section("Categories", texts)
+    section(
+        "Parts",
+        (f"{part}: {', '.join(names) or 'no fields'}" for part, names in summary.parts.items()),
+    )
     section("Left out", (f"{name}: {why}" for name, why in summary.left_out.items()))
     section("Notes", summary.notes)
     section("Warnings", summary.warnings)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from oplearn.data.axis import Numbers
-from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.data.field import Field
 from oplearn.data.geometry import covers, like, spread_over
 
 Shape = tuple[int, ...]
@@ -27,7 +27,7 @@ class Batch(Mapping[str, Any]):
         rows: Where the samples stand in their data set.
         times: For each field whose frames have stated times, those of each sample.
         shapes: For each field that is padded, each sample's own `Field.shape`.
-        mesh: The positions and weights that the samples lie on, if those are fields.
+        mesh: The positions, weights and normals of each part, if those are fields.
     """
 
     arrays: Mapping[str, Any]
@@ -75,8 +75,8 @@ class Batch(Mapping[str, Any]):
         described, values = self.fields[name], self[name]
         space = described.with_shape(values.shape[1:-1]).space
         sizes = like((space.quadrature() if integral else space.cell_sizes())[None], values)
-        if WEIGHTS in self.mesh and covers(self.fields[WEIGHTS], described):
-            sizes = sizes * spread_over(self.mesh[WEIGHTS][..., 0], self.fields[WEIGHTS], described)
+        if (own := described.weights) in self.mesh and covers(self.fields[own], described):
+            sizes = sizes * spread_over(self.mesh[own][..., 0], self.fields[own], described)
         return sizes[..., *[None] * (values.ndim - sizes.ndim)]
 
     def weights(self, name: str, *, integral: bool = False) -> Any:
@@ -91,8 +91,9 @@ class Batch(Mapping[str, Any]):
     def positions(self, name: str) -> Numbers:
         """The physical coordinates of a field's nodes: (samples or 1, *space, dimensions)."""
         described = self.fields[name]
-        if POSITIONS in self.mesh and self.fields[POSITIONS].space.labels == described.space.labels:
-            return self.mesh[POSITIONS]
+        own = described.positions
+        if own in self.mesh and self.fields[own].space.labels == described.space.labels:
+            return self.mesh[own]
         pairs = zip(described.axes, described.space.shape, strict=True)
         lines = np.meshgrid(*(axis.coordinates(count) for axis, count in pairs), indexing="ij")
         return np.stack(lines, -1)[None]

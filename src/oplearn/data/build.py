@@ -1,7 +1,7 @@
 """From the arguments of `Dataset` to its values, their descriptions and their provenance."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -13,14 +13,15 @@ from oplearn.data.curvilinear import mesh_fields
 from oplearn.data.describe import (
     Axes,
     Domain,
+    as_tensors,
     as_vectors,
     by_name,
     describe_fields,
     labels_by_name,
 )
-from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.data.field import Field
 from oplearn.data.grid import Grid, curvilinear
-from oplearn.data.points import Points, attach
+from oplearn.data.points import Points, attach, placed
 from oplearn.data.provenance import Provenance
 from oplearn.data.ragged import Ragged
 from oplearn.data.space import Frames
@@ -47,6 +48,7 @@ def build(
     domain: Domain | Points = None,
     units: Mapping[str, str] | None = None,
     vectors: Collection[str] = (),
+    tensors: Collection[str] = (),
     discrete: Collection[str] = (),
     times: Any = None,
     time_step: float | None = None,
@@ -74,6 +76,7 @@ def build(
         frames = Frames(0, stepped=False)
         timed = [name for name, text in labels.items() if "t" in str(text).split()]
     fields = as_vectors(describe_fields(shapes, labels, grid, units, frames, timed), vectors)
+    fields = as_tensors(fields, tensors)
     if missing is not None:
         if not isinstance(missing, Real):
             raise OplearnError(f"missing= is a fill value, such as -9999, not {missing!r}.")
@@ -82,7 +85,7 @@ def build(
     fields |= {name: category_field(name, own.tolist()) for name, own in texts.items()}
     fields = as_discrete(fields, discrete)
     if isinstance(domain, Points):
-        fields |= {kind: replace(fields[kind], kind=kind) for kind in (POSITIONS, WEIGHTS)}
+        fields = placed(fields, domain)
     else:
         _check_ragged(values, fields)
         _note_forcing(fields, shapes, labels, stepped)

@@ -1,6 +1,7 @@
 """The cells of a mesh, and the quadrature weights that they give its points."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from math import factorial
 from typing import Any
 
@@ -21,6 +22,23 @@ _TYPES = {
     "wedge": (6, [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)]),
     "hexahedron": (8, [(0, 1, 3, 4), (1, 2, 3, 6), (1, 4, 5, 6), (3, 4, 6, 7), (1, 3, 4, 6)]),
 }
+# The division of quadratic cells that goes through the nodes on their edges, in VTK's order.
+_CURVED = {
+    "line3": [(0, 2), (2, 1)],
+    "triangle6": [(0, 3, 5), (3, 1, 4), (5, 4, 2), (3, 4, 5)],
+    "quad8": [(0, 4, 7), (1, 5, 4), (2, 6, 5), (3, 7, 6), (4, 5, 6), (4, 6, 7)],
+    "quad9": [(*edge, 8) for edge in pairwise([0, 4, 1, 5, 2, 6, 3, 7, 0])],
+    "tetra10": [
+        *[(0, 4, 6, 7), (4, 1, 5, 8), (6, 5, 2, 9), (7, 8, 9, 3)],
+        *[(6, 8, *edge) for edge in pairwise([4, 5, 9, 7, 4])],
+    ],
+}
+
+
+def of_part(cells: Cells, part: str = "") -> Cells:
+    """Return the cells of one part, among those of a mesh and its parts, such as "wall/quad"."""
+    split = ((key.rpartition("/"), rows) for key, rows in cells.items())
+    return {kind: rows for (owner, _, kind), rows in split if owner == part}
 
 
 def read_cells(given: Any, coordinates: NDArray[Any]) -> Cells:
@@ -47,38 +65,61 @@ def dimension_of(cells: Cells) -> int:
     return max((len(_simplices(kind, rows)[0]) - 1 for kind, rows in cells.items()), default=0)
 
 
-def simplices(cells: Cells) -> NDArray[np.int64]:
-    """All cells, divided into lines, triangles or tetrahedra."""
+def simplices(cells: Cells, *, curved: bool = False) -> NDArray[np.int64]:
+    """Return all cells divided into lines, triangles or tetrahedra: `curved`, or by corners."""
     return np.concatenate(
-        [rows[:, corners] for kind, rows in cells.items() for corners in _simplices(kind, rows)]
+        [
+            rows[:, corners]
+            for kind, rows in cells.items()
+            for corners in _simplices(kind, rows, curved)
+        ]
     )
 
 
-def sizes(kind: str, rows: NDArray[np.int64], coordinates: NDArray[Any]) -> NDArray[np.float64]:
-    """Each cell's length, area or volume, as if its edges were straight."""
-    corners = np.asarray(coordinates, np.float64)[rows[:, _simplices(kind, rows)]]
-    edges = corners[:, :, 1:] - corners[:, :, :1]
-    return np.sqrt(np.linalg.det(edges @ edges.mT).clip(0)).sum(1) / factorial(edges.shape[2])
+def sizes(kind: str, rows: NDArray[np.int64], points: Any) -> Any:
+    """Return each cell's length, area or volume, from an array or tensor (…, points, axes)."""
+    corners = points[..., rows[:, _simplices(kind, rows, True)], :]
+    return spanned(corners[..., 1:, :] - corners[..., :1, :]).sum(-1) / factorial(
+        corners.shape[-2] - 1
+    )
 
 
-def to_points(
-    cells: Cells, coordinates: NDArray[Any], values: Mapping[str, NDArray[Any]] | None = None
-) -> NDArray[np.float64]:
-    """Each cell's size, perhaps times its value, shared equally among its points."""
-    total: Any = 0
+def spanned(edges: Any) -> Any:
+    """Return the sizes of the boxes that (…, edges, dimensions) span. A flat one has no slope."""
+    if isinstance(edges, np.ndarray):
+        return np.sqrt(np.linalg.det(edges @ edges.mT).clip(0))
+    return (edges @ edges.mT).det().clip(1e-300).sqrt()
+
+
+def to_points(cells: Cells, points: Any, values: Mapping[str, NDArray[Any]] | None = None) -> Any:
+    """Return each cell's size, perhaps times its value, shared equally among its points."""
+    points, total = points if hasattr(points, "new_zeros") else np.asarray(points, np.float64), 0
     for kind, rows in cells.items():
-        amounts = sizes(kind, rows, coordinates) / rows.shape[1]
-        amounts = amounts if values is None else (values[kind].T * amounts).T
-        gathered = np.zeros((len(coordinates), *amounts.shape[1:]))
-        np.add.at(gathered, rows, amounts[:, None])
-        total = total + gathered
+        amounts = sizes(kind, rows, points)[..., None]
+        amounts = amounts if values is None else amounts * values[kind].reshape(len(rows), -1)
+        shares = shared_out(amounts, rows, points.shape[-2])
+        total = total + (shares[..., 0] if values is None or values[kind].ndim == 1 else shares)
     return total
 
 
-def _simplices(kind: str, rows: NDArray[Any]) -> list[tuple[int, ...]]:
+def shared_out(amounts: Any, rows: NDArray[np.int64], count: int) -> Any:
+    """Share out amounts (…, cells, components) equally among each cell's points, of `count`."""
+    shape, shares = (*amounts.shape[:-2], count, amounts.shape[-1]), amounts / rows.shape[1]
+    if isinstance(amounts, np.ndarray):
+        total = np.zeros(shape)
+        np.add.at(np.moveaxis(total, -2, 0), rows, np.moveaxis(shares, -2, 0)[:, None])
+        return total
+    index, repeated = (
+        amounts.new_tensor(rows.ravel()).long(),
+        shares.repeat_interleave(rows.shape[1], -2),
+    )
+    return amounts.new_zeros(shape).index_add(-2, index, repeated)
+
+
+def _simplices(kind: str, rows: NDArray[Any], curved: bool = False) -> list[tuple[int, ...]]:
     if (base := kind.rstrip("0123456789")) == "polygon":
         return [(0, k, k + 1) for k in range(1, rows.shape[1] - 1)]
-    return _TYPES[base][1]  # type: ignore[return-value]
+    return (curved and _CURVED.get(f"{base}{rows.shape[1]}")) or _TYPES[base][1]  # type: ignore[return-value]
 
 
 def _type_of(shape: tuple[int, ...], dimensions: int) -> str:

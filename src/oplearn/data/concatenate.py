@@ -13,7 +13,7 @@ from oplearn.data.choices import category_field
 from oplearn.data.compare import same_nodes
 from oplearn.data.dataset import (
     Dataset,
-    cells_of,
+    all_cells,
     from_fields,
     is_labelled,
     is_predicted,
@@ -83,7 +83,7 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         set_times(data, times),
         names=[name for part in parts for name in part.names] if named else None,
         locate=where,
-        cells=[cells_of(parts[number], row) for number, row in origins],
+        cells=[all_cells(parts[number], row) for number, row in origins],
         unused={
             name: np.concatenate([own[name] for own in unused])
             for name in unused[0]
@@ -107,7 +107,13 @@ def _difference(first: Dataset, other: Dataset) -> str:
         if not same_unit(field.unit, rival.unit):
             return f"{name!r} is in {field.unit} and in {rival.unit}"
         alike = [
-            (f.packed_labels, 0 if f.categories else f.components, f.kind, f.axes and f.space.shape)
+            (
+                f.part,
+                f.packed_labels,
+                0 if f.categories else f.components,
+                f.kind,
+                f.axes and f.space.shape,
+            )
             for f in (field, rival)
         ]
         if alike[0] != alike[1]:

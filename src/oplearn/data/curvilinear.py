@@ -7,6 +7,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Axis, Numbers
+from oplearn.data.cells import spanned
 from oplearn.data.field import COMPONENTS, POSITIONS, WEIGHTS, Field
 from oplearn.data.space import Lattice
 
@@ -63,7 +64,7 @@ def cell_sizes(points: Numbers, axes: Sequence[Axis]) -> Numbers:
             longitudes = np.unwrap(points[..., 0], period=360, axis=1 + index)
             edges[..., index, 0] = np.gradient(longitudes, axis=1 + index)
         edges[..., 0] *= np.cos(np.radians(points[..., 1:2]))
-    sizes = np.sqrt(np.linalg.det(edges @ edges.mT).clip(0))
+    sizes = spanned(edges)
     if not sizes.reshape(len(sizes), -1).any(1).all():
         raise OplearnError("The coordinates of the curvilinear grid enclose no area or volume.")
     return sizes

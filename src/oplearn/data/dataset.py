@@ -13,12 +13,12 @@ from oplearn.base.errors import OplearnError, listing
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.build import Built, build
-from oplearn.data.cells import Cells
+from oplearn.data.cells import Cells, of_part
 from oplearn.data.compare import same_cells
 from oplearn.data.describe import Axes, Domain, describe_fields
 from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.lazy import LazyArray
-from oplearn.data.points import POINTS, Points
+from oplearn.data.points import POINTS, Points, points_named
 from oplearn.data.predicted import Predicted
 from oplearn.data.provenance import Provenance
 from oplearn.data.ragged import Ragged
@@ -46,6 +46,7 @@ class Dataset(Tabular):
         units: The physical unit of each field.
         symmetries: Changes that turn a valid sample into another, such as "flip x".
         vectors: The fields whose components point along x, y and z, and so turn with a symmetry.
+        tensors: Those with the components xx, yy, zz, xy, yz and xz, or with all nine by rows.
         discrete: The scalar inputs that take only the values seen, such as a number of ribs.
         times: Of the frames along t: a vector, one for each run, or a mapping of those by field.
             Runs that differ in their number of frames come in a list.
@@ -66,6 +67,7 @@ class Dataset(Tabular):
         units: Mapping[str, str] | None = None,
         symmetries: Sequence[str] = (),
         vectors: Sequence[str] = (),
+        tensors: Sequence[str] = (),
         discrete: Sequence[str] = (),
         times: Any = None,
         missing: float | None = None,
@@ -76,7 +78,7 @@ class Dataset(Tabular):
         if not inputs and not isinstance(domain, Points):
             raise OplearnError("A Dataset needs at least one input.")
         described: dict[str, Any] = {"axes": axes, "domain": domain, "units": units}
-        described |= {"vectors": vectors, "discrete": discrete}
+        described |= {"vectors": vectors, "tensors": tensors, "discrete": discrete}
         built = build(given, **described, times=times, missing=missing, names=names)
         self._hold(built, outputs, symmetries)
 
@@ -94,6 +96,7 @@ class Dataset(Tabular):
         units: Mapping[str, str] | None = None,
         symmetries: Sequence[str] = (),
         vectors: Sequence[str] = (),
+        tensors: Sequence[str] = (),
         discrete: Sequence[str] = (),
         missing: float | None = None,
         names: Sequence[str] | None = None,
@@ -115,6 +118,7 @@ class Dataset(Tabular):
             raise OplearnError("Trajectories need at least one state.")
         options: dict[str, Any] = {"axes": axes, "domain": domain, "units": units}
         options |= {"vectors": vectors, "discrete": discrete, "missing": missing, "names": names}
+        options["tensors"] = tensors
         stepped = [*states, *(forcing or {})]
         data = cls.__new__(cls)
         data._hold(
@@ -225,7 +229,9 @@ def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
         known[name] = data.fields[name].on_array(name, values[name].shape)
     if any(field.on_points for field in data.fields.values()):
         labels = {name: field.labels for name, field in known.items()}
-        placed = build(values, axes=labels, domain=Points(data.inputs[POINTS]))
+        places = {k: v for k, v in data.inputs.items() if data.fields[k].kind == POINTS}
+        parts = {data.fields[name].part for name in places} - {""}
+        placed = build(values, axes=labels, domain=points_named(places, parts))
         values, new = {name: placed.values[name] for name in values}, placed.fields
     else:
         shapes = {name: array.shape for name, array in values.items() if name not in known}
@@ -295,8 +301,13 @@ def locate(data: Dataset, name: str, row: int) -> str:
     return data._provenance.locate(name, int(data._rows[row]))
 
 
-def cells_of(data: Dataset, row: int) -> Cells:
-    """A sample's cells; none on a grid or a mere cloud of points."""
+def cells_of(data: Dataset, row: int, part: str = "") -> Cells:
+    """Return the cells of a sample's mesh, or of one part. A grid or a mere cloud has none."""
+    return of_part(all_cells(data, row), part)
+
+
+def all_cells(data: Dataset, row: int) -> Cells:
+    """Return the cells of a sample's mesh and of its parts, as `of_part` takes them."""
     cells = data._provenance.cells
     return cells[data._rows[row]] if cells else {}
 
@@ -306,7 +317,7 @@ def numbered_alike(data: Dataset) -> bool:
     meshes = [data.inputs[name] for name, field in data.fields.items() if field.is_geometry]
     if any(isinstance(mesh, Ragged) and len({one.shape for one in mesh}) > 1 for mesh in meshes):
         return False
-    return all(same_cells(cells_of(data, 0), cells_of(data, row)) for row in range(len(data)))
+    return all(same_cells(all_cells(data, 0), all_cells(data, row)) for row in range(len(data)))
 
 
 def packed(data: Dataset, rows: slice | NDArray[np.intp] = slice(None)) -> Batch:

@@ -6,7 +6,7 @@ from itertools import product
 from typing import TypeVar
 
 from oplearn.base.errors import OplearnError, listing, lookup
-from oplearn.data.field import COMPONENTS, VECTOR, Field, read_layout
+from oplearn.data.field import COMPONENTS, TENSOR, VECTOR, Field, read_layout
 from oplearn.data.grid import AXIS_NAMES, Grid, axes_of
 from oplearn.data.space import Cloud, Frames, Lattice
 
@@ -87,6 +87,20 @@ def as_vectors(fields: Mapping[str, Field], names: Collection[str] | str) -> dic
                 "its axes, in the order x, y, z."
             )
         found[name] = replace(field, kind=VECTOR)
+    return found
+
+
+def as_tensors(fields: Mapping[str, Field], names: Collection[str] | str) -> dict[str, Field]:
+    """Return the fields, with these declared tensors of six or of nine components."""
+    found = dict(fields)
+    for name in [names] if isinstance(names, str) else names:
+        field = lookup("field", name, fields, "the data set, but `tensors` names it")
+        if field.components not in (6, 9):
+            raise OplearnError(
+                f"Field {name!r} is {field.describe()}. A tensor has the components xx, yy, zz, "
+                "xy, yz and xz, or all nine by rows."
+            )
+        found[name] = replace(field, kind=TENSOR)
     return found
 
 

@@ -23,8 +23,14 @@ DROPPED = "1"
 LABELS = (*AXIS_NAMES, *Cloud.labels, COMPONENTS)
 
 # The kinds of field. A discrete one is a number that takes only the values seen.
-NUMBERS, VECTOR, DISCRETE = "numbers", "vector", "discrete"
-POSITIONS, WEIGHTS = "points", "weights"  # the geometry of a mesh or of a curvilinear grid
+NUMBERS, VECTOR, TENSOR, DISCRETE = "numbers", "vector", "tensor", "discrete"
+# The geometry of a mesh, of one of its parts, or of a curvilinear grid.
+GEOMETRY = POSITIONS, WEIGHTS, NORMALS = "points", "weights", "normal"
+
+
+def on_part(part: str, name: str) -> str:
+    """Return the name of a field on a part, such as "wall/p", or on the whole mesh."""
+    return f"{part}/{name}" if part else name
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,27 @@ class Field:
 
     @property
     def is_geometry(self) -> bool:
-        return self.kind in (POSITIONS, WEIGHTS)
+        return self.kind in GEOMETRY
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it is geometry that follows from the positions and the cells."""
+        return self.kind in (WEIGHTS, NORMALS)
+
+    @property
+    def part(self) -> str:
+        """The name of the part of a mesh that it lies on, if any."""
+        return self.space.part if isinstance(self.space, Cloud) else ""
+
+    @property
+    def positions(self) -> str:
+        """The name of the field that holds the positions of its nodes, if it lies on a mesh."""
+        return on_part(self.part, POSITIONS)
+
+    @property
+    def weights(self) -> str:
+        """The name of the field that holds the sizes of its nodes, if it lies on a mesh."""
+        return on_part(self.part, WEIGHTS)
 
     @property
     def is_choice(self) -> bool:
@@ -127,6 +153,7 @@ class Field:
         if self.categories:
             return f"one of {listing(self.categories, 6)}"
         nodes = "discrete" if self.kind == DISCRETE else self.space.describe()
+        nodes = f"{nodes} of {self.part}" if self.part else nodes
         nodes = f"{self.frames.count} frames of {nodes}" if self.frames else nodes
         return nodes if self.components == 1 else f"{nodes}, {self.components} components"
 

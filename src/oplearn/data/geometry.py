@@ -44,7 +44,8 @@ class Geometry:
     Attributes:
         masks: For each field that has inactive nodes.
         mesh: The positions and the weights, packed as one sample, if they never change.
-        cells: If all runs number their nodes alike, their cells, which may be none. Else None.
+        cells: If all runs number their nodes alike, their cells and those of their parts, which
+            may be none. Else None.
         ignores_coordinates: Of a model of format 1, which saw each array in the order in which it
             was stored, and uneven nodes as if they were even.
         vanishing: The outputs whose predictions are made exactly zero on a Dirichlet boundary.
@@ -61,7 +62,11 @@ def covers(inner: Field, outer: Field) -> bool:
     """Whether `outer` lies on the nodes of `inner`, and perhaps along further axes."""
     nodes = dict(zip(outer.space.labels, outer.space.shape, strict=True))
     pairs = list(zip(inner.space.labels, inner.space.shape, strict=True))
-    return bool(pairs) and all(nodes.get(label) == count for label, count in pairs)
+    return (
+        bool(pairs)
+        and inner.part == outer.part
+        and all(nodes.get(label) == count for label, count in pairs)
+    )
 
 
 def spread_over(values: Any, inner: Field, outer: Field) -> Any:

@@ -1,7 +1,7 @@
 """The errors of predictions, in physical units. Each value counts with its weight."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Evaluation(Tabular):
         rmse: The root mean square error over all samples, in the field's unit.
         max_error: The largest error at any node of any sample, in the field's unit.
         peak_error: The mean over samples of |max |prediction| − max |truth||, in the field's unit.
+        peak_bias: The same mean with its sign, which is negative where the peaks are too low.
+        peak_distance: For each field in space, the mean distance between those two peaks.
         extreme_errors: The mean errors of a field's least and greatest value, over its mean range.
         r2: 1 − (squared error) / (squared distance of the truth from the samples' mean field).
             1 is perfect, and 0 is no better than that mean. It is NaN if the truth never varies.
@@ -48,6 +50,8 @@ class Evaluation(Tabular):
     max_error: Figures = field(default_factory=dict)
     peak_error: Figures = field(default_factory=dict)
     r2: Figures = field(default_factory=dict)
+    peak_bias: Figures = field(default_factory=dict)
+    peak_distance: Figures = field(default_factory=dict)
     extreme_errors: dict[str, list[float]] = field(default_factory=dict)
 
     @property
@@ -115,11 +119,14 @@ def tally(compared: Iterable[Comparison], data: Dataset, schema: Schema) -> Eval
     pooled = not numbered_alike(data)
     tallies = {name: _Tally(data.fields[name], pooled=pooled) for name in schema.outputs}
     steps: dict[str, list[Numbers]] = {name: [] for name in schema.outputs if schema.history}
+    distances: dict[str, list[Numbers]] = {}
     for given, truth, predicted in compared:
         for name, sums in tallies.items():
             weights = truth.weights(name)
             true, guess = (np.where(weights > 0, side[name], 0) for side in (truth, predicted))
             sums.add(guess, true, weights)
+            if truth.fields[name].space.shape:
+                distances.setdefault(name, []).append(_peak_distances(guess, true, truth, name))
             if name in steps:
                 still = np.where(weights > 0, given[name][..., -1:, :], 0)
                 steps[name].append(_by_frame([guess, still], true, weights, data.fields[name]))
@@ -132,6 +139,10 @@ def tally(compared: Iterable[Comparison], data: Dataset, schema: Schema) -> Eval
         by_step={name: pair[0] for name, pair in curves.items()},
         persistence_by_step={name: pair[1] for name, pair in curves.items()},
         **{key: {name: figures[name][key] for name in figures} for key in PHYSICAL},  # type: ignore[arg-type]
+        peak_bias={name: figures[name]["peak_bias"] for name in distances},
+        peak_distance={
+            name: float(np.concatenate(parts).mean()) for name, parts in distances.items()
+        },
         extreme_errors={name: one.extreme_errors() for name, one in tallies.items()},
     )
 
@@ -155,7 +166,7 @@ class _Tally:
         self.relative.append(relative_errors(roots * guess, roots * true))
         guess = np.nan_to_num(guess, nan=np.inf, posinf=np.inf, neginf=-np.inf)
         ours, theirs = (np.abs(side).reshape(len(side), -1).max(1) for side in (guess, true))
-        self._peaks.append(np.abs(ours - theirs))
+        self._peaks.append(ours - theirs)
         active = [
             np.where(weights > 0, side, np.nan).reshape(len(side), -1) for side in (guess, true)
         ]
@@ -188,9 +199,25 @@ class _Tally:
         return {
             "rmse": float((self._size or 1.0) * np.sqrt(self._squares / weights.sum())),
             "max_error": self._worst,
-            "peak_error": float(np.hstack(self._peaks).mean()),
+            "peak_error": float(np.abs(np.hstack(self._peaks)).mean()),
+            "peak_bias": float(np.hstack(self._peaks).mean()),
             "r2": 1 - self._squares / variation if varies else np.nan,
         }
+
+
+def _peak_distances(guess: Numbers, true: Numbers, batch: Batch, name: str) -> Numbers:
+    """Return for each sample how far apart in space its two largest absolute values lie."""
+    field = batch.fields[name].with_shape(true.shape[1:-1])
+    places = replace(batch, fields={**batch.fields, name: field}).positions(name)
+    in_space = [label != "t" for label in field.space.labels] if field.axes else slice(None)
+    places = places.reshape(len(places), -1, places.shape[-1])
+    places = places[..., in_space] if places.shape[-1] == len(field.axes) else places
+    rows = np.arange(len(true)) % len(places)
+    ours, theirs = (
+        places[rows, np.abs(side).reshape(len(side), places.shape[1], -1).max(2).argmax(1)]
+        for side in (guess, true)
+    )
+    return np.linalg.norm(ours - theirs, axis=1)
 
 
 def blow_ups(found: Evaluation) -> list[str]:

@@ -21,7 +21,7 @@ class Provenance:
     Attributes:
         names: Each run's name. Without names, runs go by their number.
         locate: Says where a field of a run is stored, such as "sample 3 of runs.h5".
-        cells: The cells of each run's mesh.
+        cells: The cells of each run's mesh, and of its parts.
         unused: The source's scalars that were not chosen as fields, with a value for each run.
         missing: The fill value that was named. NaN says that there is none.
         predicted: Whether the outputs came from a model, so that they are no truth.
@@ -30,6 +30,7 @@ class Provenance:
         notes: How the source was read, for the user to know.
         source: What a writer needs to give results back in the source's form. Only `io` knows it.
         geometry: The masks and the mesh that screening found in the runs.
+        quantities: The formulas of the outputs that were worked out from the other fields.
         descending: The axes along which predictions are to descend, as the runs' own outputs do.
     """
 
@@ -45,4 +46,5 @@ class Provenance:
     notes: Sequence[str] = ()
     source: object = None
     geometry: Geometry = field(default_factory=Geometry)
+    quantities: Mapping[str, str] = field(default_factory=dict)
     descending: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

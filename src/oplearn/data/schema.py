@@ -9,7 +9,7 @@ from oplearn.data.batch import Batch
 from oplearn.data.compare import same_number
 from oplearn.data.dataset import Dataset, provenance_of, unused_of
 from oplearn.data.describe import Shapes
-from oplearn.data.field import Field
+from oplearn.data.field import POSITIONS, Field, on_part
 from oplearn.data.geometry import Geometry
 from oplearn.data.points import CELLS
 from oplearn.data.space import Frames
@@ -26,6 +26,7 @@ class Schema:
         missing: The fill value that was named for them.
         on_cells: Whether their values lay on the cells, if they came from mesh files.
         time_unit, length_unit: Those of their times and coordinates, if their files stated them.
+        quantities: The formulas of the outputs that follow from the other fields.
     """
 
     inputs: Mapping[str, Field]
@@ -38,6 +39,7 @@ class Schema:
     on_cells: bool | None = None
     time_unit: str = ""
     length_unit: str = ""
+    quantities: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, described in self.fields.items():
@@ -67,6 +69,7 @@ class Schema:
             known.on_cells,
             known.time_unit,
             known.length_unit,
+            {name: text for name, text in known.quantities.items() if name in outputs},
         )
 
     @property
@@ -95,7 +98,19 @@ class Schema:
     @property
     def extras(self) -> list[str]:
         """The names that may be given beside the inputs, and are no fields."""
-        return [CELLS] if self.on_points else []
+        return [on_part(part, CELLS) for part in ("", *self.parts)] if self.on_points else []
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of the mesh's parts."""
+        return [one.part for one in self.inputs.values() if one.part and one.kind == POSITIONS]
+
+    @property
+    def needed(self) -> list[str]:
+        """The names that a prediction has to be given. The model has or measures the others."""
+        return [
+            k for k, one in self.given.items() if not (one.is_measured or k in self.geometry.mesh)
+        ]
 
     @property
     def frames(self) -> Frames | None:

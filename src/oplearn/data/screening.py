@@ -10,8 +10,8 @@ from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import (
     Dataset,
+    all_cells,
     blocks,
-    cells_of,
     is_predicted,
     locate,
     numbered_alike,
@@ -223,7 +223,7 @@ def _mesh(data: Dataset, hashes: dict[str, list[bytes]], sound: Flags) -> Geomet
     names = [name for name, field in data.fields.items() if field.is_geometry]
     if not (names and numbered_alike(data)):
         return Geometry()
-    cells = cells_of(data, 0)
+    cells = all_cells(data, 0)
     rows = np.flatnonzero(sound)
     moves = any(hashes[name][row] != hashes[name][rows[0]] for name in names for row in rows)
     first = packed(data, slice(1))

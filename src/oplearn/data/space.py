@@ -43,9 +43,11 @@ class Cloud:
 
     Attributes:
         shape: (the most points that a sample has,).
+        part: The name of the part that they make up, such as a wall. The whole mesh has none.
     """
 
     shape: tuple[int, ...]
+    part: str = ""
 
     axes: ClassVar[tuple[Axis, ...]] = ()
     labels: ClassVar[tuple[str, ...]] = ("p",)

@@ -33,7 +33,7 @@ def field_to_json(name: str, field: Field) -> Json:
         "unit": field.unit,
     }
     entry |= _unless(_usual_kind(name, field.on_points), kind=field.kind)
-    return entry | _unless([], categories=list(field.categories))
+    return entry | _unless([], categories=list(field.categories)) | _unless("", part=field.part)
 
 
 def field_from_json(name: str, entry: Json) -> Field:
@@ -41,7 +41,7 @@ def field_from_json(name: str, entry: Json) -> Field:
     if grid and grid[-1]["nodes"] == "frames":
         frames = _frames_from_json(grid.pop(), shape.pop())
     on_points = grid == [_POINTS]
-    space = Cloud(tuple(shape)) if on_points else Lattice((), tuple(shape))
+    space = Cloud(tuple(shape), entry.get("part", "")) if on_points else Lattice((), tuple(shape))
     kind = entry.get("kind", _usual_kind(name, on_points))
     field = Field(tuple(entry["layout"]), space, frames, entry["components"], kind, entry["unit"])
     field = replace(field, categories=tuple(entry.get("categories", ())))
@@ -63,7 +63,9 @@ def schema_to_json(schema: Schema) -> Json:
         None, missing=missing, on_cells=schema.on_cells
     )
     entry |= _unless("", time_unit=schema.time_unit, length_unit=schema.length_unit)
-    entry |= _unless({}, masks=masks, constants=dict(schema.constants))
+    entry |= _unless(
+        {}, masks=masks, constants=dict(schema.constants), quantities=dict(schema.quantities)
+    )
     entry |= _unless([], vanishing=list(schema.geometry.vanishing))
     numbered = schema.geometry.cells is not None
     return entry | _unless(False, numbered=numbered, placed=not schema.geometry.ignores_coordinates)
@@ -99,6 +101,7 @@ def schema_from_json(entry: Json, arrays: Arrays | None = None) -> Schema:
         entry.get("on_cells", None if "placed" in entry else False),
         entry.get("time_unit", ""),
         entry.get("length_unit", ""),
+        entry.get("quantities", {}),
     )
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, lookup
 from oplearn.data.axis import Axis, cells
-from oplearn.data.field import VECTOR, Field
+from oplearn.data.field import TENSOR, VECTOR, Field
 
 MAX_GROUP = 96
 
@@ -48,6 +48,8 @@ def symmetry_group(generators: Sequence[str], fields: Mapping[str, Field]) -> li
     """
     if generators and any(field.is_geometry for field in fields.values()):
         raise OplearnError("Symmetries need a grid with straight axes, unlike scattered points.")
+    if generators and any(field.kind == TENSOR for field in fields.values()):
+        raise OplearnError("No symmetry turns a tensor. Leave out the symmetries, or tensors=.")
     fields = {name: field.frame for name, field in fields.items()}
     identity = {name: _identity(field) for name, field in fields.items()}
     steps = [_parse(text, fields, identity) for text in generators]

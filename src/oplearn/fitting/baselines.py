@@ -9,10 +9,10 @@ from scipy.spatial import KDTree
 
 from oplearn.data.batch import Batch, filled
 from oplearn.data.compare import same_cells
-from oplearn.data.dataset import Dataset, blocks, cells_of, numbered_alike, packed, spread
+from oplearn.data.dataset import Dataset, all_cells, blocks, numbered_alike, packed, spread
 from oplearn.data.describe import Shapes
 from oplearn.data.metrics import persistence
-from oplearn.data.points import POINTS, WEIGHTS
+from oplearn.data.points import WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.data.transfer import Packed, Predictor
 from oplearn.fitting.closed_forms import Learner, first_try
@@ -72,9 +72,11 @@ def _share_nodes(schema: Schema, scored: Dataset) -> bool:
     """Tell whether a node's number means the same in the training samples and in these."""
     if not schema.on_points:
         return True
-    geometry, count = schema.geometry, schema.inputs[POINTS].shape
-    alike = numbered_alike(scored) and scored.fields[POINTS].shape == count
-    cells = same_cells(cells_of(scored, 0), geometry.cells or {})
+    geometry, on_points = schema.geometry, [k for k, one in schema.inputs.items() if one.on_points]
+    alike = numbered_alike(scored) and all(
+        scored.fields[k].shape == schema.inputs[k].shape for k in on_points
+    )
+    cells = same_cells(all_cells(scored, 0), geometry.cells or {})
     return alike and cells and bool(geometry.mesh or geometry.cells)
 
 
@@ -104,27 +106,32 @@ def _mean_by_node(training: Dataset, schema: Schema) -> Predictor:
 def _nearest_mean(some: Dataset, schema: Schema) -> Predictor:
     """Return the mean over samples of the value at each one's nearest point."""
     samples = [packed(some, slice(row, row + 1)) for row in range(len(some))]
-    places = np.concatenate([sample[POINTS][0] for sample in samples])
-    places = np.random.default_rng(0).permutation(places)[:_PLACES]
-    means: Packed = dict.fromkeys(schema.outputs, np.zeros(()))
+    trees, means = {}, dict[str, Any](dict.fromkeys(schema.outputs, 0.0))
+    for own in {field.positions for field in schema.outputs.values()}:
+        places = np.concatenate([sample[own][0] for sample in samples])
+        trees[own] = KDTree(np.random.default_rng(0).permutation(places)[:_PLACES])
     for sample in samples:
-        nearest = KDTree(sample[POINTS][0], balanced_tree=False).query(places)[1]
+        nearest = {
+            own: KDTree(sample[own][0], balanced_tree=False).query(tree.data)[1]
+            for own, tree in trees.items()
+        }
         for name, field in schema.outputs.items():
             values = filled(sample[name])[0]
             if field.frames and schema.history:
                 values = values.mean(-2, keepdims=True)
             elif field.frames:  # a short run stays as it ended
-                values = values[
-                    ..., np.arange(field.frames.count).clip(max=values.shape[-2] - 1), :
-                ]
-            means[name] = means[name] + (values[nearest] if field.on_points else values) / len(some)
-    tree = KDTree(places)
+                frames = np.arange(field.frames.count).clip(max=values.shape[-2] - 1)
+                values = values[..., frames, :]
+            values = values[nearest[field.positions]] if field.on_points else values
+            means[name] = means[name] + values / len(some)
 
     def predict(given: Batch, shapes: Shapes) -> Packed:
-        nearest, predicted = tree.query(given[POINTS])[1], {}
-        for name, mean in means.items():
-            values = mean[nearest] if schema.outputs[name].on_points else mean
-            predicted[name] = np.broadcast_to(values, (given.count, *shapes[name], mean.shape[-1]))
+        nearest, predicted = {own: tree.query(given[own])[1] for own, tree in trees.items()}, {}
+        for name, field in schema.outputs.items():
+            values = means[name][nearest[field.positions]] if field.on_points else means[name]
+            predicted[name] = np.broadcast_to(
+                values, (given.count, *shapes[name], values.shape[-1])
+            )
         return predicted
 
     return predict
@@ -136,17 +143,22 @@ def _pointwise(some: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -
 
     def features(given: Batch) -> Packed:
         """For fields (samples, points, features); for scalars, the mean of that over the points."""
-        weights = given[WEIGHTS]
-        shapes = {k: weights.shape[1:2] if f.on_points else () for k, f in schema.outputs.items()}
+        outputs, fields, found = schema.outputs, schema.fields, {}
+        shapes = {k: given[f.weights].shape[1:2] if f.on_points else () for k, f in outputs.items()}
         known = {**given, **mean(given, shapes)}
-        parts = {name: scalings[name].encode_array(values) for name, values in known.items()}
-        del parts[WEIGHTS]
-        rows = [
-            v if v.ndim == 3 else v[:, None].repeat(weights.shape[1], 1) for v in parts.values()
-        ]
-        local = np.nan_to_num(np.concatenate([*rows, np.ones_like(weights)], -1))
-        whole = (local * weights).sum(1) / weights.sum(1)
-        return {name: local if field.on_points else whole for name, field in schema.outputs.items()}
+        known = {
+            k: scalings[k].encode_array(v) for k, v in known.items() if fields[k].kind != WEIGHTS
+        }
+        for name, field in outputs.items():
+            weights = given[field.weights]
+            rows = [
+                v if v.ndim == 3 else v[:, None].repeat(weights.shape[1], 1)
+                for k, v in known.items()
+                if v.ndim < 3 or fields[k].part == field.part
+            ]
+            local = np.nan_to_num(np.concatenate([*rows, np.ones_like(weights)], -1))
+            found[name] = local if field.on_points else (local * weights).sum(1) / weights.sum(1)
+        return found
 
     given, truth = schema.split(packed(some))
     slopes = {}

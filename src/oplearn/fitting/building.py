@@ -6,7 +6,7 @@ import torch
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, blocks, spread
-from oplearn.data.field import VECTOR
+from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.schema import Schema
 from oplearn.fitting.batches import scaled
 from oplearn.fitting.recipe import Recipe
@@ -39,7 +39,7 @@ def scalings_for(
     scalings = fit_scalings(training, kinds)
     for name, field in schema.outputs.items():
         # A network's loss weighs components by their physical size. A closed form needs this.
-        if field.kind == VECTOR and not recipe.kind.iterative:
+        if field.kind in (VECTOR, TENSOR) and not recipe.kind.iterative:
             scalings[name] = scalings[name].with_one_scale()
     return scalings
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from oplearn.base.files import valid_text
 from oplearn.data.dataset import Dataset, provenance_of
-from oplearn.data.field import WEIGHTS
 from oplearn.data.geometry import Geometry
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Screened
@@ -32,7 +31,7 @@ def notes_on(sound: Screened, retimed: Dataset) -> Iterator[str]:
             )
         peaks = sound.peaks[name]
         usual = np.quantile(peaks, 1 - RARE, method="lower")
-        if described.shape and described.kind != WEIGHTS and 0 < usual < peaks.max() / OUTLYING:
+        if described.shape and not described.is_measured and 0 < usual < peaks.max() / OUTLYING:
             run = valid_text(sound.data.names[int(peaks.argmax())])  # a path would be handed on
             place = f"sample {run}" if run.isdecimal() else run
             yield (

@@ -12,7 +12,7 @@ from oplearn.fitting.clock import Clock
 from oplearn.fitting.closed_forms import Learner
 from oplearn.fitting.folds import FEWEST, Fold
 from oplearn.fitting.split import Split
-from oplearn.fitting.stacking import Weights, error_ratio, is_ruled_out, stacking_weights
+from oplearn.fitting.stacking import Weights, error_ratio, is_better, is_ruled_out, stacking_weights
 from oplearn.fitting.table import MEAN, Table
 from oplearn.surrogate.engine import Engine
 
@@ -117,6 +117,10 @@ class Race:
             self.ratio({model: 1.0}, weights[names[0]], names) if names[0] in weights else 0.0
             for names in self.groups
         ]
+
+    def beats(self, first: Weights, second: Weights, names: list[str]) -> bool:
+        """Tell whether the first blend is the better one for these outputs."""
+        return is_better(self._errors(first, names), self._errors(second, names))
 
     def ratio(self, first: Weights, second: Weights, names: Sequence[str]) -> float:
         """Return the ratio of two blends' errors in these outputs."""

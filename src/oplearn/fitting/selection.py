@@ -18,6 +18,7 @@ from oplearn.fitting.closed_forms import BRIEF, Learner, closed_forms, correctio
 from oplearn.fitting.combining import combined
 from oplearn.fitting.folds import FEWEST, scored_rows
 from oplearn.fitting.networks import Networks, Plan
+from oplearn.fitting.quantities import FROM_FIELDS, using_formulas, with_formulas
 from oplearn.fitting.race import Race
 from oplearn.fitting.split import Split
 from oplearn.fitting.stacking import Weights, best_of
@@ -98,12 +99,14 @@ class ModelSelection:
             models[name] = networks.finish(plan, members, several=self._may_blend)
         models |= {one.name: [race.final_model(one)] for one in race.learners if one.name in chosen}
         described = networks.described(plan, self.split.final) if name in models else None
-        return combined(models, weights, described or self.split.final), weights
+        model = combined(models, weights, described or self.split.final)
+        weights = with_formulas(weights, race)
+        return using_formulas(model, weights, self.split.final), weights
 
     def tried(self) -> dict[str, dict[str, float]]:
         """Return for each output the mean held-out error of each model that was fitted."""
         table = self.race.table
-        names = [*(one.name for one in self.race.learners), self.networks.name]
+        names = [*(one.name for one in self.race.learners), self.networks.name, FROM_FIELDS]
         return {
             output: {
                 name: table.mean_error(name, output)

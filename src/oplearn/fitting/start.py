@@ -9,7 +9,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.dataset import Dataset, from_fields, numbered_alike
-from oplearn.data.field import VECTOR
+from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.transfer import leaves_grid
 from oplearn.fitting.combining import blended, is_network
 from oplearn.fitting.recipe import Recipe, Training, resolve
@@ -35,10 +35,8 @@ def like_start(data: Dataset, start: Engine) -> Dataset:
             f"The start does not give {listing(sorted(new))}. Leave that out of the outputs, or "
             "fit without a start."
         )
-    described = {
-        name: replace(one, kind=VECTOR) if start.schema.fields[name].kind == VECTOR else one
-        for name, one in matched.fields.items()
-    }
+    kinds = {k: f.kind for k, f in start.schema.fields.items() if f.kind in (VECTOR, TENSOR)}
+    described = {k: replace(f, kind=kinds.get(k, f.kind)) for k, f in matched.fields.items()}
     values, symmetries = matched.inputs | matched.outputs, start.schema.symmetries
     return from_fields(values, described, matched.inputs, matched, symmetries=symmetries)
 

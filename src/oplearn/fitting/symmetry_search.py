@@ -9,7 +9,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, from_fields, in_memory, packed, spread
-from oplearn.data.field import NUMBERS, VECTOR
+from oplearn.data.field import NUMBERS, TENSOR, VECTOR
 from oplearn.data.metrics import Evaluation
 from oplearn.data.schema import Schema
 from oplearn.data.symmetry import Symmetry, symmetry_group
@@ -24,10 +24,8 @@ _SIGNED = 4  # the most fields of which every combination of signs is tried
 
 def can_have_symmetries(data: Dataset) -> bool:
     """Whether none is declared, and a field on a straight grid goes in."""
-    given = Schema.of(data).given.values()
-    return (
-        not data.symmetries and any(f.axes for f in given) and not any(f.is_geometry for f in given)
-    )
+    fixed = any(field.is_geometry or field.kind == TENSOR for field in data.fields.values())
+    return not (data.symmetries or fixed) and any(f.axes for f in Schema.of(data).given.values())
 
 
 def find_symmetries(judge: Engine, held_out: Dataset) -> tuple[list[str], list[str]]:

@@ -54,6 +54,11 @@ class Table:
                     entries.setdefault(name, {})[row] = one[None][unpadded]
         self._forget(model)
 
+    def enter(self, model: str, name: str, predictions: dict[int, Numbers]) -> None:
+        """Enter a model's predictions of one output by row, each as a batch of one run."""
+        self._predictions.setdefault(model, {})[name] = predictions
+        self._forget(model)
+
     def rename(self, model: str, name: str | None) -> None:
         """Give a model's entries another name, or with None remove them."""
         entries = self._predictions.pop(model, {})
@@ -70,7 +75,8 @@ class Table:
         """Return the rows that all of these models have predicted."""
         rows = set(self._runs)
         for model in models:
-            rows &= next(iter(self._predictions.get(model, {}).values()), {}).keys()
+            for predicted in self._predictions.get(model, {}).values() or [{}]:
+                rows &= predicted.keys()
         return np.array(sorted(rows), int)
 
     def relative_errors(self, weights: Weights, name: str) -> Numbers:

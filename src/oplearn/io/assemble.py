@@ -22,14 +22,14 @@ from oplearn.data.dataset import (
 from oplearn.data.describe import labels_by_name
 from oplearn.data.field import COMPONENTS, DROPPED, read_layout
 from oplearn.data.grid import MAX_AXES
-from oplearn.data.points import POINTS
+from oplearn.data.points import POINTS, part_named_by
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
 from oplearn.data.values import Values
 from oplearn.io.dimensions import Dimensions
 from oplearn.io.domains import Layouts, stated_domain, with_changes
 from oplearn.io.mesh import Mesh
-from oplearn.io.points import points_of
+from oplearn.io.points import OF_THE_MESH, parts_in, points_of
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.request import Request, Samples
 from oplearn.io.runs.units import known_length_unit, known_time_unit
@@ -60,11 +60,19 @@ def assemble(
     schema: Schema | None = None,
 ) -> Dataset:
     """What the files omit is taken from `schema`, and what `request` states overrides them."""
+    known = parts_in(reading.fields) if reading.points else []
+    parts = [*dict.fromkeys(filter(None, (part_named_by(k, known) for k in inputs + outputs)))]
+    # An input such as "wall/points" only asks for that part.
+    inputs = [
+        k
+        for k in inputs
+        if not (part_named_by(k, parts) and reading.fields[k].not_data == OF_THE_MESH)
+    ]
     entries = {name: reading.fields[name] for name in inputs + outputs}
     check_present(reading, [reading.points] if reading.points else [])
     rows = choose_rows(request.samples, _sample_count(reading, entries), reading.place)
     with about(reading):
-        data = _described(reading, entries, outputs, rows, request, schema)
+        data = _described(reading, entries, outputs, parts, rows, request, schema)
         whole = with_changes(data, request.changes)
         data = strided(whole, request.stride)
     for name, entry in entries.items():
@@ -160,6 +168,7 @@ def _described(
     reading: Reading,
     entries: Mapping[str, Labelled],
     outputs: list[str],
+    parts: list[str],
     rows: range,
     request: Request,
     schema: Schema | None,
@@ -191,7 +200,7 @@ def _described(
                 flag = f"--{next(iter(stated))}" if option == "changes" else f"`{option}`"
                 raise OplearnError(f"Its fields lie on points, and {flag} needs a grid.")
         dimensions = schema.inputs[POINTS].components if schema and schema.on_points else None
-        domain: Any = points_of(reading, rows, dimensions, alone=not entries)
+        domain: Any = points_of(reading, rows, dimensions, parts, alone=not entries)
     else:
         domain = stated_domain(reading, layouts, rows, request, schema, framed=framed)
         # An axis of points without any is one of the model's own mesh.
@@ -207,6 +216,10 @@ def _described(
         vectors=[name for name in reading.vectors if name in entries]
         if vectors is None
         else vectors,
+        tensors=[
+            *(as_names(request.tensors, "tensors") or ()),
+            *(k for k in reading.tensors if k in entries),
+        ],
         discrete=[*(discrete or ()), *(name for name in reading.discrete if name in entries)],
         times=times if times or (framed and timed and not stepped) else None,
         time_step=step,

@@ -11,7 +11,7 @@ from oplearn.base.errors import OplearnError, warn
 from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset, provenance_of
 from oplearn.data.describe import Axes, Domain
-from oplearn.data.field import DROPPED
+from oplearn.data.field import DROPPED, on_part
 from oplearn.data.lazy import held
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
@@ -39,6 +39,7 @@ def load(
     units: Mapping[str, str] | None = None,
     symmetries: Sequence[str] | None = None,
     vectors: Names = None,
+    tensors: Names = None,
     discrete: Names = None,
     trajectories: bool = False,
     forcing: Names = None,
@@ -59,6 +60,7 @@ def load(
             neither. `outputs=[]` loads only inputs.
         axes, domain, units, symmetries, vectors, missing: As for `Dataset`, and in place of what
             the files say. They describe the samples on the files' whole grid, before any stride.
+        tensors: As for `Dataset`, beside those that the files declare.
         discrete: As for `Dataset`. A table's column that mixes names such as 316L with others
             becomes a category too.
         trajectories: Load them as `Dataset.trajectories`. The `outputs` are the states.
@@ -178,7 +180,10 @@ def _axes(request: Request, schema: Schema | None) -> Axes:
 def _for_model(request: Request, schema: Schema, truth: bool) -> Request:
     inputs = [name for name, field in schema.inputs.items() if not field.is_geometry]
     forcing = [name for name in inputs if schema.history and schema.inputs[name].frames]
-    outputs = list(schema.outputs) if truth or schema.history else []
+    outputs = [
+        k for k in schema.outputs if k not in schema.quantities and (truth or schema.history)
+    ]
+    inputs += [] if schema.geometry.mesh else [on_part(part, POINTS) for part in schema.parts]
     missing = schema.missing if request.missing is None else request.missing
     return replace(
         request, inputs=inputs, outputs=outputs, forcing=forcing, missing=missing, symmetries=()
@@ -189,6 +194,7 @@ def _labels_of(schema: Schema) -> dict[str, str]:
     return {
         name: " ".join(label for label in field.labels.split() if label != DROPPED)
         for name, field in schema.fields.items()
+        if not (field.is_geometry and field.part)
     }
 
 

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.base.errors import optional
+from oplearn.base.errors import OplearnError, optional
 from oplearn.data.cells import Cells, corner_count
 
 # VTK's numbers for the cell types that have a name.
@@ -43,10 +43,12 @@ class Mesh:
     Attributes:
         geometry: The PyVista data set. To write results, copy it and add them as point data or
             cell data: the fields of a reading have the order of its nodes or cells.
+        parts: The meshes of its named parts, as far as those were read.
     """
 
     def __init__(self, geometry: Any) -> None:
         self.geometry = geometry
+        self.parts: dict[str, Mesh] = {}
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -93,10 +95,7 @@ class Mesh:
         if not self.dimension:
             return {}
         if not np.isin(grid.celltypes, list(_SHAPE_OF)).all():
-            divide = optional("vtkmodules.vtkFiltersGeneral", "mesh").vtkDataSetTriangleFilter()
-            divide.SetInputData(grid)
-            divide.Update()
-            grid = type(grid)(divide.GetOutput())
+            grid = _divided(grid)
         nodes, starts = connectivity(grid)
         types, lengths = grid.celltypes, np.diff(starts)
         blocks: dict[str, list[NDArray[np.int64]]] = {}
@@ -111,6 +110,16 @@ class Mesh:
         if len(polygons := [name for name in blocks if name.startswith("polygon")]) == 1:
             blocks["polygon"] = blocks.pop(polygons[0])
         return {name: np.concatenate(rows) for name, rows in blocks.items()}
+
+    @cached_property
+    def simplices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The nodes of the simplices into which VTK divides the cells, and the cell of each."""
+        grid = self._unstructured.copy(deep=False)
+        grid.cell_data["cell"] = np.arange(grid.n_cells)
+        divided = _divided(grid)
+        return connectivity(divided)[0].reshape(divided.n_cells, -1), np.array(
+            divided.cell_data["cell"]
+        )
 
     def has_cells_of(self, other: "Mesh") -> bool:
         """Tell whether the two differ at most in where their nodes lie."""
@@ -195,6 +204,36 @@ def wedge_order() -> list[int]:
 def unstructured(data: Any) -> Any:
     """Any PyVista data set as an unstructured grid, with its nodes and cells in their order."""
     return data if hasattr(data, "celltypes") else data.cast_to_unstructured_grid()
+
+
+def as_polygons(grid: Any) -> Any:
+    """Return a mesh as VTK's polygonal data, or None unless its cells are of one such kind."""
+    kinds = {"verts": {1}, "lines": {3, 4}, "faces": {5, 7, 9}}
+    fitting = [key for key, types in kinds.items() if set(np.unique(grid.celltypes)) <= types]
+    if not fitting:
+        return None
+    polygons = optional("pyvista", "mesh").PolyData(
+        np.array(grid.points), **{fitting[0]: grid.cells}
+    )
+    polygons.point_data.update(grid.point_data)
+    return polygons
+
+
+def _divided(grid: Any) -> Any:
+    """Return an unstructured grid with its cells divided into simplices, on the same nodes."""
+    divide = optional("vtkmodules.vtkFiltersGeneral", "mesh").vtkDataSetTriangleFilter()
+    divide.SetInputData(grid)
+    divide.Update()
+    return type(grid)(divide.GetOutput())
+
+
+def positions_of_tags(wanted: NDArray[Any], tags: NDArray[Any]) -> NDArray[Any]:
+    """Return where each wanted tag stands among a file's numbers for its nodes or cells."""
+    order = np.argsort(tags)
+    found = order[np.searchsorted(tags, wanted, sorter=order).clip(max=len(tags) - 1)]
+    if (unknown := wanted[tags[found] != wanted]).size:
+        raise OplearnError(f"It uses the tag {unknown[0]}, which it does not define.")
+    return found
 
 
 def connectivity(grid: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -1,15 +1,18 @@
 """The mesh or the cloud of points that the fields of a reading lie on."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.data.field import GEOMETRY, NORMALS, on_part
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.tables.nodes import NODE_TABLES
 
+OF_THE_MESH = "the geometry of the mesh"
 # What the coordinates of points tend to be called. Only `inspect` guesses by these.
 USUAL_NAMES = (POINTS, "vertices", "coordinates", "coords", "nodes", "xyz", "xy", "pos")
 
@@ -20,55 +23,79 @@ def admit_points(reading: Reading, points: str) -> Reading:
     if (reading.meshes or reading.layout == NODE_TABLES) and points not in reading.fields:
         points = reading.points
     fields = {name: replace(entry, uneven="") for name, entry in reading.fields.items()}
+    own = {on_part(part, key) for part in parts_in(fields) for key in (*GEOMETRY, CELLS)}
     for name in fields:
-        if name in (points, WEIGHTS, CELLS) or name.startswith(f"{CELLS}/"):
-            fields[name] = replace(fields[name], not_data="a part of the mesh")
+        if name in (points, WEIGHTS, CELLS, *own) or name.startswith(f"{CELLS}/"):
+            fields[name] = replace(fields[name], not_data=OF_THE_MESH)
     return replace(reading, fields=fields, ambiguity="", points=points)
+
+
+def parts_in(names: Collection[str]) -> list[str]:
+    """Return the parts of a mesh whose points are among these arrays, as "wall/points"."""
+    return [name.removesuffix(f"/{POINTS}") for name in names if name.endswith(f"/{POINTS}")]
 
 
 def samples_of(entry: Labelled) -> list[NDArray[Any]]:
     return [sample for part in entry.parts or [entry.values] for sample in part.whole()]
 
 
-def points_of(reading: Reading, rows: range, dimensions: int | None, *, alone: bool) -> Points:
-    """Those of these samples: one set if all share it. A flat mesh is 2D, unless `dimensions` is 3.
+def points_of(
+    reading: Reading, rows: range, dimensions: int | None, parts: Collection[str], *, alone: bool
+) -> Points:
+    """Return the points of these samples, with these parts: one set if all samples share it.
 
-    If they stand `alone`, without any field, they also have to say how many samples there are.
+    A flat mesh is 2D, unless `dimensions` is 3. If the points stand `alone`, without any field,
+    they also have to say how many samples there are.
     """
-    one_mesh = len(set(reading.meshes)) == 1
+    arrays = {part: _geometry(reading, rows, part) for part in ("", *parts)}
+    flat = all(x.shape[1:] == (3,) and not x[:, 2].any() for x in arrays[""][POINTS])
+    columns = slice(2 if flat and dimensions != 3 else None)
 
-    def by_sample(name: str, ndim: int) -> list[NDArray[Any]]:
-        entry = reading.fields[name]
-        if entry.values.ndim == ndim or (one_mesh and not entry.labels and not entry.parts):
-            return [entry.values.whole() if entry.values.ndim == ndim else entry.values[0]] * len(
-                rows
-            )
-        values = samples_of(entry)
-        return [values[row] for row in rows]
+    def points(own: dict[str, list[Any]], **more: Any) -> Points:
+        given = {key: [x[:, columns] for x in own[key]] for key in own.keys() & {POINTS, NORMALS}}
+        given |= {WEIGHTS: [one.ravel() for one in own[WEIGHTS]]} if WEIGHTS in own else {}
+        given |= {CELLS: own[CELLS]} if CELLS in own else {}
+        if kinds := {k.removeprefix(f"{CELLS}/"): v for k, v in own.items() if "/" in k}:
+            samples = range(len(own[POINTS]))
+            given[CELLS] = [{k: v[i] for k, v in kinds.items() if v[i].size} for i in samples]
+        once = len(own[POINTS]) == 1
+        each: Any = {
+            k: v[0] if once and not alone else v * (len(rows) if once else 1)
+            for k, v in given.items()
+        }
+        return Points(
+            each[POINTS],
+            cells=each.get(CELLS),
+            weights=each.get(WEIGHTS),
+            normals=each.get(NORMALS),
+            **more,
+        )
 
-    kinds = [name for name in reading.fields if name == CELLS or name.startswith(f"{CELLS}/")]
-    arrays = {name: by_sample(name, 2) for name in [reading.points, *kinds]}
-    arrays |= {WEIGHTS: by_sample(WEIGHTS, 1)} if WEIGHTS in reading.fields else {}
+    return points(arrays[""], parts={part: points(arrays[part]) for part in parts})
+
+
+def _geometry(reading: Reading, rows: range, part: str) -> dict[str, list[NDArray[Any]]]:
+    """Return a part's arrays, such as "points" and "cells/quad", for each sample or for all."""
+    names = {key: on_part(part, key) for key in (*GEOMETRY, CELLS) if part or key != NORMALS}
+    names[POINTS] = names[POINTS] if part else reading.points
+    prefix = f"{CELLS}/{part}".rstrip("/")
+    for name in (name for name in reading.fields if name.rpartition("/")[0] == prefix):
+        names[f"{CELLS}/{name.rpartition('/')[2]}"] = name
+    one_mesh, arrays = len(set(reading.meshes)) == 1, {}
+    for key, entry in (
+        (k, reading.fields[name]) for k, name in names.items() if name in reading.fields
+    ):
+        if entry.values.ndim == (1 if key == WEIGHTS else 2):
+            arrays[key] = [entry.values.whole()] * len(rows)
+        elif one_mesh and not (entry.labels or entry.parts or part):
+            arrays[key] = [entry.values[0]] * len(rows)
+        else:
+            samples = samples_of(entry)
+            arrays[key] = [samples[row] for row in rows]
     shared = all(
         one is own[0] or np.array_equal(one, own[0]) for own in arrays.values() for one in own
     )
-    arrays = {name: own[:1] if shared else own for name, own in arrays.items()}
-
-    coordinates = arrays[reading.points]
-    if dimensions != 3 and all(x.shape[1:] == (3,) and not x[:, 2].any() for x in coordinates):
-        coordinates = [x[:, :2] for x in coordinates]
-    cells: Any = arrays.get(CELLS)
-    if named := {name.removeprefix(f"{CELLS}/"): arrays[name] for name in kinds if name != CELLS}:
-        cells = [{k: v[i] for k, v in named.items() if v[i].size} for i in range(len(coordinates))]
-    weights = [own.ravel() for own in arrays[WEIGHTS]] if WEIGHTS in arrays else None
-    if shared and not alone:
-        return Points(coordinates[0], cells=cells and cells[0], weights=weights and weights[0])
-    repeats = len(rows) if shared else 1
-    return Points(
-        coordinates * repeats,
-        cells=cells and cells * repeats,
-        weights=weights and weights * repeats,
-    )
+    return {key: own[:1] if shared else own for key, own in arrays.items()}
 
 
 def looks_like_points(reading: Reading) -> str:

@@ -120,6 +120,7 @@ class Reading:
     outputs: list[str] | None = None
     symmetries: tuple[str, ...] = ()
     vectors: tuple[str, ...] = ()
+    tensors: tuple[str, ...] = ()
     discrete: tuple[str, ...] = ()
     origins: dict[str, Origin] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)

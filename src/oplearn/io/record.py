@@ -21,7 +21,7 @@ OUT_OF_DISTRIBUTION = "oplearn_out_of_distribution"
 CHECKSUM = "oplearn_checksum"  # the column by which a command knows its own table
 FIELDS = "oplearn_fields"  # the description of the fields in a .npz file
 ARRAYS = (NAMES, PREDICTED, OUT_OF_DISTRIBUTION, CHECKSUM, FIELDS)
-VTK_SUFFIXES = (".vtu", ".vti", ".vtr", ".vts", ".pvd")
+VTK_SUFFIXES = (".vtu", ".vtp", ".vti", ".vtr", ".vts", ".pvd", ".vtm")
 
 Names = Sequence[str] | range  # of runs, or their numbers
 

@@ -26,6 +26,7 @@ class Request:
     units: Mapping[str, str] | None = None
     symmetries: Sequence[str] | None = None
     vectors: Names = None
+    tensors: Names = None
     discrete: Names = None
     trajectories: bool = False
     forcing: Names = None

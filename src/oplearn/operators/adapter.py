@@ -10,7 +10,7 @@ from torch import Tensor
 from oplearn.base.errors import OplearnError
 from oplearn.data.batch import filled
 from oplearn.data.describe import Shapes
-from oplearn.data.field import COMPONENTS, NUMBERS, WEIGHTS, Field
+from oplearn.data.field import COMPONENTS, NUMBERS, Field
 from oplearn.data.schema import Schema
 from oplearn.operators.operator import Fields, Operator, Wrapper
 
@@ -39,7 +39,7 @@ def plain_schema(schema: Schema, kind: type[Operator] | Operator) -> Schema:
         )
 
     def useful(name: str, field: Field) -> bool:
-        if field.kind == WEIGHTS:
+        if field.is_measured or (field.is_geometry and field.part):
             return schema.on_points and kind.takes_points
         return not (kind.flat and name in geometry.mesh)
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.describe import Shapes
-from oplearn.data.field import VECTOR
+from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.schema import Schema
 from oplearn.data.symmetry import negated
 from oplearn.nn.tables import constant
@@ -132,7 +132,7 @@ def learn_amplitudes(
         if logged:
             values, scale, zero = np.exp(values * scale), np.exp(shift - shift.max()), 0 * zero
         level, sizes = zero, partial(_sizes, values, shares, scale)
-        signed = field.kind == VECTOR or name in negated(schema.symmetries)
+        signed = field.kind in (VECTOR, TENSOR) or name in negated(schema.symmetries)
         left, powers = _power_law(X, sizes(zero))
         if field.shape and not (logged or signed):
             means = (shares * values).sum(1)

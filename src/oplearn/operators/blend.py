@@ -9,6 +9,7 @@ from torch import nn
 from oplearn.data.describe import Shapes
 from oplearn.data.geometry import Geometry
 from oplearn.data.schema import Schema
+from oplearn.operators.formulas import parse_quantity
 from oplearn.operators.operator import Fields, Operator
 from oplearn.operators.scaling import Scaling
 
@@ -23,7 +24,10 @@ class Member:
 
 
 class Blend(Operator):
-    """It mixes in physical units and in float64, so that an exact member stays exact."""
+    """It mixes in physical units and in float64, so that an exact member stays exact.
+
+    A quantity that no member gives is worked out from the mixed fields, by its formula.
+    """
 
     name = "blend"
     iterative = False
@@ -38,6 +42,12 @@ class Blend(Operator):
         self.operators = nn.ModuleList(member.operator for member in members)
         on_points = [member.operator for member in members if member.operator.schema.on_points]
         self.takes_points = all(one.takes_points for one in on_points)  # type: ignore[misc]
+        learned = {name for member in members for name in member.shares}
+        self.formulas = {
+            name: parse_quantity(text, schema)
+            for name, text in schema.quantities.items()
+            if name not in learned
+        }
         self.flat = all(member.operator.flat for member in members)  # type: ignore[misc]
 
     @property
@@ -54,7 +64,7 @@ class Blend(Operator):
         """The members that need no mesh, for the outputs that they give alone."""
         free = [member for member in self.members if not member.operator.schema.on_points]
         bound = {k for m in self.members if m.operator.schema.on_points for k in m.shares}
-        whole = [name for name in self.schema.outputs if name not in bound]
+        whole = [name for name in self.schema.outputs if name not in {*bound, *self.formulas}]
         if not (self.schema.on_points and whole):
             return None
         members = [
@@ -75,6 +85,8 @@ class Blend(Operator):
             for name, share in member.shares.items():
                 part = share * scalings[name].decode(outputs[name])
                 found[name] = found[name] + part if name in found else part
+        for name, formula in self.formulas.items():
+            found[name] = formula.of_packed(physical | found).unsqueeze(1)
         return {k: self.scalings[k].encode(found[k], torch.float64) for k in self.schema.outputs}
 
 
@@ -89,4 +101,6 @@ def part_of(schema: Schema, names: Sequence[str]) -> Schema:
     if schema.on_points and not any(field.on_points for field in inputs.values()):
         geometry = Geometry()
     masks = {name: mask for name, mask in geometry.masks.items() if name in names}
-    return replace(schema, inputs=inputs, outputs=outputs, geometry=replace(geometry, masks=masks))
+    geometry = replace(geometry, masks=masks)
+    quantities = {name: text for name, text in schema.quantities.items() if name in names}
+    return replace(schema, inputs=inputs, outputs=outputs, geometry=geometry, quantities=quantities)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from oplearn.base.checks import check_counts
+from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Axis
 from oplearn.data.describe import Shapes
 from oplearn.data.field import POSITIONS
@@ -43,6 +44,8 @@ class DeepONetOperator(FlatOperator):
         if mesh:  # the trunk takes the points as positions in their bounding box
             self.axes = {name: Axis.unstated(name) for name in "xyz"}
         sensors = size_of(schema.inputs)
+        if not arguments["pod"] and any(field.part for field in schema.outputs.values()):
+            raise OplearnError("For outputs on the parts of a mesh, 'deeponet' needs pod = true.")
         if arguments["pod"]:
             self.network = _PODNet(sensors, size_of(schema.outputs), **sizes)
         else:
@@ -57,7 +60,7 @@ class DeepONetOperator(FlatOperator):
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         sizes = {"width": 96, "depth": 3, "terms": 96, "activation": "gelu"}
-        return sizes | {"frequencies": 4, "pod": False}
+        return sizes | {"frequencies": 4, "pod": any(one.part for one in schema.outputs.values())}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from oplearn.base.errors import OplearnError, lookup, unknown
 from oplearn.data.dataset import Dataset, blocks
-from oplearn.data.field import POSITIONS, VECTOR, WEIGHTS
+from oplearn.data.field import NORMALS, POSITIONS, VECTOR
 from oplearn.data.symmetry import negated
 from oplearn.nn.tables import constant
 
@@ -83,8 +83,10 @@ def fit_scalings(data: Dataset, kinds: Mapping[str, str]) -> dict[str, Scaling]:
             raise unknown("scaling", kind, KINDS)
     turned = {k for k, field in data.fields.items() if field.kind == VECTOR and data.symmetries}
     odd = negated(data.symmetries) | turned
-    if any(field.is_geometry for field in data.fields.values()):
-        kinds, odd = {POSITIONS: "affine", **kinds, WEIGHTS: "affine"}, odd | {WEIGHTS}
+    geometry = {name: field for name, field in data.fields.items() if field.is_geometry}
+    measured = {name for name, field in geometry.items() if field.is_measured}
+    kinds = dict.fromkeys(geometry, "affine") | dict(kinds) | dict.fromkeys(measured, "affine")
+    odd |= measured
     low, high = ranges(data)
     candidates = {}
     for name in data.fields:
@@ -116,6 +118,13 @@ def fit_scalings(data: Dataset, kinds: Mapping[str, str]) -> dict[str, Scaling]:
         if name in turned:  # its components change places
             scale = np.full_like(scale, np.hypot.reduce(scale) / len(scale) ** 0.5)
         scalings[name] = Scaling(kind, shift.tolist(), scale.tolist())
+    for name, field in geometry.items():  # A network sees all parts in one frame.
+        if field.kind == NORMALS:
+            scalings[name] = Scaling("affine", [0.0] * field.components, [1.0] * field.components)
+        elif field.kind == POSITIONS:
+            whole = scalings[POSITIONS]
+            sizes = [size or max(whole.scale) for size in whole.scale]
+            scalings[name] = replace(whole, scale=sizes) if field.part else whole
     return scalings
 
 

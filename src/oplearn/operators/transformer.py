@@ -10,6 +10,7 @@ from torch import Tensor
 from oplearn.base.checks import check_counts
 from oplearn.data.axis import Axis
 from oplearn.data.describe import Shapes
+from oplearn.data.field import on_part
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.data.space import Lattice
@@ -41,7 +42,9 @@ class TransformerOperator(GridOperator):
         sizes = self.network_arguments
         check_counts(0, frequencies=(frequencies := sizes.pop("frequencies")))
         dimensions = schema.inputs[POINTS].components if schema.on_points else len(self.axes)
-        channels = self.in_channels - schema.on_points + 2 * frequencies * dimensions
+        channels = self.in_channels + 2 * frequencies * dimensions
+        if schema.on_points:  # A part has a flag in place of its own positions and weights.
+            channels -= 1 + len(schema.parts) * dimensions
         self.network = Transformer(channels, self.out_channels, **sizes)
 
     @classmethod
@@ -68,19 +71,39 @@ class TransformerOperator(GridOperator):
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         if not self.schema.on_points:
             return super().forward(inputs, shapes)
-        weights, x = inputs[WEIGHTS], inputs[POINTS] / _SPAN
-        channels = [
-            inputs[name] if field.shape else inputs[name].unsqueeze(1).expand(-1, x.shape[1], -1)
-            for name, field in self.schema.inputs.items()
-            if name != WEIGHTS
-        ]
-        result = self.network(torch.cat([*channels, self._waves(x)], 2), weights[..., 0])
-        fields = self.schema.outputs
-        parts = result.split([field.components for field in fields.values()], 2)
-        return {
-            name: part if field.shape else (part * weights).sum(1) / weights.sum(1)
-            for (name, field), part in zip(fields.items(), parts, strict=True)
-        }
+        parts = ["", *self.schema.parts]
+        channels = [self._channels(inputs, part) for part in parts]
+        weights = [inputs[on_part(part, WEIGHTS)] for part in parts]
+        if len(parts) == 1:
+            results = [self.network(channels[0], weights[0][..., 0])]
+        else:  # Each part counts as much as the volume.
+            weights = [own / own.sum(1, keepdim=True) for own in weights]
+            result = self.network(torch.cat(channels, 1), torch.cat(weights, 1)[..., 0])
+            results = list(result.split([own.shape[1] for own in weights], 1))
+        outputs, start = {}, 0
+        for name, field in self.schema.outputs.items():
+            values = results[parts.index(field.part)][
+                ..., start : (start := start + field.components)
+            ]
+            outputs[name] = (
+                values if field.shape else (values * weights[0]).sum(1) / weights[0].sum(1)
+            )
+        return outputs
+
+    def _channels(self, inputs: Fields, part: str) -> Tensor:
+        """Return what the points of one part see. The fields of other parts are zero there."""
+        x, channels = inputs[on_part(part, POINTS)], []
+        for name, field in self.schema.inputs.items():
+            if name == POINTS:
+                channels.append(x)
+            elif field.kind == POINTS:
+                channels.append(torch.full_like(x[..., :1], float(field.part == part)))
+            elif not field.shape:
+                channels.append(inputs[name].unsqueeze(1).expand(-1, x.shape[1], -1))
+            elif field.kind != WEIGHTS:
+                absent = x.new_zeros(1, 1, field.components).expand(*x.shape[:2], -1)
+                channels.append(inputs[name] if field.part == part else absent)
+        return torch.cat([*channels, self._waves(x / _SPAN)], 2)
 
     def run_network(self, channels: Tensor) -> Any:
         grid = channels.shape[2:]

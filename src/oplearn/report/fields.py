@@ -10,13 +10,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
+from oplearn.data.cells import of_part
 from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect, line_axis
 from oplearn.report.drawing import ERROR, PREDICTION, TRUTH, title
 from oplearn.report.findings import Array, Example
 
 _ARROWS = 100
 _INACTIVE = "0.8"
-_canvases = WeakKeyDictionary[Example, Canvas]()
+_canvases = WeakKeyDictionary[Example, dict[str, Canvas]]()
 
 
 @dataclass(frozen=True)
@@ -121,10 +122,11 @@ def _on_points(
 
 
 def _canvas(example: Example, name: str) -> Canvas:
-    """That of the example's mesh, which all its fields on points share."""
-    if example not in _canvases:
-        _canvases[example] = canvas_of(example.given.positions(name)[0], example.cells)
-    return _canvases[example]
+    """Return the canvas of the mesh, or of the part, that a field lies on."""
+    part, own = example.given.fields[name].part, _canvases.setdefault(example, {})
+    if part not in own:
+        own[part] = canvas_of(example.given.positions(name)[0], of_part(example.cells, part))
+    return own[part]
 
 
 def panel_height(example: Example, name: str, width: float) -> float:

@@ -221,7 +221,9 @@ def usable_part(engine: Engine) -> Engine:
     """Return the model without its unusable outputs, unless the others need them."""
     schema = engine.schema
     usable = [name for name in schema.outputs if name not in engine.unusable]
-    if schema.history or not (usable and engine.unusable):
+    formulas = engine.operator.formulas if isinstance(engine.operator, Blend) else {}
+    needed = {name for one in formulas.keys() & usable for name in formulas[one].names}
+    if schema.history or needed & engine.unusable.keys() or not (usable and engine.unusable):
         return engine
     members = [
         replace(member, shares={k: v for k, v in member.shares.items() if k in usable})

@@ -9,6 +9,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, listing, unknown, warn
 from oplearn.data.build import build
+from oplearn.data.cells import of_part
 from oplearn.data.choices import is_text, known_texts
 from oplearn.data.compare import same_places
 from oplearn.data.curvilinear import cell_sizes
@@ -22,8 +23,8 @@ from oplearn.data.dataset import (
     times_of,
     unused_of,
 )
-from oplearn.data.field import DROPPED, POSITIONS, WEIGHTS, Field
-from oplearn.data.points import CELLS, Points
+from oplearn.data.field import DROPPED, POSITIONS, WEIGHTS, Field, on_part
+from oplearn.data.points import CELLS, geometry_of, points_named
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
 from oplearn.data.space import Lattice
@@ -32,6 +33,8 @@ from oplearn.data.values import Values, as_samples, as_values, count_samples, wi
 from oplearn.io.load import read
 from oplearn.io.request import Request
 from oplearn.io.runs.sources import is_in_memory
+from oplearn.operators.blend import part_of
+from oplearn.operators.quantities import with_quantities
 from oplearn.surrogate.frames import checked_times
 from oplearn.surrogate.statements import (
     check_constants,
@@ -64,6 +67,10 @@ def match_to_model(
     origin = given if isinstance(given, Dataset) else None
     named: Mapping[str, Any] = given.inputs | given.outputs if isinstance(given, Dataset) else given
     known = schema.fields if outputs else schema.given
+    if outputs and schema.quantities:  # Their truth comes from the fields, whatever else is given.
+        solved = part_of(schema, [name for name in known if name not in schema.quantities])
+        data = match_to_model(given, solved, outputs=True, times=times, time_step=time_step)
+        return with_quantities(data, schema.quantities)
     check_names(named, known, schema, origin)
     texts = {k: known_texts(k, named[k], f.categories) for k, f in known.items() if f.categories}
     for name in (name for name in known.keys() - texts.keys() if is_text(named.get(name))):
@@ -75,7 +82,7 @@ def match_to_model(
     cells, stated = None, dict(times_of(origin)) if origin else {}
     if not schema.on_points:
         values, fields = _on_lattices(named, known, schema, origin)
-    elif origin and POSITIONS in origin.fields and origin.fields[POSITIONS].on_points:
+    elif origin and POSITIONS in origin.fields and known.keys() <= origin.fields.keys():
         values, fields = {name: named[name] for name in known}, origin.fields
     else:
         values, fields, cells = _on_points(named, known, schema)
@@ -136,13 +143,10 @@ def check_names(
             f"The model was trained on {trained}, and these fields lie on {here}. Train one on "
             "such fields, which on points may be a 'transformer'."
         )
-    for name, field in known.items():
-        if name not in named and field.kind != WEIGHTS and name not in schema.geometry.mesh:
-            needed = (
-                k for k, f in known.items() if f.kind != WEIGHTS and k not in schema.geometry.mesh
-            )
-            missing = unknown("field", name, map(str, named), "what was given")
-            raise OplearnError(f"The model needs {listing(needed)}. {missing}")
+    needed = [name for name in known if name in schema.needed or name not in schema.given]
+    for name in (name for name in needed if name not in named):
+        missing = unknown("field", name, map(str, named), "what was given")
+        raise OplearnError(f"The model needs {listing(needed)}. {missing}")
     usable = [*schema.fields, *schema.constants, *schema.extras]
     if origin is None and (unused := [name for name in named if name not in usable]):
         warn(f"The model does not use {listing(unused)}; its inputs are {listing(schema.given)}.")
@@ -199,14 +203,11 @@ def _on_points(
     named: Mapping[str, Any], known: Mapping[str, Field], schema: Schema
 ) -> tuple[dict[str, Values], dict[str, Field], Any]:
     """The fields of a mapping, on its own points or else on the model's mesh."""
-    mesh, cells = schema.geometry.mesh, None if CELLS in known else named.get(CELLS)
-    coordinates, weights = named.get(POSITIONS), named.get(WEIGHTS)
-    if mesh and (
-        coordinates is None or (cells is None and weights is None and _is_own(coordinates, mesh))
-    ):
-        coordinates = mesh[POSITIONS][0] if coordinates is None else coordinates
-        weights, cells = mesh[WEIGHTS][0, :, 0], schema.geometry.cells or None
-    points = Points(coordinates, cells=cells, weights=weights)
+    stated = {k: v for k, v in named.items() if k in schema.extras or k in known}
+    stated = {k: v for k, v in stated.items() if k not in known or known[k].is_geometry}
+    points = points_named(stated | _own_geometry(stated, schema), schema.parts)
+    if lacking := [k for k in known.keys() - geometry_of(points) if known[k].is_geometry]:
+        raise OplearnError(f"The model needs {lacking[0]!r}. Give it, or the cells of that part.")
     given = {name: named[name] for name, field in known.items() if not field.is_geometry}
     bare = [name for name, values in given.items() if isinstance(values, Real)]
     stepped = [k for k in given if (frames := known[k].frames) and frames.stepped]
@@ -220,9 +221,9 @@ def _on_points(
     if bare:  # such a number holds for all samples, and at all their points
         others = {name: given[name] for name in given.keys() - bare}
         labels = {name: axes[name] for name in axes.keys() - bare}
-        places = build(others, stepped, axes=labels, domain=points, alike=False).values[POSITIONS]
+        places = build(others, stepped, axes=labels, domain=points, alike=False).values
         for name in bare:
-            fields = (known[name].on_mesh_of(len(own)) for own in places)
+            fields = (known[name].on_mesh_of(len(own)) for own in places[known[name].positions])
             given[name] = [
                 f.unpack(np.full((1, *f.shape, f.components), given[name]))[0] for f in fields
             ]
@@ -230,8 +231,25 @@ def _on_points(
     return {name: built.values[name] for name in known}, built.fields, built.provenance.cells
 
 
-def _is_own(coordinates: Any, mesh: Mapping[str, Any]) -> bool:
-    given, own = as_samples(POSITIONS, coordinates), mesh[POSITIONS][0]
+def _own_geometry(stated: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+    """Return the model's own geometry for each part that is left out, or given as bare points."""
+    mesh, found = schema.geometry.mesh, dict[str, Any]()
+    for part in ("", *schema.parts) if mesh else ():
+        name, others = on_part(part, POSITIONS), {on_part(part, key) for key in (CELLS, WEIGHTS)}
+        if name not in stated or (
+            not others & stated.keys() and _is_own(stated[name], mesh[name][0])
+        ):
+            own = {k: schema.inputs[k] for k in mesh if schema.inputs[k].part == part}
+            found |= {
+                k: mesh[k][0, :, 0] if f.kind == WEIGHTS else mesh[k][0] for k, f in own.items()
+            }
+            found[name] = stated.get(name, found[name])
+            found[on_part(part, CELLS)] = of_part(schema.geometry.cells or {}, part) or None
+    return found
+
+
+def _is_own(coordinates: Any, own: Any) -> bool:
+    given = as_samples(POSITIONS, coordinates)
     if isinstance(given, Ragged) or given.shape[-2:] != own.shape:
         return False
     return same_places(np.asarray(given), own, 0)

@@ -14,13 +14,12 @@ from oplearn.base.errors import OplearnError
 from oplearn.data.choices import is_text, known_texts
 from oplearn.data.dataset import Dataset
 from oplearn.data.field import POSITIONS, Field
-from oplearn.data.points import CELLS
 from oplearn.data.schema import Schema
 from oplearn.data.values import check_named
 from oplearn.surrogate.engine import CPU, Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, tell
 from oplearn.surrogate.match import check_names, match_to_model
-from oplearn.surrogate.tensors import as_tensor, match_tensors
+from oplearn.surrogate.tensors import as_tensor, match_tensors, values_of
 
 
 class SurrogateModule(nn.Module):
@@ -47,7 +46,10 @@ class SurrogateModule(nn.Module):
             return self._one_by_one(inputs)
         engine = self.engine_for(inputs)
         check_names(inputs, engine.schema.given, engine.schema)
-        tensors = {k: v if k == CELLS else _numbers(k, v, engine.schema) for k, v in inputs.items()}
+        tensors = {
+            k: v if k in engine.schema.extras else _numbers(k, v, engine.schema)
+            for k, v in inputs.items()
+        }
         stated = [v for v in inputs.values() if isinstance(v, Tensor) and v.is_floating_point()]
         precise = not stated or any(values.dtype == torch.float64 for values in stated)
         given, fields = match_tensors(tensors, engine, self.steps)
@@ -58,7 +60,7 @@ class SurrogateModule(nn.Module):
         found = self.unchecked(given, fields, engine, precise=precise)
         if data and engine.schema.history:
             with _readable():
-                packed = {name: fields[name].pack(_values(v)) for name, v in found.items()}
+                packed = {name: fields[name].pack(values_of(v)) for name, v in found.items()}
                 tell(data, list(engine.summary.strange_steps(engine.scaled(packed))), strict=False)
         device, dtype = stated[0].device if stated else CPU, torch.float64 if precise else None
         return {k: _sealed(v).to(device, dtype or stated[0].dtype) for k, v in found.items()}
@@ -111,7 +113,7 @@ class SurrogateModule(nn.Module):
     def _checked(self, given: Mapping[str, Any], engine: Engine) -> Dataset | None:
         """Check the values as `predict` does, unless `vmap` has given them another shape."""
         schema = engine.schema
-        arrays = {k: _values(given[k]) for k in (*schema.given, *schema.constants) if k in given}
+        arrays = {k: values_of(given[k]) for k in (*schema.given, *schema.constants) if k in given}
         if any(values.shape != given[name].shape for name, values in arrays.items()):
             return None
         arrays |= {name: given[name] for name in schema.extras if name in given}
@@ -124,7 +126,7 @@ class SurrogateModule(nn.Module):
 
     def _one_by_one(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         def sample(name: str, values: Any, row: int) -> Any:
-            if name == CELLS:
+            if name in self.engine.schema.extras:
                 return values[row] if _is_list_of_arrays(values) else values
             if is_text(values):
                 return values if isinstance(values, str) else values[row]
@@ -133,7 +135,8 @@ class SurrogateModule(nn.Module):
         counts = {
             name: len(values)
             for name, values in inputs.items()
-            if _is_list_of_arrays(values) or (name != CELLS and np.ndim(values))
+            if _is_list_of_arrays(values)
+            or (name not in self.engine.schema.extras and np.ndim(values))
         }
         if len(set(counts.values())) > 1:
             raise OplearnError(f"The fields differ in their number of samples: {counts}.")
@@ -159,10 +162,6 @@ def _numbers(name: str, values: Any, schema: Schema) -> Tensor:
 def _readable() -> Any:
     """Return a context in which values can be read, also inside a transform of `torch.func`."""
     return torch._C._DisableFuncTorch()
-
-
-def _values(tensor: Tensor) -> Any:
-    return torch.func.debug_unwrap(tensor).detach().cpu().double().numpy()
 
 
 def _sealed(values: Tensor) -> Tensor:

@@ -142,8 +142,10 @@ def _joined(batches: Iterable[Outputs], count: int) -> Outputs:
 
 def _on_points_of(given: Batch, fields: Mapping[str, Field]) -> dict[str, Field]:
     """A batch is padded only to its own largest mesh."""
-    points = given[POSITIONS].shape[1] if POSITIONS in given else 0
-    return {name: field.on_mesh_of(points) for name, field in fields.items()}
+    return {
+        name: field.on_mesh_of(given[field.positions].shape[1]) if field.on_points else field
+        for name, field in fields.items()
+    }
 
 
 def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed: bool) -> Any:
@@ -154,7 +156,7 @@ def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed
             some = some.swapaxes(1, 2)
         return some[..., 0] if field.components == 1 else some
 
-    meshes = given.shapes.get(POSITIONS) if field.on_points and not probed else None
+    meshes = given.shapes.get(field.positions) if field.on_points and not probed else None
     if not meshes and len(set(frames)) < 2:
         return unpack(values)
     samples = Ragged()

@@ -12,7 +12,7 @@ from oplearn.data.axis import Axis, Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.cells import simplices
 from oplearn.data.dataset import Dataset, cells_of
-from oplearn.data.field import POSITIONS, Field
+from oplearn.data.field import Field
 from oplearn.data.geometry import covers
 from oplearn.data.locating import barycentric, lattice_simplices, triangulation
 from oplearn.data.schema import Schema
@@ -28,7 +28,7 @@ class Probe:
     """
 
     def __init__(self, name: str, at: Any, field: Field, schema: Schema) -> None:
-        mesh = schema.inputs.get(POSITIONS)
+        mesh = schema.inputs.get(field.positions)
         self.on_mesh = bool(mesh and mesh.is_geometry and covers(mesh, schema.outputs[name]))
         self._name, self._field, self._masked = name, field, name in schema.geometry.masks
         names = "xyz"[: mesh.components] if mesh and self.on_mesh else field.space.labels
@@ -51,7 +51,7 @@ class Probe:
         if not self.on_mesh:
             read = at_points_beside_mask if self._masked else at_points
             return read(values, self._field.axes, self.places)
-        nodes, found = values.flatten(1, batch[POSITIONS].ndim - 2), []
+        nodes, found = values.flatten(1, batch[self._field.positions].ndim - 2), []
         for index, some in enumerate(nodes.split(1) if batch.count > 1 else [nodes]):
             corners, weights = map(torch.from_numpy, self._located(data, batch, index))
             near = some[:, corners]
@@ -63,9 +63,12 @@ class Probe:
         return torch.cat(found)
 
     def _located(self, data: Dataset, batch: Batch, index: int) -> Any:
-        nodes = batch.own(POSITIONS, index)
+        nodes = batch.own(self._field.positions, index)
         if self._last[0] is None or not np.array_equal(nodes, self._last[0]):
-            points, cells = nodes.reshape(-1, nodes.shape[-1]), cells_of(data, batch.rows[index])
+            points, cells = (
+                nodes.reshape(-1, nodes.shape[-1]),
+                cells_of(data, batch.rows[index], self._field.part),
+            )
             low, high = points.min(0), points.max(0)
             for column, margin in enumerate(np.full(len(low), 0.02 * (high - low).max())):
                 self._check_inside(column, low[column] - margin, high[column] + margin)
@@ -95,11 +98,11 @@ class Probe:
 def probes_for(at: Any, outputs: Mapping[str, Field], schema: Schema) -> dict[str, Probe]:
     """`at` holds positions for all outputs that have a domain, or by name."""
     if not isinstance(at, Mapping):
-        at = {name: at for name, field in outputs.items() if field.space.shape}
+        at = {name: at for name, field in outputs.items() if field.space.shape and not field.part}
     for name in at.keys() - outputs.keys():
         raise unknown("output", name, outputs, "the model")
     if not at or not all(outputs[name].space.shape for name in at):
-        raise OplearnError("at= needs an output that lives on a domain.")
+        raise OplearnError("at= needs an output that lives on a domain, or a part's by name.")
     return {name: Probe(name, places, outputs[name], schema) for name, places in at.items()}
 
 

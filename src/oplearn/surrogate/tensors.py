@@ -1,7 +1,6 @@
 """Matches tensors to a model, as `match` does for arrays, and keeps their gradients."""
 
 from collections.abc import Mapping
-from math import factorial
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ import torch
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.cells import Cells, read_cells, simplices
-from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.data.cells import Cells, read_cells, spanned, to_points
+from oplearn.data.field import NORMALS, POSITIONS, WEIGHTS, Field, on_part
 from oplearn.data.points import CELLS
 from oplearn.data.schema import Schema
+from oplearn.data.surfaces import is_boundary, outward_faces, weights_and_normals
 from oplearn.data.transfer import leaves_grid
 from oplearn.data.values import as_values
 from oplearn.surrogate.engine import Engine
@@ -36,7 +36,7 @@ def match_tensors(
     """
     schema = engine.schema
     values = {k: _cleaned(named[k], schema) for k in schema.given if k in named}
-    for name in values.keys() & {POSITIONS, WEIGHTS} if schema.on_points else ():
+    for name in (k for k in values if schema.given[k].is_geometry and schema.on_points):
         if values[name].ndim == len(schema.inputs[name].layout):  # one mesh for all samples
             values[name] = values[name][None]
     fields = {k: schema.given[k].on_array(k, tuple(v.shape)) for k, v in values.items() if v.ndim}
@@ -50,12 +50,14 @@ def match_tensors(
     counts = {name: len(tensor) for name, tensor in values.items()}
     if len(set(counts.values()) - {1}) > 1 or not all(counts.values()):
         raise OplearnError(f"The fields need one sample each, or equally many. They have {counts}.")
-    if POSITIONS in fields and fields[POSITIONS].is_geometry:
-        points = fields[POSITIONS].pack(values[POSITIONS])
-        weights = None if WEIGHTS in values else _weights(schema, points, named.get(CELLS))
-        if weights is not None:
-            fields[WEIGHTS] = schema.inputs[WEIGHTS].with_shape(weights.shape[1:])
-            values[WEIGHTS] = fields[WEIGHTS].unpack(weights[..., None])
+    places = {f.part: f.pack(values[k]) for k, f in fields.items() if f.kind == POSITIONS}
+    for part in places:
+        for name, measured in _measured(schema, part, places, named).items():
+            if name in schema.inputs and name not in values:
+                fields[name] = schema.inputs[name].with_shape(measured.shape[1:-1])
+                values[name] = fields[name].unpack(measured)
+    if lacking := [name for name in schema.inputs if name not in {*values, *schema.geometry.mesh}]:
+        raise OplearnError(f"The model needs {lacking[0]!r}. Give it, or the cells of that part.")
     _check_shapes(engine, fields, steps)
     count = max(counts.values())
     return {name: v.expand(count, *v.shape[1:]) for name, v in values.items()}, fields
@@ -90,32 +92,33 @@ def _check_shapes(engine: Engine, fields: Mapping[str, Field], steps: int) -> No
                 )
 
 
-def _weights(schema: Schema, points: Tensor, cells: Any) -> Tensor | None:
-    """Return what each of the packed points stands for, or None on the model's own mesh."""
-    if cells is not None:
-        return _shares(read_cells(cells, np.empty(points.shape[1:])), points)
-    known = schema.geometry.mesh.get(POSITIONS)
+def _measured(schema: Schema, part: str, places: Tensors, named: Mapping[str, Any]) -> Tensors:
+    """Return a part's packed weights and perhaps normals, or nothing on the model's own mesh."""
+
+    def first_mesh(part: str) -> tuple[Any, Cells]:
+        points, cells = values_of(places[part])[0], named.get(on_part(part, CELLS))
+        return points, {} if cells is None else read_cells(cells, points)
+
+    points, weights = places[part], on_part(part, WEIGHTS)
+    if named.get(on_part(part, CELLS)) is not None:
+        first, cells = first_mesh(part)
+        if not (part and is_boundary(cells, points.shape[-1])):
+            return {weights: to_points(cells, points)[..., None]}
+        faces = outward_faces(first, cells, *first_mesh("" if "" in places else part))
+        sizes, normals = weights_and_normals(points, faces)
+        return {weights: sizes[..., None], on_part(part, NORMALS): normals}
+    known = schema.geometry.mesh.get(on_part(part, POSITIONS))
     if known is not None and known.shape[1:] == points.shape[1:]:
         size = np.ptp(known) + np.abs(known).max() / 500  # float32 rounds what lies far out
         if (points - torch.tensor(known)).abs().max() <= 1e-4 * size:
-            return None
+            return {}
     if schema.on_points:
-        return points.new_ones(points.shape[:-1])
-    return _volumes(torch.stack(torch.gradient(points, dim=list(range(1, points.ndim - 1))), -2))
+        return {weights: torch.ones_like(points[..., :1])}
+    edges = torch.stack(torch.gradient(points, dim=list(range(1, points.ndim - 1))), -2)
+    return {weights: spanned(edges)[..., None]}
 
 
-def _shares(cells: Cells, points: Tensor) -> Tensor:
-    """Each cell's size, shared equally among its points."""
-    total = points.new_zeros(points.shape[:-1])
-    for kind, rows in cells.items():
-        corners = points[:, torch.tensor(simplices({kind: rows}))]
-        edges = corners[:, :, 1:] - corners[:, :, :1]
-        sizes = _volumes(edges).unflatten(1, (-1, len(rows))).sum(1) / factorial(edges.shape[2])
-        shares = sizes.repeat_interleave(rows.shape[1], 1) / rows.shape[1]
-        total = total.index_add(1, torch.tensor(rows.ravel()), shares)
-    return total
-
-
-def _volumes(edges: Tensor) -> Tensor:
-    """Of the boxes that these (…, edges, dimensions) span. A flat one has no slope."""
-    return torch.linalg.det(edges @ edges.mT).clamp(min=torch.finfo(edges.dtype).tiny).sqrt()
+def values_of(tensor: Tensor) -> Any:
+    """Return a tensor's values as an array, also inside a transform of `torch.func`."""
+    with torch._C._DisableFuncTorch():
+        return torch.func.debug_unwrap(tensor).detach().cpu().double().numpy()

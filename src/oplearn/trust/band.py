@@ -94,7 +94,11 @@ def clues(schema: Schema, name: str, given: Packed, outputs: Packed, usual: Arra
     found += [] if field.on_points else [np.log(size + 0.01)]
     inputs = []
     for other, known in schema.given.items():
-        alike = (known.space.labels, known.axes) == (field.space.labels, field.axes)
+        alike = (known.space.labels, known.axes, known.part) == (
+            field.space.labels,
+            field.axes,
+            field.part,
+        )
         if not known.shape:
             inputs.append(given[other].reshape(len(predicted), *[1] * len(field.shape), -1))
         elif alike and not (field.frames or known.frames or known.kind == WEIGHTS):

@@ -11,10 +11,10 @@ from torch import Tensor
 from oplearn.base.errors import listing
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
-from oplearn.data.cells import Cells, dimension_of
+from oplearn.data.cells import Cells, dimension_of, of_part
 from oplearn.data.compare import same_cells, same_places
-from oplearn.data.dataset import Dataset, blocks, cells_of, evenly
-from oplearn.data.field import POSITIONS, WEIGHTS
+from oplearn.data.dataset import Dataset, all_cells, blocks, cells_of, evenly
+from oplearn.data.field import POSITIONS, WEIGHTS, on_part
 from oplearn.data.schema import Schema
 from oplearn.trust.margins import likely_ends
 from oplearn.trust.region import PLACE, Finding, Verdict
@@ -61,7 +61,10 @@ def other_meshes(
                 f"The model was trained on meshes of {kinds}, and there are "
                 f"{_KINDS[dimension_of(cells)]} in {PLACE}. Give a mesh of the kind that it knows."
             )
-        elif by_number and not _is_known_mesh(points, cells, schema):
+        elif by_number and not (
+            _is_known_mesh(points, cells, schema)
+            and _has_known_parts(batch, index, all_cells(data, row), schema)
+        ):
             what = "mesh" if schema.geometry.mesh else "numbering of the nodes and cells"
             text = (
                 f"The model knows only the {what} of its training runs, and {PLACE} has another. "
@@ -78,7 +81,8 @@ def other_meshes(
 
 def _is_known_mesh(points: Numbers, cells: Cells, schema: Schema) -> bool:
     geometry, same = schema.geometry, points.shape[:-1] == schema.inputs[POSITIONS].shape
-    renumbered = cells and geometry.cells and not same_cells(cells, geometry.cells)
+    known_cells = of_part(geometry.cells or {})
+    renumbered = cells and known_cells and not same_cells(cells, known_cells)
     if renumbered or (schema.on_points and not same):
         return False
     if not geometry.mesh:
@@ -86,6 +90,23 @@ def _is_known_mesh(points: Numbers, cells: Cells, schema: Schema) -> bool:
     known = geometry.mesh[POSITIONS][0]
     # A finer curvilinear grid has to span the same region.
     return same_places(points, known) if same else same_places(_box(points), _box(known), 0.05)
+
+
+def _has_known_parts(batch: Batch, index: int, cells: Cells, schema: Schema) -> bool:
+    for part in schema.parts:
+        name, geometry = on_part(part, POSITIONS), schema.geometry
+        points, ours, theirs = (
+            batch.own(name, index),
+            of_part(cells, part),
+            of_part(geometry.cells or {}, part),
+        )
+        if points.shape[:-1] != schema.inputs[name].shape or (
+            ours and theirs and not same_cells(ours, theirs)
+        ):
+            return False
+        if geometry.mesh and not same_places(points, geometry.mesh[name][0]):
+            return False
+    return True
 
 
 def _is_reordered(points: Numbers, summary: MeshSummary) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch, filled
 from oplearn.data.dataset import Dataset, blocks, from_fields, packed, spread
-from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.data.field import POSITIONS, Field
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Screened
 from oplearn.data.transfer import inactive, leaves_grid, to_model_frames, to_model_nodes
@@ -83,7 +83,7 @@ class Summary:
                     k: v.numpy() for k, v in group.apply(tensors, torch.tensor(drawn)).items()
                 }
             for name, described in _judged(schema):
-                found[name].append(measure(described, scaled[name], scaled.get(WEIGHTS)))
+                found[name].append(measure(described, scaled[name], scaled.get(described.weights)))
 
         summary, measured = cls(runs=parameters_of(data), mesh=summarise_meshes(some, schema)), {}
         for name, parts in found.items():
@@ -131,7 +131,7 @@ class Summary:
         for name, described in _judged(schema):
             if name not in self.limits or _is_scalar(schema, name):
                 continue
-            measures, modes = measure(described, scaled[name], scaled.get(WEIGHTS))
+            measures, modes = measure(described, scaled[name], scaled.get(described.weights))
             if name in self.priors and modes.shape[-1] == len(self.priors[name].mean):
                 measures |= measure_against(self.priors[name], modes)
             ends, usual = self.limits[name], np.ones(len(scaled[name]), bool)
@@ -231,7 +231,11 @@ def _checksums(batch: Batch, schema: Schema) -> list[int]:
 
 def _judged(schema: Schema) -> list[tuple[str, Field]]:
     """A finer mesh has smaller weights, and is not unusual for that."""
-    return [(name, one) for name, one in schema.given.items() if one.kind != WEIGHTS]
+    return [
+        (name, one)
+        for name, one in schema.given.items()
+        if not (one.is_measured or (one.is_geometry and one.part))
+    ]
 
 
 def _is_scalar(schema: Schema, name: str) -> bool:

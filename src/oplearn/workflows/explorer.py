@@ -11,7 +11,7 @@ import numpy as np
 
 from oplearn.analysis.parameters import Parameter, trained_parameters
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
-from oplearn.data.dataset import Dataset, cells_of, from_fields, in_memory, packed
+from oplearn.data.dataset import Dataset, all_cells, from_fields, in_memory, packed
 from oplearn.io.runs.sources import Source
 from oplearn.report.findings import Dial, View
 from oplearn.surrogate.engine import Engine, without_mesh
@@ -87,7 +87,7 @@ class Explorer:
         given = type(given)(dict(given), {**data.fields, **outputs})
         logarithmic = {name for name in outputs if engine.scalings[name].kind == "log"}
         varied = {name: list(map(bool, engine.scalings[name].scale)) for name in outputs}
-        return View(outputs, arrays, times, given, cells_of(data, 0), flags, logarithmic, varied)
+        return View(outputs, arrays, times, given, all_cells(data, 0), flags, logarithmic, varied)
 
     def file(self, run: int, values: Sequence[float]) -> bytes:
         """The .npz file that `oplearn predict` would write."""

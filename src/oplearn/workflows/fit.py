@@ -1,5 +1,7 @@
 """`oplearn.fit`."""
 
+from collections.abc import Mapping
+
 from torch import nn
 
 from oplearn.base.files import PathLike
@@ -15,6 +17,7 @@ from oplearn.workflows.job import Job
 def fit(
     data: Dataset | Source | None = None,
     *,
+    quantities: Mapping[str, str] | None = None,
     network: str | nn.Module | None = None,
     start: Surrogate | PathLike | None = None,
     physics: Residual | Problem | str | None = None,
@@ -40,6 +43,8 @@ def fit(
     Args:
         data: A data set, files for `oplearn.load`, or a problem's name. A name brings the
             problem's training, validation and test samples, and its tuned recipe.
+        quantities: Further scalar outputs, each with its formula of the fields, such as
+            {"peak": "max(mises(S))"}. Each is learned directly or taken from the predicted fields.
         network: "auto", the default, tries closed-form models and a network, and gives each output
             its winner. Or name one: "fno", "deeponet", "cno", "rno", "transformer", "mlp", "gp",
             "linear", or your own module from (batch, channels, *grid) to the same.
@@ -77,5 +82,6 @@ def fit(
         seed=seed,
         skip_bad=skip_bad,
         coverage=coverage,
+        quantities={} if quantities is None else quantities,
     )
     return job.run(out, resume=resume, overwrite=overwrite, device=device, quiet=quiet)

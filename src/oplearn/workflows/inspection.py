@@ -17,6 +17,7 @@ from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, provenance_of
 from oplearn.data.field import DROPPED
 from oplearn.data.masks import FillValues, Gaps
+from oplearn.data.points import part_named_by
 from oplearn.data.ragged import Ragged
 from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
@@ -25,7 +26,7 @@ from oplearn.data.values import Values
 from oplearn.fitting.notes import mask_notes
 from oplearn.io.assemble import assemble, choose_rows, labels_text, main_count, values_of
 from oplearn.io.load import choose, in_view, open_reading
-from oplearn.io.points import looks_like_points
+from oplearn.io.points import OF_THE_MESH, looks_like_points, parts_in
 from oplearn.io.request import Request, Samples
 from oplearn.io.runs.sources import Source, as_paths
 from oplearn.io.task import Task, left_out_of, suggest_task
@@ -39,6 +40,7 @@ class SourceSummary:
 
     Attributes:
         layout: The name of the known layout, or "plain arrays".
+        parts: The names of the fields on each part of the mesh, such as a patch.
         left_out: The reason for each entry that is not among `fields`.
         notes: How the source is read: its masks, its times, its copies.
         warnings: What `fit` would ask or warn about, and why there is no command.
@@ -50,6 +52,7 @@ class SourceSummary:
     layout: str
     samples: int
     fields: dict[str, FieldSummary] = field(default_factory=dict)
+    parts: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -96,7 +99,12 @@ class _Inspection:
         reading, summary = self.reading, self.summary
         summary.left_out = reading.errors | left_out_of(reading)
         summary.warnings += [reading.ambiguity] if reading.ambiguity else []
-        for name in reading.data_fields():
+        parts = parts_in(reading.fields) if reading.points else []
+        for part in parts:
+            own = [k for k in reading.data_fields() if part_named_by(k, parts) == part]
+            summary.parts[part] = own
+        summary.left_out = {k: why for k, why in summary.left_out.items() if why != OF_THE_MESH}
+        for name in (name for name in reading.data_fields() if not part_named_by(name, parts)):
             try:
                 summary.fields[name] = self._summarise(name)
             except OplearnError as error:

@@ -9,7 +9,6 @@ import numpy as np
 from oplearn.analysis.inversion import Inversion, invert
 from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, from_fields, set_provenance
-from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.schema import Schema
 from oplearn.io.record import Record
 from oplearn.io.tables.sensors import read_sensors
@@ -48,7 +47,9 @@ def invert_to_file(
     }
     if blank := {k: f.unpack(np.zeros((1, *f.shape, f.components)))[0] for k, f in unknown.items()}:
         data = _with_spread(schema, blank, blank)
-        result = Result(data, data.fields, data.fields.keys() - {POSITIONS, WEIGHTS}, record)
+        result = Result(
+            data, data.fields, [k for k, f in data.fields.items() if not f.is_geometry], record
+        )
         check_result(result, out, overwrite=overwrite, sources=[table, *files])
     deviations: Any = sensors.noise or noise
     found = invert(

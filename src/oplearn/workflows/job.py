@@ -1,6 +1,7 @@
 """What a user asked `fit` for, and the way from that to a run."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
@@ -29,6 +30,7 @@ from oplearn.fitting.trainer import Trainer
 from oplearn.io.runs.sources import Source
 from oplearn.operators.networks import NETWORKS
 from oplearn.operators.own import OwnOperator
+from oplearn.operators.quantities import with_quantities
 from oplearn.physics.system import Residual
 from oplearn.problems import Problem
 from oplearn.surrogate.device import choose_device
@@ -104,6 +106,7 @@ class Job:
     seed: int = 0
     skip_bad: bool = False
     coverage: float | None = None
+    quantities: Mapping[str, str] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
     command: str | None = None
 
@@ -189,6 +192,8 @@ class Job:
                 "Give solved runs as the data. `unlabelled` inputs need a residual too, as "
                 "`physics` (--physics)."
             )
+        if self.physics is not None and self.quantities:
+            raise OplearnError("A fit with `physics` takes no quantities. Leave those out.")
         if self.physics is not None and ranks > 1:
             raise OplearnError(
                 "A fit with `physics` runs in one process, so start it without torchrun."
@@ -292,6 +297,7 @@ class Job:
             data = open_for(self.data, start.schema, part, **reading)
         else:
             data = open_source(self.data, "train", **self.reading)
+        data = with_quantities(data, self.quantities or (start.schema.quantities if start else {}))
         return like_start(data, start) if start else data
 
 

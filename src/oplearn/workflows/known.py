@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from oplearn.base.errors import OplearnError, lookup
-from oplearn.data.dataset import Dataset, cells_of
-from oplearn.data.field import POSITIONS, WEIGHTS
-from oplearn.data.points import CELLS
+from oplearn.data.dataset import Dataset, all_cells
+from oplearn.data.points import named_cells
 from oplearn.data.schema import Schema
 from oplearn.io.runs.gather import gather
 from oplearn.io.runs.sources import Source, is_in_memory, is_table
@@ -33,14 +32,15 @@ def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
         if re.fullmatch(r"[-+\d,.eE]+", text):
             raise OplearnError(f"Write {name}={text} with a decimal point, and no comma.")
         field = lookup("input", name, schema.inputs, "the model")
-        mesh = [POSITIONS, WEIGHTS] if field.on_points or field.is_geometry else []
+        on_mesh = field.on_points or field.is_geometry
+        mesh = [k for k, one in schema.inputs.items() if one.is_geometry and on_mesh]
         data = open_for(text, only_inputs(schema, [name, *mesh]), outputs=False)
         if len(data) != 1:
             raise OplearnError(f"{text} holds {len(data)} samples of {name!r}, and one is needed.")
         values[name] = data.inputs[name][0]
         if field.is_geometry and field.on_points:
-            cells = cells_of(data, 0)
-            values |= {CELLS: cells} if cells else {WEIGHTS: data.inputs[WEIGHTS][0]}
+            values |= {key: data.inputs[key][0] for key in mesh}
+            values |= named_cells(all_cells(data, 0))
     return values
 
 

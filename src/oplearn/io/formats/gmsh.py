@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
 from oplearn.io.formats.file import File
-from oplearn.io.mesh import wedge_order
+from oplearn.io.formats.marks import NAME, SUBSET, TENSORS, mark
+from oplearn.io.mesh import cell_dimensions, positions_of_tags, wedge_order
 
 _HEXAHEDRON_20 = [*range(9), 11, 13, 9, 16, 18, 19, 17, 10, 12, 14, 15]
 # For each of Gmsh's element types: VTK's type, and the nodes in VTK's order.
@@ -44,7 +45,7 @@ class _Elements(NamedTuple):
     kind: int
     tags: NDArray[Any]
     nodes: NDArray[Any]
-    groups: NDArray[Any]
+    groups: NDArray[Any]  # for each element, a row of its physical groups
 
 
 class _Numbers:
@@ -74,7 +75,7 @@ class _Numbers:
 
 
 def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, list[float]]]:
-    """The file's times, a function from a frame's number to its mesh, and each field's times."""
+    """The file's times, a function from a frame's number to its blocks, and each field's times."""
     content = file.path.read_bytes()
     sections = _SECTION.findall(content)
     named = dict(sections)
@@ -93,6 +94,7 @@ def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, 
             raise OplearnError("Save it as version 4.1 or 2.2, without partitions.")
         grid, cell_tags, cell_of_tag = _grid(tags, points, elements)
         steps = _steps(sections, binary, tags, (cell_tags, cell_of_tag), elements)
+        groups = _named_groups(named.get(b"PhysicalNames", b""), elements, grid, cell_of_tag)
     except OplearnError as error:
         raise OplearnError(f"Cannot read {file}. {error}") from error
     # Steps that were given no times are told apart by their numbers.
@@ -110,9 +112,30 @@ def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, 
             if earlier:
                 arrays = mesh.cell_data if section == b"ElementData" else mesh.point_data
                 arrays[name] = by_time[max(earlier)]
-        return mesh
+                if arrays[name].shape[1:] == (9,):
+                    mark(mesh, TENSORS, name)
+        return [mesh, *(_part(mesh, name, cells) for name, cells in groups.items())]
 
     return times, frame, {PHYSICAL: []} | {name: sorted(own) for (_, name), own in fields.items()}
+
+
+def _named_groups(
+    names: bytes, elements: list[_Elements], grid: Any, cell_of_tag: Any
+) -> dict[str, Any]:
+    """Return the cells of each physical group that has a name."""
+    dimensions, found = cell_dimensions(grid)[cell_of_tag], {}
+    for dimension, group, name in re.findall(rb'(\d) +(\d+) +"(.*)"', names):
+        members = np.concatenate([(one.groups == int(group)).any(1) for one in elements])
+        if len(cells := np.unique(cell_of_tag[members & (dimensions == int(dimension))])):
+            found[name.decode(errors="replace")] = cells
+    return found
+
+
+def _part(mesh: Any, name: str, cells: NDArray[Any]) -> Any:
+    part = mesh.extract_cells(cells)
+    mark(part, NAME, name)
+    mark(part, SUBSET)
+    return part
 
 
 def _version_2(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[_Elements]]:
@@ -133,7 +156,7 @@ def _version_2(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[
             rows.setdefault((kind, labels), []).append([tag, *others])
     elements = []
     for (kind, labels), block in zip(rows, map(np.array, rows.values()), strict=True):
-        groups = block[:, 1] * (labels > 0)
+        groups = block[:, 1:2] * (labels > 0)
         elements.append(_Elements(kind, block[:, 0], block[:, 1 + labels :], groups))
     return tags[:, 0], points, elements
 
@@ -145,7 +168,7 @@ def _version_4(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[
         for dimension, count in enumerate(numbers.take("Q", 4)):
             for _ in range(count):
                 (entity,), _ = numbers.take("i"), numbers.take("d", 6 if dimension else 3)
-                groups[dimension, entity] = [*numbers.take("i", numbers.take("Q")[0]), 0][0]
+                groups[dimension, entity] = [*numbers.take("i", numbers.take("Q")[0]), 0]
                 if dimension:
                     numbers.take("i", numbers.take("Q")[0])  # its boundary
     numbers, tags, points = _Numbers(named[b"Nodes"], binary=binary), [], []
@@ -157,7 +180,7 @@ def _version_4(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[
     for _ in range(numbers.take("Q", 4)[0]):
         (dimension, entity, kind), (count,) = numbers.take("i", 3), numbers.take("Q")
         own, nodes = numbers.table(count, ("Q", 1), ("Q", len(_element(kind)[1])))
-        group = np.full(count, groups.get((dimension, entity), 0))
+        group = np.tile(groups.get((dimension, entity), [0]), (count, 1))
         elements.append(_Elements(kind, own[:, 0], nodes, group))
     return np.concatenate(tags), np.concatenate(points), elements
 
@@ -173,28 +196,20 @@ def _grid(tags: Any, points: Any, elements: list[_Elements]) -> tuple[Any, Any, 
     cells, types, groups, cell_of_tag, count = [], [], [], [], 0
     for block in elements:
         number, order = _element(block.kind)
-        nodes = _positions(block.nodes[:, wedge_order() if number == 13 else order], tags)
+        nodes = positions_of_tags(block.nodes[:, wedge_order() if number == 13 else order], tags)
         # Version 2 lists an element once for each physical group that has it, under a new tag.
         _, firsts, same = np.unique(nodes, return_index=True, return_inverse=True, axis=0)
         kept = np.sort(firsts)
         cell_of_tag.append(count + np.searchsorted(kept, firsts[same.ravel()]))
         cells.append(np.insert(nodes[kept], 0, len(order), axis=1).ravel())
         types.append(np.full(len(kept), number, np.uint8))
-        groups.append(block.groups[kept])
+        groups.append(block.groups[kept, 0])
         count += len(kept)
     pyvista = optional("pyvista", "mesh")
     grid = pyvista.UnstructuredGrid(np.concatenate(cells), np.concatenate(types), points)
     if np.concatenate(groups).any():
         grid.cell_data[PHYSICAL] = np.concatenate(groups)
     return grid, np.concatenate([block.tags for block in elements]), np.concatenate(cell_of_tag)
-
-
-def _positions(wanted: NDArray[Any], tags: NDArray[Any]) -> NDArray[Any]:
-    order = np.argsort(tags)
-    found = order[np.searchsorted(tags, wanted, sorter=order).clip(max=len(tags) - 1)]
-    if (unknown := wanted[tags[found] != wanted]).size:
-        raise OplearnError(f"It uses the tag {unknown[0]}, which it does not define.")
-    return found
 
 
 def _steps(
@@ -221,9 +236,12 @@ def _steps(
         else:
             own, values = numbers.table(rows, ("i", 1), ("d", components))
         if section == b"ElementData":
-            size, places = cell_of_tag.max() + 1, cell_of_tag[_positions(own.ravel(), cell_tags)]
+            size, places = (
+                cell_of_tag.max() + 1,
+                cell_of_tag[positions_of_tags(own.ravel(), cell_tags)],
+            )
         else:
-            size, places = len(tags), _positions(own.ravel(), tags)
+            size, places = len(tags), positions_of_tags(own.ravel(), tags)
         blank = np.full((size, components), np.nan)
         steps.setdefault((section, name), {}).setdefault((time, step), blank)[places] = values
     return steps

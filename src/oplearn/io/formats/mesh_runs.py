@@ -1,6 +1,6 @@
 """One run on a mesh: its last frame in memory, and the earlier ones unread."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.data.lazy import Box, LazyArray, held
 from oplearn.io.formats.meshes import Arrays, Frame, frame_of
 from oplearn.io.formats.vtk_files import Series
@@ -35,7 +35,8 @@ class MeshRun:
 
     Attributes:
         path: Its file or case folder; None for a mesh in memory.
-        constants, left_out: As in `Frame`.
+        constants, left_out, kinds, has_gradients: As in `Frame`.
+        parts: Its named parts, each as a run of its own.
         has_moved: Whether its nodes move in time. `mesh` then has them where they started.
     """
 
@@ -46,7 +47,10 @@ class MeshRun:
     on_cells: dict[str, MeshField]
     constants: Arrays = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
+    has_gradients: bool = False
     has_moved: bool = False
+    parts: dict[str, "MeshRun"] = field(default_factory=dict)
 
     @property
     def names(self) -> set[str]:
@@ -55,15 +59,64 @@ class MeshRun:
 
 def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
     """Return the run on the cells of its last frame, and on the nodes as they were at first."""
+    final, ends, opening = max(len(series.times) - 1, 0), dict[int, Frame](), True
+
+    def frames(numbers: Iterable[int]) -> Iterator[Frame]:
+        """Yield whole frames. The first and the last are read once, for the mesh and all parts."""
+        numbers = list(numbers)
+        kept = dict(ends)
+        unread = series.read(number for number in numbers if number not in kept)
+        for number in numbers:
+            frame = kept.get(number) or frame_of(next(unread), place)
+            if number == final or (number == 0 and opening):
+                ends[number] = frame
+            yield frame
+
+    def of_part(name: str, numbers: Iterable[int]) -> Iterator[Frame]:
+        return (lookup("part", name, frame.parts, place) for frame in frames(numbers))
+
+    run, last = _run_of(frames, series, place, path), ends[final]
+    run.parts = {k: _run_of(partial(of_part, k), series, place, path) for k in last.parts}
+    for name in {name for part in run.parts.values() for name in part.names}:
+        values = (last.on_nodes | last.on_cells).get(name)
+        if values is None or not np.nan_to_num(values).any():
+            _leave_to_parts(run, name, last)
+    opening, ends = False, {final: last}
+    return run
+
+
+def _leave_to_parts(run: MeshRun, name: str, last: Frame) -> None:
+    """Take a field from the whole mesh, where it is blank, if it has values on some parts."""
+    arrays = {k: (part.on_nodes | part.on_cells).get(name, 0) for k, part in last.parts.items()}
+    if names := [f"{k}/{name}" for k, values in arrays.items() if np.nan_to_num(values).any()]:
+        run.on_nodes.pop(name, None)
+        run.on_cells.pop(name, None)
+        run.left_out[name] = f"its values lie on the boundary. Ask for {listing(names)}"
+
+
+def _run_of(
+    any_frames: Callable[[Iterable[int]], Iterator[Frame]],
+    series: Series,
+    place: str,
+    path: Path | None,
+) -> MeshRun:
     times = np.array(series.times, np.float64)
-    last = frame_of(next(series.read([max(len(times) - 1, 0)])), place)
-    run = MeshRun(place, path, last.mesh, {}, {}, last.constants, last.left_out)
+    last = next(any_frames([max(len(times) - 1, 0)]))
+    run = MeshRun(
+        place,
+        path,
+        last.mesh,
+        {},
+        {},
+        last.constants,
+        last.left_out,
+        last.kinds,
+        last.has_gradients,
+    )
 
     def frames(numbers: Iterable[int]) -> Iterator[Frame]:
         numbers = list(numbers)
-        unread = series.read(number for number in numbers if number < len(times) - 1)
-        for number in numbers:
-            frame = frame_of(next(unread), place) if number < len(times) - 1 else last
+        for number, frame in zip(numbers, any_frames(numbers), strict=True):
             if frame.mesh is not last.mesh:
                 raise OplearnError(
                     f"The mesh of {place} at time {times[number]:g} is not that at time "
@@ -87,7 +140,7 @@ def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
     first = second = last
     if len(times) > 1:
         with suppress(OplearnError):
-            early = frame_of(next(series.read([0])), place)
+            early = next(any_frames([0]))
             if early.mesh.has_cells_of(last.mesh):
                 # A deformed mesh as the input would hold the displacement that is to be learned.
                 first, run.mesh, run.has_moved = early, early.mesh, early.mesh is not last.mesh

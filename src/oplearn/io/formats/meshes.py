@@ -1,13 +1,16 @@
 """From the blocks and pieces that VTK reads to one mesh with arrays on its nodes and cells."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
+from oplearn.data.field import TENSOR, VECTOR
+from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, marks_of
 from oplearn.io.mesh import (
     ROUNDING,
     Mesh,
@@ -23,7 +26,9 @@ Arrays = dict[str, NDArray[Any]]
 GHOSTS = "vtkGhostType"
 # The flags in that array. Older files have vtkGhostLevels, which is zero for a piece's own cells.
 HIDDEN_NODE, HIDDEN_CELL, DUPLICATE_CELL = 2, 32, 1
-ON_BOUNDARY = "its values lie on the boundary's cells. Write it as point data"
+ON_BOUNDARY = (
+    "its values lie on the boundary's cells. Name that boundary, or write it as point data"
+)
 CONFLICT = "it is stored twice for the same mesh and time, with different values"
 # What VTK's readers and writers add, beside the arrays whose names start with "vtk".
 BOOKKEEPING = {"ElementBlockIds", "QA_Records", "Info_Records", "ispatch", "issurface"}
@@ -37,6 +42,9 @@ class Frame:
         on_nodes, on_cells: The fields: one value or one row for each node or cell.
         constants: The arrays that belong to the whole mesh, which VTK calls field data.
         left_out: Why each other array is no field.
+        kinds: Which arrays the file declares vectors or tensors.
+        parts: The named blocks that are not all of the mesh, such as its boundaries.
+        has_gradients: Whether the cells hold a finite-volume solver's own values.
     """
 
     mesh: Mesh
@@ -44,13 +52,32 @@ class Frame:
     on_cells: Arrays
     constants: Arrays = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
+    parts: dict[str, "Frame"] = field(default_factory=dict)
+    has_gradients: bool = False
 
 
 def frame_of(blocks: Sequence[Any], place: str) -> Frame:
-    """The blocks of the highest dimension as one mesh, without ghost cells."""
-    parts = [part for block in blocks if (part := _frame_of_block(block, place))]
-    if not parts:
+    """Return the blocks of the highest dimension as one mesh, with named blocks as its parts."""
+    found = [(block, frame) for block in blocks if (frame := _frame_of_block(block, place))]
+    if not (whole := [frame for block, frame in found if not marks_of(block, SUBSET)]):
         raise OplearnError(f"Cannot read {place}: VTK finds no mesh in it.")
+    named: dict[str, list[Frame]] = {}
+    for block, frame in found:
+        for name in marks_of(block, NAME)[-1:]:
+            own = replace(frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells))
+            named.setdefault(name, []).append(own)
+    frame = _joined(whole)
+    # A name is as short as it can be: "wall", unless two regions have one.
+    ends = Counter(name.rpartition("/")[2] for name in named)
+    for name, pieces in named.items():
+        if (part := _joined(pieces)).mesh is not frame.mesh and len(part.mesh.points) > 1:
+            end = name.rpartition("/")[2]
+            frame.parts[end if ends[end] == 1 else name] = part
+    return frame
+
+
+def _joined(parts: Sequence[Frame]) -> Frame:
     dimension = max(part.mesh.dimension for part in parts)
     pieces: list[Frame] = []
     inner = [part for part in parts if part.mesh.dimension == dimension]
@@ -64,7 +91,8 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
         frame.constants = part.constants | frame.constants
         if part.mesh.dimension < dimension:
             frame.left_out |= dict.fromkeys([*part.on_nodes, *part.on_cells], ON_BOUNDARY)
-        frame.left_out = part.left_out | frame.left_out
+        frame.left_out, frame.kinds = part.left_out | frame.left_out, part.kinds | frame.kinds
+        frame.has_gradients |= part.has_gradients
     for name in [*frame.on_nodes, *frame.on_cells]:
         frame.left_out.pop(name, None)
     return frame
@@ -78,6 +106,15 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
     for arrays, count in ((on_nodes, block.n_points), (on_cells, block.n_cells)):
         for name in [name for name, values in arrays.items() if len(values) != count]:
             left_out[name] = f"it has {len(arrays.pop(name))} values, and the mesh needs {count}"
+    declared = [
+        one.GetName()
+        for table in (block.GetPointData(), block.GetCellData())
+        if (one := table.GetTensors())
+    ]
+    kinds = dict.fromkeys(marks_of(block, VECTORS), VECTOR) | dict.fromkeys(
+        [*declared, *marks_of(block, TENSORS)], TENSOR
+    )
+    marked: dict[str, Any] = {"kinds": kinds, "has_gradients": bool(marks_of(block, GRADIENTS))}
     node_flags = on_nodes.get(GHOSTS, np.zeros(block.n_points)).astype(np.uint8)
     cell_flags = on_cells.get(GHOSTS, np.zeros(block.n_cells)).astype(np.uint8)
     ghosts = (cell_flags & DUPLICATE_CELL > 0) | (on_cells.get("vtkGhostLevels", 0) > 0)
@@ -92,7 +129,7 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
     is_grid = any(map(block.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")))
     if is_grid and not ghosts.any():
         on_cells = {name: _blanked(values, hidden_cells) for name, values in on_cells.items()}
-        return Frame(shared_mesh(block), on_nodes, on_cells, constants, left_out)
+        return Frame(shared_mesh(block), on_nodes, on_cells, constants, left_out, **marked)
 
     grid = _bare(block)
     nodes, _ = connectivity(grid)
@@ -120,7 +157,7 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         if np.array_equal(connectivity(grid)[0], np.arange(grid.n_points)):
             on_nodes = {k: v for k, v in on_cells.items() if len(v) == grid.n_points} | on_nodes
         on_cells = {}
-    return Frame(mesh, on_nodes, on_cells, constants, left_out)
+    return Frame(mesh, on_nodes, on_cells, constants, left_out, **marked)
 
 
 def _arrays(table: Any, left_out: dict[str, str]) -> Arrays:

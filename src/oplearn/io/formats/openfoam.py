@@ -10,6 +10,7 @@ from oplearn.base.errors import OplearnError
 
 _MESHES = ("constant/polyMesh", "constant/*/polyMesh", "processor*/constant/polyMesh")
 _OBJECT = re.compile(rb"FoamFile\s*\{[^}]*?\bobject\s+\"?([^\s;\"]+)")
+_EMPTY = re.compile(r"(\S+)\s*\{[^}]*?\btype\s+(?:empty|wedge)\s*;")  # the sides of a 2D case
 _HEADER_BYTES = 2048
 # VTK passes over the files that end so.
 _BACKUPS = ("~", ".bak", ".BAK", ".old", ".save")
@@ -34,11 +35,23 @@ def open_case(reader: Any, case: Path) -> None:
     reader.CreateCellToPointOff()
     reader.SkipZeroTimeOff()
     reader.UpdateInformation()
-    # splitMeshRegions leaves the undivided mesh beside the regions, and no solver writes to it.
+    reader.EnableAllPatchArrays()
     solved = _solved(case)
+    unused = {
+        name
+        for path in solved.glob("constant/**/polyMesh/boundary")
+        for name in _EMPTY.findall(path.read_text(errors="replace"))
+    }
+    for name in map(reader.GetPatchArrayName, range(reader.GetNumberOfPatchArrays())):
+        if name.rpartition("/")[2] in unused or not re.search(r"(^|/)patch/|internalMesh$", name):
+            reader.SetPatchArrayStatus(name, 0)
+    # splitMeshRegions leaves the undivided mesh beside the regions, and no solver writes to it.
     if any(solved.glob("constant/*/polyMesh")) and (times := _time_folders(solved)):
         has_fields = any(entry.is_file() for entry in times[max(times)].iterdir())
-        reader.SetPatchArrayStatus("internalMesh", int(has_fields and len(times) > 1))
+        names = map(reader.GetPatchArrayName, range(reader.GetNumberOfPatchArrays()))
+        for name in [] if has_fields and len(times) > 1 else list(names):
+            if name == "internalMesh" or name.startswith("patch/"):
+                reader.SetPatchArrayStatus(name, 0)
 
 
 def refuse_copied_fields(case: Path, time: float) -> None:

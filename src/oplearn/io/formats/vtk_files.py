@@ -11,10 +11,12 @@ import h5py
 
 from oplearn.base.errors import OplearnError, listing, optional
 from oplearn.io.formats.attributes import plain
+from oplearn.io.formats.calculix import read_frd
 from oplearn.io.formats.cut_short import exodus_is_cut, legacy_is_cut, xml_is_cut
 from oplearn.io.formats.exodus import EXODUS, continuations, restore, steps_by_time
 from oplearn.io.formats.file import File
 from oplearn.io.formats.gmsh import read_gmsh
+from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, mark
 from oplearn.io.formats.mesh_index import (
     PARALLEL,
     SERIES,
@@ -40,18 +42,26 @@ _READERS = {
     **{f".p{suffix[1:]}": ("XML", f"vtkXMLP{kind}Reader") for suffix, kind in _XML.items()},
     ".vtm": ("XML", "vtkXMLMultiBlockDataReader"),
     ".vtk": ("Legacy", "vtkDataSetReader"),
+    ".stl": ("Geometry", "vtkSTLReader"),
+    ".obj": ("Geometry", "vtkOBJReader"),
     ".vtkhdf": ("HDF", "vtkHDFReader"),
     **dict.fromkeys(EXODUS, ("Exodus", "vtkExodusIIReader")),
     ".cgns": ("CGNSReader", "vtkCGNSReader"),
     ".case": ("EnSight", "vtkGenericEnSightReader"),
     ".foam": ("Parallel", "vtkPOpenFOAMReader"),
 }
+# The names that readers give to blocks of their own accord.
+_UNNAMED = re.compile(
+    r"internal(Mesh)?|defaultRegion|boundary|patches|Block.?\d+|Element Blocks|(Side|Node) Sets",
+    re.IGNORECASE,
+)
 _IS_CUT = {
     **dict.fromkeys((*_XML, *PARALLEL), xml_is_cut),
     **dict.fromkeys(EXODUS, exodus_is_cut),
     ".vtk": legacy_is_cut,
 }
-MESH_FORMATS = (*_READERS, *SERIES, *XDMF, ".msh", ".ply")
+_OWN_READERS = {".msh": read_gmsh, ".frd": read_frd}
+MESH_FORMATS = (*_READERS, *SERIES, *XDMF, *_OWN_READERS, ".ply")
 
 
 @dataclass(frozen=True)
@@ -81,9 +91,9 @@ def open_series(path: Path) -> Series:
     with file.reading():
         if suffix in SERIES:
             return series_of_files(listed_frames(path), str(file))
-        if suffix == ".msh":
-            times, frame, own_times = read_gmsh(file)
-            return Series(times, lambda numbers: ([frame(k)] for k in numbers), own_times)
+        if suffix in _OWN_READERS:
+            times, frame, own_times = _OWN_READERS[suffix](file)
+            return Series(times, lambda numbers: map(frame, numbers), own_times)
         if suffix == ".ply":  # VTK's reader leaves out the fields
             return held_series(pyvista.from_meshio(optional("meshio.ply", "mesh").read(path)))
         _check_whole(file, suffix)
@@ -162,6 +172,7 @@ def _exodus_series(first: File) -> Series:
                 reader.Update()
                 blocks = _blocks(reader.GetOutputDataObject(0))
                 restore(blocks, reader, file, step)
+                _mark_tensors(blocks)
             yield blocks
 
     return Series(list(steps), read)
@@ -170,7 +181,7 @@ def _exodus_series(first: File) -> Series:
 def _vtk_series(file: File, suffix: str) -> Series:
     times: Sequence[float] = ()
     # One of VTK's own files is one frame, even where it is stamped with a time.
-    if _READERS[suffix][0] not in ("XML", "Legacy"):
+    if _READERS[suffix][0] not in ("XML", "Legacy", "Geometry"):
         with _reported(file, suffix):
             times = _times(_reader(file.path, suffix))
 
@@ -184,8 +195,12 @@ def _vtk_series(file: File, suffix: str) -> Series:
                 else:
                     reader.Update()
                 blocks = _blocks(reader.GetOutputDataObject(0))
-                if suffix == ".foam" and times:
-                    refuse_copied_fields(Path(file.name), times[number])
+                if suffix in (".foam", ".case"):
+                    _mark_tensors(blocks)
+                if suffix == ".foam":
+                    refuse_copied_fields(Path(file.name), times[number] if times else 0)
+                    for block in blocks:
+                        mark(block, GRADIENTS)
                 elif suffix == ".case":
                     _add_case_constants(blocks, file.path, number)
             yield blocks
@@ -219,10 +234,14 @@ def _reader(path: Path, suffix: str) -> Any:
     if module == "Exodus":
         reader.SetAllArrayStatus(reader.NODAL, 1)
         reader.SetAllArrayStatus(reader.ELEM_BLOCK, 1)
+        for kind in (reader.SIDE_SET, reader.NODE_SET):
+            for index in range(reader.GetNumberOfObjects(kind)):
+                reader.SetObjectStatus(kind, index, 1)
         reader.GenerateImplicitNodeIdArrayOn()
         reader.ApplyDisplacementsOff()  # or the points would give away the solution
     elif suffix == ".cgns":
         reader.EnableAllBases()
+        reader.LoadBndPatchOn()
         reader.EnableAllPointArrays()
         reader.EnableAllCellArrays()
     return reader
@@ -268,8 +287,11 @@ def _times(reader: Any) -> Sequence[float]:
     return sorted(set(reader.GetOutputInformation(0).Get(key) or ()))
 
 
-def _blocks(data: Any) -> Blocks:
-    """The data sets within any of VTK's objects, as copies that share its arrays."""
+def _blocks(data: Any, path: tuple[str, ...] = ()) -> Blocks:
+    """Return the data sets within any of VTK's objects, as copies that share its arrays.
+
+    Each is marked with the names of the blocks that it lies in, which `path` begins.
+    """
     if data is None:
         return []
     if "AMR" in data.GetClassName() or data.IsA("vtkHyperTreeGrid"):
@@ -278,11 +300,14 @@ def _blocks(data: Any) -> Blocks:
             "finest cells as a .vtu file, or resample it to one grid."
         )
     if data.IsA("vtkCompositeDataSet"):
-        leaves, blocks = data.NewIterator(), []
-        leaves.InitTraversal()
-        while not leaves.IsDoneWithTraversal():
-            blocks += _blocks(leaves.GetCurrentDataObject())
-            leaves.GoToNextItem()
+        children, blocks = data.NewTreeIterator(), []
+        children.VisitOnlyLeavesOff()
+        children.TraverseSubTreeOff()
+        children.InitTraversal()
+        while not children.IsDoneWithTraversal():
+            name = children.HasCurrentMetaData() and children.GetCurrentMetaData().Get(data.NAME())
+            blocks += _blocks(children.GetCurrentDataObject(), (*path, name) if name else path)
+            children.GoToNextItem()
         for block in blocks:
             block.GetFieldData().PassData(data.GetFieldData())
         return blocks
@@ -290,7 +315,18 @@ def _blocks(data: Any) -> Blocks:
         return []
     block = type(optional("pyvista", "mesh").wrap(data.NewInstance()))()
     block.ShallowCopy(data)
+    if names := [name for name in path if not _UNNAMED.fullmatch(name)]:
+        mark(block, NAME, "/".join(names))
+    if path[:1] in (("Side Sets",), ("Node Sets",)):
+        mark(block, SUBSET)
     return [block]
+
+
+def _mark_tensors(blocks: Blocks) -> None:
+    """Mark the arrays of six or nine components, in a format that has no other such arrays."""
+    for block in blocks:
+        arrays = [*block.point_data.items(), *block.cell_data.items()]
+        mark(block, TENSORS, *(name for name, values in arrays if values.shape[1:] in ((6,), (9,))))
 
 
 def _check_whole(file: File, suffix: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.lazy import Box, LazyArray, full_box, held
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
 from oplearn.io.formats.mesh_runs import STEP_STAMPS, TIME_STAMPS, MeshField, MeshRun
@@ -96,6 +97,9 @@ def _line(values: NDArray[Any], axis: int) -> NDArray[Any]:
 def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Change) -> Reading:
     reading = Reading(run.place, stacked=False, meshes=[run.mesh], on_cells=on_cells)
     reading.left_out = dict(run.left_out)
+    reading.vectors, reading.tensors = (
+        tuple(name for name, own in run.kinds.items() if own == kind) for kind in (VECTOR, TENSOR)
+    )
     if run.has_moved:
         reading.notes.append("The nodes move in time, and are taken where they lie at first.")
     for name, values in run.constants.items():

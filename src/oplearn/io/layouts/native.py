@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oplearn.base.errors import OplearnError, warn
-from oplearn.data.field import DISCRETE, POSITIONS, VECTOR, Field
+from oplearn.data.field import DISCRETE, POSITIONS, TENSOR, VECTOR, Field
 from oplearn.data.lazy import Box, LazyArray, concatenate, held
 from oplearn.data.points import CELLS, POINTS
 from oplearn.data.stored import field_from_json
@@ -108,6 +108,7 @@ def _read_described(contents: Contents, header: dict[str, Any]) -> Reading:
             reading.trajectories |= field.frames.stepped
         reading.fields[name] = found
         reading.vectors += (name,) if field.kind == VECTOR else ()
+        reading.tensors += (name,) if field.kind == TENSOR else ()
         reading.discrete += (name,) if field.kind == DISCRETE else ()
         if field.is_geometry:
             _set_aside_mesh(reading, name, field)
@@ -118,7 +119,8 @@ def _read_described(contents: Contents, header: dict[str, Any]) -> Reading:
 
 
 def _set_aside_mesh(reading: Reading, name: str, field: Field) -> None:
-    reading.inputs = [other for other in reading.inputs or () if other != name]
+    if not (field.part and field.kind == POSITIONS):  # which asks for its part
+        reading.inputs = [other for other in reading.inputs or () if other != name]
     if field.on_points:
         reading.points = POINTS
         return

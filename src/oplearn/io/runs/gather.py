@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.describe import Axes
+from oplearn.data.field import GEOMETRY, on_part
 from oplearn.data.points import CELLS, WEIGHTS
 from oplearn.io.formats.file import BARE
 from oplearn.io.layouts import read_file
 from oplearn.io.layouts.in_memory import read_xarray
+from oplearn.io.points import parts_in
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.runs.ledger import IN_SUBFOLDER, by_kind
 from oplearn.io.runs.meshes import read_meshes
@@ -217,6 +219,8 @@ def _mesh_arrays(reading: Reading, points: str) -> list[str]:
     """The arrays of one mesh for all samples, which have no sample axis."""
     ranks = {name: 2 for name in reading.fields if name.partition("/")[0] == CELLS}
     ranks |= {points: 2, WEIGHTS: 1}
+    for part in parts_in(reading.fields):
+        ranks |= {on_part(part, key): 1 if key == WEIGHTS else 2 for key in (*GEOMETRY, CELLS)}
     return [k for k, entry in reading.fields.items() if entry.values.ndim == ranks.get(k)]
 
 
@@ -261,7 +265,7 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
     if len(known) == 1:
         whole.inputs, whole.outputs = known[0].inputs, known[0].outputs
         whole.symmetries, whole.vectors = known[0].symmetries, known[0].vectors
-        whole.discrete = known[0].discrete
+        whole.discrete, whole.tensors = known[0].discrete, known[0].tensors
     for part in parts:
         whole.ambiguity, whole.points = (
             whole.ambiguity or part.ambiguity,

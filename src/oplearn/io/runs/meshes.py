@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from oplearn.base.errors import OplearnError, listing
+from oplearn.data.field import on_part
+from oplearn.data.points import part_named_by
 from oplearn.io.formats.gmsh import PHYSICAL
 from oplearn.io.formats.mesh_runs import MeshRun, read_run, time_stamp
 from oplearn.io.formats.meshes import frame_of
 from oplearn.io.formats.vtk_files import Series, held_series, open_series, series_of_files
 from oplearn.io.layouts.mesh import NUMBERING, as_grid, as_points, grid_coordinates, is_rectilinear
+from oplearn.io.layouts.parts import add_parts
 from oplearn.io.reading import Reading
 from oplearn.io.record import take_mesh_record
 from oplearn.io.runs.names import run_names, without_numbers
@@ -54,8 +57,12 @@ def read_meshes(
     if not runs:
         return []
     records = [take_mesh_record(run.path, run.constants) for run in runs]
-    on_nodes = {name for run in runs for name in run.on_nodes}
-    on_cells = {name for run in runs for name in run.on_cells}
+    for run in runs if wanted else ():
+        used = {part_named_by(name, run.parts) for name in wanted}
+        run.parts = {name: part for name, part in run.parts.items() if name in used}
+    whole = [pair for run in runs for pair in [("", run), *(run.parts.items() if wanted else ())]]
+    on_nodes = {on_part(part, name) for part, run in whole for name in run.on_nodes}
+    on_cells = {on_part(part, name) for part, run in whole for name in run.on_cells}
     chosen = (on_nodes | on_cells) & set(deciding) or (on_nodes | on_cells) - NUMBERING - {PHYSICAL}
     several = all(run.mesh.geometry.n_cells > 1 for run in runs)
     keep_cells = bool(chosen) and not chosen & on_nodes and several if cells is None else cells
@@ -63,9 +70,11 @@ def read_meshes(
     for run in (run for run in runs if keep_cells and not run.mesh.dimension):
         raise OplearnError(f"{run.place} has no cells, so its values cannot lie on cells.")
 
-    readings = (None if points else _as_grids(runs, keep_cells)) or [
-        as_points(run, on_cells=keep_cells) for run in runs
-    ]
+    has_parts = bool(wanted) and any(run.parts for run in runs)
+    if not (readings := None if points or has_parts else _as_grids(runs, keep_cells)):
+        readings = [as_points(run, on_cells=keep_cells) for run in runs]
+        for reading, run in zip(readings, runs, strict=True):
+            add_parts(reading, run)
     moved = sorted((on_nodes - on_cells if keep_cells else on_cells - on_nodes) & set(wanted))
     if keep_cells:
         readings[0].notes.append("The values stay on the cells, and lie at their centres.")
@@ -171,7 +180,7 @@ def _add_fields(run: MeshRun, other: MeshRun) -> None:
                 run.left_out[name] = (
                     f"{run.place} and {other.place} differ in it. Choose one of them with a glob"
                 )
-    run.constants = other.constants | run.constants
+    run.constants, run.kinds = other.constants | run.constants, other.kinds | run.kinds
 
 
 def _pair_up(ours: Sequence[MeshRun], theirs: Sequence[MeshRun]) -> bool:

@@ -78,7 +78,7 @@ def join(readings: Sequence[Reading]) -> Reading:
         if name in joined.errors:
             continue
         entries = [reading.fields[name] for reading in readings if name in reading.fields]
-        if one_mesh and _is_of_mesh(name, readings[0]):
+        if one_mesh and len(entries) == len(readings) and _is_of_mesh(name, readings[0]):
             values = entries[0].values.take(0, 0).repeat(0, len(readings))
             joined.fields[name] = replace(entries[0], values=values)
             joined.origins[name] = Origin(tuple(reading.place for reading in readings))

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from oplearn.base.files import atomic_write
-from oplearn.data.dataset import Dataset, cells_of, times_of
+from oplearn.data.dataset import Dataset, all_cells, times_of
 from oplearn.data.points import CELLS
 from oplearn.data.ragged import Ragged
 from oplearn.data.stored import field_to_json
@@ -75,7 +75,7 @@ def write_h5(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
                     shape = (count, *values.shape[1:])
                     stored = root.require_dataset(entry["path"], shape, values.dtype, exact=True)
                     stored[rows] = values[:]
-            cells = [cells_of(block, row) for row in range(len(block))]
+            cells = [all_cells(block, row) for row in range(len(block))]
             for kind, none in {k: v[:0] for one in cells for k, v in one.items()}.items():
                 samples = [one.get(kind, none) for one in cells]
                 _append(root, f"{CELLS}/{kind}", samples, rows, count, last)

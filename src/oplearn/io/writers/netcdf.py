@@ -30,6 +30,8 @@ def obstacle(result: Result, suffix: str) -> str:
     optional("zarr" if suffix == ".zarr" else "netCDF4", "netcdf")
     if POSITIONS in result.runs.fields and result.differs_in_size(POSITIONS):
         return "the meshes differ in size"
+    if any(field.part for field in result.fields.values()):
+        return "it holds one set of points, and this mesh has parts"
     return ""
 
 

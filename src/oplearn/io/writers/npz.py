@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oplearn.base.files import atomic_write
 from oplearn.base.overwrite import mark
 from oplearn.data.dataset import Dataset
+from oplearn.data.field import TENSOR
 from oplearn.io.layouts.native import COORDINATES
 from oplearn.io.record import FIELDS
 from oplearn.io.writers.h5 import header_of
@@ -54,7 +55,12 @@ def _coordinates(result: Result, block: Dataset) -> dict[str, NDArray[Any]]:
     for entry in header["inputs"] + header["outputs"]:
         name = entry["path"] = entry["name"]
         field = result.fields[name]
-        needed |= field.is_choice or (field.is_geometry and not field.on_points)
+        needed |= (
+            field.is_choice
+            or field.kind == TENSOR
+            or bool(field.part)
+            or (field.is_geometry and not field.on_points)
+        )
         for axis, length in zip(field.domain.axes, field.shape, strict=False):
             needed |= (axis.extent, axis.origin, axis.places, axis.descending) != (1, 0, (), False)
             if not (axis.assumed or field.is_geometry):

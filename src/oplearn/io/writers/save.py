@@ -51,9 +51,9 @@ WRITERS = {
 def save(data: Dataset, path: PathLike, *, outputs: Mapping[str, Any] | None = None) -> None:
     """Write a data set. The suffix chooses the format, and .h5 keeps everything.
 
-    The others are .npz, .nc, .zarr, .csv for scalars, .vtu, .vti, .vtr and .vts, and .pvd for
-    time. VTK's formats take one run each, so several runs become the files NAME_RUN.vtu. An
-    existing file is replaced, as by `numpy.save`.
+    The others are .npz, .nc, .zarr, .csv for scalars, .vtu, .vtp, .vti, .vtr and .vts, .pvd for
+    time, and .vtm for parts. VTK's formats take one run each, so several runs become the files
+    NAME_RUN.vtu. An existing file is replaced, as by `numpy.save`.
 
     Args:
         outputs: In place of those of `data`, such as a model's predictions on its points.
@@ -115,10 +115,12 @@ def check_format(result: Result, path: PathLike) -> None:
         raise OplearnError(f"Cannot write {path}: the name {taken.pop()!r} is oplearn's own.")
     if obstacle := _writer(path).obstacle(result, Path(path).suffix.lower()):
         fitting = []
-        for suffix in (".h5", ".nc", ".csv", ".vtu", ".pvd"):
+        for suffix in (".h5", ".nc", ".csv", ".vtu", ".pvd", ".vtm"):
             with suppress(OplearnError):  # its extra is not installed
                 fitting += [] if WRITERS[suffix].obstacle(result, suffix) else [suffix]
-        fitting = [suffix for suffix in fitting if suffix != ".pvd" or ".vtu" not in fitting]
+        fitting = [
+            suffix for suffix in fitting if suffix not in (".pvd", ".vtm") or ".vtu" not in fitting
+        ]
         raise OplearnError(f"Cannot write {path}: {obstacle}. Use {' or '.join(fitting)}.")
 
 

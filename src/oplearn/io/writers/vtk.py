@@ -25,7 +25,8 @@ from oplearn.io.writers.result import Result
 from oplearn.io.writers.vtk_mesh import Canvas, canvas_of, has_time, nodes_of, sample_of
 
 SUFFIXES = VTK_SUFFIXES
-SERIES = ".pvd"
+SERIES, BLOCKS = ".pvd", ".vtm"
+WHOLE = "internalMesh"  # the block of the mesh itself
 TIME_STAMP = "TimeValue"
 LONGEST_NAME = 40  # characters of a run's name that go into a file's
 
@@ -53,9 +54,9 @@ def replaced(path: Path, names: Names, command: str) -> list[Path]:
         # Whoever wrote them, the files that follow on would be read as part of the new series.
         numbered = (path.with_stem(f"{path.stem}_{row}") for row in count_from(len(own)))
         files.update(takewhile(Path.is_file, numbered))
-    for index in list(files) if path.suffix.lower() == SERIES else ():
-        frames = _frames_folder(index).glob("*.vt[uirs]")
-        files.update(file for file in frames if re.fullmatch(r"frame_\d+", file.stem))
+    for index in list(files) if path.suffix.lower() in (SERIES, BLOCKS) else ():
+        listed = _folder_of(index).glob("*.vt[uirs]")
+        files.update(file for file in listed if re.fullmatch(r"(frame|part)_\d+", file.stem))
     return sorted(files)
 
 
@@ -63,6 +64,11 @@ def obstacle(result: Result, suffix: str) -> str:
     if (main := _main(result)) is None:
         return "it takes fields on a mesh or a grid"
     fields, placed = result.fields, _placed(result)
+    if (
+        suffix != BLOCKS
+        and len({fields[k].part for k in result.outputs if nodes_of(fields[k])[0]}) > 1
+    ):
+        return "it holds one mesh, and the outputs lie on several parts"
     if others := [k for k in result.outputs if k not in placed and nodes_of(fields[k])[0]]:
         return (
             f"it holds one mesh or grid, and {listing(others)} and {main!r} lie on different ones"
@@ -74,7 +80,9 @@ def obstacle(result: Result, suffix: str) -> str:
         if not all(map(same_times, _times(result, timed[0]), _times(result, name))):
             return f"its fields share their times, unlike {timed[0]!r} and {name!r}"
     canvas = canvas_of(result, result.runs[0], fields[main])
-    return "" if suffix == SERIES or canvas.cast(suffix) else f"{main!r} lies on no such grid"
+    if suffix in (SERIES, BLOCKS) or canvas.cast(suffix):
+        return ""
+    return f"{main!r} lies on no {'surface of plain cells' if suffix == '.vtp' else 'such grid'}"
 
 
 def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
@@ -87,7 +95,9 @@ def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
     with atomic_write(path) as draft:
         for row, (run, file) in enumerate(zip(runs, paths(draft, names), strict=True)):
             canvas, values = canvas_of(result, run, main), sample_of(run)
-            on_mesh = {name: values[name] for name in placed}
+            on_mesh = {
+                name: values[name] for name in placed if result.fields[name].part == main.part
+            }
             constants = {k: np.uint8(v[row] if v.ndim else v) for k, v in flags.items()}
             beside: dict[str, Any] = dict(constants)
             for name in (k for k in values if k not in placed and not run.fields[k].is_geometry):
@@ -100,6 +110,8 @@ def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
             if path.suffix.lower() == SERIES:
                 own = {name: times[name][row] for name in placed if name in times}
                 _write_series(file, canvas, _frames(on_mesh, own), beside, ending)
+            elif path.suffix.lower() == BLOCKS:
+                _write_blocks(file, result, run, {k: values[k] for k in placed}, beside, ending)
             else:
                 _write_mesh(file, canvas, on_mesh, beside, ending)
         written = {path.parent / file.relative_to(draft.parent) for file in draft.parent.rglob("*")}
@@ -123,7 +135,8 @@ def _main(result: Result) -> str | None:
 def _placed(result: Result) -> list[str]:
     """The fields that lie on the mesh. The others become field data."""
     nodes = nodes_of(result.fields[str(_main(result))])
-    return [k for k, f in result.fields.items() if nodes_of(f) == nodes and not f.is_geometry]
+    fields = {name: field for name, field in result.fields.items() if not field.is_geometry}
+    return [name for name, field in fields.items() if field.on_points or nodes_of(field) == nodes]
 
 
 def _times(result: Result, name: str) -> list[Numbers]:
@@ -143,8 +156,38 @@ def _frames(
         yield float(time), values | {name: values[name][..., frame, :] for name in times}
 
 
-def _frames_folder(index: Path) -> Path:
-    return index.with_name(f"{index.stem}_frames")
+def _folder_of(index: Path) -> Path:
+    """Return the folder of the files that a .pvd or a .vtm file lists."""
+    return index.with_name(
+        f"{index.stem}_{'parts' if index.suffix.lower() == BLOCKS else 'frames'}"
+    )
+
+
+def _write_blocks(
+    index: Path,
+    result: Result,
+    run: Dataset,
+    values: dict[str, NDArray[Any]],
+    beside: dict[str, Any],
+    ending: str,
+) -> None:
+    """Write a block for the mesh and for each part, on which the fields have no prefix."""
+    folder, lines, fields = _folder_of(index), [], result.fields
+    folder.mkdir()
+    spatial = [one for one in (*run.fields.values(), *fields.values()) if nodes_of(one)[0]]
+    for number, (part, field) in enumerate({one.part: one for one in spatial}.items()):
+        canvas = canvas_of(result, run, field)
+        file = folder / f"part_{number}{canvas.suffix}"
+        own = {k.removeprefix(f"{part}/"): v for k, v in values.items() if fields[k].part == part}
+        _write_mesh(file, canvas, own, {} if part else beside, ending)
+        name, path = quoteattr(part or WHOLE), quoteattr(f"{folder.name}/{file.name}")
+        lines.append(f'<DataSet index="{number}" name={name} file={path}/>')
+    _write_index(index, "vtkMultiBlockDataSet", lines, ending)
+
+
+def _write_index(index: Path, kind: str, lines: list[str], ending: str) -> None:
+    start = ['<?xml version="1.0"?>', f'<VTKFile type="{kind}" version="1.0">', f"<{kind}>"]
+    index.write_text("\n".join([*start, *lines, f"</{kind}>", "</VTKFile>", ending]), "utf-8")
 
 
 def _write_series(
@@ -154,7 +197,7 @@ def _write_series(
     beside: dict[str, Any],
     ending: str,
 ) -> None:
-    folder, lines = _frames_folder(index), []
+    folder, lines = _folder_of(index), []
     folder.mkdir()
     for number, (time, values) in enumerate(frames):
         file = folder / f"frame_{number:04}{canvas.suffix}"
@@ -162,8 +205,7 @@ def _write_series(
         lines.append(
             f'<DataSet timestep="{time!r}" file={quoteattr(f"{folder.name}/{file.name}")}/>'
         )
-    start = ['<?xml version="1.0"?>', '<VTKFile type="Collection" version="0.1">', "<Collection>"]
-    index.write_text("\n".join([*start, *lines, "</Collection>", "</VTKFile>", ending]), "utf-8")
+    _write_index(index, "Collection", lines, ending)
 
 
 def _write_mesh(

@@ -12,7 +12,7 @@ from oplearn.data.dataset import Dataset, cells_of, packed, provenance_of, sourc
 from oplearn.data.field import POSITIONS, WEIGHTS, Field
 from oplearn.io.dimensions import Dimensions, label_of
 from oplearn.io.layouts.mesh import grid_coordinates
-from oplearn.io.mesh import Mesh, to_pyvista, unstructured
+from oplearn.io.mesh import Mesh, as_polygons, to_pyvista, unstructured
 from oplearn.io.writers.result import Result
 
 _SUFFIXES = {"ImageData": ".vti", "RectilinearGrid": ".vtr", "StructuredGrid": ".vts"}
@@ -40,6 +40,8 @@ class Canvas:
         mesh = self.mesh.copy(deep=False)
         if suffix == ".vtu":
             return unstructured(mesh)
+        if suffix == ".vtp":
+            return as_polygons(mesh) if self.suffix == ".vtu" else None
         if suffix == self.suffix:
             return mesh
         if suffix == ".vts" and self.suffix != ".vtu":
@@ -70,11 +72,13 @@ def sample_of(run: Dataset) -> dict[str, NDArray[Any]]:
 
 def canvas_of(result: Result, run: Dataset, field: Field) -> Canvas:
     """The mesh for a field of a data set of one sample."""
-    geometry = {k: f.pack(run.inputs[k])[0] for k, f in run.fields.items() if f.is_geometry}
+    own = {k: f for k, f in run.fields.items() if f.is_geometry and f.part == field.part}
+    geometry = {f.kind: f.pack(run.inputs[k])[0] for k, f in own.items()}
     meshes, on_cells = result.source.meshes, bool(provenance_of(run).on_cells)
     source: Mesh | None = meshes[source_rows(run)[0]] if meshes else None
     if field.on_points:
-        return _on_points(geometry, cells_of(run, 0), source, on_cells)
+        source = source.parts.get(field.part) if source and field.part else source
+        return _on_points(geometry, cells_of(run, 0, field.part), source, on_cells)
     shape, axes = nodes_of(field)
     points = geometry.get(POSITIONS)
     if points is not None and points.shape[:-1] != shape:

@@ -14,10 +14,12 @@ import torch
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError, lookup, unknown
+from oplearn.data.axis import cells
 from oplearn.data.batch import Batch
-from oplearn.data.field import WEIGHTS, Field
+from oplearn.data.field import NUMBERS, TENSOR, Field
 from oplearn.data.schema import Schema
 from oplearn.data.space import Lattice
+from oplearn.operators.invariants import principal_values, von_mises
 
 Function = Callable[[Mapping[str, Tensor]], Any]
 
@@ -34,7 +36,9 @@ _OPERATORS: dict[type, Callable[..., Tensor]] = {
 _SIGNS = {ast.Gt: 1, ast.GtE: 1, ast.Lt: -1, ast.LtE: -1}
 _POINTWISE = {"abs": torch.abs, "sqrt": torch.sqrt, "exp": torch.exp, "log": torch.log}
 _OF_SEVERAL = {"max": torch.maximum, "min": torch.minimum}
-_FUNCTIONS = ("max", "min", "mean", "sum", "norm", "last", *_POINTWISE)
+_OF_TENSORS = {"mises": von_mises, "principal": principal_values}
+_OVER_NODES = ("max", "min", "mean", "sum", "integral", "argmax", "argmin")
+_FUNCTIONS = (*_OVER_NODES, "norm", "last", *_OF_TENSORS, *_POINTWISE)
 _SCALAR = Field((), Lattice())
 
 
@@ -52,6 +56,12 @@ class Quantity:
     _schema: Schema
 
     def __call__(self, fields: Mapping[str, Tensor]) -> Tensor:
+        known = self._schema.fields
+        used = [k for k in fields if k in self.names or (k in known and known[k].is_geometry)]
+        return self.of_packed({name: known[name].pack(fields[name]) for name in used})
+
+    def of_packed(self, fields: Mapping[str, Tensor]) -> Tensor:
+        """Return its value for packed fields. A mesh that all runs share need not be among them."""
         try:
             return _Evaluation(self, fields).number(self._tree)
         except OplearnError as error:
@@ -96,8 +106,8 @@ def _parsed(text: str, schema: Schema, *, comparison: bool) -> Quantity:
         raise OplearnError(f"{text!r} is a comparison. Give a quantity, such as one of its sides.")
     quantity = Quantity(text, names, tree, schema)
     one = torch.ones((), dtype=torch.float64)
-    samples = {k: f.unpack(one.expand(1, *f.shape, f.components)) for k, f in schema.fields.items()}
-    quantity(samples)  # so that a mistake shows before any work is done
+    samples = {k: one.expand(1, *f.shape, f.components) for k, f in schema.fields.items()}
+    quantity.of_packed(samples)  # so that a mistake shows before any work is done
     if not names:
         raise OplearnError(f"The formula {text!r} names no field of the model.")
     return quantity
@@ -144,7 +154,11 @@ class _Evaluation:
     """Works out the tree of a formula for some samples."""
 
     def __init__(self, quantity: Quantity, fields: Mapping[str, Tensor]) -> None:
-        self._fields, self._schema = fields, quantity._schema
+        self._schema, mesh = quantity._schema, quantity._schema.geometry.mesh
+        like = next(iter(fields.values()), torch.zeros(0, dtype=torch.float64))
+        self._fields = {k: like.new_tensor(v) for k, v in mesh.items() if k not in fields} | {
+            **fields
+        }
         self._names = {f"_{index}": name for index, name in enumerate(quantity.names)}
 
     def number(self, node: ast.expr) -> Tensor:
@@ -185,7 +199,7 @@ class _Evaluation:
 
     def _field(self, name: str) -> _Term:
         field = self._schema.fields[name]
-        values = field.pack(lookup("field", name, self._fields, "this prediction"))
+        values = lookup("field", name, self._fields, "this prediction")
         active = ~values.isnan()
         # A NaN that is left out later would still spoil the gradient of whatever it is mixed with.
         return _Term(values.where(active, values.detach().nanmean()), active, field)
@@ -202,11 +216,22 @@ class _Evaluation:
             if values.shape[-1] == 1:
                 raise OplearnError("norm(…) takes a field with components. Else use abs(…).")
             return _Term(values.norm(dim=-1, keepdim=True), active.all(-1, keepdim=True), field)
+        if function in _OF_TENSORS:
+            if field.kind != TENSOR or values.shape[-1] not in (6, 9):
+                raise OplearnError(
+                    f"{function}(…) takes a tensor. Declare it: tensors= (--tensors)."
+                )
+            plain = replace(field, kind=NUMBERS)
+            return _Term(_OF_TENSORS[function](values), active.all(-1, keepdim=True), plain)
+        if function == "integral":
+            return self._integral(terms[0])
+        if function in ("argmax", "argmin"):
+            return self._place(terms[0], 1 if function == "argmax" else -1)
         if function == "last":
             if not field.frames:
                 raise OplearnError("last(…) takes a field with frames in time.")
             return _Term(values[..., -1, :], active[..., -1, :], field.frame)
-        weights = (self._sizes(values, field) * active).expand(values.shape).flatten(1)
+        weights = (self._batch(values, field).sizes("") * active).expand(values.shape).flatten(1)
         values, counted = values.flatten(1), weights > 0
         if function in _OF_SEVERAL:
             sign = 1 if function == "max" else -1
@@ -214,21 +239,48 @@ class _Evaluation:
         shares = weights / weights.sum(1, keepdim=True) if function == "mean" else counted
         return _Term.of_numbers((shares * values.where(counted, 0)).sum(1))
 
-    def _sizes(self, values: Tensor, field: Field) -> Tensor:
-        """Of the nodes' cells. The padding of a mesh has none."""
-        described, mesh = {"": field}, {}
-        if field.space.shape and (weights := self._schema.inputs.get(WEIGHTS)):
-            described[WEIGHTS], own = weights, self._schema.geometry.mesh
-            if weights.is_geometry and own and WEIGHTS not in self._fields:
-                mesh[WEIGHTS] = values.new_tensor(own[WEIGHTS])
-            elif weights.is_geometry:
-                mesh[WEIGHTS] = weights.pack(lookup("field", WEIGHTS, self._fields, "the inputs"))
-        return Batch({"": values}, described, mesh=mesh).sizes("")
+    def _integral(self, term: _Term) -> _Term:
+        """Return the integral of each component and frame over its part, or over its grid."""
+        field, batch = term.field, self._batch(term.values, term.field)
+        if not field.space.shape:
+            raise OplearnError("integral(…) takes a field in space.")
+        weights, curved = batch.sizes("", integral=True), field.weights in batch.mesh
+        # A straight axis has its length. The sizes of a curvilinear grid are those of one cell.
+        for axis, count in zip(field.axes, term.values.shape[1:], strict=False):
+            weights = weights * (
+                cells(count, axis.nodes) if curved and axis.name != "t" else axis.extent
+            )
+        space = list(range(1, 1 + len(field.space.shape)))
+        total = (weights * term.values.where(term.active, 0)).sum(space)
+        active = term.active.expand(term.values.shape).sum(space) > 0
+        return _Term(total, active, replace(_SCALAR, frames=field.frames))
+
+    def _place(self, term: _Term, sign: int) -> _Term:
+        """Return the coordinates of the greatest value, or with the sign −1 of the least."""
+        values, field = term.values, term.field
+        if not field.space.shape or values.shape[-1] > 1:
+            raise OplearnError("argmax(…) and argmin(…) take a field in space with one component.")
+        places = torch.as_tensor(self._batch(values, field).positions("")).to(values).flatten(1, -2)
+        signed = (sign * values).where(term.active, -torch.inf)
+        nodes = signed.reshape(values.shape[0], places.shape[1], -1).amax(2).argmax(1)
+        found = places.expand(values.shape[0], -1, -1).take_along_dim(nodes.view(-1, 1, 1), 1)[:, 0]
+        return _Term(found, torch.ones_like(found, dtype=torch.bool))
+
+    def _batch(self, values: Tensor, field: Field) -> Batch:
+        """Return the values as a batch, under the name "", beside the geometry of their part."""
+        described, mesh = {"": field.with_shape(values.shape[1:-1])}, {}
+        for name in (field.positions, field.weights) if field.space.shape else ():
+            if (known := self._schema.inputs.get(name)) and known.is_geometry:
+                mesh[name] = lookup("field", name, self._fields, "the inputs")
+                described[name] = known.with_shape(mesh[name].shape[1:-1])
+        return Batch({"": values}, described, mesh=mesh)
 
 
 def _combined(operation: Callable[..., Tensor], *terms: _Term) -> _Term:
     """Node by node. A scalar goes with any field, and a field without frames with a history."""
-    field = max((term.field for term in terms), key=lambda one: len(one.shape))
+    field = max(
+        (term.field for term in terms), key=lambda one: (len(one.shape), one.kind == TENSOR)
+    )
     values, active = [], []
     for term in terms:
         own = term.field
