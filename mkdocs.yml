@@ -26,7 +26,7 @@ validation:
   links: { not_found: info }  # some lead to files of the repository. tests/test_docs.py checks all.
 nav:
   - index.md
-  - Tutorials: [guide.md, design.md, course.md]
+  - Tutorials: [guide.md, shapes.md, design.md, course.md]
   - How-to:
       - files.md
       - fields.md

@@ -17,10 +17,10 @@ from oplearn.workflows.tune import Search
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-# The course has its own test. The others' commands are benchmarks, need a cluster, or only
-# show the form of a command.
+# The course has its own test. The others' commands are benchmarks, need a cluster or a solver, or
+# only show the form of a command.
 ELSEWHERE = {"course", "results", "speed", "clusters", "development", "saving"}
-ELSEWHERE |= {"index", "reference", "report"}
+ELSEWHERE |= {"index", "reference", "report", "shapes"}
 AFTER_THE_GUIDE = ["files", "models", "trust", "inversion", "export", "tuning"]
 STORIES = [["guide", *AFTER_THE_GUIDE]]
 STORIES += [[name] for name in PAGES if name not in {*ELSEWHERE, *STORIES[0]}]

@@ -144,3 +144,30 @@ def test_shapes_alone_give_vectors_and_a_scalar(discs, quick_fit):
     found = quick_fit(Dataset({}, outputs, domain=Points(points)), 1).predict({"points": points})
     assert [v.shape for v in found["v"]] == [x.T.shape for x in points]
     assert found["size"].shape == (8,)
+
+
+def test_a_large_cloud_is_predicted_in_pieces_as_it_is_whole():
+    torch.manual_seed(0)
+    network = oplearn.nn.Transformer(3, 2, 16, 2, tokens=8, heads=2).double()
+    a, weights = torch.randn(2, 9000, 3).double(), torch.rand(2, 9000).double()
+    whole = network(a, weights).detach()
+    with torch.no_grad():
+        torch.testing.assert_close(network(a, weights), whole)
+
+
+def test_large_meshes_train_on_subsets_of_their_points(monkeypatch):
+    monkeypatch.setattr("oplearn.fitting.batches.POINTS_A_STEP", 40)
+    random, seen = np.random.default_rng(0), set()
+    clouds, load = [random.random((n, 2)) for n in range(300, 324)], random.uniform(1, 2, 24)
+    u = [a * x[:, 0] for a, x in zip(load, clouds, strict=True)]
+    data = oplearn.Dataset({"load": load}, {"u": u}, domain=oplearn.Points(clouds))
+    forward = oplearn.nn.Transformer.forward
+
+    def watched(self, a, weights):
+        seen.update([a.shape[1]] if torch.is_grad_enabled() else [])
+        return forward(self, a, weights)
+
+    monkeypatch.setattr(oplearn.nn.Transformer, "forward", watched)
+    model = oplearn.fit(data[:20], network="transformer", epochs=25, quiet=True)
+    assert seen == {40}
+    assert model.evaluate(data[20:]).relative_l2["u"] < 0.1

@@ -24,6 +24,7 @@ from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, predictions
+from oplearn.surrogate.own_mesh import makes_mesh, mesh_for
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
 
 MAX_STARTS = 32
@@ -131,6 +132,8 @@ def solve(
     listed = [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
     functions = [as_function(objective, engine.schema)]
     functions += [as_function(one, engine.schema, comparison=True) for one in listed]
+    if mesh is None and makes_mesh(engine) and POSITIONS not in (known or {}):
+        mesh = partial(_own_mesh, engine)
     supplied = _supplied(engine, known, mesh)
     ranges = ranges_of(engine, over, known, supplied=supplied, whole_numbers=True)
     if extrapolate:
@@ -210,6 +213,11 @@ def _check_options(engine: Engine, *, safe: bool, mesh: Any, starts: int, seed: 
         )
     if mesh is not None and not callable(mesh):
         raise OplearnError("mesh= is a function of the design. Give one fixed mesh with known=.")
+
+
+def _own_mesh(engine: Engine, design: dict[str, Any]) -> dict[str, Any]:
+    made = mesh_for(engine, {name: np.array(values)[None] for name, values in design.items()})
+    return made | {POSITIONS: made[POSITIONS][0]}
 
 
 def _supplied(engine: Engine, known: Any, mesh: Callable[..., Any] | None) -> list[str]:

@@ -1,7 +1,8 @@
 """`oplearn.sensitivity`: how much a quantity varies under uncertain inputs, and with which."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.progress import progress
 from oplearn.data.axis import Numbers
-from oplearn.data.field import POSITIONS
-from oplearn.operators.formulas import Function, as_function
+from oplearn.data.field import POSITIONS, WEIGHTS
+from oplearn.operators.formulas import Function, Quantity, as_function
+from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, tell, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule
+from oplearn.surrogate.own_mesh import makes_mesh, mesh_for
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
 from oplearn.trust.region import ROUNDING
 
@@ -96,7 +99,10 @@ def sensitivity(
     check_counts(0, seed=seed)
     function = as_function(quantity, engine_of(model).schema)
     engine = engine_for(engine_of(model), known or {})
-    ranges = _narrowed(ranges_of(engine, over, known, distributions=True))
+    meshing = _needs_own_mesh(engine_of(model), function, known or {})
+    engine = engine_of(model) if meshing else engine
+    supplied = [POSITIONS, WEIGHTS] if meshing else []
+    ranges = _narrowed(ranges_of(engine, over, known, supplied=supplied, distributions=True))
     unstated = [one.label for one in ranges.varied if not one.stated]
     if unstated and POSITIONS in ranges.fields and not engine.schema.geometry.mesh:
         raise OplearnError(
@@ -118,7 +124,7 @@ def sensitivity(
     if not extrapolate:
         ranges.refuse_far(designs, "the draws", _MANY)
     ranges.tell_of_choices()
-    predict = _Predictor(model, function, ranges, a.median(0, keepdim=True).values)
+    predict = _Predictor(model, function, ranges, a.median(0, keepdim=True).values, meshing)
     found: list[Numbers] = []
     with progress("Predicting", show=not quiet) as update:
         for taken in [[False] * count, [True] * count, *np.eye(count, dtype=bool).tolist()]:
@@ -227,13 +233,28 @@ def _share_outside(ranges: Ranges, designs: Tensor) -> float:
     return np.nan if np.isnan([one.trained for one in ranges.parameters]).any() else outside
 
 
+def _needs_own_mesh(engine: Engine, function: Function, known: Mapping[str, Any]) -> bool:
+    """Tell whether the model has to make each design's mesh. A formula shows if it needs none."""
+    if not makes_mesh(engine) or POSITIONS in known:
+        return False
+    part = without_mesh(engine)
+    return not (
+        part and isinstance(function, Quantity) and {*function.names} <= {*part.schema.fields}
+    )
+
+
 class _Predictor:
     """Gives the quantity of designs, a batch at a time."""
 
-    def __init__(self, model: Surrogate, function: Function, ranges: Ranges, usual: Tensor) -> None:
-        whole = engine_of(model)
-        engine = engine_for(whole, ranges.fields)
-        data = match_to_model(ranges.arrays(ranges.inputs(usual)), engine.schema, outputs=False)
+    def __init__(
+        self, model: Surrogate, function: Function, ranges: Ranges, usual: Tensor, meshing: bool
+    ) -> None:
+        whole, inputs = engine_of(model), ranges.arrays(ranges.inputs(usual))
+        self._mesher: Callable[[Any], dict[str, Any]]
+        self._mesher = partial(mesh_for, whole) if meshing else lambda inputs: {}
+        inputs |= self._mesher(inputs)
+        engine = engine_for(whole, inputs)
+        data = match_to_model(inputs, engine.schema, outputs=False)
         scalars = set(ranges.shapes)  # which are judged in all draws
         findings = find_outside(engine, data, extrapolate=True)
         findings = [one for one in findings if not scalars >= set(one.names)]
@@ -259,7 +280,10 @@ class _Predictor:
 
     @torch.no_grad()
     def _batch(self, designs: Tensor) -> Numbers:
-        fields = self._module.fields(self._ranges.inputs(designs))
+        inputs: dict[str, Any] = self._ranges.inputs(designs)
+        if mesh := self._mesher(self._ranges.arrays(inputs)):
+            inputs |= mesh | {POSITIONS: torch.from_numpy(mesh[POSITIONS])}
+        fields = self._module.fields(inputs)
         found = np.asarray(call_with(self._function, fields, self._schema, _NO_MESH), float)
         if found.shape[:1] != (len(designs),) or found.size != len(designs):
             raise OplearnError(

@@ -1,18 +1,19 @@
 """Scaled, shuffled and augmented training batches."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.data.dataset import Dataset, blocks, numbered_alike, packed
+from oplearn.data.dataset import Dataset, blocks, from_fields, numbered_alike, packed
 from oplearn.data.ragged import Ragged
 from oplearn.data.retiming import cut_frames
 from oplearn.fitting.stepping import Stepping, window_counts
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.operators.symmetries import Group
+from oplearn.operators.transformer import POINTS_A_STEP
 from oplearn.surrogate.engine import Engine
 from oplearn.training.gradient import Share
 from oplearn.training.ranks import ALONE, Ranks
@@ -30,6 +31,20 @@ def scaled(data: Dataset, scalings: Mapping[str, Scaling]) -> Fields:
         for name, values in encode(batch, scalings).items():
             fields[name][batch.rows[0] : batch.rows[-1] + 1] = values
     return fields
+
+
+def some_points(data: Dataset, count: int, seeds: Sequence[Sequence[int]]) -> Dataset:
+    """Return each sample on a random subset of its points, which keep their weights."""
+    values, fields = data.inputs | data.outputs, dict(data.fields)
+    for name, field in data.fields.items():
+        if field.on_points and field.space.shape[0] > count:
+            axis, samples = field.layout.index("p"), Ragged()
+            for sample, seed in zip(values[name], seeds, strict=True):
+                own = sample.shape[axis]  # The fields of one part draw the same points.
+                chosen = np.random.default_rng(seed).choice(own, min(own, count), replace=False)
+                samples.append(np.take(sample, chosen, axis))
+            values[name], fields[name] = samples, field.on_mesh_of(count)
+    return from_fields(values, fields, data.inputs, data)
 
 
 class Batches:
@@ -62,7 +77,11 @@ class Batches:
         self._epoch, self._resident = -1, {}
         values = len(data) * sum(field.size for field in data.fields.values())
         # Meshes that differ are padded batch by batch, which is less than padding to the largest.
-        if values <= _room(self._device) and numbered_alike(data):
+        largest = max(
+            field.space.shape[0] if field.on_points else 0 for field in data.fields.values()
+        )
+        self._thinning = engine.operator.takes_any_mesh and largest > POINTS_A_STEP
+        if values <= _room(self._device) and numbered_alike(data) and not self._thinning:
             self._resident = {
                 k: v.to(self._device) for k, v in scaled(data, self._scalings).items()
             }
@@ -105,7 +124,11 @@ class Batches:
     def _from_data(self, rows: Tensor, starts: Tensor) -> Fields:
         """Of a trajectory, only the window is read."""
         counts = dict.fromkeys(self._stepped, self._window)
-        batch = packed(cut_frames(self._data[rows.numpy()], counts, starts.tolist()))
+        data = cut_frames(self._data[rows.numpy()], counts, starts.tolist())
+        if self._thinning:
+            seeds = [[self._seed, self._epoch, row] for row in rows.tolist()]
+            data = some_points(data, POINTS_A_STEP, seeds)
+        batch = packed(data)
         fields = encode(batch, self._scalings)
         return {k: values.to(self._device, non_blocking=True) for k, values in fields.items()}
 

@@ -6,11 +6,12 @@ import torch
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import Dataset, blocks, spread
-from oplearn.data.field import TENSOR, VECTOR
+from oplearn.data.field import POSITIONS, TENSOR, VECTOR
 from oplearn.data.schema import Schema
 from oplearn.fitting.batches import scaled
 from oplearn.fitting.recipe import Recipe
 from oplearn.operators.amplitudes import Amplified, amplified, learn_amplitudes
+from oplearn.operators.morph import MorphOperator
 from oplearn.operators.operator import Fields, Operator
 from oplearn.operators.scaling import Scaling, encode, fit_scalings, ranges
 from oplearn.operators.stepper import Stepper
@@ -41,6 +42,8 @@ def scalings_for(
         # A network's loss weighs components by their physical size. A closed form needs this.
         if field.kind in (VECTOR, TENSOR) and not recipe.kind.iterative:
             scalings[name] = scalings[name].with_one_scale()
+    if recipe.kind is MorphOperator:  # It measures distances between nodes.
+        scalings[POSITIONS] = scalings[POSITIONS].with_one_scale()
     return scalings
 
 

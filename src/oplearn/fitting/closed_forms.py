@@ -10,12 +10,14 @@ from oplearn.data.dataset import Dataset, from_fields, set_provenance, spread
 from oplearn.data.schema import Schema
 from oplearn.fitting.building import affordable_images, build_engine, scalings_for
 from oplearn.fitting.combining import blended
+from oplearn.fitting.morphing import Morphs
 from oplearn.fitting.recipe import resolve
 from oplearn.fitting.start import left_to_learn
 from oplearn.fitting.symmetry_search import with_symmetries
 from oplearn.operators.amplitudes import clear_of_zero
 from oplearn.operators.blend import part_of
 from oplearn.operators.local import is_local
+from oplearn.operators.morph import MorphOperator
 from oplearn.operators.scaling import Scaling, ranges
 from oplearn.surrogate.engine import Engine
 
@@ -78,11 +80,12 @@ class Learner:
     Attributes:
         settings: Its recipe. Without any, it is the `guess` alone.
         fields: The fields that it takes and gives, if not all.
-        spares_mesh: Whether it gives scalars from parameters alone, on meshes that differ.
+        spares_mesh: Whether it needs the parameters alone, on meshes that differ.
         most: The most samples and values that it learns from, if it is a first try.
         symmetries, vectors: It also learns from the images of the samples under these.
         guess: An earlier model, whose errors it learns.
         scalings: Those of the fields that it is not to scale by itself.
+        morphs: The runs on one reference mesh, if it is a `morph`.
     """
 
     name: str
@@ -94,6 +97,7 @@ class Learner:
     vectors: Sequence[str] = ()
     guess: Engine | None = None
     scalings: Mapping[str, Scaling] = field(default_factory=dict)
+    morphs: Morphs = field(default_factory=Morphs)
 
     @property
     def is_quick(self) -> bool:
@@ -111,6 +115,8 @@ class Learner:
 
     def _fitted(self, data: Dataset) -> Engine:
         settings, images = dict(self.settings), 1
+        if settings["network"] == MorphOperator.name:
+            return blended([(self._morphed(data), dict.fromkeys(data.outputs, 1.0))], data)
         if self.most:
             data = spread(data, *self.most)
         if self.symmetries:
@@ -122,6 +128,20 @@ class Learner:
         if scalings.keys() != data.fields.keys():
             scalings = {**scalings_for(recipe, data, None), **scalings}
         return build_engine(recipe, data, scalings, images=images)
+
+    def _morphed(self, data: Dataset) -> Engine:
+        data = self.morphs(data)
+        recipe = resolve(None, {"amplitudes": True} | self.settings, None, data, None, 1)
+        return build_engine(recipe, data, scalings_for(recipe, data, None))
+
+
+def morph_for(data: Dataset, kinds: Mapping[str, str], steps: int) -> Learner:
+    """Return the `morph` of the fields on the mesh, with these runs already on its reference."""
+    names = [name for name, one in data.fields.items() if name in data.inputs or one.on_points]
+    settings = {"network": MorphOperator.name, "scaling": {k: kinds[k] for k in names}}
+    learner = Learner(MorphOperator.name, settings | {"steps": steps}, names, spares_mesh=True)
+    learner.morphs(_only(data, names))
+    return learner
 
 
 def closed_forms(

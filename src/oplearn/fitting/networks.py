@@ -133,8 +133,10 @@ class Networks:
     def stand_in(self) -> Stage:
         """Return a stage that needs no training, and scales the data as the network would."""
         settings = asdict(self.usual.stepping) if self.usual.stepping else {}
-        settings |= {"scaling": self.usual.training.scaling, "rank": 0}
-        recipe = resolve("linear", settings, None, self.split.final, None, 1)
+        settings["scaling"] = self.usual.training.scaling
+        if Schema.of(self.split.final).common_nodes:
+            settings |= {"network": "linear", "rank": 0}
+        recipe = resolve(None, settings, None, self.split.final, None, 1)
         return Stage("", recipe, self.split.final, self.split.validation)
 
     def cross_validate(self, plan: Plan, race: Race) -> list[Engine]:

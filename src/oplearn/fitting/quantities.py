@@ -23,7 +23,9 @@ def with_formulas(weights: Mapping[str, Weights], race: Race) -> dict[str, Weigh
         formula = parse_quantity(text, table.schema)
         if not (needed := {k: weights[k] for k in formula.names if k in weights}):
             needed = {name: weights[name]}  # It is one of the inputs alone.
-        rows = table.rows([model for blend in needed.values() for model in blend])
+        models = [model for blend in needed.values() for model in blend]
+        race.meshless = {FROM_FIELDS} if race.spares_mesh(models) else set()
+        rows = table.rows(models)
         compared = table.comparisons(needed, rows)
         values = [
             quantity_of(formula, one.holding({**one, **predicted}))

@@ -1,7 +1,7 @@
 """Fits the closed forms fold by fold, and drops those that fall behind."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,7 +16,7 @@ from oplearn.fitting.stacking import Weights, error_ratio, is_better, is_ruled_o
 from oplearn.fitting.table import MEAN, Table
 from oplearn.surrogate.engine import Engine
 
-MESH = 2.0  # times the error, which it is worth to predict a scalar without a mesh
+MESH = 2.0  # times the error, which it is worth to predict without a mesh
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Race:
         learners: Those that are still in the race, the preferred first.
         needed: The held-out runs that the leaders have to score, however long that takes.
         seconds: How long each learner took for its last fold.
+        meshless: The models of the table that need no mesh, and are no learners.
     """
 
     split: Split
@@ -35,6 +36,7 @@ class Race:
     learners: list[Learner]
     needed: int = FEWEST
     seconds: dict[str, float] = field(default_factory=dict)
+    meshless: set[str] = field(default_factory=set)
     _first_models: dict[str, Engine] = field(default_factory=dict)
 
     @property
@@ -122,6 +124,10 @@ class Race:
         """Tell whether the first blend is the better one for these outputs."""
         return is_better(self._errors(first, names), self._errors(second, names))
 
+    def spares_mesh(self, models: Iterable[str]) -> bool:
+        """Tell whether all these models need the parameters alone."""
+        return {*models} <= {one.name for one in self.learners if one.spares_mesh} | self.meshless
+
     def ratio(self, first: Weights, second: Weights, names: Sequence[str]) -> float:
         """Return the ratio of two blends' errors in these outputs."""
         return error_ratio(self.table.errors(first, names), self.table.errors(second, names))[0]
@@ -131,8 +137,7 @@ class Race:
         errors = self.table.errors(blend, names)
         if len(blend) > 1 and self.table.schema.history:
             return errors * np.inf  # states are fed back, so a blend would take another path
-        spare_mesh = {one.name for one in self.learners if one.spares_mesh}
-        return errors if blend.keys() <= spare_mesh else errors * MESH
+        return errors if self.spares_mesh(blend) else errors * MESH
 
     def _is_due(self, learner: Learner, fold: Fold, share: float) -> bool:
         """Tell whether a learner takes this fold. Out of time, only a leader may."""

@@ -9,14 +9,23 @@ from typing import Any
 import numpy as np
 
 from oplearn.analysis.calibration import samples_needed
+from oplearn.base.errors import OplearnError
 from oplearn.data.dataset import spread
 from oplearn.data.metrics import overall
 from oplearn.data.schema import Schema
 from oplearn.fitting.boundaries import as_flags, find_boundaries, with_boundaries
 from oplearn.fitting.building import scalings_for
-from oplearn.fitting.closed_forms import BRIEF, Learner, closed_forms, corrections, first_try
+from oplearn.fitting.closed_forms import (
+    BRIEF,
+    Learner,
+    closed_forms,
+    corrections,
+    first_try,
+    morph_for,
+)
 from oplearn.fitting.combining import combined
 from oplearn.fitting.folds import FEWEST, scored_rows
+from oplearn.fitting.morphing import seconds_to_morph, why_no_morph
 from oplearn.fitting.networks import Networks, Plan
 from oplearn.fitting.quantities import FROM_FIELDS, using_formulas, with_formulas
 from oplearn.fitting.race import Race
@@ -179,11 +188,24 @@ class ModelSelection:
         parts = [split.final, split.validation]
         kinds = {name: one.kind for name, one in scalings_for(usual, *parts).items()}
         learners = list(closed_forms(parts, schema, kinds, settings))
+        learners += self._morphs(kinds, steps)
         if self.start and can_guess(self.start, split.final):
             # A few new runs cannot show that a model which ignores the start is better.
             learners = [] if split.unknown else learners
             return [*corrections(self.start, split.final, steps), *learners]
         return learners
+
+    def _morphs(self, kinds: dict[str, str], steps: int) -> list[Learner]:
+        """Return the `morph`, if it suits the runs and there is time to morph them."""
+        data, clock = self.split.final, self.networks.trainer.clock
+        if why_no_morph(data) or not clock.allows(seconds_to_morph(data), CLOSED_SHARE):
+            return []
+        clock.show("morphing the meshes")
+        try:
+            return [morph_for(data, kinds, steps)]
+        except OplearnError as error:
+            self.note(f"The model will need the mesh of each design. {error}")
+            return []
 
     def _improved(self, plan: Plan) -> dict[str, Learner]:
         """Return the costlier form of each learner that has one, by that learner's name."""

@@ -1,5 +1,8 @@
 """Attention through a few learned tokens, after Transolver (Wu et al. 2024) and FLARE."""
 
+from typing import Any
+
+import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
@@ -9,6 +12,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.nn.mlp import MLP
 
 _EMPTY = 1e-4  # of the domain: a token with a smaller share of it fades out
+_AT_ONCE = 2**12  # points of a large cloud, which then stay in the processor's cache
 
 
 class Transformer(nn.Module):
@@ -59,10 +63,17 @@ class Transformer(nn.Module):
             )
         weights = a.new_ones(1, a.shape[1]) if weights is None else weights
         weights = (weights / weights.sum(1, keepdim=True)).unsqueeze(2)
-        v = self.lift(a)
+        whole = torch.is_grad_enabled() or torch.compiler.is_compiling() or not a.is_cpu
+        if whole:
+            pieces, sizes = [self.lift(a)], [weights]
+        else:
+            pieces, sizes = (
+                list(map(self.lift, a.split(_AT_ONCE, 1))),
+                [*weights.split(_AT_ONCE, 1)],
+            )
         for layer in self.layers:
-            v = layer(v, weights)
-        return self.project(v)
+            layer(pieces, sizes)
+        return torch.cat(list(map(self.project, pieces)), 1)
 
 
 class _Layer(nn.Module):
@@ -77,14 +88,28 @@ class _Layer(nn.Module):
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
         self.pointwise = MLP(width, width, width, 1)
 
-    def forward(self, v: Tensor, weights: Tensor) -> Tensor:
+    def forward(self, pieces: list[Tensor], weights: list[Tensor]) -> None:
+        """Update each piece of the cloud in its place, against the tokens of the whole."""
+        sums: Any = 0
+        sizes: Any = _EMPTY
+        for v, own in zip(pieces, weights, strict=True):
+            normed, s = self._shared_out(v)
+            weighted = (s * own).mT
+            sums, sizes = sums + weighted @ normed, sizes + weighted.sum(2, keepdim=True)
+        t = self._attended(sums / sizes + self.identity.weight)
+        for index, v in enumerate(pieces):
+            if len(pieces) > 1:  # To keep these for all pieces would triple the memory.
+                normed, s = self._shared_out(v)
+            pieces[index] = v + self.pointwise(normed.baddbmm(s, t))
+
+    def _shared_out(self, v: Tensor) -> tuple[Tensor, Tensor]:
         normed = self.norm(v)
-        s = self.shares(normed).unflatten(2, (self.heads, -1)).softmax(3).flatten(2)
-        weighted = (s * weights).mT
-        t = weighted @ normed / (weighted.sum(2, keepdim=True) + _EMPTY) + self.identity.weight
+        return normed, self.shares(normed).unflatten(2, (self.heads, -1)).softmax(3).flatten(2)
+
+    def _attended(self, t: Tensor) -> Tensor:
         q, k, u = (
             linear(t).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for linear in (self.query, self.key, self.value)
         )
         t = t + functional.scaled_dot_product_attention(q, k, u).transpose(1, 2).flatten(2)
-        return v + self.pointwise(normed.baddbmm(s, self.out(t)))
+        return self.out(t)

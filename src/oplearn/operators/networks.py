@@ -13,6 +13,7 @@ from oplearn.operators.flat import LinearOperator, MLPOperator
 from oplearn.operators.fno import FNOOperator
 from oplearn.operators.gp import GPOperator
 from oplearn.operators.grid import has_grid
+from oplearn.operators.morph import MorphOperator
 from oplearn.operators.operator import Operator
 from oplearn.operators.rno import RNOOperator
 from oplearn.operators.transformer import TransformerOperator
@@ -28,6 +29,7 @@ NETWORKS: Mapping[str, type[Operator]] = {
         MLPOperator,
         LinearOperator,
         GPOperator,
+        MorphOperator,
     )
 }
 

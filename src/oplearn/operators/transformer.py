@@ -19,6 +19,8 @@ from oplearn.nn.transformer import Transformer
 from oplearn.operators.grid import GridOperator, node_positions
 from oplearn.operators.operator import Fields, Resources, Space
 
+POINTS_A_STEP = 2**14  # of each mesh and each part. A larger one gives a random subset.
+
 _NODES_A_SECOND = 5e4  # roughly, in training on a laptop
 _MANY_SAMPLES = 30_000  # passes, from which a wider network repays its cost
 _SPAN = 3.5  # standard deviations, from end to end of an evenly filled interval
@@ -66,7 +68,9 @@ class TransformerOperator(GridOperator):
 
     @classmethod
     def _node_count(cls, schema: Schema) -> int:
-        return prod(schema.inputs[POINTS].shape if schema.on_points else cls.grid_of(schema)[1])
+        if schema.on_points:
+            return min(POINTS_A_STEP, *schema.inputs[POINTS].shape)
+        return prod(cls.grid_of(schema)[1])
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         if not self.schema.on_points:

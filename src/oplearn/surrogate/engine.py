@@ -15,7 +15,8 @@ from torch import Tensor
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
-from oplearn.data.dataset import Dataset
+from oplearn.data.cells import dimension_of
+from oplearn.data.dataset import Dataset, cells_of
 from oplearn.data.describe import Shapes
 from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
@@ -24,6 +25,7 @@ from oplearn.data.transfer import Packed
 from oplearn.nn.precision import matmul_precision
 from oplearn.operators.amplitudes import floors_of
 from oplearn.operators.blend import Blend, Member, part_of
+from oplearn.operators.formulas import Quantity
 from oplearn.operators.operator import Operator, Places
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.trust.band import Band
@@ -62,6 +64,11 @@ class Engine:
     def unusable(self) -> dict[str, str]:
         """The outputs for which the model does not beat the mean field, each with the reason."""
         return self.record.get("unusable", {})
+
+    @property
+    def formulas(self) -> Mapping[str, Quantity]:
+        """Return the quantities that it works out from its own fields."""
+        return self.operator.formulas if isinstance(self.operator, Blend) else {}
 
     @property
     def had_weights(self) -> bool:
@@ -160,11 +167,19 @@ class Engine:
         A rollout starts from `given` frames, by default all that `data` holds.
         """
         assert self.band is not None
+        if self.band.pointwise and self.has_surfaces(data):
+            return "it holds a share of the solid, and this is a surface"
         given = given or Schema.of(data).frame_count
         calibrated = self.record.get("band", {}).get("places", {})
         return self.band.uncalibrated(outputs) or other_places(
             calibrated, places_of(self.schema, data, steps, given)
         )
+
+    def has_surfaces(self, data: Dataset) -> bool:
+        """Tell whether some of these meshes have fewer dimensions than all those of training."""
+        known = self.summary.mesh.get("dimensions", torch.zeros(1)).min()
+        rows = range(len(data)) if known else ()
+        return any(0 < dimension_of(cells_of(data, row)) < known for row in rows)
 
     def coverage(self, data: Dataset, batch_size: int | None = None) -> dict[str, float]:
         """How much of `data` the band holds, in the sense of its promise. Empty if it made none."""
@@ -221,7 +236,7 @@ def usable_part(engine: Engine) -> Engine:
     """Return the model without its unusable outputs, unless the others need them."""
     schema = engine.schema
     usable = [name for name in schema.outputs if name not in engine.unusable]
-    formulas = engine.operator.formulas if isinstance(engine.operator, Blend) else {}
+    formulas = engine.formulas
     needed = {name for one in formulas.keys() & usable for name in formulas[one].names}
     if schema.history or needed & engine.unusable.keys() or not (usable and engine.unusable):
         return engine

@@ -15,6 +15,7 @@ from oplearn.data.geometry import Flags
 from oplearn.data.masks import FillValues, Gaps
 from oplearn.data.screening import failure, refuse_fill_value
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.own_mesh import makes_mesh, other_shapes
 from oplearn.trust.meshes import other_meshes
 from oplearn.trust.region import Finding, Verdict
 from oplearn.trust.summary import measurable
@@ -57,7 +58,11 @@ def find_outside(engine: Engine, data: Dataset, *, extrapolate: bool) -> list[Fi
     merged: dict[str, Finding] = {}
     for batch in _sound_batches(engine, data):
         scaled = measurable(batch, engine.schema, engine.scalings)
-        for finding in in_rows(findings_of(engine, batch, scaled), batch):
+        findings = list(findings_of(engine, batch, scaled))
+        if makes_mesh(engine):  # Its own shape is a better judge than the runs' meshes are.
+            findings = [one for one in findings if not {POSITIONS, WEIGHTS} & set(one.names)]
+            findings += other_shapes(engine, data, batch)
+        for finding in in_rows(findings, batch):
             _refuse(data, [finding], Verdict.IMPOSSIBLE)
             merged.setdefault(finding.text, replace(finding, rows=[])).rows.extend(finding.rows)
     if not extrapolate:
@@ -140,6 +145,8 @@ def _sound_batches(engine: Engine, data: Dataset) -> Iterator[Batch]:
 
 
 def _check_meshes(engine: Engine, data: Dataset, batch: Batch) -> None:
+    if makes_mesh(engine):  # It takes the surface of a solid too.
+        return
     takes_any = engine.operator.takes_any_mesh
     found = other_meshes(data, batch, engine.schema, engine.summary.mesh, by_number=not takes_any)
     _refuse(data, in_rows(found, batch), Verdict.IMPOSSIBLE)

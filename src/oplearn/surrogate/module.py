@@ -118,6 +118,10 @@ class SurrogateModule(nn.Module):
             return None
         arrays |= {name: given[name] for name in schema.extras if name in given}
         data = match_to_model(arrays, schema, outputs=False)
+        if engine.formulas and engine.has_surfaces(data):
+            raise OplearnError(
+                "The module's quantities need a solid mesh. `predict` takes a surface."
+            )
         tell(data, find_outside(engine, data, extrapolate=self.extrapolate), strict=False)
         return data
 

@@ -19,6 +19,7 @@ from oplearn.data.transfer import Packed, answer, continued, inactive, leaves_gr
 from oplearn.operators.operator import Wrapper
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_use, in_rows, tell
+from oplearn.surrogate.own_mesh import on_own_mesh
 from oplearn.surrogate.probes import probes_for
 from oplearn.trust.region import Finding
 
@@ -82,8 +83,13 @@ def predictions(
     places = {name: probe.places for name, probe in probes.items()} if plain else None
     predict = partial(engine.run, places=places, precise=precise)
     counts = {k: list(map(len, runs)) for k, runs in output_times(engine, data, steps).items()}
+    formulas = list(engine.formulas) if engine.formulas and engine.has_surfaces(data) else []
     for given in blocks(data, engine.batch_size(data, batch_size)):
         found = answer(predict, schema, given, _on_points_of(given, wanted))
+        if formulas:  # A surface lacks the inside, over which they range.
+            solids = on_own_mesh(engine, data[list(given.rows)])
+            whole = next(predictions(engine, solids, batch_size=len(solids), precise=precise))
+            found |= {name: wanted[name].pack(whole[name]) for name in formulas}
         _check_finite(engine, found, wanted, given, data, counts)
         if schema.history and findings is not None:
             scaled = {k: engine.scalings[k].encode_array(values) for k, values in found.items()}
@@ -122,6 +128,8 @@ def checked_predictions(
     """Check the inputs, and return all their `predictions`."""
     data, steps = in_memory(data, SMALL), list[Finding]()
     check_use(engine, data, strict=strict, extrapolate=extrapolate)
+    if options.get("at") is not None and engine.has_surfaces(data):
+        data = on_own_mesh(engine, data)
     results = _joined(predictions(engine, data, findings=steps, **options), len(data))
     tell(data, steps, strict=strict)
     return results

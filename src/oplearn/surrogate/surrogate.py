@@ -13,9 +13,10 @@ from oplearn.base.display import Rows, Tabular
 from oplearn.base.errors import OplearnError, warn
 from oplearn.base.files import PathLike
 from oplearn.data.axis import Numbers
-from oplearn.data.dataset import SMALL, Dataset, in_memory
+from oplearn.data.dataset import SMALL, Dataset, cells_of, in_memory
 from oplearn.data.field import POSITIONS
 from oplearn.data.metrics import Evaluation, blow_ups
+from oplearn.data.points import CELLS
 from oplearn.data.screening import screen
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine, usable_part, without_mesh
@@ -24,6 +25,7 @@ from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, checked_predictions, described
+from oplearn.surrogate.own_mesh import makes_mesh, on_own_mesh
 from oplearn.surrogate.shortcut import Shortcut
 from oplearn.surrogate.starts import start_of
 
@@ -97,7 +99,8 @@ class Surrogate(Tabular):
         Args:
             inputs: Arrays by name, samples first, on any number of nodes. A bare number holds for
                 all samples. An output that shared an input's grid in training follows that input.
-                Without a mesh that differed by run, the scalars that need none are given alone.
+                Without a mesh that differed by run, a `morph` makes one, and adds its "points"
+                and "cells" to the result. Any other model gives the scalars that need none.
             at: Physical coordinates (points, axes), for all outputs that have a domain or by name.
                 The columns are in the order x, y, z, t, however the arrays are stored.
                 Those outputs come back as (samples, points), or (samples, points, components).
@@ -108,17 +111,22 @@ class Surrogate(Tabular):
             extrapolate: Predict and warn, instead of refusing, where a scalar lies far outside its
                 range of training.
         """
-        if at is None and times is None and batch_size is None:
+        if at is None and times is None and batch_size is None and not makes_mesh(self._engine):
             if self._shortcut is None or self._shortcut.is_stale():
                 self._shortcut = Shortcut(without_mesh(self._engine) or self._engine)
             if quick := self._shortcut(inputs):
                 return quick
-        engine = engine_for(usable_part(self._engine) if strict else self._engine, inputs)
+        engine, given = self._with_mesh(inputs, strict=strict)
         refuse_stepper(engine)
-        data = match_to_model(inputs, engine.schema, outputs=False, times=times)
+        data = match_to_model(given, engine.schema, outputs=False, times=times)
         options = {"at": at, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
         found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
-        return described(engine, data, found) if at is None else found
+        if at is not None:
+            return found
+        made = (
+            {} if given is inputs else {POSITIONS: data.inputs[POSITIONS], CELLS: cells_of(data, 0)}
+        )
+        return described(engine, data, found | made)
 
     def module(self, *, steps: int = 1, extrapolate: bool = False) -> nn.Module:
         """`predict` as a torch module, from a mapping of tensors to another, for gradients.
@@ -152,7 +160,7 @@ class Surrogate(Tabular):
         `at` is as in `predict`: the interval of the nodes is interpolated to those positions.
         The band promises nothing for a sample that is flagged as out of distribution.
         """
-        engine = engine_for(usable_part(self._engine) if strict else self._engine, inputs)
+        engine, given = self._with_mesh(inputs, strict=strict)
         if engine.band is None:
             raise OplearnError(
                 "The model has no error bars yet. Get them from oplearn.calibrate(model, unseen), "
@@ -162,7 +170,7 @@ class Surrogate(Tabular):
         if engine.schema.history:
             data = start_of(inputs, engine, steps, times=times)
         else:
-            data = match_to_model(inputs, engine.schema, outputs=False, times=times)
+            data = match_to_model(given, engine.schema, outputs=False, times=times)
         options = {"at": at, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
         options |= {"steps": steps, "bounds": True}
         found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
@@ -182,6 +190,13 @@ class Surrogate(Tabular):
         for message in unusable_warnings(self._engine):
             warn(message)
         return found
+
+    def _with_mesh(self, inputs: Inputs, *, strict: bool) -> tuple[Engine, Inputs]:
+        """Return the engine that suits the inputs, and those with its own mesh if they lack one."""
+        engine = usable_part(self._engine) if strict else self._engine
+        if makes_mesh(engine) and lacks_mesh(inputs):
+            return engine, on_own_mesh(engine, inputs)
+        return engine_for(engine, inputs), inputs
 
     def _summary(self) -> tuple[str, Rows]:
         engine, record = self._engine, self._engine.record
@@ -220,10 +235,13 @@ def evaluated(
 
 def engine_for(engine: Engine, inputs: Inputs) -> Engine:
     """The engine, or if the inputs lack the mesh that it needs, its part that does without."""
+    return (without_mesh(engine) or engine) if lacks_mesh(inputs) else engine
+
+
+def lacks_mesh(inputs: Inputs) -> bool:
+    """Tell whether these are fields by name, with no positions among them."""
     names = inputs.fields if isinstance(inputs, Dataset) else inputs
-    if not isinstance(names, Mapping) or POSITIONS in names:
-        return engine
-    return without_mesh(engine) or engine
+    return isinstance(names, Mapping) and POSITIONS not in names
 
 
 def engine_of(model: Surrogate) -> Engine:

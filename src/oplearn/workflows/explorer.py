@@ -12,12 +12,14 @@ import numpy as np
 from oplearn.analysis.parameters import Parameter, trained_parameters
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
 from oplearn.data.dataset import Dataset, all_cells, from_fields, in_memory, packed
+from oplearn.data.schema import Schema
 from oplearn.io.runs.sources import Source
 from oplearn.report.findings import Dial, View
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import output_fields, output_times, predictions
+from oplearn.surrogate.own_mesh import makes_mesh, on_own_mesh, parameters_of
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.summary import parameter_names
@@ -42,9 +44,14 @@ class Explorer:
         **reading: Any,
     ) -> None:
         engine = engine_of(model)
-        engine = self._engine = engine if source else without_mesh(engine) or engine
-        schema, self._parameters = engine.schema, trained_parameters(engine)
-        given = open_for(source, schema, outputs=False, **reading) if source else self._middle()
+        self._meshing = makes_mesh(engine)
+        engine = engine if source or self._meshing else without_mesh(engine) or engine
+        self._engine = engine
+        schema = parameters_of(engine.schema) if self._meshing else engine.schema
+        self._parameters = trained_parameters(engine)
+        given = (
+            open_for(source, schema, outputs=False, **reading) if source else self._middle(schema)
+        )
         self._steps = 1
         if schema.history:
             self._steps = engine.band.steps if engine.band else schema.frame_count - schema.history
@@ -52,7 +59,7 @@ class Explorer:
         else:
             self._data = match_to_model(given, schema, outputs=False)
         self._varied = [one for one in self._parameters if one.varies]
-        self._shaping, self._extrapolate = _shaping(engine), extrapolate
+        self._shaping, self._extrapolate = [] if self._meshing else _shaping(engine), extrapolate
         self._run = lru_cache(maxsize=4)(lambda run: in_memory(self._data[run]))
         self.runs = self._data.names if source else []
         self.dials = [
@@ -103,8 +110,7 @@ class Explorer:
             )
             return path.read_bytes()
 
-    def _middle(self) -> dict[str, Any]:
-        schema = self._engine.schema
+    def _middle(self, schema: Schema) -> dict[str, Any]:
         if fields := schema.given.keys() - {*parameter_names(schema), *schema.geometry.mesh}:
             needed = listing(name for name in fields if schema.fields[name].kind != "weights")
             raise OplearnError(f"The model needs {needed}. Name runs that hold that, as SOURCE.")
@@ -129,7 +135,8 @@ class Explorer:
             else:
                 stored[one.name] = np.array(stored[one.name], float)
                 stored[one.name].flat[_entry(one)] = value
-        return from_fields(stored, data.fields, data.inputs, data)
+        changed = from_fields(stored, data.fields, data.inputs, data)
+        return on_own_mesh(self._engine, changed) if self._meshing else changed
 
     def _stale_mesh(self, run: int, values: Sequence[float]) -> Iterator[str]:
         """Yield a sentence for each dial that has moved, and that the mesh would have followed."""

@@ -32,6 +32,7 @@ from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import check_use, tell
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, output_times, predictions
+from oplearn.surrogate.own_mesh import makes_mesh, on_own_mesh, parameters_of
 from oplearn.surrogate.starts import first_frames, start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of, refuse_stepper
 from oplearn.trust.region import Finding
@@ -56,13 +57,16 @@ def predict_to_file(
     engine = engine_of(model)
     refuse_stepper(engine)
     check_target(out)
-    if (part := without_mesh(engine)) and is_table_of_runs(source):
+    meshing = makes_mesh(engine) and is_table_of_runs(source)
+    if not meshing and (part := without_mesh(engine)) and is_table_of_runs(source):
         left_out = listing(
             name for name in engine.schema.outputs if name not in part.schema.outputs
         )
         notify(f"A table has no mesh, so these are not predicted: {left_out}.")
         engine = part
-    given = open_for(source, engine.schema, outputs=False, **reading)
+    schema = parameters_of(engine.schema) if meshing else engine.schema
+    given = open_for(source, schema, outputs=False, **reading)
+    given = on_own_mesh(engine, given) if meshing else given
     data = in_memory(match_to_model(given, engine.schema, outputs=False), SMALL)
     return data.names, write_predictions(engine, data, 1, out, files_read(source), writing)
 
@@ -124,6 +128,10 @@ def _result(
 ) -> Result:
     """What is to be written: the outputs, and beside them the inputs that the format can hold."""
     outputs = output_fields(engine, data, steps, bounds=bounds)
+    held = {name: field for name, field in outputs.items() if holds(out, field)}
+    if makes_mesh(engine) and held and (left_out := [k for k in outputs if k not in held]):
+        notify(f"{out} has no place for {listing(left_out)}.")
+        outputs = held
     inputs = {
         name: data.fields[name]
         for name in data.inputs
@@ -162,7 +170,8 @@ def write_predictions(
         done = 0
         for outputs in predictions(engine, data, steps=steps, batch_size=size, bounds=bounds):
             some = result.runs[done : done + len(next(iter(outputs.values())))]
-            values = {name: some.inputs[name] for name in inputs} | outputs
+            values = {name: some.inputs[name] for name in inputs}
+            values |= {name: outputs[name] for name in result.outputs}
             yield from_fields(values, result.fields, inputs, some)
             done += len(some)
 
