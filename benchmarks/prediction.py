@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 import oplearn
 from benchmarks.common import DOCS, figure, markdown, median_seconds, record, recorded
 from oplearn.foundations.lessons.drawing import log_scale
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import ON_GRIDS
 from oplearn.surrogate.surrogate import engine_of
 
 GRIDS = (22, 43, 85, 141, 211)  # all are nodes of the 421² on which the truth is solved
@@ -58,7 +58,7 @@ def overheads():
     """For each network: `predict` and its bare pass, on one sample of 64² without symmetries."""
     runs = oplearn.problems.get("poisson").generate(20)
     data, one = oplearn.Dataset(runs.inputs, runs.outputs), {"f": runs.inputs["f"][:1]}
-    for name in NETWORKS:
+    for name in ON_GRIDS:
         model = oplearn.fit(data, network=name, epochs=1, recipe={"structure": False}, quiet=True)
         model.record["unusable"] = {}  # after one epoch it may be, and would warn in every call
         operator = engine_of(model).operator

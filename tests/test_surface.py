@@ -15,7 +15,7 @@ import typer
 import oplearn
 from oplearn.cli import app
 from oplearn.fitting.recipe import resolve
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import ON_GRIDS
 
 RECORDED = Path(__file__).with_name("surface.txt")
 # Users get these from the library, and never make one.
@@ -91,7 +91,7 @@ def of_tables():
             f"problem {name}: {f.name}" for f in dataclasses.fields(oplearn.problems.get(name))
         )
     data = oplearn.Dataset.trajectories({"u": [[[0.0] * 8] * 3] * 4})
-    for name in NETWORKS:
+    for name in ON_GRIDS:
         yield from (
             f"recipe for {name}: {key}" for key in resolve(name, {}, None, data, 1, 1).to_json()
         )

@@ -7,7 +7,7 @@ import torch
 
 import oplearn
 from oplearn import Dataset, Grid, OplearnError, Points, export
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import ON_GRIDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Samples unlike")
 
@@ -21,7 +21,7 @@ def assert_agrees(path, feeds, expected):
 
 
 @pytest.mark.parametrize(
-    "network", [name for name in NETWORKS if name not in ("rno", "transformer")]
+    "network", [name for name in ON_GRIDS if name not in ("rno", "transformer")]
 )
 def test_odd_grids_in_si_units_with_any_batch_size(toy, quick_fit, tmp_path, network):
     a, rate = toy(12, (7, 9)).inputs["a"], np.linspace(1, 2, 12)

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from oplearn import Dataset, Grid, Surrogate
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import NETWORKS, ON_GRIDS
 
 STORED = Path(__file__).parents[1] / "stored"
-VARIANTS = [*((name, {}) for name in NETWORKS), ("deeponet", {"pod": True})]
+VARIANTS = [*((name, {}) for name in ON_GRIDS), ("deeponet", {"pod": True})]
 
 
 @pytest.fixture(scope="module", params=VARIANTS, ids=lambda pair: "-".join([pair[0], *pair[1]]))
@@ -134,6 +134,7 @@ def test_stored_models_predict_what_they_always_did(path):
     """These files are never made again."""
     expected = np.load(path.with_suffix(".npz"))
     found = Surrogate.load(path, device="cpu").predict({k: expected[k] for k in ("k", "rate")})
+    found |= found.pop("cells", {})  # of the mesh that a morph makes
     for name, values in found.items():
         np.testing.assert_allclose(
             values, expected[name], atol=1e-4 * np.ptp(expected[name]), rtol=0

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from oplearn import Dataset, Grid, Surrogate
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import ON_GRIDS
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -55,7 +55,11 @@ def check(model, finer=0, points=False):
     assert total(single, torch.zeros(())) == before
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("model-*.safetensors")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(path for name in ON_GRIDS for path in STORED.glob(f"model-{name}-*.safetensors")),
+    ids=lambda p: p.stem,
+)
 def test_each_network_on_its_grid_on_a_finer_one_and_at_points(path):
     model = Surrogate.load(path, device="cpu")
     for options in ({}, {"finer": 3}, {"points": True}):
@@ -66,7 +70,7 @@ def test_scattered_points():
     check(Surrogate.load(STORED / "points-v1.safetensors", device="cpu"))
 
 
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", ON_GRIDS)
 def test_steps_in_time_with_a_symmetry(network, heat, quick_fit):
     data = Dataset.trajectories(
         {"u": heat(6, 4)}, domain=Grid(boundary="periodic"), symmetries=["negate u"]

@@ -6,7 +6,7 @@ import torch
 
 import oplearn
 from oplearn import Dataset, OplearnError, OplearnWarning, Points
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import ON_GRIDS
 
 
 def tensors(inputs, rows=slice(2)):
@@ -47,7 +47,7 @@ def rated(toy):
     return Dataset(inputs, {"u": u}, axes={"a": "n y x", "u": "n c y x"}, domain=grid)
 
 
-@pytest.mark.parametrize("network", sorted(NETWORKS.keys() - {"rno"}))
+@pytest.mark.parametrize("network", sorted({*ON_GRIDS} - {"rno"}))
 def test_every_network(network, rated, quick_fit):
     check(quick_fit(rated, 1, network), tensors(rated.inputs))
 

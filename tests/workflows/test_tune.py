@@ -8,7 +8,7 @@ import oplearn
 from oplearn import OplearnError
 from oplearn.data.schema import Schema
 from oplearn.fitting.recipe import resolve
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import ON_GRIDS
 from oplearn.workflows.tune import _space
 
 
@@ -19,7 +19,7 @@ def trials(folder):
     ).trials
 
 
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", ON_GRIDS)
 def test_every_value_of_every_space_can_be_built(toy, network):
     data = toy(20, (9, 9))
     space = _space(resolve(network, {}, None, data, 1, 1), Schema.of(data))

@@ -19,7 +19,7 @@ Network = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="auto (default of fit), fno, deeponet, cno, rno, transformer, mlp, gp, linear.",
+        help="auto (default of fit), fno, deeponet, cno, rno, transformer, mlp, gp, morph, linear.",
     ),
 ]
 Recipe = Annotated[

@@ -32,6 +32,7 @@ NETWORKS: Mapping[str, type[Operator]] = {
         MorphOperator,
     )
 }
+ON_GRIDS = [name for name in NETWORKS if name != MorphOperator.name]
 
 MAX_LAYERS = 48
 MAX_WEIGHTS = 2**30

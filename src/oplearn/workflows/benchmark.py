@@ -23,7 +23,7 @@ from oplearn.data.dataset import Dataset, from_fields, in_memory, packed
 from oplearn.data.metrics import relative_errors
 from oplearn.data.schema import shapes_of
 from oplearn.fitting.recipe import tuned_recipes
-from oplearn.operators.networks import NETWORKS
+from oplearn.operators.networks import NETWORKS, ON_GRIDS
 from oplearn.operators.scaling import ranges
 from oplearn.report.benchmark_table import markdown
 from oplearn.surrogate.engine import Engine
@@ -55,7 +55,7 @@ class Benchmark:
     def run(self, chosen: list[str] | None, networks: list[str]) -> str:
         """Train the missing rows. Returns the Markdown table of all rows in the folder."""
         chosen = [problems.get(name).name for name in chosen or published()]
-        variants = {name: [*NETWORKS, AUTO, *tuned_recipes(name)] for name in chosen}
+        variants = {name: [*ON_GRIDS, AUTO, *tuned_recipes(name)] for name in chosen}
         known = dict.fromkeys(variant for names in variants.values() for variant in names)
         for network in networks:
             if network not in known:

@@ -47,7 +47,7 @@ def fit(
             {"peak": "max(mises(S))"}. Each is learned directly or taken from the predicted fields.
         network: "auto", the default, tries closed-form models and a network, and gives each output
             its winner. Or name one: "fno", "deeponet", "cno", "rno", "transformer", "mlp", "gp",
-            "linear", or your own module from (batch, channels, *grid) to the same.
+            "morph", "linear", or your own module from (batch, channels, *grid) to the same.
         start: A model, or its file, to fine-tune: with more time, more runs, or a finer grid.
         physics: The PDE's residual: a torch function of the fields by name, which is zero for a
             solution. A built-in problem or its name stands for its own.
