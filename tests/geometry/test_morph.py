@@ -94,7 +94,7 @@ def test_a_surface_gives_the_fields_on_it_and_inside(model):
 
 def test_a_mesh_of_another_design_is_flagged_or_refused(model):
     with pytest.warns(OplearnWarning, match="from the shape that its parameters give"):
-        model.predict(DESIGN | surface(0.34, 0.1))
+        model.predict(DESIGN | surface(0.322, 0.1))
     with pytest.raises(OplearnError, match="from the shape that its parameters give"):
         model.predict(DESIGN | surface(0.3, -0.2))
     given = surface(0.3, 0.1)
@@ -130,6 +130,23 @@ def test_the_command_takes_a_table(model, run, tmp_path):
     assert '"total"' in (tmp_path / "out.csv").read_text()
 
 
+def test_the_command_takes_a_surface_with_its_parameters(model, run):
+    model.save("m.safetensors")
+    given = surface(0.3, 0.1)
+    lines = np.insert(given["cells"], 0, 2, 1)
+    pv.PolyData(np.pad(given["points"], [(0, 0), (0, 1)]), lines=lines).save("new.vtp")
+    design = "radius=0.3,place=0.1,load=1.5"
+    assert not run("predict", "m.safetensors", "new.vtp", "--constants", design, "--out", "u.vtp")[
+        0
+    ]
+    assert_allclose(pv.read("u.vtp")["u"], exact(given["points"], **DESIGN), rtol=0.04)
+
+
+def test_a_start_keeps_its_quantities(model):
+    with pytest.raises(OplearnError, match="keeps its own quantities"):
+        oplearn.fit(plates(8), start=model, quantities={"total": "max(u)"})
+
+
 def test_what_it_cannot_do_is_refused(model, tmp_path):
     with pytest.raises(OplearnError, match="one topology"):
         oplearn.fit(plates(12, solid=True), network="morph", quiet=True)
@@ -155,7 +172,7 @@ def test_the_skin_of_bricks_with_a_hole():
     cells = {"hexahedron": connectivity(grid)[0].reshape(-1, 8)[:, [0, 1, 3, 2, 4, 5, 7, 6]]}
     points = np.asarray(grid.points, float)
     faces = skin_of(points, cells)
-    assert topology(faces) == (1, 0)  # a torus
+    assert topology(points, faces) == (1, 0)  # a torus
     assert np.linalg.det(points[faces]).sum() / 6 == pytest.approx(16)
 
 

@@ -49,6 +49,35 @@ def test_all_steps_of_a_frd_file():
     assert_allclose(data.outputs["DISP"][0][1], 2 * data.outputs["DISP"][0][0], atol=1e-7)
 
 
+def test_a_field_that_stops_before_the_last_step_has_another_name(tmp_path):
+    text = (FILES / "bar.frd").read_text()
+    before, _, after = text.rpartition(" -4  STRESS")
+    (tmp_path / "bar.frd").write_text(f"{before} -4  TOSTRAIN{after[2:]}")
+    with pytest.raises(OplearnError, match="STRESS_until_1"):
+        read(tmp_path / "bar.frd", ["DISP", "STRESS"])
+
+
+def test_the_base_state_of_buckling_is_no_mode():
+    data = read(FILES / "column.frd", ["DISP", "DISP_mode1"])
+    base, mode = (np.abs(data.outputs[name][0]).max(0) for name in ("DISP", "DISP_mode1"))
+    assert base == pytest.approx([0.002, 0, 0], abs=1e-8)
+    assert mode[0] < max(mode[1:])
+
+
+@pytest.mark.parametrize("left", ["job.dat", "surface.stl"])
+def test_a_run_without_results_is_named(tmp_path, left, capsys):
+    for number in (1, 2, 3):
+        (folder := tmp_path / f"run_{number}").mkdir()
+        pv.Box().triangulate().save(folder / "surface.stl")
+        (folder / "job.dat").write_text(" total force\n")
+        shutil.copy(FILES / "bar.frd", folder / "job.frd")
+    for file in (tmp_path / "run_2").iterdir():
+        if file.name not in (left, "surface.stl"):
+            file.unlink()
+    assert read(tmp_path, ["DISP"]).names == ["run_1", "run_3"]
+    assert "no file like job.frd: run_2" in capsys.readouterr().err
+
+
 def test_a_frd_file_that_is_cut_short(tmp_path):
     text = (FILES / "bar.frd").read_text()
     (tmp_path / "bar.frd").write_text(text[: text.rindex("    1PSTEP")])

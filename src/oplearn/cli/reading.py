@@ -1,5 +1,6 @@
 """The flags that describe a command's files, which `oplearn.load` takes in Python."""
 
+import re
 from typing import Annotated, Any
 
 from typer import Option
@@ -37,7 +38,7 @@ def statements(
         Option(metavar="VALUE", help="A fill value that stands for NaN, such as -9999."),
     ] = None,
     constants: Annotated[
-        Texts, Option(metavar="NAME=VALUE", help="A value that holds in all runs. Repeatable.")
+        Texts, Option(metavar="NAME=VALUE,…", help="Values that hold in all runs. Repeatable.")
     ] = None,
     points: options.Points = None,
     stride: options.Stride = 1,
@@ -52,6 +53,7 @@ def statements(
         "nodes": options.names(nodes),
     }
     one_for_all = axes and len(axes) == 1 and "=" not in axes[0]
+    constants = [one for text in constants or () for one in re.split(",(?=[^,]*=)", text)]
     values = {
         k: _numbers(text, "--constants")
         for k, text in options.pairs(constants, "--constants").items()

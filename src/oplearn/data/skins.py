@@ -26,9 +26,9 @@ def skin_of(points: Numbers, cells: Cells) -> Faces:
     return turned_outward(points, faces[outer], points[parts.T.ravel()[outer]])
 
 
-def topology(faces: Faces) -> tuple[int, int]:
+def topology(points: Numbers, faces: Faces) -> tuple[int, int]:
     """Return a surface's number of pieces, and its Euler characteristic, which counts its holes."""
-    nodes, numbers = np.unique(faces, return_inverse=True)
+    nodes, numbers = np.unique(points[faces.ravel()], axis=0, return_inverse=True)
     faces, count = numbers.reshape(faces.shape), len(nodes)
     ends = faces.ravel(), np.roll(faces, 1, 1).ravel()
     links = csr_array((np.ones(faces.size), ends), (count, count))

@@ -71,7 +71,10 @@ class Reference:
 
         points = packed(data[row])[POSITIONS][0]
         self._faces = skin_of(points, self.cells)
-        self._topology, self._register = topology(self._faces), Registration(points, self._faces)
+        self._topology, self._register = (
+            topology(points, self._faces),
+            Registration(points, self._faces),
+        )
         parts = simplices(self.cells, curved=True)
         edges = parts[:, list(combinations(range(parts.shape[1]), 2))].reshape(-1, 2)
         edges = np.random.default_rng(0).permutation(np.unique(np.sort(edges), axis=0))
@@ -83,7 +86,7 @@ class Reference:
             return run
         points = run[POSITIONS]
         faces = skin_of(points, cells)
-        if topology(faces) != self._topology:
+        if topology(points, faces) != self._topology:
             raise OplearnError(
                 f"'morph' needs shapes of one topology, and {place} has other holes or pieces than "
                 f"{self.name}. Fit each kind of shape alone, or use 'transformer'."
@@ -91,7 +94,7 @@ class Reference:
         nodes = self._register(points, faces)
         if not (gap := departure((points, faces), (nodes, self._faces))) < OTHER_SHAPE:
             raise OplearnError(
-                f"The morph of {self.name} onto {place} failed: their surfaces stay {gap:.0%} of "
+                f"The morph of {self.name} onto {place} failed: their surfaces stay {gap:.1%} of "
                 "their size apart. Leave that run out, or use 'transformer'."
             )
         nodes = np.vstack([nodes, nodes[self._edges].mean(1)])

@@ -14,7 +14,7 @@ from oplearn.data.dataset import Dataset, cells_of, from_fields, set_provenance,
 from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.points import CELLS
 from oplearn.data.schema import Schema
-from oplearn.data.skins import departure, skin_of
+from oplearn.data.skins import departure, skin_of, topology
 from oplearn.operators.blend import part_of
 from oplearn.operators.morph import morph_in
 from oplearn.surrogate.engine import Engine, members_of
@@ -22,7 +22,7 @@ from oplearn.surrogate.match import match_to_model
 from oplearn.trust.region import PLACE, Finding, Verdict
 
 # How far two surfaces lie apart, as a share of their size. The facets of a CAD export stay below.
-SAME_SHAPE, OTHER_SHAPE = 0.005, 0.02
+SAME_SHAPE, OTHER_SHAPE = 0.005, 0.01
 
 
 def makes_mesh(engine: Engine) -> bool:
@@ -80,15 +80,16 @@ def other_shapes(engine: Engine, data: Dataset, batch: Batch) -> Iterator[Findin
             text = f"The model needs the cells of {PLACE}. For single positions, use at=."
             yield Finding((POSITIONS,), text, [index], Verdict.IMPOSSIBLE)
             continue
-        gap = departure((nodes, skin_of(nodes, cells)), (points, skin_of(points, theirs)))
-        if gap > SAME_SHAPE:
+        surfaces = (nodes, skin_of(nodes, cells)), (points, skin_of(points, theirs))
+        if (gap := departure(*surfaces)) > SAME_SHAPE:
             text = (
                 f"The surface of {PLACE} lies {gap:.1%} of its size from the shape that its "
                 "parameters give, and the fields are those of that shape. Is it whole, and the "
                 "same design in the same coordinates?"
             )
             found = Finding((POSITIONS,), text, [index])
-            yield replace(found, verdict=Verdict.FAR) if gap > OTHER_SHAPE else found
+            other = gap > OTHER_SHAPE or len({topology(*one) for one in surfaces}) > 1
+            yield replace(found, verdict=Verdict.FAR) if other else found
 
 
 def _parameters(engine: Engine, inputs: Mapping[str, Any] | Dataset) -> Dataset:

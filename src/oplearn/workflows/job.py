@@ -297,6 +297,8 @@ class Job:
             data = open_for(self.data, start.schema, part, **reading)
         else:
             data = open_source(self.data, "train", **self.reading)
+        if start and self.quantities and self.quantities != start.schema.quantities:
+            raise OplearnError("The start keeps its own quantities. Leave those out, or the start.")
         data = with_quantities(data, self.quantities or (start.schema.quantities if start else {}))
         return like_start(data, start) if start else data
 

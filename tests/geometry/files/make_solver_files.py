@@ -2,6 +2,7 @@
 
 bar.frd: a bar of 2 × 1 × 1, of one quadratic brick and two quadratic wedges, with E = 1000 and
 nu = 0. All its nodes are moved by x times the matrix GRADIENT, and in a second step twice as far.
+column.frd: the same bar, held at x = 0, pressed with 1 at x = 2, and its first buckling mode.
 channel/: a coarse case of examples/channel.py, with the solver's own wall shear and forces.
 """
 
@@ -42,15 +43,22 @@ def bar():
         rows = ", ".join(numbers[:12]) + ",\n" + ", ".join(numbers[12:])
         lines += [f"*ELEMENT, TYPE=C3D{len(one)}, ELSET=E", rows]
     lines += ["*MATERIAL, NAME=M\n*ELASTIC\n1000, 0\n*SOLID SECTION, ELSET=E, MATERIAL=M"]
+    steps = []
     for step in (1, 2):
-        lines += ["*STEP\n*STATIC\n*BOUNDARY"]
+        steps += ["*STEP\n*STATIC\n*BOUNDARY"]
         for x, tag in tags.items():
-            lines += [f"{tag}, {k}, {k}, {u:.6f}" for k, u in enumerate(step * GRADIENT @ x, 1)]
-        lines += ["*NODE FILE\nU\n*EL FILE\nS\n*END STEP"]
+            steps += [f"{tag}, {k}, {k}, {u:.6f}" for k, u in enumerate(step * GRADIENT @ x, 1)]
+        steps += ["*NODE FILE\nU\n*EL FILE\nS\n*END STEP"]
+    solve("bar", lines + steps)
+    lines += ["*BOUNDARY", *(f"{tag}, 1, 3" for x, tag in tags.items() if not x[0])]
+    solve("column", [*lines, "*STEP\n*BUCKLE\n1\n*DLOAD\n2, P4, 1\n*NODE FILE\nU\n*END STEP"])
+
+
+def solve(name, lines):
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "bar.inp").write_text("\n".join(lines) + "\n")
-        subprocess.run(["ccx", "bar"], cwd=folder, check=True, capture_output=True)
-        shutil.copy(Path(folder, "bar.frd"), HERE)
+        Path(folder, f"{name}.inp").write_text("\n".join(lines) + "\n")
+        subprocess.run(["ccx", name], cwd=folder, check=True, capture_output=True)
+        shutil.copy(Path(folder, f"{name}.frd"), HERE)
 
 
 def channel():

@@ -29,7 +29,7 @@ _ELEMENTS: dict[int, tuple[int, Any]] = {
 }
 # A block has a key, such as 2 for the nodes, the rest of its heading, and lines up to " -3".
 _BLOCK = re.compile(rb"^ +(2|3|100)C(.*)\n((?: -[1245].*\n)*) -3", re.MULTILINE)
-_MODES = (b"2", b"4")  # the kinds of analysis whose steps are modes: frequency and buckling
+_FREQUENCY, _BUCKLING = b"2", b"4"  # the kinds of analysis whose steps are modes
 _VECTOR, _MATRIX = b"2", b"4"
 _VALUE = 12  # characters
 
@@ -54,13 +54,18 @@ def read_frd(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, l
     modes: dict[str, int] = {}
     for _, head, lines in (block for block in blocks if block[0] == b"100"):
         name, time = lines[5:13].decode().strip(), float(head[6:18])
-        if head[50:52].strip() in _MODES:
+        kind = head[50:52].strip()
+        if kind == _FREQUENCY or (kind == _BUCKLING and time):  # its first block is the base state
             modes[name] = modes.get(name, 0) + 1
             name, time = f"{name}_mode{modes[name]}", 0.0
         # The last entry of a vector, ALL, is for the viewer to work out, and has no values.
         kinds = [line[18:23].strip() for line in re.findall(rb"(?m)^ -5.*", lines)]
         fields.setdefault(name, {})[time] = lines, kinds
     times = sorted({time for name in fields if "_mode" not in name for time in fields[name]})
+    for name in [name for name in fields if "_mode" not in name and max(fields[name]) < times[-1]]:
+        # It belongs to an earlier load than the others, and must not pass for the last.
+        fields[f"{name}_until_{max(fields[name]):g}"] = fields[name]
+        del fields[name]
 
     def frame(number: int) -> Any:
         mesh = grid.copy(deep=False)

@@ -45,7 +45,8 @@ def read_meshes(
         points: `NODES` or `CENTRES` to choose the place. With any value, grids become points.
         cells: Whether the values lie on cells, unless `points` says.
     """
-    runs = _merged(_read_runs(paths, run_folders), wanted)
+    found = _read_runs(paths, run_folders)
+    runs = _merged(found, wanted)
     folders = Counter(run.path.parent for run in runs if run.path)
     for folder in (folder for folder in run_folders if folders[folder] > 1):
         raise OplearnError(
@@ -76,6 +77,10 @@ def read_meshes(
         for reading, run in zip(readings, runs, strict=True):
             add_parts(reading, run)
     moved = sorted((on_nodes - on_cells if keep_cells else on_cells - on_nodes) & set(wanted))
+    holding = {run.path.parent for run in found if run.path}
+    if lost := [one.name for one in run_folders if not folders[one] and one in holding]:
+        kind = (runs[0].path or Path()).name
+        readings[0].notes.append(f"Left out, with no file like {kind}: {listing(sorted(lost))}.")
     if keep_cells:
         readings[0].notes.append("The values stay on the cells, and lie at their centres.")
     if moved:
