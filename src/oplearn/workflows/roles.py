@@ -35,7 +35,7 @@ def split_scalars(columns: Columns, named: Collection[str]) -> tuple[list[str], 
     Args:
         named: The columns that are named like results. They are results unless an input follows.
     """
-    columns = _without_marked_runs(columns)
+    columns, marked = _without_marked_runs(columns)
     for order in (list(columns), list(columns)[::-1]):
         inputs: dict[str, NDArray[Any]] = {}
         for name in order:
@@ -48,7 +48,8 @@ def split_scalars(columns: Columns, named: Collection[str]) -> tuple[list[str], 
         follow = _is_full_sweep(inputs) or all(
             k in named or is_determined(columns[k], inputs) for k in rest
         )
-        if inputs and follow and _is_convincing(inputs, [columns[name] for name in rest]):
+        rivals = [columns[name] for name in rest if name not in marked]
+        if inputs and follow and _is_convincing(inputs, rivals):
             return [name for name in columns if name in inputs], rest
     return [], []
 
@@ -91,15 +92,19 @@ def is_determined(values: NDArray[Any], causes: Columns) -> bool:
     return _explained(values, causes) > DETERMINED
 
 
-def _without_marked_runs(columns: Columns) -> Columns:
-    """Return the runs but those in which the last two columns agree, as marks of failure do."""
+def _without_marked_runs(columns: Columns) -> tuple[Columns, list[str]]:
+    """Return the runs but those in which the last two columns agree, as marks of failure do.
+
+    Also name the columns that hold one such mark in all those runs, and so are results.
+    """
     if len(columns) < 3:
-        return columns
+        return columns, []
     *_, before, last = columns.values()
-    kept = before != last
-    return (
-        {name: values[kept] for name, values in columns.items()} if kept.mean() > 0.5 else columns
-    )
+    if not (kept := before != last).mean() > 0.5:
+        return columns, []
+    marks = set(last[~kept].tolist())
+    marked = [k for k, v in columns.items() if len(marks) == 1 and set(v[~kept].tolist()) == marks]
+    return {name: values[kept] for name, values in columns.items()}, marked
 
 
 def _explained(values: NDArray[Any], causes: Columns) -> float:
