@@ -29,4 +29,4 @@ def table(results):
 
 if __name__ == "__main__":
     model = oplearn.Surrogate.load(sys.argv[1])
-    record("many-points", {"rows": [measure(model, n) for n in (500, 5000, 50_000, 500_000)]})
+    record("many-points", {"rows": [measure(model, n) for n in (1000, 10_000, 100_000, 1_000_000)]})

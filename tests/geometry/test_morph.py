@@ -11,8 +11,10 @@ import oplearn
 from oplearn import Dataset, OplearnError, OplearnWarning, Points
 from oplearn.data.registration import Registration
 from oplearn.data.skins import departure, skin_of, topology
+from oplearn.fitting.combining import blended
 from oplearn.io.mesh import connectivity
 from oplearn.operators.scattered import interpolate
+from oplearn.surrogate.surrogate import engine_of
 from oplearn.workflows.explorer import Explorer
 
 DESIGN = {"radius": 0.3, "place": 0.1, "load": 1.5}
@@ -100,6 +102,18 @@ def test_a_mesh_of_another_design_is_flagged_or_refused(model):
     given = surface(0.3, 0.1)
     with pytest.raises(OplearnError, match="Is it whole"):
         model.predict(DESIGN | given | {"cells": given["cells"][1:]})
+
+
+def test_a_blend_with_a_network_needs_a_mesh_and_checks_its_shape(model):
+    data = plates(12)
+    network = engine_of(oplearn.fit(data, network="transformer", epochs=1, quiet=True))
+    parts = [(network, {"u": 0.5}), (engine_of(model), {"u": 0.5})]
+    blend = oplearn.Surrogate(blended(parts, data))
+    points, cells = mesh(0.3, -0.2)
+    with pytest.raises(OplearnError, match="from the shape that its parameters give"):
+        blend.predict(DESIGN | {"points": points, "cells": cells})
+    with pytest.raises(OplearnError, match="needs points"):
+        blend.predict(DESIGN)
 
 
 def test_the_module_has_slopes_at_fixed_points(model):

@@ -19,10 +19,9 @@ from oplearn.data.field import WEIGHTS
 from oplearn.data.metrics import relative_errors
 from oplearn.data.stored import schema_to_json
 from oplearn.data.transfer import Packed
-from oplearn.operators.morph import morph_in
-from oplearn.surrogate.engine import members_of
 from oplearn.surrogate.inputs import unusable_warnings
 from oplearn.surrogate.module import SurrogateModule
+from oplearn.surrogate.own_mesh import morphs_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.modes import Modes
 
@@ -45,7 +44,7 @@ def export(model: Surrogate, path: PathLike, *, steps: int = 1) -> float:
     check_counts(steps=steps)
     if steps > (MAX_STEPS if engine.schema.history else 1):
         raise OplearnError(f"steps is for a model that steps in time, and at most {MAX_STEPS}.")
-    if any(morph_in(member.operator) is not None for member in members_of(engine)):
+    if morphs_of(engine):
         raise OplearnError(
             "A 'morph' searches for nearest nodes, which ONNX cannot. Export a 'transformer'."
         )

@@ -15,7 +15,7 @@ from oplearn.data.geometry import Flags
 from oplearn.data.masks import FillValues, Gaps
 from oplearn.data.screening import failure, refuse_fill_value
 from oplearn.surrogate.engine import Engine
-from oplearn.surrogate.own_mesh import makes_mesh, other_shapes
+from oplearn.surrogate.own_mesh import makes_mesh, morphs_of, other_shapes
 from oplearn.trust.meshes import other_meshes
 from oplearn.trust.region import Finding, Verdict
 from oplearn.trust.summary import measurable
@@ -61,6 +61,7 @@ def find_outside(engine: Engine, data: Dataset, *, extrapolate: bool) -> list[Fi
         findings = list(findings_of(engine, batch, scaled))
         if makes_mesh(engine):  # Its own shape is a better judge than the runs' meshes are.
             findings = [one for one in findings if not {POSITIONS, WEIGHTS} & set(one.names)]
+        if morphs_of(engine):
             findings += other_shapes(engine, data, batch)
         for finding in in_rows(findings, batch):
             _refuse(data, [finding], Verdict.IMPOSSIBLE)

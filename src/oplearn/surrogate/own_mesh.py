@@ -15,7 +15,7 @@ from oplearn.data.field import POSITIONS, WEIGHTS
 from oplearn.data.points import CELLS
 from oplearn.data.schema import Schema
 from oplearn.data.skins import departure, skin_of, topology
-from oplearn.operators.blend import part_of
+from oplearn.operators.blend import Member, part_of
 from oplearn.operators.morph import morph_in
 from oplearn.surrogate.engine import Engine, members_of
 from oplearn.surrogate.match import match_to_model
@@ -28,7 +28,12 @@ SAME_SHAPE, OTHER_SHAPE = 0.005, 0.01
 def makes_mesh(engine: Engine) -> bool:
     """Tell whether all the model's fields on meshes come from a `morph`."""
     on_mesh = [one.operator for one in members_of(engine) if one.operator.schema.on_points]
-    return bool(on_mesh) and all(morph_in(operator) is not None for operator in on_mesh)
+    return 0 < len(on_mesh) == len(morphs_of(engine))
+
+
+def morphs_of(engine: Engine) -> list[Member]:
+    """Return the members that are a `morph`."""
+    return [one for one in members_of(engine) if morph_in(one.operator) is not None]
 
 
 def parameters_of(schema: Schema) -> Schema:
@@ -39,7 +44,7 @@ def parameters_of(schema: Schema) -> Schema:
 @torch.no_grad()
 def own_meshes(engine: Engine, given: Mapping[str, Any]) -> tuple[Numbers, Cells]:
     """Return the nodes of each sample and their cells, for packed parameters."""
-    member = next(one for one in members_of(engine) if one.operator.schema.on_points)
+    member = morphs_of(engine)[0]
     morph, scalings = morph_in(member.operator), member.scalings
     assert morph is not None
     scaled = {
