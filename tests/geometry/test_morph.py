@@ -9,6 +9,7 @@ from scipy.spatial import Delaunay
 
 import oplearn
 from oplearn import Dataset, OplearnError, OplearnWarning, Points
+from oplearn.data.dataset import from_fields
 from oplearn.data.registration import Registration
 from oplearn.data.skins import departure, skin_of, topology
 from oplearn.fitting.combining import blended
@@ -166,6 +167,17 @@ def test_what_it_cannot_do_is_refused(model, tmp_path):
         oplearn.fit(plates(12, solid=True), network="morph", quiet=True)
     with pytest.raises(OplearnError, match="ONNX cannot"):
         oplearn.export(model, tmp_path / "m.onnx")
+
+
+def test_a_shape_that_the_inputs_do_not_determine():
+    data = plates(16)
+    given = {name: data.inputs[name] for name in ("radius", "load", "points", "weights")}
+    data = from_fields(given | data.outputs, data.fields, given, data)
+    with pytest.raises(OplearnError, match="do not determine the shape"):
+        oplearn.fit(data, network="morph", recipe={"steps": 4}, quiet=True)
+    record = oplearn.fit(data, epochs=2, quiet=True).record
+    assert any("do not determine the shape" in note for note in record["notes"])
+    assert "morph" not in record["chosen"]["u"]
 
 
 def test_auto_goes_on_without_a_morph_that_fails():

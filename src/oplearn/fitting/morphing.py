@@ -12,6 +12,7 @@ from oplearn.data.axis import Numbers
 from oplearn.data.cells import Cells, dimension_of, simplices
 from oplearn.data.dataset import (
     Dataset,
+    blocks,
     cells_of,
     from_fields,
     locate,
@@ -25,7 +26,8 @@ from oplearn.data.registration import Registration
 from oplearn.data.schema import Schema
 from oplearn.data.skins import departure, skin_of, topology
 from oplearn.operators.scattered import interpolate
-from oplearn.surrogate.own_mesh import OTHER_SHAPE, parameters_in
+from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.own_mesh import OTHER_SHAPE, other_shapes, parameters_in
 
 _MOST_NODES = 2**17  # of one mesh
 _MOST_ADDED = 2**13  # nodes between those of the reference, which keep the detail of other meshes
@@ -55,6 +57,12 @@ def seconds_to_morph(data: Dataset) -> float:
     count = data.fields[POSITIONS].shape[0]
     each = _SECONDS[0] + _SECONDS[1] * (count + min(count, _MOST_ADDED))
     return 0.0 if numbered_alike(data) else len(data) * each
+
+
+def knows_shapes(morph: Engine, held_out: Dataset) -> bool:
+    """Tell whether most of these runs have the shape that the model gives for their parameters."""
+    others = [one for batch in blocks(held_out) for one in other_shapes(morph, held_out, batch)]
+    return len(others) <= len(held_out) / 2
 
 
 class Reference:

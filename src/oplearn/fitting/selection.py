@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from oplearn.fitting.closed_forms import (
 )
 from oplearn.fitting.combining import combined
 from oplearn.fitting.folds import FEWEST, scored_rows
-from oplearn.fitting.morphing import seconds_to_morph, why_no_morph
+from oplearn.fitting.morphing import knows_shapes, seconds_to_morph, why_no_morph
 from oplearn.fitting.networks import Networks, Plan
 from oplearn.fitting.quantities import FROM_FIELDS, using_formulas, with_formulas
 from oplearn.fitting.race import Race
@@ -37,6 +38,7 @@ from oplearn.fitting.symmetry_search import can_have_symmetries, find_symmetries
 from oplearn.fitting.table import MEAN, Table
 from oplearn.fitting.trainer import WATCHED
 from oplearn.operators.grid import GridOperator
+from oplearn.operators.morph import MorphOperator
 from oplearn.report.verdict import CLEARLY
 from oplearn.surrogate.engine import Engine
 
@@ -130,6 +132,7 @@ class ModelSelection:
         plan = Plan(find_boundaries(self.split.final) if self.searching else {})
         self._describe(plan.boundaries)
         race, folds = self.race, self.split.folds
+        self._check_morphs()
         if quick := [one for one in race.learners if one.is_quick]:
             race.run(folds.all, CLOSED_SHARE, quick)
         if self._is_settled(SETTLED / 30):  # a regression is exact
@@ -206,6 +209,19 @@ class ModelSelection:
         except OplearnError as error:
             self.note(f"The model will need the mesh of each design. {error}")
             return []
+
+    def _check_morphs(self) -> None:
+        """Try each `morph` on the first fold, and drop it if it mistakes the held-out shapes."""
+        race = self.race
+        morphs = [one for one in race.learners if one.settings.get("network") == MorphOperator.name]
+        for learner, fold in product(morphs, self.split.folds.all[:1]):
+            race.enter(learner, fold)
+            if not knows_shapes(race.first_model(learner), self.split.validation[fold.held_out]):
+                reason = "The inputs do not determine the shape well enough for 'morph'."
+                if not self.choosing:
+                    raise OplearnError(f"{reason} Name all its parameters, or use 'transformer'.")
+                self.note(f"The model will need the mesh of each design. {reason}")
+                race.learners.remove(learner)
 
     def _improved(self, plan: Plan) -> dict[str, Learner]:
         """Return the costlier form of each learner that has one, by that learner's name."""
