@@ -80,6 +80,28 @@ def test_exodus_keeps_its_names_and_its_precision():
     assert not {"disp_x", "stress_x"} & set(gather("run.e").data_fields())
 
 
+def test_the_sets_of_exodus_are_parts():
+    write_exodus("a.e", np.array([0.0, 1, 3]), [0], {"T": [5.0]})
+    with netCDF4.Dataset("a.e", "a") as file:
+        lengths = {"num_side_sets": 1, "num_side_ss1": 2, "num_node_sets": 1, "num_nod_ns1": 2}
+        for name, length in lengths.items():
+            file.createDimension(name, length)
+        for key, sets, name in (("ss", "num_side_sets", "top"), ("ns", "num_node_sets", "end")):
+            for entry in ("status", "prop1"):
+                file.createVariable(f"{key}_{entry}", "i4", [sets])[:] = 1
+            file[f"{key}_prop1"].ID = "ID"
+            letters = np.array([name], "S33").view("S1").reshape(1, 33)
+            file.createVariable(f"{key}_names", "S1", [sets, "len_name"])[:] = letters
+        file.createVariable("elem_ss1", "i4", ["num_side_ss1"])[:] = [1, 2]
+        file.createVariable("side_ss1", "i4", ["num_side_ss1"])[:] = 3
+        file.createVariable("node_ns1", "i4", ["num_nod_ns1"])[:] = [3, 6]
+    data = oplearn.load("a.e", inputs="load", outputs=["T", "top/T", "end/T"])
+    assert_allclose(data.outputs["top/T"][0], 5 + data.inputs["top/points"][0][:, 0])
+    assert_allclose(data.outputs["end/T"][0], [8, 8])
+    assert_allclose(data.inputs["top/normal"][0] - [0, 1], 0, atol=1e-9)
+    assert data.inputs["top/weights"][0].sum() == pytest.approx(3)
+
+
 def test_cgns_solutions_without_times_are_refused():
     with h5py.File("run.cgns", "w") as file:
         nodes = {"B": "CGNSBase_t", "B/Z": "Zone_t"}

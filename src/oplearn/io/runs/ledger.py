@@ -42,10 +42,9 @@ def passed_over(
                 path.parent != folder and kinds.get(_kind(path.parent))
             )
             beside = normal(unpacked.with_suffix("")) in stems or normal(path.parent) in stems
-            # As job.dat lies beside job.frd in the runs that did not fail.
-            beside |= bool(
-                like and like.name != unpacked.name and like.with_name(path.name).exists()
-            )
+            if like and like.suffix != unpacked.suffix and like.parent != path.parent:
+                # As job.dat lies beside job.frd in the runs that did not fail.
+                beside |= like.with_name(path.name).exists()
             if like and is_data(unpacked) and not beside and not is_own_result(path):
                 raise OplearnError(
                     f"{path} is named like {like}, and may hold more runs, but would not be read. "
