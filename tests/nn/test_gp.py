@@ -9,8 +9,9 @@ from scipy.special import gamma, kv
 import oplearn
 from oplearn import Dataset
 from oplearn.data.schema import Schema
-from oplearn.nn.gp import SETTINGS, bands, covariance
+from oplearn.nn.gp import KERNELS, SETTINGS, bands, covariance
 from oplearn.nn.gp_fitting import Kernel, _errors
+from oplearn.nn.gp_likelihood import likelihood
 from oplearn.operators.gp import GPOperator
 
 pytestmark = pytest.mark.filterwarnings("ignore:Samples unlike")
@@ -106,3 +107,21 @@ def test_constant_fields_and_repeated_runs():
     found = oplearn.fit(data, network="gp", minutes=1e-4, quiet=True).predict(inputs)
     assert_allclose(found["u"], a**2 + 1, atol=1e-3)
     assert_allclose(found["same"], 3)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_slopes_of_the_likelihood_are_those_of_autograd(name):
+    random = np.random.default_rng(0)
+    x, y, shares = random.normal(size=(15, 3)), random.normal(size=(15, 2)), np.array([1, 0.4])
+    settings = random.uniform(0.3, 1, (6, 3))
+    settings[0, 1] = 0  # a feature that is not warped
+    found = likelihood(name, settings, 0.01, x, y, shares)
+
+    leaves = [torch.tensor(one, requires_grad=True) for one in (settings, np.array([0.01]))]
+    matrix, y = Kernel(name, *leaves).matrix(torch.tensor(x)), torch.tensor(y)
+    fits = (y * torch.linalg.solve(matrix, y)).sum(0)
+    value = torch.tensor(shares) @ (15 * fits.log() + matrix.logdet()) / 2
+    by_settings, by_noise = torch.autograd.grad(value, leaves)
+    assert found.value == pytest.approx(value.item())
+    assert found.settings == pytest.approx(by_settings.numpy(), rel=1e-6, abs=1e-9)
+    assert found.noise == pytest.approx(by_noise.item())

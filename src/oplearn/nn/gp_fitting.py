@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from oplearn.nn.gp import KERNELS, SETTINGS, Process, bands, covariance
+from oplearn.nn.gp_likelihood import JITTERS, likelihood
 
 Vector = NDArray[np.float64]
 
@@ -56,14 +57,15 @@ class _Search:
     """
 
     def __init__(self, x: Tensor, features: Features, steps: int) -> None:
-        self.x, self.steps = x, steps
+        self.x, self.steps = x[:_SEARCHED].numpy(), steps
         groups, inputs = max(features.groups) + 1, max(features.inputs) + 1
-        self.groups, self.inputs = (
-            torch.tensor(features.groups),
-            groups + torch.tensor(features.inputs),
+        rows = np.eye(groups + inputs)
+        self.terms = (rows[list(features.groups)] + rows[groups + np.array(features.inputs)]).T
+        self.warped = np.array(features.warped)
+        # One over these lengths limits the bend and the inverse length. The others have no limit.
+        self.lengths = np.outer(
+            [1, 0, _SHORTEST_LENGTH, 0, 0, 0], _usual_gaps(x).numpy() * self.warped
         )
-        self.warped = torch.tensor(features.warped)
-        self.gaps = _usual_gaps(x) * self.warped
         size = -0.5 * np.log(max(1.0, float(x.var(0, correction=0).sum())))
         # In the order of SETTINGS. All but the pivot are logarithms.
         means = np.array([-1.0, -1.5, size - 0.7, size - 1, size, size - 1])
@@ -72,13 +74,20 @@ class _Search:
         self.mean = np.r_[np.outer(means, np.arange(groups + inputs) < groups).ravel(), -12.0]
         self.deviation = np.r_[np.outer(deviations, shares).ravel(), 8.0]
 
-    def kernel(self, name: str, vector: Tensor) -> Kernel:
-        table = vector[:-1].view(len(SETTINGS), -1)
-        bend, pivot, *logarithms = table[:, self.groups] + table[:, self.inputs]
-        inverse_length, *weights = (row.exp() for row in logarithms)
-        bend = _below(bend.exp() * self.warped, self.gaps)
-        rows = [bend, pivot, _below(inverse_length, self.gaps * _SHORTEST_LENGTH), *weights]
-        return Kernel(name, torch.stack(rows), vector[-1:].exp() + _LEAST_NOISE)
+    def kernel(self, name: str, vector: Vector) -> Kernel:
+        noise = np.exp(vector[-1:]) + _LEAST_NOISE
+        return Kernel(name, torch.from_numpy(self._settings(vector)[0]), torch.from_numpy(noise))
+
+    def _settings(self, vector: Vector) -> tuple[Vector, Vector]:
+        """Return the settings of each feature, and the slope of each in its own terms."""
+        sums = vector[:-1].reshape(len(SETTINGS), -1) @ self.terms
+        rates = np.exp(sums)
+        rates[0] *= self.warped
+        damping = 1 / (1 + (rates * self.lengths) ** 2)  # which keeps a rate below its limit
+        settings = rates * np.sqrt(damping)
+        slopes = settings * damping
+        settings[1], slopes[1] = sums[1], 1
+        return settings, slopes
 
     def best(
         self, name: str, y: Tensor, shares: Tensor, start: Vector, mean: Vector, effort: float = 1
@@ -87,23 +96,16 @@ class _Search:
 
         Each column of y counts by its share. `effort` is the share of the steps to spend.
         """
-        x, y = self.x[:_SEARCHED], y[:_SEARCHED]
+        x, columns, counts = self.x, y[:_SEARCHED].numpy(), shares.numpy()
 
         def cost(point: Vector) -> tuple[float, Vector]:
-            vector = torch.tensor(mean + point * unit, requires_grad=True)
-            with torch.enable_grad():
-                matrix = self.kernel(name, vector).matrix(x)
-            factor = _cholesky(matrix.detach())
-            solved = torch.cholesky_solve(y, factor)
-            # Each column has its own amplitude, which is at its most likely value.
-            fits = (y * solved).sum(0) + 1e-300
-            value = len(x) / 2 * shares @ fits.log() + shares.sum() * factor.diagonal().log().sum()
-            slope = shares.sum() * torch.cholesky_inverse(factor)
-            slope -= (solved * (len(x) * shares / fits)) @ solved.T
-            (gradient,) = torch.autograd.grad(matrix, vector, slope / 2)
+            vector = mean + point * unit
+            (settings, slopes), noise = self._settings(vector), np.exp(vector[-1])
+            found = likelihood(name, settings, noise + _LEAST_NOISE, x, columns, counts)
+            gradient = np.append((found.settings * slopes) @ self.terms.T, found.noise * noise)
             prior = point * unit / self.deviation
-            total = gradient.numpy() + prior / self.deviation
-            return (float(value) + prior @ prior / 2) / len(x), total * unit / len(x)
+            total = gradient + prior / self.deviation
+            return (found.value + prior @ prior / 2) / len(x), total * unit / len(x)
 
         unit = np.minimum(self.deviation, 4)
         ends = (self.mean + np.outer([-5, 5], self.deviation) - mean) / unit
@@ -132,7 +134,7 @@ def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list
     for name in KERNELS:
         common[name] = search.best(name, y, shares, start, search.mean)
         start = common[KERNELS[0]]
-    kernels = [search.kernel(name, torch.tensor(vector)) for name, vector in common.items()]
+    kernels = [search.kernel(name, vector) for name, vector in common.items()]
     errors = torch.stack([_errors(kernel, x, y) for kernel in kernels])
     chosen, total = [], 0.0
     for band in bands(y.shape[1]):
@@ -145,7 +147,7 @@ def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list
             for _, kernel in sorted(scored, key=lambda pair: pair[0])[:2]:
                 start = common[kernel.name]
                 vector = search.best(kernel.name, part, shares, start, start, 0.5)
-                own = search.kernel(kernel.name, torch.tensor(vector))
+                own = search.kernel(kernel.name, vector)
                 scored.append((float(_errors(own, x, part).sum()), own))
         least, kernel = min(scored, key=lambda pair: pair[0])
         chosen.append(kernel)
@@ -182,11 +184,6 @@ def _usual_gaps(x: Tensor) -> Tensor:
     return gaps.where(gaps > 0, torch.nan).nanmedian(0).values.nan_to_num()
 
 
-def _below(rates: Tensor, lengths: Tensor) -> Tensor:
-    """Keep each rate smoothly below one over its length. Far smaller rates stay as they are."""
-    return rates / (1 + (rates * lengths) ** 2).sqrt()
-
-
 def _errors(kernel: Kernel, x: Tensor, y: Tensor) -> Tensor:
     """Each column's sum of squared leave-one-out errors (Rasmussen and Williams 2006, eq. 5.12)."""
     factor = _cholesky(kernel.matrix(x))
@@ -200,8 +197,8 @@ def _with_noise(matrix: Tensor, noise: Tensor) -> Tensor:
 
 def _cholesky(matrix: Tensor) -> Tensor:
     """The lower factor, with as little more noise as rounding makes necessary."""
-    for noise in (0, *np.logspace(-13, -3, 6)):
+    for noise in JITTERS:
         factor, failed = torch.linalg.cholesky_ex(_with_noise(matrix, matrix.new_tensor(noise)))
         if not failed:
-            return factor
-    return torch.linalg.cholesky(_with_noise(matrix, matrix.new_tensor(0.1)))
+            break
+    return factor
