@@ -5,7 +5,8 @@
 
 The bracket stands on its clamped foot at z = -50. Its arm reaches to x = 80, has a hole at x = 36,
 and is pushed down at its end. Units are mm, N, MPa and g. Each run's folder holds what the tools
-wrote, with job.frd and surface.stl, and designs.csv has the parameters and the mass.
+wrote, with job.frd and surface.stl, and designs.csv has the parameters and the mass. With
+--moving-hole the hole is larger and its place is a parameter, so that the hot spot moves.
 
 It needs `pip install gmsh`, and CalculiX's `ccx` (Debian: calculix-ccx and libglu1-mesa).
 """
@@ -25,6 +26,7 @@ RANGES = {
     "hole": (3.0, 8.0),  # its radius
     "force": (400.0, 1000.0),
 }
+MOVING_HOLE = {"hole": (6.0, 9.0), "place": (34.0, 56.0)}
 ARM, LEG, HOLE_AT, ELEMENT = 80.0, 50.0, 36.0, 6.0  # mm
 DENSITY = 7.85e-3  # g/mm³
 
@@ -42,7 +44,8 @@ def mesh(design, folder):
     occ.synchronize()
     corner = gmsh.model.getEntitiesInBoundingBox(t - 0.1, -w, -t - 0.1, t + 0.1, w, -t + 0.1, 1)
     body = occ.fillet([body[0][1]], [corner[0][1]], [design["fillet"]])
-    body, _ = occ.cut(body, [(3, occ.addCylinder(HOLE_AT, 0, -20, 0, 0, 30, design["hole"]))])
+    drill = occ.addCylinder(design.get("place", HOLE_AT), 0, -20, 0, 0, 30, design["hole"])
+    body, _ = occ.cut(body, [(3, drill)])
     occ.synchronize()
     volume = occ.getMass(*body[0])
     gmsh.option.setNumber("Mesh.MeshSizeMax", ELEMENT)
@@ -101,14 +104,15 @@ def solve(design, folder):
     return volume * DENSITY
 
 
-def write_runs(folder, count, seed=0):
-    unit = qmc.LatinHypercube(len(RANGES), seed=seed).random(count)
+def write_runs(folder, count, seed=0, moving_hole=False):
+    ranges = RANGES | MOVING_HOLE if moving_hole else RANGES
+    unit = qmc.LatinHypercube(len(ranges), seed=seed).random(count)
     rows = []
-    for number, values in enumerate(qmc.scale(unit, *zip(*RANGES.values(), strict=True)), 1):
-        name, design = f"run_{number:03d}", dict(zip(RANGES, values.round(4), strict=True))
+    for number, values in enumerate(qmc.scale(unit, *zip(*ranges.values(), strict=True)), 1):
+        name, design = f"run_{number:03d}", dict(zip(ranges, values.round(4), strict=True))
         rows.append([name, *design.values(), solve(design, folder / name)])
     with (folder / "designs.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([["run", *RANGES, "mass"], *rows])
+        csv.writer(file).writerows([["run", *ranges, "mass"], *rows])
 
 
 if __name__ == "__main__":
@@ -116,4 +120,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--moving-hole", action="store_true")
     write_runs(**vars(parser.parse_args()))

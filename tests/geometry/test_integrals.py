@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import oplearn
 from oplearn import Dataset, OplearnError, Points
+from oplearn.data.curvature import features_of
 from oplearn.operators.quantities import with_quantities
 
 
@@ -97,3 +98,33 @@ def test_invariants_do_not_depend_on_the_axes(components, seed):
         assert found == pytest.approx([7, 2, -1])
     with pytest.raises(OplearnError, match="Declare it"):
         value(Dataset({}, {"S": S}, domain=mesh), "max(mises(S))")
+
+
+def balls(radii, level):
+    sphere = pv.Icosphere(nsub=level)
+    points = np.multiply.outer(radii, np.asarray(sphere.points, float))
+    domain = oplearn.Points(points, cells=sphere.regular_faces[:, ::-1])
+    return oplearn.Dataset({"radius": radii}, {"p": points[..., 2]}, domain=domain)
+
+
+def test_a_mesh_that_is_a_surface_has_outward_normals(tmp_path):
+    """The buoyancy of a ball is its volume."""
+    lift = {"lift": "integral(p * normal[2])"}
+    data = balls(np.linspace(1, 2, 8), 3)
+    oplearn.fit(data, network="gp", quantities=lift, quiet=True).save(tmp_path / "m.safetensors")
+    model = oplearn.Surrogate.load(tmp_path / "m.safetensors")
+    assert model.predict(balls(np.array([1.5]), 3))["lift"] == pytest.approx(4.5 * np.pi, rel=0.02)
+
+
+def test_curvature_does_not_depend_on_the_triangles():
+    found = []
+    for shape in (
+        pv.Icosphere(nsub=4),
+        pv.Sphere(radius=3, theta_resolution=90, phi_resolution=45),
+    ):
+        features = features_of(np.asarray(shape.points, float), {"triangle": shape.regular_faces})
+        found.append(features["curvature"].mean(0))
+    # The patch of 32 samples among 16384 / 8ᵏ has the angle a. Its offsets are 2a/3 on average.
+    angles = np.sqrt(4 * 32 / 16384 * 8.0 ** np.arange(3))
+    assert found[0] == pytest.approx(0.75 * angles, rel=0.1)
+    assert found[1] == pytest.approx(found[0], rel=0.05)

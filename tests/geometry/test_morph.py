@@ -10,10 +10,10 @@ from scipy.spatial import Delaunay
 import oplearn
 from oplearn import Dataset, OplearnError, OplearnWarning, Points
 from oplearn.data.dataset import from_fields
-from oplearn.data.registration import Registration
-from oplearn.data.skins import departure, skin_of, topology
+from oplearn.data.skins import Surface, departure, enclosed, is_closed, skin_of, topology
 from oplearn.fitting.combining import blended
 from oplearn.io.mesh import connectivity
+from oplearn.operators.morph import registration_of
 from oplearn.operators.scattered import interpolate
 from oplearn.surrogate.surrogate import engine_of
 from oplearn.workflows.explorer import Explorer
@@ -169,15 +169,81 @@ def test_what_it_cannot_do_is_refused(model, tmp_path):
         oplearn.export(model, tmp_path / "m.onnx")
 
 
-def test_a_shape_that_the_inputs_do_not_determine():
-    data = plates(16)
-    given = {name: data.inputs[name] for name in ("radius", "load", "points", "weights")}
-    data = from_fields(given | data.outputs, data.fields, given, data)
-    with pytest.raises(OplearnError, match="do not determine the shape"):
-        oplearn.fit(data, network="morph", recipe={"steps": 4}, quiet=True)
-    record = oplearn.fit(data, epochs=2, quiet=True).record
-    assert any("do not determine the shape" in note for note in record["notes"])
-    assert "morph" not in record["chosen"]["u"]
+def test_a_surface_tells_the_parameters_of_its_shape(model, run):
+    given = surface(0.33, -0.12)
+    found = model.predict({"load": 1.5} | given, strict=True)
+    assert (found["radius"][0], found["place"][0]) == pytest.approx((0.33, -0.12), abs=0.006)
+    assert_allclose(found["u"][0], exact(given["points"], 0.33, -0.12, 1.5), rtol=0.04)
+    with pytest.raises(OplearnError, match="no field 'load'"):
+        model.predict({"radius": 0.33, "place": -0.12} | given)
+    oval = given["points"] * np.where(np.arange(44)[:, None] < 4, 1, [1, 0.6])
+    with pytest.raises(OplearnError, match="from the shape"):
+        model.predict({"load": 1.5} | given | {"points": oval})
+
+    model.save("m.safetensors")
+    lines = np.insert(given["cells"], 0, 2, 1)
+    pv.PolyData(np.pad(given["points"], [(0, 0), (0, 1)]), lines=lines).save("new.vtp")
+    words = "predict", "m.safetensors", "new.vtp", "--constants", "load=1.5", "--out", "u.vtp"
+    assert not run(*words)[0]
+    assert_allclose(pv.read("u.vtp")["u"], found["u"][0], rtol=1e-3)
+
+
+def by_load_alone(data):
+    given = {name: data.inputs[name] for name in ("load", "points", "weights")}
+    return from_fields(given | data.outputs, data.fields, given, data)
+
+
+@pytest.fixture(scope="module")
+def of_shapes(tmp_path_factory):
+    path = tmp_path_factory.mktemp("morph") / "m.safetensors"
+    options = {"recipe": {"steps": 20}, "quantities": {"total": "integral(u)"}, "quiet": True}
+    oplearn.fit(by_load_alone(plates(24)), network="morph", **options).save(path)
+    return oplearn.Surrogate.load(path)
+
+
+def test_without_its_parameters_the_shape_is_measured(of_shapes):
+    stated = of_shapes.record["relative_l2"]["validation"]["u"]
+    assert of_shapes.evaluate(by_load_alone(plates(5, 1))).relative_l2["u"] < min(0.02, 2 * stated)
+    given = surface(0.3, 0.1)
+    found = of_shapes.predict({"load": 1.5} | given, strict=True)
+    assert_allclose(found["u"][0], exact(given["points"], **DESIGN), rtol=0.05)
+    inside = of_shapes.predict({"load": 1.5} | given, at=[[0.1, 0.6], [0.1, 0.0]])["u"][0]
+    assert inside[0] == pytest.approx(1.5 * 1.5, rel=0.05)
+    assert np.isnan(inside[1])
+    with pytest.raises(OplearnError, match="is open"):
+        of_shapes.predict({"load": 1.5} | given | {"cells": given["cells"][1:]})
+    with pytest.raises(OplearnError, match="could be morphed"):
+        of_shapes.predict({"load": 1.5} | given | {"cells": given["cells"][:4]})
+
+
+def test_a_measured_shape_has_slopes_in_its_points(of_shapes):
+    points, cells = mesh(0.3, 0.1)
+    ring = np.linalg.norm(points - [0.1, 0], axis=1, keepdims=True) < 0.38
+    module, far = of_shapes.module(), np.linalg.norm(points - [0.1, 0], axis=1) > 0.5
+
+    def total(growth):
+        moved = torch.tensor(points) + growth * torch.tensor(ring * (points - [0.1, 0]))
+        return module({"load": 1.5, "points": moved, "cells": cells})["u"][0, far].sum()
+
+    total(growth := torch.zeros((), dtype=torch.float64, requires_grad=True)).backward()
+    assert growth.grad.item() == pytest.approx((total(1e-7) - total(-1e-7)).item() / 2e-7, rel=0.05)
+    assert growth.grad.item() == pytest.approx(
+        2 * (exact(points[far], **DESIGN) - 1.5).sum(), rel=0.25
+    )
+
+
+def test_a_network_fills_a_surface_whichever_way_it_turns():
+    data = plates(24)
+    options = {"network": "transformer", "epochs": 4, "quantities": {"area": "integral(u / u)"}}
+    model, given = oplearn.fit(data, quiet=True, **options), surface(0.3, 0.1)
+    points, cells = mesh(0.3, 0.1, 41)
+    solid = model.predict(DESIGN | {"points": points, "cells": cells})["u"][0]
+    mixed = np.where(np.arange(44)[:, None] % 3, given["cells"], given["cells"][:, ::-1])
+    for lines in (given["cells"], mixed):
+        found = model.predict(DESIGN | given | {"cells": lines}, at=points)
+        assert_allclose(found["u"][0], solid, rtol=0.01)
+    with pytest.raises(OplearnError, match="needs a solid mesh"):
+        model.module()(DESIGN | given)
 
 
 def test_auto_goes_on_without_a_morph_that_fails():
@@ -206,6 +272,21 @@ def test_a_sphere_is_morphed_onto_an_egg():
     sphere, other = pv.Icosphere(nsub=3), pv.Sphere(radius=1).triangulate()
     egg = other.points * (1 + 0.25 * other.points[:, :1]) * [2, 1, 1] + 7
     target = np.asarray(egg, float), other.regular_faces
-    nodes = Registration(np.asarray(sphere.points, float), sphere.regular_faces)(*target)
-    assert departure(target, (nodes, sphere.regular_faces)) < 0.004
-    assert departure(target, (sphere.points * [2, 1, 1] + 7, sphere.regular_faces)) > 0.05
+    reference, faces = torch.tensor(sphere.points).double(), sphere.regular_faces
+    register = registration_of(reference, {"triangle": faces})
+    nodes = register([Surface.of(torch.tensor(target[0]), target[1], 1536)])(reference).numpy()
+    assert departure(Surface.of(*target), Surface.of(nodes, faces)) < 0.004
+    stretched = Surface.of(sphere.points * [2, 1, 1] + 7, faces)
+    assert departure(Surface.of(*target), stretched) > 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_loose_triangles_around_a_cavity_are_turned_outward(seed):
+    boxes = [pv.Box([-size, size] * 3, level=1, quads=False) for size in (2, 1)]
+    corners = np.vstack([box.points[box.regular_faces] for box in boxes]).astype(float)
+    over = np.random.default_rng(seed).random(len(corners)) < 0.5
+    corners[over] = corners[over, ::-1]
+    points, cells = corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3)
+    assert enclosed(points, skin_of(points, {"triangle": cells})) == pytest.approx(64 - 8)
+    assert is_closed(points, cells)
+    assert not is_closed(points, cells[1:])

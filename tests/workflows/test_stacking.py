@@ -8,11 +8,14 @@ from hypothesis import strategies as st
 from oplearn.fitting.clock import Clock
 from oplearn.fitting.judging import why_unusable
 from oplearn.fitting.stacking import (
+    are_runs_scarce,
     best_of,
     bound_factor,
     error_ratio,
     is_better,
+    is_hopeless,
     is_ruled_out,
+    is_settled,
     stacking_weights,
 )
 
@@ -117,3 +120,17 @@ def test_the_clock_never_goes_back_and_epochs_have_no_deadline():
     clock = Clock(1, None)
     clock.count(30)
     assert (clock.allows(5, 0.7), clock.allows(15, 0.7)) == (True, False)
+
+
+def test_a_network_is_trained_if_any_output_may_gain_from_it():
+    assert is_settled([1e-4, 1e-9])
+    assert not is_settled([1e-3, 1e-9])
+    assert is_hopeless([30, 1000])
+    assert not is_hopeless([20, 1000])
+
+
+def test_networks_take_turns_if_one_overfits_or_too_few_runs_would_judge_it():
+    assert not are_runs_scarce(0.01, 0.02, judges=5)
+    assert are_runs_scarce(0.01, 0.03, judges=5)
+    assert are_runs_scarce(0.01, 0.02, judges=4)
+    assert not are_runs_scarce(0.01, 0.02, judges=None)

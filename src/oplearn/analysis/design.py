@@ -19,12 +19,13 @@ from oplearn.data.dataset import Dataset
 from oplearn.data.field import POSITIONS
 from oplearn.data.points import is_cells
 from oplearn.operators.formulas import Function, as_function
+from oplearn.surrogate.completing import mesh_for
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, predictions
-from oplearn.surrogate.own_mesh import makes_mesh, mesh_for
+from oplearn.surrogate.own_mesh import makes_mesh
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
 
 MAX_STARTS = 32
@@ -217,7 +218,7 @@ def _check_options(engine: Engine, *, safe: bool, mesh: Any, starts: int, seed: 
 
 def _own_mesh(engine: Engine, design: dict[str, Any]) -> dict[str, Any]:
     made = mesh_for(engine, {name: np.array(values)[None] for name, values in design.items()})
-    return made | {POSITIONS: made[POSITIONS][0]}
+    return {name: values if is_cells(name) else values[0] for name, values in made.items()}
 
 
 def _supplied(engine: Engine, known: Any, mesh: Callable[..., Any] | None) -> list[str]:

@@ -98,8 +98,7 @@ def invert(
 
     with torch.no_grad():
         examples = outputs(_around_mean(scores, _EXAMPLES))
-    case = unknown.data, unknown.case
-    observed = Readings(engine, readings, at, noise, list(unknown.sizes), case, examples)
+    observed = Readings(engine, readings, at, noise, list(unknown.sizes), unknown.case, examples)
 
     def misfits(z: Tensor) -> Tensor:
         """Of each row of scores: independent and standard normal, if it is the truth."""

@@ -13,7 +13,6 @@ from torch import Tensor
 from oplearn.analysis.between_nodes import by_splines, steepness
 from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.data.batch import Batch
-from oplearn.data.dataset import Dataset
 from oplearn.data.values import as_values, check_named
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.probes import Probe, probes_for
@@ -42,12 +41,12 @@ class Readings:
         at: Any,
         noise: Any,
         unknown: Sequence[str],
-        case: tuple[Dataset, Batch],
+        case: Batch,
         examples: Mapping[str, Tensor],
     ) -> None:
         if not check_named("readings", readings):
             raise OplearnError("Give the readings of at least one output.")
-        given = case[1].fields
+        given = case.fields
         outputs = engine.schema.outputs_for(given)
         self._fields = {name: lookup("output", name, outputs, "the model") for name in readings}
         self._scalings, self._case = engine.scalings, case
@@ -115,7 +114,7 @@ class Readings:
         }
 
     def _at(self, name: str, values: Tensor) -> Tensor:
-        found = self._probes[name](values, *self._case) if name in self._probes else values
+        found = self._probes[name](values, self._case) if name in self._probes else values
         if name in self._probes and (lost := found[0].isnan().flatten(1).any(1)).any():
             raise OplearnError(
                 f"Sensor {int(lost.nonzero()[0, 0])} of {name!r} lies where it is inactive."
@@ -153,7 +152,7 @@ class Readings:
         """Those of an output's nodes and of its sensors. On a straight grid, a cell is the unit."""
         field, places = self._fields[name], self._places[name]
         if self._probes[name].on_mesh:
-            return self._case[1][field.positions].reshape(-1, places.shape[1]), places
+            return self._case[field.positions].reshape(-1, places.shape[1]), places
         counts = field.space.shape
         lines = [axis.positions(n) * n for axis, n in zip(field.axes, counts, strict=True)]
         nodes = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(counts))
@@ -180,7 +179,7 @@ class Readings:
             close = np.exp(-cdist(places, places, "sqeuclidean") / (2 * reach**2))
             near = (1 + close + np.eye(len(places))) / 3
             if field.on_points:
-                weights = self._case[1][field.weights].ravel()
+                weights = self._case[field.weights].ravel()
                 sizes = np.sqrt((1 + steepness(nodes, examples, weights, places)) / 2)
                 near = near * np.outer(sizes, sizes)
         frames = (1 + np.eye(field.frame_count or 1)) / 2

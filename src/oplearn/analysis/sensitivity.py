@@ -17,13 +17,15 @@ from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.base.progress import progress
 from oplearn.data.axis import Numbers
-from oplearn.data.field import POSITIONS, WEIGHTS
+from oplearn.data.field import POSITIONS
+from oplearn.data.points import is_cells
 from oplearn.operators.formulas import Function, Quantity, as_function
+from oplearn.surrogate.completing import mesh_for
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, tell, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.module import SurrogateModule
-from oplearn.surrogate.own_mesh import makes_mesh, mesh_for
+from oplearn.surrogate.own_mesh import makes_mesh
 from oplearn.surrogate.surrogate import Surrogate, engine_for, engine_of
 from oplearn.trust.region import ROUNDING
 
@@ -101,7 +103,7 @@ def sensitivity(
     engine = engine_for(engine_of(model), known or {})
     meshing = _needs_own_mesh(engine_of(model), function, known or {})
     engine = engine_of(model) if meshing else engine
-    supplied = [POSITIONS, WEIGHTS] if meshing else []
+    supplied = [k for k, one in engine.schema.inputs.items() if meshing and one.is_geometry]
     ranges = _narrowed(ranges_of(engine, over, known, supplied=supplied, distributions=True))
     unstated = [one.label for one in ranges.varied if not one.stated]
     if unstated and POSITIONS in ranges.fields and not engine.schema.geometry.mesh:
@@ -281,8 +283,8 @@ class _Predictor:
     @torch.no_grad()
     def _batch(self, designs: Tensor) -> Numbers:
         inputs: dict[str, Any] = self._ranges.inputs(designs)
-        if mesh := self._mesher(self._ranges.arrays(inputs)):
-            inputs |= mesh | {POSITIONS: torch.from_numpy(mesh[POSITIONS])}
+        mesh = self._mesher(self._ranges.arrays(inputs))
+        inputs |= {k: v if is_cells(k) else torch.from_numpy(v) for k, v in mesh.items()}
         fields = self._module.fields(inputs)
         found = np.asarray(call_with(self._function, fields, self._schema, _NO_MESH), float)
         if found.shape[:1] != (len(designs),) or found.size != len(designs):

@@ -9,10 +9,38 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from oplearn.data.axis import Numbers
-from oplearn.data.field import Field
+from oplearn.data.cells import Cells, of_part
+from oplearn.data.field import NORMALS, POSITIONS, Field, on_part
 from oplearn.data.geometry import covers, like, spread_over
 
 Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The geometry of a mesh, of one of its parts or of a curvilinear grid, in some samples.
+
+    Attributes:
+        nodes: The field of the positions.
+        positions, weights, normals: Packed arrays or tensors. Only a boundary has normals.
+        shapes: Each sample's own numbers of nodes, if they are padded.
+        cells: Those of each sample, if they are known.
+    """
+
+    nodes: Field
+    positions: Any
+    weights: Any = None
+    normals: Any = None
+    shapes: Sequence[Shape] = ()
+    cells: Sequence[Cells] = ()
+
+    def own(self, values: Any, index: int) -> Any:
+        """Return one sample of values on these nodes, without its padding."""
+        return values[index][tuple(map(slice, self.shapes[index] if self.shapes else ()))]
+
+    def mesh(self, index: int) -> tuple[Any, Cells]:
+        """Return the positions and the cells of one sample."""
+        return self.own(self.positions, index), self.cells[index] if self.cells else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +55,9 @@ class Batch(Mapping[str, Any]):
         rows: Where the samples stand in their data set.
         times: For each field whose frames have stated times, those of each sample.
         shapes: For each field that is padded, each sample's own `Field.shape`.
-        mesh: The positions, weights and normals of each part, if those are fields.
+        cells: Each sample's cells, with those of a part under keys such as "wall/triangle".
+        geometry: By the name of each part; that of the whole mesh is "". It comes from the arrays,
+            and stays when the batch goes on to hold others.
     """
 
     arrays: Mapping[str, Any]
@@ -35,11 +65,25 @@ class Batch(Mapping[str, Any]):
     rows: Sequence[int] = ()
     times: Mapping[str, Sequence[Numbers]] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[Shape]] = field(default_factory=dict)
-    mesh: Mapping[str, Any] = field(default_factory=dict)
+    cells: Sequence[Cells] = ()
+    geometry: Mapping[str, Part] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        own = {name: v for name, v in self.arrays.items() if self.fields[name].is_geometry}
-        object.__setattr__(self, "mesh", {**self.mesh, **own})
+        geometry, arrays = dict(self.geometry), self.arrays
+        for name in arrays:
+            if (nodes := self.fields[name]).kind == POSITIONS:
+                geometry[nodes.part] = Part(
+                    nodes,
+                    arrays[name],
+                    self._measured(nodes.weights),
+                    self._measured(on_part(nodes.part, NORMALS)),
+                    self.shapes.get(name, ()),
+                    [of_part(cells, nodes.part) for cells in self.cells],
+                )
+        object.__setattr__(self, "geometry", geometry)
+
+    def _measured(self, name: str) -> Any:
+        return self[name] if name in self.arrays and self.fields[name].is_measured else None
 
     def __getitem__(self, name: str) -> Any:
         return self.arrays[name]
@@ -75,8 +119,9 @@ class Batch(Mapping[str, Any]):
         described, values = self.fields[name], self[name]
         space = described.with_shape(values.shape[1:-1]).space
         sizes = like((space.quadrature() if integral else space.cell_sizes())[None], values)
-        if (own := described.weights) in self.mesh and covers(self.fields[own], described):
-            sizes = sizes * spread_over(self.mesh[own][..., 0], self.fields[own], described)
+        part = self.geometry.get(described.part)
+        if part and part.weights is not None and covers(part.nodes, described):
+            sizes = sizes * spread_over(part.weights[..., 0], part.nodes, described)
         return sizes[..., *[None] * (values.ndim - sizes.ndim)]
 
     def weights(self, name: str, *, integral: bool = False) -> Any:
@@ -88,12 +133,16 @@ class Batch(Mapping[str, Any]):
         weights = self.weights(name)
         return weights / weights.sum(tuple(range(1, weights.ndim)), keepdims=True)
 
+    def cells_under(self, field: Field) -> Cells:
+        """Return the cells that a field lies on in the first sample. A grid has none."""
+        return self.geometry[field.part].mesh(0)[1] if field.part in self.geometry else {}
+
     def positions(self, name: str) -> Numbers:
         """The physical coordinates of a field's nodes: (samples or 1, *space, dimensions)."""
         described = self.fields[name]
-        own = described.positions
-        if own in self.mesh and self.fields[own].space.labels == described.space.labels:
-            return self.mesh[own]
+        part = self.geometry.get(described.part)
+        if part and part.nodes.space.labels == described.space.labels:
+            return part.positions
         pairs = zip(described.axes, described.space.shape, strict=True)
         lines = np.meshgrid(*(axis.coordinates(count) for axis, count in pairs), indexing="ij")
         return np.stack(lines, -1)[None]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, listing
+from oplearn.data.spilling import release, spilled
 
 Cells = dict[str, NDArray[np.int64]]  # the points of each cell, by type: "triangle", "tetra10", ...
 
@@ -140,9 +141,11 @@ def _checked(kind: str, given: Any, points: int) -> NDArray[np.int64]:
     corners = _TYPES.get(base, _TYPES["triangle"])[0]
     if rows.ndim != 2 or not len(rows) or rows.shape[1] < corners or rows.dtype.kind not in "iuf":
         raise OplearnError(f"Cells of type {kind!r} are (cells, {corners}), not {rows.shape}.")
-    if not (rows.min() >= 0 and rows.max() < points and np.array_equal(rows, rows.round())):
+    is_whole = rows.dtype.kind != "f" or np.array_equal(rows, rows.round())
+    if not (rows.min() >= 0 and rows.max() < points and is_whole):
         raise OplearnError(
             f"Cells number their points from 0 to {points - 1}, but these run from {rows.min():g} "
             f"to {rows.max():g}. If they count from 1, as in MATLAB, subtract 1."
         )
-    return rows.astype(np.int64, copy=False)
+    release()
+    return spilled(rows.astype(np.int64, copy=False))

@@ -22,6 +22,7 @@ from oplearn.data.points import POINTS, Points, points_named
 from oplearn.data.predicted import Predicted
 from oplearn.data.provenance import Provenance
 from oplearn.data.ragged import Ragged
+from oplearn.data.spilling import release
 from oplearn.data.symmetry import symmetry_group
 from oplearn.data.values import Values, as_samples, check_named, count_samples
 
@@ -334,9 +335,11 @@ def packed(data: Dataset, rows: slice | NDArray[np.intp] = slice(None)) -> Batch
                     sample[shape[0] :] = 0
                 if field.frames:
                     sample[..., shape[-1] :, :] = np.nan
+    release()
     numbers = range(len(data))[rows] if isinstance(rows, slice) else rows.tolist()
     times = {name: [runs[row] for row in numbers] for name, runs in data._times.items()}
-    return Batch(arrays, data.fields, numbers, times, shapes)
+    cells = [all_cells(data, row) for row in numbers] if data._provenance.cells else ()
+    return Batch(arrays, data.fields, numbers, times, shapes, cells)
 
 
 def blocks(data: Dataset, size: int | None = None) -> Iterator[Batch]:

@@ -26,6 +26,7 @@ LABELS = (*AXIS_NAMES, *Cloud.labels, COMPONENTS)
 NUMBERS, VECTOR, TENSOR, DISCRETE = "numbers", "vector", "tensor", "discrete"
 # The geometry of a mesh, of one of its parts, or of a curvilinear grid.
 GEOMETRY = POSITIONS, WEIGHTS, NORMALS = "points", "weights", "normal"
+CURVATURE = "curvature"  # of a mesh that is a surface, at several scales
 
 
 def on_part(part: str, name: str) -> str:
@@ -88,12 +89,12 @@ class Field:
 
     @property
     def is_geometry(self) -> bool:
-        return self.kind in GEOMETRY
+        return self.kind == POSITIONS or self.is_measured
 
     @property
     def is_measured(self) -> bool:
         """Whether it is geometry that follows from the positions and the cells."""
-        return self.kind in (WEIGHTS, NORMALS)
+        return self.kind in (WEIGHTS, NORMALS, CURVATURE)
 
     @property
     def part(self) -> str:

@@ -13,6 +13,7 @@ from oplearn.data.field import GEOMETRY, NORMALS, POSITIONS, WEIGHTS, Field, on_
 from oplearn.data.lazy import LazyArray
 from oplearn.data.ragged import Ragged
 from oplearn.data.space import Cloud
+from oplearn.data.spilling import release, spilled
 from oplearn.data.surfaces import is_boundary, outward_faces, weights_and_normals
 from oplearn.data.values import Values, as_samples, as_values, count_samples
 
@@ -102,12 +103,14 @@ class Points:
         return [given] * count if one_for_all else given
 
     def _weigh(self, given: Any) -> Ragged:
-        weights = Ragged(np.ones(len(places)) for places in self._coordinates)
         if given is not None:
             weights = _samples(WEIGHTS, self._each(WEIGHTS, given, _depth(given) == 1))
         elif self._cells:
-            weights = Ragged(map(to_points, self._cells, self._coordinates))
+            weights = Ragged(map(spilled, map(to_points, self._cells, self._coordinates)))
+        else:
+            weights = Ragged(spilled(np.ones(len(places))) for places in self._coordinates)
         for row, (own, places) in enumerate(zip(weights, self._coordinates, strict=True)):
+            release()
             if own.shape != places.shape[:1] or not (own.min() >= 0 and 0 < own.sum() < np.inf):
                 raise OplearnError(
                     f"Sample {row} needs a finite weight for each of its {len(places)} points: "
@@ -234,6 +237,7 @@ def _samples(name: str, values: Any) -> Ragged:
 
 
 def _check_coordinates(row: int, places: Any, first: Any) -> None:
+    release()
     if places.shape[1:] not in ((2,), (3,)) or places.shape[1:] != first.shape[1:]:
         raise OplearnError(
             f"The points of sample {row} have shape {places.shape}. All samples need (points, 2), "

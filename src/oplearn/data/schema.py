@@ -86,6 +86,11 @@ class Schema:
         return any(described.on_points for described in self.inputs.values())
 
     @property
+    def off_mesh(self) -> list[str]:
+        """Name the fields that do not lie on a mesh or on one of its parts."""
+        return [name for name, described in self.fields.items() if not described.on_points]
+
+    @property
     def mesh_varies(self) -> bool:
         """Whether each run has a mesh of its own, which then has to be given."""
         return self.on_points and not self.geometry.mesh

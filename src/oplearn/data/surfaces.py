@@ -1,5 +1,6 @@
 """The faces of a boundary: which way they point, and what each point stands for in an integral."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,7 @@ def outward_faces(points: Numbers, cells: Cells, mesh: Numbers, mesh_cells: Cell
     if dimension_of(mesh_cells) != mesh.shape[1]:
         return faces
     blocks = list(mesh_cells.values())
-    starts = np.cumsum([0, *(rows.shape[1] for rows in blocks for _ in rows)])
-    nodes = np.concatenate([rows.ravel() for rows in blocks])
-    inner = inner_cells(points, faces, mesh, nodes, starts)
+    inner = inner_cells(points, faces, mesh, *connectivity_of(blocks))
     centres = np.concatenate([mesh[rows].mean(1) for rows in blocks])
     return turned_outward(points, faces, np.where(inner[:, None] < 0, np.nan, centres[inner]))
 
@@ -46,14 +45,27 @@ def inner_cells(
     """
     distances, nearest = KDTree(mesh).query(points, 2)
     alone = (distances < _SAME * np.ptp(mesh, axis=0).max()).sum(1) == 1
-    of_cells = csr_array((np.ones(len(nodes)), nodes, starts), (len(starts) - 1, len(mesh)))
+    numbers = np.where(alone, nearest[:, 0], len(mesh))  # The others are in no cell.
+    return cell_behind(numbers[faces], nodes, starts)
+
+
+def cell_behind(faces: Faces, nodes: NDArray[Any], starts: NDArray[Any]) -> NDArray[np.int64]:
+    """Return the one cell that holds all nodes of each face, or −1 where there is not just one."""
+    count = 1 + max(faces.max(), nodes.max())
+    of_cells = csr_array((np.ones(len(nodes)), nodes, starts), (len(starts) - 1, count))
     rows = np.arange(len(faces) + 1) * faces.shape[1]
-    corners = (alone[faces].ravel() * 1.0, nearest[faces, 0].ravel(), rows)
-    shared = (csr_array(corners, (len(faces), len(mesh))) @ of_cells.T).tocoo()
+    of_faces = csr_array((np.ones(faces.size), faces.ravel(), rows), (len(faces), count))
+    shared = (of_faces @ of_cells.T).tocoo()
     whole = shared.data >= faces.shape[1]
     inner = np.full(len(faces), -1)
     inner[shared.row[whole]] = shared.col[whole]
     return np.where(np.bincount(shared.row[whole], minlength=len(faces)) == 1, inner, -1)
+
+
+def connectivity_of(blocks: Collection[Faces]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the nodes of all cells in these blocks, and where each cell starts among them."""
+    sizes = np.concatenate([np.full(len(rows), rows.shape[1]) for rows in blocks])
+    return np.concatenate([rows.ravel() for rows in blocks]), np.append(0, sizes.cumsum())
 
 
 def turned_outward(points: Numbers, faces: Faces, insides: Numbers) -> Faces:

@@ -76,7 +76,7 @@ def to_model_nodes(schema: Schema, batch: Batch) -> Batch:
             gaps = _on_nodes(np.isnan(values).astype(float), field, known, LINEAR) > 0.5
             arrays[name] = np.where(gaps, np.nan, arrays[name])
     fields = {k: replace(f, space=schema.fields[k].space) for k, f in batch.fields.items()}
-    return replace(batch, arrays=arrays, fields=fields, mesh={})
+    return replace(batch, arrays=arrays, fields=fields, geometry={})
 
 
 def to_model_frames(schema: Schema, batch: Batch) -> Batch:

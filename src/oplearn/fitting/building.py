@@ -43,7 +43,8 @@ def scalings_for(
         if field.kind in (VECTOR, TENSOR) and not recipe.kind.iterative:
             scalings[name] = scalings[name].with_one_scale()
     if recipe.kind is MorphOperator:  # It measures distances between nodes.
-        scalings[POSITIONS] = scalings[POSITIONS].with_one_scale()
+        whole = scalings[POSITIONS].with_one_scale()
+        scalings |= {k: whole for k, field in schema.inputs.items() if field.kind == POSITIONS}
     return scalings
 
 

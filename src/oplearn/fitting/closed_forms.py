@@ -10,14 +10,12 @@ from oplearn.data.dataset import Dataset, from_fields, set_provenance, spread
 from oplearn.data.schema import Schema
 from oplearn.fitting.building import affordable_images, build_engine, scalings_for
 from oplearn.fitting.combining import blended
-from oplearn.fitting.morphing import Morphs
 from oplearn.fitting.recipe import resolve
 from oplearn.fitting.start import left_to_learn
 from oplearn.fitting.symmetry_search import with_symmetries
 from oplearn.operators.amplitudes import clear_of_zero
 from oplearn.operators.blend import part_of
 from oplearn.operators.local import is_local
-from oplearn.operators.morph import MorphOperator
 from oplearn.operators.scaling import Scaling, ranges
 from oplearn.surrogate.engine import Engine
 
@@ -80,12 +78,11 @@ class Learner:
     Attributes:
         settings: Its recipe. Without any, it is the `guess` alone.
         fields: The fields that it takes and gives, if not all.
-        spares_mesh: Whether it needs the parameters alone, on meshes that differ.
+        spares_mesh: Whether a new design needs no solver's mesh, though those differ by run.
         most: The most samples and values that it learns from, if it is a first try.
         symmetries, vectors: It also learns from the images of the samples under these.
         guess: An earlier model, whose errors it learns.
         scalings: Those of the fields that it is not to scale by itself.
-        morphs: The runs on one reference mesh, if it is a `morph`.
     """
 
     name: str
@@ -97,7 +94,6 @@ class Learner:
     vectors: Sequence[str] = ()
     guess: Engine | None = None
     scalings: Mapping[str, Scaling] = field(default_factory=dict)
-    morphs: Morphs = field(default_factory=Morphs)
 
     @property
     def is_quick(self) -> bool:
@@ -106,7 +102,7 @@ class Learner:
 
     def fit(self, data: Dataset) -> Engine:
         if self.guess is None:
-            return self._fitted(_only(data, self.fields) if self.fields else data)
+            return self._fitted(only_fields(data, self.fields) if self.fields else data)
         whole = dict.fromkeys(data.outputs, 1.0)
         if not self.settings:
             return blended([(self.guess, whole)], data)
@@ -115,8 +111,6 @@ class Learner:
 
     def _fitted(self, data: Dataset) -> Engine:
         settings, images = dict(self.settings), 1
-        if settings["network"] == MorphOperator.name:
-            return blended([(self._morphed(data), dict.fromkeys(data.outputs, 1.0))], data)
         if self.most:
             data = spread(data, *self.most)
         if self.symmetries:
@@ -128,20 +122,6 @@ class Learner:
         if scalings.keys() != data.fields.keys():
             scalings = {**scalings_for(recipe, data, None), **scalings}
         return build_engine(recipe, data, scalings, images=images)
-
-    def _morphed(self, data: Dataset) -> Engine:
-        data = self.morphs(data)
-        recipe = resolve(None, {"amplitudes": True} | self.settings, None, data, None, 1)
-        return build_engine(recipe, data, scalings_for(recipe, data, None))
-
-
-def morph_for(data: Dataset, kinds: Mapping[str, str], steps: int) -> Learner:
-    """Return the `morph` of the fields on the mesh, with these runs already on its reference."""
-    names = [name for name, one in data.fields.items() if name in data.inputs or one.on_points]
-    settings = {"network": MorphOperator.name, "scaling": {k: kinds[k] for k in names}}
-    learner = Learner(MorphOperator.name, settings | {"steps": steps}, names, spares_mesh=True)
-    learner.morphs(_only(data, names))
-    return learner
 
 
 def closed_forms(
@@ -206,7 +186,8 @@ def corrections(guess: Engine, data: Dataset, steps: int) -> Iterator[Learner]:
             yield Learner(name, {**settings, **affine}, guess=guess, scalings=inputs)
 
 
-def _only(data: Dataset, names: Collection[str]) -> Dataset:
+def only_fields(data: Dataset, names: Collection[str]) -> Dataset:
+    """Return the data without the other fields."""
     values = {k: v for k, v in (data.inputs | data.outputs).items() if k in names}
     geometry = part_of(Schema.of(data), list(names)).geometry
     return set_provenance(from_fields(values, data.fields, data.inputs, data), geometry=geometry)
@@ -214,7 +195,7 @@ def _only(data: Dataset, names: Collection[str]) -> Dataset:
 
 def _views(schema: Schema) -> Iterator[tuple[str, list[str]]]:
     """Yield the sets of fields that a closed form can take and give, each with a suffix."""
-    off_mesh = [name for name, field in schema.fields.items() if not field.on_points]
+    off_mesh = schema.off_mesh
     has_both = all(side.keys() & set(off_mesh) for side in (schema.inputs, schema.outputs))
     if schema.mesh_varies and has_both and not schema.history:
         yield " without the mesh", off_mesh

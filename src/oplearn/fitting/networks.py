@@ -119,8 +119,7 @@ class Networks:
 
     def stages(self, plan: Plan) -> list[Stage]:
         """Return the main stage of each network."""
-        folds, recipe, stages = self.split.folds, self.recipe(plan), []
-        turns = folds.fewest if plan.members == len(folds.fewest) else folds.ensemble
+        turns, recipe, stages = self._turns(plan), self.recipe(plan), []
         whole = self.split.whole and self.described(plan, self.split.whole)
         for member in range(plan.members):
             training, held_out = self.split.parts(turns[member] if turns else None)
@@ -141,8 +140,7 @@ class Networks:
 
     def cross_validate(self, plan: Plan, race: Race) -> list[Engine]:
         """Train a network on each of its folds, and enter its predictions in the table."""
-        folds, stages = self.split.folds, self.stages(plan)
-        turns = folds.fewest if plan.members == len(folds.fewest) else folds.ensemble
+        turns, stages = self._turns(plan), self.stages(plan)
         self.trainer.planned = 1 + RETEST_SHARE * bool(plan.symmetries)
         self.trainer.planned += ALL_RUNS_SHARE * bool(self.split.whole)
         members = self._run(stages)
@@ -186,6 +184,10 @@ class Networks:
         if not (plan.symmetries or plan.vectors):
             return data
         return with_symmetries(data, plan.symmetries, plan.vectors)
+
+    def _turns(self, plan: Plan) -> Sequence[Fold]:
+        folds = self.split.folds
+        return folds.fewest if plan.members == len(folds.fewest) else folds.ensemble
 
     def _run(self, stages: Sequence[Stage]) -> list[Engine]:
         return [self.trainer.run(stage) for stage in stages if not self.trainer.stop]

@@ -12,11 +12,16 @@ from oplearn.fitting.clock import Clock
 from oplearn.fitting.closed_forms import Learner
 from oplearn.fitting.folds import FEWEST, Fold
 from oplearn.fitting.split import Split
-from oplearn.fitting.stacking import Weights, error_ratio, is_better, is_ruled_out, stacking_weights
+from oplearn.fitting.stacking import (
+    FAR,
+    Weights,
+    error_ratio,
+    is_better,
+    is_ruled_out,
+    stacking_weights,
+)
 from oplearn.fitting.table import MEAN, Table
 from oplearn.surrogate.engine import Engine
-
-MESH = 2.0  # times the error, which it is worth to predict without a mesh
 
 
 @dataclass
@@ -105,9 +110,20 @@ class Race:
 
     def weights(self, network: str | None = None) -> dict[str, Weights]:
         """Weigh the models for each output that has any. `network` names one more to compete."""
+        weights = self._weights(self.groups, network, FAR)
+        on_mesh = [name for name in weights if name not in self.table.schema.off_mesh]
+        if not self.spares_mesh(model for name in on_mesh for model in weights[name]):
+            # One field needs the mesh, so the others gain nothing by doing without.
+            groups = [names for names in self.groups if names[0] in on_mesh]
+            weights |= self._weights(groups, network, 1.0)
+        return weights
+
+    def _weights(
+        self, groups: list[list[str]], network: str | None, mesh: float
+    ) -> dict[str, Weights]:
         weights: dict[str, Weights] = {}
-        for names in self.groups:
-            errors_of = partial(self._errors, names=names)
+        for names in groups:
+            errors_of = partial(self._errors, names=names, mesh=mesh)
             if chosen := stacking_weights(errors_of, self._tried_on(names), network):
                 weights |= dict.fromkeys(names, chosen)
         return weights
@@ -125,19 +141,19 @@ class Race:
         return is_better(self._errors(first, names), self._errors(second, names))
 
     def spares_mesh(self, models: Iterable[str]) -> bool:
-        """Tell whether all these models need the parameters alone."""
+        """Tell whether none of these models needs a solver's mesh."""
         return {*models} <= {one.name for one in self.learners if one.spares_mesh} | self.meshless
 
     def ratio(self, first: Weights, second: Weights, names: Sequence[str]) -> float:
         """Return the ratio of two blends' errors in these outputs."""
         return error_ratio(self.table.errors(first, names), self.table.errors(second, names))[0]
 
-    def _errors(self, blend: Weights, names: list[str]) -> np.ndarray:
-        """Return the errors that decide, in which needing a mesh counts against a model."""
+    def _errors(self, blend: Weights, names: list[str], mesh: float = FAR) -> np.ndarray:
+        """Return the errors that decide, in which one that needs a mesh has to be far ahead."""
         errors = self.table.errors(blend, names)
         if len(blend) > 1 and self.table.schema.history:
             return errors * np.inf  # states are fed back, so a blend would take another path
-        return errors if self.spares_mesh(blend) else errors * MESH
+        return errors if self.spares_mesh(blend) else errors * mesh
 
     def _is_due(self, learner: Learner, fold: Fold, share: float) -> bool:
         """Tell whether a learner takes this fold. Out of time, only a leader may."""

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +21,23 @@ from oplearn.fitting.closed_forms import (
     closed_forms,
     corrections,
     first_try,
-    morph_for,
 )
 from oplearn.fitting.combining import combined
 from oplearn.fitting.folds import FEWEST, scored_rows
-from oplearn.fitting.morphing import knows_shapes, seconds_to_morph, why_no_morph
+from oplearn.fitting.morphing import morph_learner, seconds_to_morph, why_no_morph
 from oplearn.fitting.networks import Networks, Plan
 from oplearn.fitting.quantities import FROM_FIELDS, using_formulas, with_formulas
 from oplearn.fitting.race import Race
 from oplearn.fitting.split import Split
-from oplearn.fitting.stacking import Weights, best_of
+from oplearn.fitting.stacking import (
+    FAR,
+    SETTLED,
+    Weights,
+    are_runs_scarce,
+    best_of,
+    is_hopeless,
+    is_settled,
+)
 from oplearn.fitting.start import can_guess, with_networks
 from oplearn.fitting.stepping import windows
 from oplearn.fitting.symmetry_search import can_have_symmetries, find_symmetries
@@ -44,10 +50,6 @@ from oplearn.surrogate.engine import Engine
 
 CLOSED_SHARE = 0.35  # of the minutes, for the closed forms if a network is to follow
 LAST_SHARE = 0.7  # of the minutes, by which they end if none is, so that their refit has time
-SETTLED = 3e-4  # of the mean field's error. No network gets below it.
-HOPELESS = 25  # times a closed form's error after a short trial. No network makes that up.
-CONTENDING = 2  # A closed form within this ratio of a trial's error is neither behind nor ahead.
-OVERFITTING = 2.5  # a trial's held-out error over its training error. Then runs are what is scarce.
 INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
 TRIAL = "the trial"
 
@@ -132,7 +134,6 @@ class ModelSelection:
         plan = Plan(find_boundaries(self.split.final) if self.searching else {})
         self._describe(plan.boundaries)
         race, folds = self.race, self.split.folds
-        self._check_morphs()
         if quick := [one for one in race.learners if one.is_quick]:
             race.run(folds.all, CLOSED_SHARE, quick)
         if self._is_settled(SETTLED / 30):  # a regression is exact
@@ -173,7 +174,9 @@ class ModelSelection:
         learners = self._candidates = self._learners(schema)
         if len(spread(split.final, *BRIEF)) < len(split.final):
             learners = [first_try(one) for one in learners]
-        if not self.networks.usual.kind.iterative:
+        if self.networks.usual.kind is MorphOperator:
+            learners = [morph_learner(split, self.networks.fixed_settings(), alone=True)]
+        elif not self.networks.usual.kind.iterative:
             learners = [Learner(self.networks.name, self.networks.fixed_settings())]
         needed = max(FEWEST, samples_needed(self.coverage) if self.coverage else 0)
         self.race = Race(split, table, self.networks.trainer.clock, learners, needed)
@@ -191,37 +194,24 @@ class ModelSelection:
         parts = [split.final, split.validation]
         kinds = {name: one.kind for name, one in scalings_for(usual, *parts).items()}
         learners = list(closed_forms(parts, schema, kinds, settings))
-        learners += self._morphs(kinds, steps)
+        learners += self._morphs({"scaling": kinds, "steps": steps})
         if self.start and can_guess(self.start, split.final):
             # A few new runs cannot show that a model which ignores the start is better.
             learners = [] if split.unknown else learners
             return [*corrections(self.start, split.final, steps), *learners]
         return learners
 
-    def _morphs(self, kinds: dict[str, str], steps: int) -> list[Learner]:
+    def _morphs(self, settings: dict[str, Any]) -> list[Learner]:
         """Return the `morph`, if it suits the runs and there is time to morph them."""
         data, clock = self.split.final, self.networks.trainer.clock
         if why_no_morph(data) or not clock.allows(seconds_to_morph(data), CLOSED_SHARE):
             return []
         clock.show("morphing the meshes")
         try:
-            return [morph_for(data, kinds, steps)]
+            return [morph_learner(self.split, settings, alone=False)]
         except OplearnError as error:
             self.note(f"The model will need the mesh of each design. {error}")
             return []
-
-    def _check_morphs(self) -> None:
-        """Try each `morph` on the first fold, and drop it if it mistakes the held-out shapes."""
-        race = self.race
-        morphs = [one for one in race.learners if one.settings.get("network") == MorphOperator.name]
-        for learner, fold in product(morphs, self.split.folds.all[:1]):
-            race.enter(learner, fold)
-            if not knows_shapes(race.first_model(learner), self.split.validation[fold.held_out]):
-                reason = "The inputs do not determine the shape well enough for 'morph'."
-                if not self.choosing:
-                    raise OplearnError(f"{reason} Name all its parameters, or use 'transformer'.")
-                self.note(f"The model will need the mesh of each design. {reason}")
-                race.learners.remove(learner)
 
     def _improved(self, plan: Plan) -> dict[str, Learner]:
         """Return the costlier form of each learner that has one, by that learner's name."""
@@ -239,9 +229,9 @@ class ModelSelection:
         race = self.race
         if not (self.choosing and self.split.folds.all) or self._is_settled():
             return
-        improved, ahead = self._improved(plan), race.within(1 / CONTENDING, TRIAL)
+        improved, ahead = self._improved(plan), race.within(1 / FAR, TRIAL)
         costlier = [improved[one.name] for one in ahead if one.name in improved]
-        race.learners = race.within(CONTENDING, TRIAL) + costlier
+        race.learners = race.within(FAR, TRIAL) + costlier
 
     def _restore_race(self, plan: Plan) -> None:
         race = self.race
@@ -258,10 +248,13 @@ class ModelSelection:
     def _is_settled(self, limit: float = SETTLED) -> bool:
         """Tell whether the closed forms leave a network nothing to gain, in any output."""
         race, weights = self.race, self.race.weights()
-        return all(
-            names[0] in weights and np.nanmean(race.table.errors(weights[names[0]], names)) < limit
+        errors = (
+            np.nanmean(race.table.errors(weights[names[0]], names))
+            if names[0] in weights
+            else np.inf
             for names in race.groups
         )
+        return is_settled(errors, limit)
 
     def _needs_trial(self) -> bool:
         wanted = self.choosing or self._may_find_symmetries()
@@ -315,27 +308,27 @@ class ModelSelection:
         folds, networks, trial = self.split.folds, self.networks, self._trial
         if not networks.usual.kind.iterative or self._is_settled():
             return 0
-        if trial and min(self.race.leads(TRIAL)) > HOPELESS:
+        if trial and is_hopeless(self.race.leads(TRIAL)):
             return 0
         if self.start and (not folds.all or (self.split.unknown and not networks.firsts)):
             return len(networks.firsts)
         if not folds.all:
             return 1
-        judges = len(scored_rows(folds.fewest))
-        scarce = bool(
-            self.coverage or len(networks.firsts) > 1 or (trial and self._overfits(trial))
+        judges = len(scored_rows(folds.fewest)) if self.race.learners else None
+        several = self._may_blend and (
+            self.coverage
+            or len(networks.firsts) > 1
+            or are_runs_scarce(*self._trial_errors(), judges)
         )
-        scarce |= bool(self.race.learners) and judges < FEWEST
-        return len(folds.ensemble if self._may_blend and scarce else folds.fewest)
+        return len(folds.ensemble if several else folds.fewest)
 
-    def _overfits(self, trial: Engine) -> bool:
-        training = self.split.parts(None)[0]
-        seen = overall(
-            trial.score(spread(training, *WATCHED["training"]), quick=True).relative_l2.values()
-        )
-        outputs = self.race.table.schema.outputs
-        unseen = [self.race.table.mean_error(TRIAL, name) for name in outputs]
-        return overall(unseen) > OVERFITTING * seen
+    def _trial_errors(self) -> tuple[float, float]:
+        """Return the trial's errors on its training runs and on held-out ones, or else zeros."""
+        if self._trial is None:
+            return 0.0, 0.0
+        training, table = spread(self.split.parts(None)[0], *WATCHED["training"]), self.race.table
+        seen = self._trial.score(training, quick=True).relative_l2.values()
+        return overall(seen), overall(table.mean_error(TRIAL, k) for k in table.schema.outputs)
 
     def _unjudged(self, members: Sequence[Engine]) -> Engine:
         """Deliver a model that no held-out run has judged. A start keeps its shares."""

@@ -3,19 +3,24 @@
 An array of errors has an entry for each held-out run, and NaN where the model was not tried.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from oplearn.data.axis import Numbers
-from oplearn.fitting.folds import ENOUGH
+from oplearn.fitting.folds import ENOUGH, FEWEST
 
 Weights = dict[str, float]  # each model's share of one output
 
 TIE = 1.03  # A smaller ratio of two errors is not worth a slower or a less simple model.
 CONFIDENCE = 0.95  # of a statement that rules a model out, and of a bound
 MIXES = (0.25, 0.5, 0.75)  # the shares of the network in a blend
+SETTLED = 3e-4  # of the mean field's error. No network gets below it.
+HOPELESS = 25  # times a closed form's error after a short trial. No network makes that up.
+FAR = 2.0  # A model with so many times another's error is far behind it.
+_OVERFITTING = 2.5  # a trial's held-out error over its training error
 _ONE_DEVIATION = float(stats.norm.cdf(1))
 
 
@@ -77,6 +82,27 @@ def stacking_weights(
     blend = min(blends, key=lambda weights: np.nanmean(errors_of(weights)))
     options = {"closed form": {closed: 1.0}, "network": {network: 1.0}, "blend": blend}
     return options[best_of({name: errors_of(weights) for name, weights in options.items()})]
+
+
+def is_settled(errors: Iterable[Any], limit: float = SETTLED) -> bool:
+    """Tell whether closed forms with these errors leave a network nothing to gain."""
+    return all(error < limit for error in errors)
+
+
+def is_hopeless(leads: Iterable[float]) -> bool:
+    """Tell whether a network is not worth training, from its trial's errors over the best ones."""
+    return all(lead > HOPELESS for lead in leads)
+
+
+def are_runs_scarce(training_error: float, held_out_error: float, judges: int | None) -> bool:
+    """Tell whether several networks should take turns over the runs, and each get less time.
+
+    Args:
+        judges: The runs that one network is validated on, if closed forms compete with it.
+    """
+    return held_out_error > _OVERFITTING * training_error or (
+        judges is not None and judges < FEWEST
+    )
 
 
 def bound_factor(designs: int) -> float:

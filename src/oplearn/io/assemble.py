@@ -25,6 +25,7 @@ from oplearn.data.grid import MAX_AXES
 from oplearn.data.points import POINTS, part_named_by
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
+from oplearn.data.spilling import spilled
 from oplearn.data.values import Values
 from oplearn.io.dimensions import Dimensions
 from oplearn.io.domains import Layouts, stated_domain, with_changes
@@ -148,7 +149,7 @@ def values_of(entry: Labelled, rows: range, *, lazily: bool = True) -> Values:
     """The chosen samples: unread where the file allows that, unless they are scalars."""
     if entry.parts:
         samples = [part.take(0, row) for part in entry.parts for row in range(len(part))]
-        return Ragged(samples[row] if lazily else samples[row].whole() for row in rows)
+        return Ragged(samples[row] if lazily else spilled(samples[row].whole()) for row in rows)
     if lazily and entry.values.seekable and not entry.is_scalar:
         return entry.values.subset(np.array(rows))
     array = entry.values.whole()

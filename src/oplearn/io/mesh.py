@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
 from oplearn.data.cells import Cells, corner_count
+from oplearn.data.spilling import is_full, spilled
 
 # VTK's numbers for the cell types that have a name.
 _NUMBERS = {
@@ -49,6 +50,14 @@ class Mesh:
     def __init__(self, geometry: Any) -> None:
         self.geometry = geometry
         self.parts: dict[str, Mesh] = {}
+        self._arrays: list[NDArray[Any]] = []  # VTK uses them, but does not own them.
+        if not self.shape and geometry.n_cells and is_full():
+            arrays = np.asarray(geometry.points), *connectivity(geometry)
+            self._arrays = [spilled(array.copy()) for array in arrays]
+            to_vtk = optional("vtkmodules.util.numpy_support", "mesh").numpy_to_vtk
+            points, nodes, starts = map(to_vtk, self._arrays)
+            geometry.GetPoints().SetData(points)
+            geometry.GetCells().SetData(starts, nodes)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -62,7 +71,7 @@ class Mesh:
 
     @cached_property
     def points(self) -> NDArray[Any]:
-        return np.array(self.geometry.points)
+        return self._arrays[0] if self._arrays else spilled(np.array(self.geometry.points))
 
     @cached_property
     def centres(self) -> NDArray[np.float64]:
@@ -70,7 +79,7 @@ class Mesh:
         centres = cell_centres(self.geometry)
         if self.dimension == 3 and np.ptp(centres[:, 2]) < ROUNDING * np.ptp(centres, 0).max():
             centres[:, 2] = 0
-        return centres
+        return spilled(centres)
 
     @cached_property
     def sizes(self) -> NDArray[np.float64]:
@@ -79,14 +88,14 @@ class Mesh:
         measure.SetInputData(self._unstructured)
         measure.Update()
         name = ("VertexCount", "Length", "Area", "Volume")[self.dimension]
-        return np.abs(measure.GetOutput().GetCellData().GetArray(name))
+        return spilled(np.abs(np.asarray(measure.GetOutput().GetCellData().GetArray(name))))
 
     @cached_property
     def weights(self) -> NDArray[np.float64]:
         """Each node's share of the sizes of its cells."""
         if not self.dimension:
-            return np.ones(len(self.points))
-        return np.asarray(self._shares.T @ self.sizes)
+            return spilled(np.ones(len(self.points)))
+        return spilled(np.asarray(self._shares.T @ self.sizes))
 
     @cached_property
     def cells(self) -> Cells:
@@ -105,11 +114,13 @@ class Mesh:
                 shape = _SHAPE_OF[number]
                 name = shape if length == corner_count(shape) else f"{shape}{length}"
                 order = wedge_order() if name == "wedge" else _CORNER_ORDER.get(number)
+                if order is None and len(first) == len(types):  # which needs no copy
+                    return {"polygon" if shape == "polygon" else name: nodes.reshape(-1, length)}
                 rows = nodes[first[:, None] + np.array(order or range(length))]
                 blocks.setdefault(name, []).append(rows)
         if len(polygons := [name for name in blocks if name.startswith("polygon")]) == 1:
             blocks["polygon"] = blocks.pop(polygons[0])
-        return {name: np.concatenate(rows) for name, rows in blocks.items()}
+        return {name: spilled(np.concatenate(rows)) for name, rows in blocks.items()}
 
     @cached_property
     def simplices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oplearn.data.field import GEOMETRY, NORMALS, on_part
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
+from oplearn.data.spilling import spilled
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.tables.nodes import NODE_TABLES
 
@@ -36,7 +37,7 @@ def parts_in(names: Collection[str]) -> list[str]:
 
 
 def samples_of(entry: Labelled) -> list[NDArray[Any]]:
-    return [sample for part in entry.parts or [entry.values] for sample in part.whole()]
+    return [sample for part in entry.parts or [entry.values] for sample in spilled(part.whole())]
 
 
 def points_of(

@@ -10,7 +10,7 @@ from oplearn.data.describe import Shapes
 from oplearn.data.geometry import Geometry
 from oplearn.data.schema import Schema
 from oplearn.operators.formulas import parse_quantity
-from oplearn.operators.operator import Fields, Operator
+from oplearn.operators.operator import FACES, Fields, Operator
 from oplearn.operators.scaling import Scaling
 
 
@@ -42,6 +42,7 @@ class Blend(Operator):
         self.operators = nn.ModuleList(member.operator for member in members)
         on_points = [member.operator for member in members if member.operator.schema.on_points]
         self.takes_points = all(one.takes_points for one in on_points)  # type: ignore[misc]
+        self.needs_faces = any(member.operator.needs_faces for member in members)
         learned = {name for member in members for name in member.shares}
         self.formulas = {
             name: parse_quantity(text, schema)
@@ -74,14 +75,15 @@ class Blend(Operator):
         return Blend(part_of(self.schema, [*inputs, *whole]), self.scalings, members)
 
     def _mixed(self, inputs: Fields, shapes: Shapes, *, quick: bool) -> Fields:
-        physical = {name: self.scalings[name].decode(values) for name, values in inputs.items()}
+        faces = {FACES: inputs[FACES]} if FACES in inputs else {}
+        physical = {k: self.scalings[k].decode(v) for k, v in inputs.items() if k not in faces}
         found: Fields = {}
         for member in self.members:
             operator, scalings = member.operator, member.scalings
             dtype = next(operator.parameters()).dtype
             given = {k: scalings[k].encode(physical[k], dtype) for k in operator.schema.inputs}
             wanted = {k: shapes.get(k, field.shape) for k, field in operator.schema.outputs.items()}
-            outputs = (operator if quick else operator.predict)(given, wanted)
+            outputs = (operator if quick else operator.predict)(given | faces, wanted)
             for name, share in member.shares.items():
                 part = share * scalings[name].decode(outputs[name])
                 found[name] = found[name] + part if name in found else part
@@ -101,6 +103,7 @@ def part_of(schema: Schema, names: Sequence[str]) -> Schema:
     if schema.on_points and not any(field.on_points for field in inputs.values()):
         geometry = Geometry()
     masks = {name: mask for name, mask in geometry.masks.items() if name in names}
-    geometry = replace(geometry, masks=masks)
+    mesh = {name: values for name, values in geometry.mesh.items() if name in names}
+    geometry = replace(geometry, masks=masks, mesh=mesh)
     quantities = {name: text for name, text in schema.quantities.items() if name in names}
     return replace(schema, inputs=inputs, outputs=outputs, geometry=geometry, quantities=quantities)

@@ -244,7 +244,7 @@ class _Evaluation:
         field, batch = term.field, self._batch(term.values, term.field)
         if not field.space.shape:
             raise OplearnError("integral(…) takes a field in space.")
-        weights, curved = batch.sizes("", integral=True), field.weights in batch.mesh
+        weights, curved = batch.sizes("", integral=True), field.part in batch.geometry
         # A straight axis has its length. The sizes of a curvilinear grid are those of one cell.
         for axis, count in zip(field.axes, term.values.shape[1:], strict=False):
             weights = weights * (
@@ -273,7 +273,7 @@ class _Evaluation:
             if (known := self._schema.inputs.get(name)) and known.is_geometry:
                 mesh[name] = lookup("field", name, self._fields, "the inputs")
                 described[name] = known.with_shape(mesh[name].shape[1:-1])
-        return Batch({"": values}, described, mesh=mesh)
+        return Batch({"": values} | mesh, described)
 
 
 def _combined(operation: Callable[..., Tensor], *terms: _Term) -> _Term:

@@ -1,23 +1,28 @@
-"""The network `morph`: Gaussian processes for the fields on a reference mesh, and for its nodes.
+"""The network `morph`: Gaussian processes for the fields on a reference mesh.
 
-It follows the mesh morphing Gaussian process of Casenave, Staber and Roynard (2023), but learns the
-shape from the parameters, so that it needs no mesh.
+It follows the mesh morphing Gaussian process of Casenave, Staber and Roynard (2023). Where the
+parameters determine the shape, it learns that too, so that it needs no mesh.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
+from urllib.parse import quote
 
 import torch
 from torch import Tensor, nn
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.cells import Cells
+from oplearn.data.cells import Cells, of_part
 from oplearn.data.describe import Shapes
-from oplearn.data.field import NUMBERS, POSITIONS
+from oplearn.data.field import NUMBERS, POSITIONS, on_part
 from oplearn.data.schema import Schema
+from oplearn.data.skins import Surface, skin_of
+from oplearn.operators.by_shape import ShapeProcess
 from oplearn.operators.gp import GPOperator
-from oplearn.operators.operator import Fields, Operator, Resources, Space, Wrapper
+from oplearn.operators.operator import FACES, Fields, Operator, Resources, Space, Wrapper
+from oplearn.operators.registration import SAMPLES, Registration
 from oplearn.operators.scattered import interpolate
 
 _SAME = 1e-5  # in scaled positions, which is what float32 leaves of the model's own nodes
@@ -28,6 +33,10 @@ class MorphOperator(Operator):
 
     A fitted one adds under "mesh" the shape of each array of cells. The nodes that no cell holds
     come last, and only serve the interpolation.
+
+    Arguments:
+        by_shape: Whether it morphs its reference onto the given surface, and takes those nodes as
+            an input. Otherwise the nodes are an output.
     """
 
     name = "morph"
@@ -40,14 +49,19 @@ class MorphOperator(Operator):
         super().__init__(schema, arguments, revision)
         if POSITIONS not in schema.inputs or not schema.on_points:
             raise OplearnError("The network 'morph' needs meshes that differ. Use 'gp'.")
-        self._process, cells = GPOperator(_on_reference(schema), arguments), nn.Module()
-        for kind, shape in arguments.get("mesh", {}).items():
-            cells.register_buffer(kind, torch.zeros(shape, dtype=torch.int64))
-        self.network = nn.ModuleDict({"process": self._process.network, "cells": cells})
+        self.needs_faces, shapes = arguments.get("by_shape", False), arguments.get("mesh", {})
+        kind = ShapeProcess if self.needs_faces else GPOperator
+        self._process = kind(_on_reference(schema, shapes, self.needs_faces), arguments)
+        self.network = nn.ModuleDict({"process": self._process.network, "cells": nn.Module()})
+        for name, shape in shapes.items():
+            self._cells.register_buffer(_key(name), torch.zeros(shape, dtype=torch.int64))
+        if self.needs_faces:
+            nodes = torch.zeros(schema.inputs[POSITIONS].array_shape, dtype=torch.float64)
+            self.network.register_buffer("reference", nodes)
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
-        return GPOperator.default_arguments(schema, resources) | {"modes": 32}
+        return GPOperator.default_arguments(schema, resources) | {"modes": 32, "by_shape": False}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:
@@ -61,53 +75,78 @@ class MorphOperator(Operator):
         some: Callable[[], Fields],
         revision: int | None = None,
     ) -> Self:
-        if not (cells := schema.geometry.cells):
+        if (cells := schema.geometry.cells) is None:
             raise OplearnError("The network 'morph' is fitted by `fit`, which morphs the runs.")
-        process = GPOperator.create(_on_reference(schema), arguments, some)
-        shapes = {kind: list(rows.shape) for kind, rows in cells.items()}
+        by_shape = arguments["by_shape"]
+        kind = ShapeProcess if by_shape else GPOperator
+        process = kind.create(_on_reference(schema, cells, by_shape), arguments, some)
+        shapes = {name: list(rows.shape) for name, rows in cells.items()}
         operator = cls(schema, process.arguments | {"mesh": shapes}, revision)
         operator._process.load_state_dict(process.state_dict())
-        operator._cells.load_state_dict({kind: torch.tensor(rows) for kind, rows in cells.items()})
+        operator._cells.load_state_dict({_key(k): torch.tensor(rows) for k, rows in cells.items()})
         return operator
 
     @property
-    def cells(self) -> Cells:
-        """Return the cells of the reference."""
-        return {kind: rows.cpu().numpy().copy() for kind, rows in self._cells.named_buffers()}
+    def reference(self) -> Tensor:
+        """Return the physical nodes of the reference, which one that goes by the shape keeps."""
+        return self.network.get_buffer("reference")
 
-    def nodes(self, inputs: Fields) -> Tensor:
-        """Return the scaled positions of the mesh's nodes for these parameters."""
-        return self._on_nodes(inputs)[POSITIONS][:, : self._count]
+    @cached_property
+    def cells(self) -> Cells:
+        """Return the cells of the reference, and of its parts."""
+        buffers = {kind: self._cells.get_buffer(_key(kind)) for kind in self.arguments["mesh"]}
+        return {kind: rows.numpy(force=True).copy() for kind, rows in buffers.items()}
+
+    def geometry(self, inputs: Fields) -> Fields:
+        """Return each part's scaled positions, and its weights and normals if it has no cells."""
+        found = self._on_nodes(inputs)
+        found[POSITIONS] = found[POSITIONS][:, : self._count]
+        return {name: values for name, values in found.items() if name in self.schema.inputs}
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
-        found, points = self._on_nodes(inputs), inputs[POSITIONS]
-        nodes = found.pop(POSITIONS)
-        names = [name for name, field in self.schema.outputs.items() if field.on_points]
-        values = torch.cat([found[name] for name in names], 2)
-        if self._is_own(points, nodes):
-            values = values[:, : self._count]
-        else:
-            samples = zip(nodes.double(), values.double(), points.double(), strict=True)
-            values = torch.stack([interpolate(*one) for one in samples]).to(values.dtype)
-        components = [self.schema.outputs[name].components for name in names]
-        return found | dict(zip(names, values.split(components, 2), strict=True))
+        found, outputs = self._on_nodes(inputs), self.schema.outputs
+        on_mesh = {name: field for name, field in outputs.items() if field.on_points}
+        for part in {field.part for field in on_mesh.values()}:
+            names = [name for name, field in on_mesh.items() if field.part == part]
+            nodes, points = found[on_part(part, POSITIONS)], inputs[on_part(part, POSITIONS)]
+            values = torch.cat([found[name] for name in names], 2)
+            values = _carried(nodes, values, points, None if part else self._count)
+            components = [outputs[name].components for name in names]
+            found |= dict(zip(names, values.split(components, 2), strict=True))
+        return {name: found[name] for name in outputs}
 
     @property
     def _cells(self) -> nn.Module:
         return self.network.get_submodule("cells")
 
-    @property
-    def _count(self) -> int:
-        return 1 + max(int(rows.max()) for rows in self._cells.buffers())
+    @cached_property
+    def _count(self) -> int | None:
+        """Return the number of the mesh's own nodes, if others may follow them."""
+        return max((1 + int(rows.max()) for rows in of_part(self.cells).values()), default=None)
+
+    @cached_property
+    def _registration(self) -> Registration:
+        with torch.inference_mode(False):
+            return registration_of(self.reference.cpu().clone(), self.cells)
 
     def _on_nodes(self, inputs: Fields) -> Fields:
-        return self._process(inputs, self._process.schema.output_shapes)
+        """Return the outputs and the geometry on the nodes of the reference."""
+        morphed = {}
+        if self.needs_faces:
+            if FACES not in inputs:
+                raise OplearnError("This 'morph' finds the shape from the cells, so give those.")
+            nodes, points = [], inputs[POSITIONS]
+            for own, faces in zip(points.double().cpu(), inputs[FACES].cpu().numpy(), strict=True):
+                surface = Surface.of(own, faces, SAMPLES[own.shape[1]])
+                nodes.append(self._registration([surface])(self.reference.cpu()))
+            morphed = {POSITIONS: torch.stack(nodes).to(points)}
+        return self._process(inputs | morphed, self._process.schema.output_shapes) | morphed
 
-    def _is_own(self, points: Tensor, nodes: Tensor) -> bool:
-        """Tell whether the points are its own nodes, and no slope is wanted between them."""
-        if points.requires_grad or nodes.requires_grad or points.shape[1] != self._count:
-            return False
-        return torch.allclose(points, nodes[:, : self._count], 0, _SAME)
+
+def registration_of(nodes: Tensor, cells: Cells) -> Registration:
+    """Return what morphs a mesh onto other surfaces. Its fine regions count for more."""
+    faces = skin_of(nodes.numpy(), of_part(cells))
+    return Registration([Surface.of(nodes, faces, SAMPLES[nodes.shape[1]], by_area=False)])
 
 
 def morph_in(operator: Operator) -> MorphOperator | None:
@@ -117,8 +156,33 @@ def morph_in(operator: Operator) -> MorphOperator | None:
     return operator if isinstance(operator, MorphOperator) else None
 
 
-def _on_reference(schema: Schema) -> Schema:
-    """Return the schema in which the positions of the nodes are one more output."""
-    inputs = {name: field for name, field in schema.inputs.items() if not field.on_points}
-    positions = replace(schema.inputs[POSITIONS], kind=NUMBERS)
-    return replace(schema, inputs=inputs, outputs={**schema.outputs, POSITIONS: positions})
+def _carried(nodes: Tensor, values: Tensor, points: Tensor, count: int | None) -> Tensor:
+    """Return the values at these points. If they end in the mesh's own nodes, those are known."""
+    own, known = nodes[:, :count], values[:, :0]
+    others = points.shape[1] - own.shape[1]
+    slopes = points.requires_grad or nodes.requires_grad
+    if not slopes and others >= 0 and torch.allclose(points[:, others:], own, 0, _SAME):
+        points, known = points[:, :others], values[:, :count]
+    if not points.shape[1]:
+        return known
+    samples = zip(nodes.double(), values.double(), points.double(), strict=True)
+    return torch.cat([torch.stack([interpolate(*one) for one in samples]).to(values), known], 1)
+
+
+def _key(kind: str) -> str:
+    """Return a name that a buffer may have, which is one without a full stop."""
+    return quote(kind).replace(".", "%2E")
+
+
+def _on_reference(schema: Schema, kinds: Collection[str], by_shape: bool) -> Schema:
+    """Return the schema of the processes, for a reference that has these kinds of cells."""
+    meshed = {kind.rpartition("/")[0] for kind in kinds}
+    inputs = {name: field for name, field in schema.inputs.items() if not field.is_geometry}
+    geometry = {
+        name: replace(field, kind=NUMBERS)
+        for name, field in schema.inputs.items()
+        if field.kind == POSITIONS or (field.is_measured and field.part not in meshed)
+    }
+    if by_shape:
+        return replace(schema, inputs=inputs | {POSITIONS: geometry[POSITIONS]})
+    return replace(schema, inputs=inputs, outputs={**schema.outputs, **geometry})

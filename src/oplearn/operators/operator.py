@@ -16,6 +16,10 @@ Fields = dict[str, Tensor]  # packed and scaled: (batch, *grid, components), of 
 Places = Mapping[str, NDArray[np.float64]]  # for each output: (points, axes), on the unit box
 Space = dict[str, list[Any] | tuple[float, float]]  # by setting: its choices, or a range of scales
 
+# The key among an operator's inputs of the mesh's outward faces: (batch, faces, corners), with the
+# numbers of their nodes. It is no field, and a short list is padded with faces that have no size.
+FACES = "(faces)"
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -36,6 +40,7 @@ class Operator(nn.Module):
         recurrent: Whether `step` carries a memory from one frame to the next.
         takes_points: Whether its fields may lie on any points, which differ by sample.
         flat: Whether it takes all nodes as one vector, so that they must be numbered alike.
+        needs_faces: Whether its inputs have to hold `FACES`.
         may_skip_weights: Whether a pass may leave weights unused, which ranks have to be told.
         arguments: With the schema, all that is needed to build it again. Plain JSON values.
     """
@@ -46,6 +51,7 @@ class Operator(nn.Module):
     recurrent: ClassVar[bool] = False
     takes_points: ClassVar[bool] = False
     flat: ClassVar[bool] = False
+    needs_faces: bool = False
     may_skip_weights: ClassVar[bool] = False
 
     network: nn.Module
@@ -118,7 +124,8 @@ class Wrapper(Operator):
     def __init__(self, schema: Schema, inner: Operator) -> None:
         super().__init__(schema, inner.arguments, inner.revision)
         self.inner = inner
-        for attribute in ("name", "recurrent", "takes_points", "flat", "may_skip_weights"):
+        shown = ("name", "recurrent", "takes_points", "flat", "needs_faces", "may_skip_weights")
+        for attribute in shown:
             setattr(self, attribute, getattr(inner, attribute))
 
     @property

@@ -128,7 +128,7 @@ class Stepper(Wrapper):
         if self.conserve and scaled.ndim > 2:
             fields = self.inner.schema.fields
             mesh = {k: inputs[k] for k, field in fields.items() if field.is_geometry}
-            weights = Batch({name: scaled}, fields, mesh=mesh).weights(name, integral=True)
+            weights = Batch(mesh | {name: scaled}, fields).weights(name, integral=True)
             space = list(range(1, scaled.ndim - 1))
             total = (scaled.where(weights > 0, 0.0) * weights).sum(space, keepdim=True)
             scaled = scaled - total / weights.sum(space, keepdim=True)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from bokeh import models, palettes, plotting
 
-from oplearn.data.cells import of_part
 from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect, line_axis
 from oplearn.report.drawing import PREDICTION
 from oplearn.report.findings import Array, View
@@ -159,7 +158,7 @@ class Panels:
         places = plane(places)
         if self._canvas is None or not np.array_equal(places, self._places):
             labels = field.space.labels if len(field.axes) == places.shape[-1] else "xyz"
-            cells = of_part(view.cells, field.part)
+            cells = view.given.cells_under(field)
             self._places, self._canvas = places, canvas_of(places, cells, labels)
         for part, values in zip(self.parts, (sides[0], sides[2] - sides[0]), strict=False):
             part.show(self._canvas, plane(values), frame)

@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from oplearn.data.cells import of_part
 from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect, line_axis
 from oplearn.report.drawing import ERROR, PREDICTION, TRUTH, title
 from oplearn.report.findings import Array, Example
@@ -125,7 +124,9 @@ def _canvas(example: Example, name: str) -> Canvas:
     """Return the canvas of the mesh, or of the part, that a field lies on."""
     part, own = example.given.fields[name].part, _canvases.setdefault(example, {})
     if part not in own:
-        own[part] = canvas_of(example.given.positions(name)[0], of_part(example.cells, part))
+        own[part] = canvas_of(
+            example.given.positions(name)[0], example.given.cells_under(example.given.fields[name])
+        )
     return own[part]
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.data.batch import Batch
-from oplearn.data.cells import Cells
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema
 
@@ -24,7 +23,6 @@ class Example:
     truth: Batch
     prediction: Batch
     errors: Mapping[str, float]
-    cells: Cells
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,6 @@ class View:
     values: Mapping[str, Array]
     times: Mapping[str, Array]
     given: Batch
-    cells: Cells
     flags: list[str]
     logarithmic: set[str]
     varied: Mapping[str, list[bool]]

@@ -15,18 +15,20 @@ from torch import Tensor
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Numbers
-from oplearn.data.cells import dimension_of
+from oplearn.data.batch import Batch
+from oplearn.data.cells import Cells, dimension_of
 from oplearn.data.dataset import Dataset, cells_of
 from oplearn.data.describe import Shapes
 from oplearn.data.field import WEIGHTS, Field
 from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
 from oplearn.data.schema import Schema
+from oplearn.data.skins import skin_of
 from oplearn.data.transfer import Packed
 from oplearn.nn.precision import matmul_precision
 from oplearn.operators.amplitudes import floors_of
 from oplearn.operators.blend import Blend, Member, part_of
 from oplearn.operators.formulas import Quantity
-from oplearn.operators.operator import Operator, Places
+from oplearn.operators.operator import FACES, Operator, Places
 from oplearn.operators.scaling import Scaling, encode
 from oplearn.trust.band import Band
 from oplearn.trust.places import other_places, places_of
@@ -104,7 +106,10 @@ class Engine:
         dtype = next(operator.parameters()).dtype
         if self.schema.on_points and not self.had_weights:
             given = {**given, WEIGHTS: given[WEIGHTS].sign()}
-        scaled = {k: self.scalings[k].encode(v, dtype).to(self.device) for k, v in given.items()}
+        scaled = {
+            k: v if k == FACES else self.scalings[k].encode(v, dtype) for k, v in given.items()
+        }
+        scaled = {name: values.to(self.device) for name, values in scaled.items()}
         try:
             with matmul_precision(self.device):
                 if places:
@@ -134,6 +139,8 @@ class Engine:
     def run(self, given: Mapping[str, Numbers], shapes: Shapes, **options: Any) -> Packed:
         """`forward` on arrays."""
         tensors = {name: torch.from_numpy(values.copy()) for name, values in given.items()}
+        if self.operator.needs_faces and isinstance(given, Batch):
+            tensors[FACES] = faces_of(given)
         outputs = self.forward(tensors, shapes, **options)
         return {name: values.numpy() for name, values in outputs.items()}
 
@@ -177,9 +184,13 @@ class Engine:
 
     def has_surfaces(self, data: Dataset) -> bool:
         """Tell whether some of these meshes have fewer dimensions than all those of training."""
+        rows = range(len(data)) if "dimensions" in self.summary.mesh else ()
+        return any(self.is_surface(cells_of(data, row)) for row in rows)
+
+    def is_surface(self, cells: Cells) -> bool:
+        """Tell whether these cells have fewer dimensions than all those of training."""
         known = self.summary.mesh.get("dimensions", torch.zeros(1)).min()
-        rows = range(len(data)) if known else ()
-        return any(0 < dimension_of(cells_of(data, row)) < known for row in rows)
+        return bool(0 < dimension_of(cells) < known)
 
     def coverage(self, data: Dataset, batch_size: int | None = None) -> dict[str, float]:
         """How much of `data` the band holds, in the sense of its promise. Empty if it made none."""
@@ -216,6 +227,13 @@ class Engine:
             with torch.inference_mode(False):
                 self._doubles[key] = copy.deepcopy(self.operator).double()
         return self._doubles[key]
+
+
+def faces_of(batch: Batch) -> Tensor:
+    """Return the outward faces of these samples' meshes, as an operator takes them."""
+    meshes = map(batch.geometry[""].mesh, range(batch.count))
+    faces = [torch.from_numpy(skin_of(*mesh).copy()) for mesh in meshes]
+    return torch.nn.utils.rnn.pad_sequence(faces, batch_first=True)
 
 
 def _zero_on_boundary(values: Tensor, described: Field) -> Tensor:

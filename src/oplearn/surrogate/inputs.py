@@ -16,6 +16,7 @@ from oplearn.data.masks import FillValues, Gaps
 from oplearn.data.screening import failure, refuse_fill_value
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.own_mesh import makes_mesh, morphs_of, other_shapes
+from oplearn.surrogate.solids import Solid, lacks_solid, one_by_one
 from oplearn.trust.meshes import other_meshes
 from oplearn.trust.region import Finding, Verdict
 from oplearn.trust.summary import measurable
@@ -49,6 +50,7 @@ def check_inputs(engine: Engine, data: Dataset, *, scoring: bool = False) -> Non
     """Refuse what the model cannot take. In `scoring`, a failed logarithm only scores badly."""
     floors = {k: 0.0 for k, one in engine.scalings.items() if one.kind == "log" and not scoring}
     for batch in _sound_batches(engine, data):
+        _check_meshes(engine, data, batch)
         found = impossible_values(batch, engine.schema, engine.scalings, floors)
         _refuse(data, in_rows(found, batch), Verdict.IMPOSSIBLE)
 
@@ -56,13 +58,18 @@ def check_inputs(engine: Engine, data: Dataset, *, scoring: bool = False) -> Non
 def find_outside(engine: Engine, data: Dataset, *, extrapolate: bool) -> list[Finding]:
     """Return why samples lie outside. Those far outside are refused, unless we `extrapolate`."""
     merged: dict[str, Finding] = {}
-    for batch in _sound_batches(engine, data):
-        scaled = measurable(batch, engine.schema, engine.scalings)
-        findings = list(findings_of(engine, batch, scaled))
+    for batch in _sound_batches(engine, data, 1 if one_by_one(engine, data) else None):
+        whole = batch
+        if lacks_solid(engine, batch) and not makes_mesh(engine):
+            whole = Solid(engine, batch, {}, locate(data, POSITIONS, batch.rows[0])).batch
+        else:
+            _check_meshes(engine, data, batch)
+        scaled = measurable(whole, engine.schema, engine.scalings)
+        findings = list(findings_of(engine, whole, scaled))
         if makes_mesh(engine):  # Its own shape is a better judge than the runs' meshes are.
             findings = [one for one in findings if not {POSITIONS, WEIGHTS} & set(one.names)]
         if morphs_of(engine):
-            findings += other_shapes(engine, data, batch)
+            findings += other_shapes(engine, batch)
         for finding in in_rows(findings, batch):
             _refuse(data, [finding], Verdict.IMPOSSIBLE)
             merged.setdefault(finding.text, replace(finding, rows=[])).rows.extend(finding.rows)
@@ -125,20 +132,18 @@ def in_rows(findings: Iterable[Finding], batch: Batch) -> Iterator[Finding]:
     return (replace(one, rows=[batch.rows[row] for row in one.rows]) for one in findings)
 
 
-def _sound_batches(engine: Engine, data: Dataset) -> Iterator[Batch]:
-    """Yield what is given, and refuse NaN, fill values and meshes that the model cannot take."""
+def _sound_batches(engine: Engine, data: Dataset, size: int | None = None) -> Iterator[Batch]:
+    """Yield what is given, and refuse NaN and fill values."""
     if not len(data):
         raise OplearnError("The data set has no samples.")
     schema, stored = engine.schema, data.inputs | data.outputs
     data = from_fields({k: stored[k] for k in schema.given}, data.fields, data.inputs, data)
     gaps, fills = Gaps(data.fields, len(data)), FillValues()
-    for batch in blocks(data):
+    for batch in blocks(data, size):
         gaps.add(batch)
         for name, values in batch.items():
             fills.add(name, values)
         refuse_fill_value(fills, data, schema)
-        if POSITIONS in batch.mesh:
-            _check_meshes(engine, data, batch)
         yield batch
     failed = gaps.failed(schema, schema.geometry.masks)
     if any(flags.any() for flags in failed.values()):
@@ -146,11 +151,15 @@ def _sound_batches(engine: Engine, data: Dataset) -> Iterator[Batch]:
 
 
 def _check_meshes(engine: Engine, data: Dataset, batch: Batch) -> None:
-    if makes_mesh(engine):  # It takes the surface of a solid too.
+    if not batch.geometry or makes_mesh(engine):  # which takes any points
         return
     takes_any = engine.operator.takes_any_mesh
-    found = other_meshes(data, batch, engine.schema, engine.summary.mesh, by_number=not takes_any)
+    found = other_meshes(batch, engine.schema, engine.summary.mesh, by_number=not takes_any)
     _refuse(data, in_rows(found, batch), Verdict.IMPOSSIBLE)
+    if engine.operator.needs_faces and not all(batch.geometry[""].cells or [{}]):
+        raise OplearnError(
+            "The model finds the shape from the cells. For single positions, use at=."
+        )
     if takes_any and engine.had_weights and np.isin(batch[WEIGHTS], (0, 1)).all():
         raise OplearnError(
             "The points had cells or weights in training, and have none here, so they would "

@@ -12,6 +12,7 @@ from oplearn.data.build import build
 from oplearn.data.cells import of_part
 from oplearn.data.choices import is_text, known_texts
 from oplearn.data.compare import same_places
+from oplearn.data.curvature import features_among, with_features
 from oplearn.data.curvilinear import cell_sizes
 from oplearn.data.dataset import (
     Dataset,
@@ -71,6 +72,11 @@ def match_to_model(
         solved = part_of(schema, [name for name in known if name not in schema.quantities])
         data = match_to_model(given, solved, outputs=True, times=times, time_step=time_step)
         return with_quantities(data, schema.quantities)
+    if features := features_among(known):  # They come from the cells, whatever else is given.
+        bare = part_of(schema, [name for name in schema.fields if name not in features])
+        given = given if origin else {k: v for k, v in named.items() if k not in features}
+        data = match_to_model(given, bare, outputs=outputs, times=times, time_step=time_step)
+        return with_features(data)
     check_names(named, known, schema, origin)
     texts = {k: known_texts(k, named[k], f.categories) for k, f in known.items() if f.categories}
     for name in (name for name in known.keys() - texts.keys() if is_text(named.get(name))):

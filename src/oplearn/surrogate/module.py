@@ -16,6 +16,7 @@ from oplearn.data.dataset import Dataset
 from oplearn.data.field import POSITIONS, Field
 from oplearn.data.schema import Schema
 from oplearn.data.values import check_named
+from oplearn.operators.operator import FACES
 from oplearn.surrogate.engine import CPU, Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, tell
 from oplearn.surrogate.match import check_names, match_to_model
@@ -74,6 +75,7 @@ class SurrogateModule(nn.Module):
         for name, values in engine.schema.geometry.mesh.items():
             one = engine.schema.inputs[name].unpack(torch.tensor(values))
             mesh[name] = one.expand(count, *one.shape[1:])
+        given.pop(FACES, None)
         return {**inputs, **mesh, **given, **{k: _sealed(v) for k, v in found.items()}}
 
     def engine_for(self, inputs: Mapping[str, Any]) -> Engine:
@@ -92,7 +94,7 @@ class SurrogateModule(nn.Module):
         The `options` are those of `Engine.forward`.
         """
         engine = engine or self.engine
-        packed = {name: fields[name].pack(values) for name, values in given.items()}
+        packed = {k: v if k == FACES else fields[k].pack(v) for k, v in given.items()}
         count = next(iter(packed.values())).shape[0]
         for name, values in engine.schema.geometry.mesh.items():
             if name not in packed:
@@ -118,10 +120,6 @@ class SurrogateModule(nn.Module):
             return None
         arrays |= {name: given[name] for name in schema.extras if name in given}
         data = match_to_model(arrays, schema, outputs=False)
-        if engine.formulas and engine.has_surfaces(data):
-            raise OplearnError(
-                "The module's quantities need a solid mesh. `predict` takes a surface."
-            )
         tell(data, find_outside(engine, data, extrapolate=self.extrapolate), strict=False)
         return data
 

@@ -11,7 +11,7 @@ import torch
 from oplearn.base.errors import OplearnError
 from oplearn.data.batch import Batch
 from oplearn.data.dataset import SMALL, Dataset, blocks, in_memory, locate, provenance_of, times_of
-from oplearn.data.field import POSITIONS, Field
+from oplearn.data.field import POSITIONS, WEIGHTS, Field
 from oplearn.data.predicted import Predicted
 from oplearn.data.ragged import Ragged
 from oplearn.data.times import Times
@@ -19,8 +19,9 @@ from oplearn.data.transfer import Packed, answer, continued, inactive, leaves_gr
 from oplearn.operators.operator import Wrapper
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_use, in_rows, tell
-from oplearn.surrogate.own_mesh import on_own_mesh
+from oplearn.surrogate.own_mesh import makes_mesh
 from oplearn.surrogate.probes import probes_for
+from oplearn.surrogate.solids import Solid, lacks_solid, one_by_one
 from oplearn.trust.region import Finding
 
 Outputs = dict[str, Any]  # arrays, or lists of them where the samples differ in size
@@ -83,25 +84,33 @@ def predictions(
     places = {name: probe.places for name, probe in probes.items()} if plain else None
     predict = partial(engine.run, places=places, precise=precise)
     counts = {k: list(map(len, runs)) for k, runs in output_times(engine, data, steps).items()}
-    formulas = list(engine.formulas) if engine.formulas and engine.has_surfaces(data) else []
-    for given in blocks(data, engine.batch_size(data, batch_size)):
-        found = answer(predict, schema, given, _on_points_of(given, wanted))
-        if formulas:  # A surface lacks the inside, over which they range.
-            solids = on_own_mesh(engine, data[list(given.rows)])
-            whole = next(predictions(engine, solids, batch_size=len(solids), precise=precise))
-            found |= {name: wanted[name].pack(whole[name]) for name in formulas}
+    on_mesh = [k for k in wanted if k not in schema.off_mesh and not wanted[k].part]
+    for given in blocks(
+        data, 1 if one_by_one(engine, data) else engine.batch_size(data, batch_size)
+    ):
+        solid, asked = None, given
+        if lacks_solid(engine, given) or (makes_mesh(engine) and probes.keys() & set(on_mesh)):
+            at_mesh = {name: probes[name].places for name in on_mesh if name in probes}
+            solid = Solid(engine, given, at_mesh, locate(data, POSITIONS, given.rows[0]))
+            asked = solid.batch
+        found = answer(predict, schema, asked, _on_points_of(asked, wanted))
         _check_finite(engine, found, wanted, given, data, counts)
         if schema.history and findings is not None:
             scaled = {k: engine.scalings[k].encode_array(values) for k, values in found.items()}
             findings += in_rows(engine.summary.strange_steps(scaled), given)
-        halves = engine.half_widths(given, found) if bounds else {}
+        halves = engine.half_widths(asked, found) if bounds else {}
+        for side in (found, halves) if solid else ():
+            side |= {
+                name: solid.read(name, side[name]) for name in on_mesh if solid and name in side
+            }
         for name, probe in {}.items() if plain else probes.items():
+            if solid and name in on_mesh:
+                probe.check_within(asked[POSITIONS][0, asked[WEIGHTS][0, :, 0] > 0])
+                continue
             gaps = 0 * found[name]
-            found[name] = probe(torch.from_numpy(found[name].copy()), data, given).numpy()
+            found[name] = probe(torch.from_numpy(found[name].copy()), given).numpy()
             if bounds:
-                halves[name] = (
-                    probe(torch.from_numpy(halves[name] + gaps), data, given).abs().numpy()
-                )
+                halves[name] = probe(torch.from_numpy(halves[name] + gaps), given).abs().numpy()
         probed = {end.format(name) for name in probes for end in (LOWER, UPPER) if bounds} | {
             *probes
         }
@@ -128,8 +137,6 @@ def checked_predictions(
     """Check the inputs, and return all their `predictions`."""
     data, steps = in_memory(data, SMALL), list[Finding]()
     check_use(engine, data, strict=strict, extrapolate=extrapolate)
-    if options.get("at") is not None and engine.has_surfaces(data):
-        data = on_own_mesh(engine, data)
     results = _joined(predictions(engine, data, findings=steps, **options), len(data))
     tell(data, steps, strict=strict)
     return results

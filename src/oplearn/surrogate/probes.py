@@ -11,7 +11,6 @@ from oplearn.base.errors import OplearnError, listing, unknown
 from oplearn.data.axis import Axis, Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.cells import simplices
-from oplearn.data.dataset import Dataset, cells_of
 from oplearn.data.field import Field
 from oplearn.data.geometry import covers
 from oplearn.data.locating import barycentric, lattice_simplices, triangulation
@@ -46,14 +45,14 @@ class Probe:
             axes = field.axes
             self.places = (places - [a.origin for a in axes]) / [a.extent for a in axes]
 
-    def __call__(self, values: Tensor, data: Dataset, batch: Batch) -> Tensor:
+    def __call__(self, values: Tensor, batch: Batch) -> Tensor:
         """(samples, points, [frames], components) of packed `values`. One mesh may serve all."""
         if not self.on_mesh:
             read = at_points_beside_mask if self._masked else at_points
             return read(values, self._field.axes, self.places)
         nodes, found = values.flatten(1, batch[self._field.positions].ndim - 2), []
         for index, some in enumerate(nodes.split(1) if batch.count > 1 else [nodes]):
-            corners, weights = map(torch.from_numpy, self._located(data, batch, index))
+            corners, weights = map(torch.from_numpy, self._located(batch, index))
             near = some[:, corners]
             shares = weights.to(near).view(*weights.shape, *[1] * (near.ndim - 3)) * ~near.isnan()
             shares = shares.nan_to_num()  # a position outside every cell has none
@@ -62,16 +61,17 @@ class Probe:
             found.append(mean.where(active > 0.499, torch.nan))  # if the active corners are nearer
         return torch.cat(found)
 
-    def _located(self, data: Dataset, batch: Batch, index: int) -> Any:
-        nodes = batch.own(self._field.positions, index)
+    def check_within(self, points: Numbers) -> None:
+        """Refuse positions that lie clearly outside the box around these points."""
+        low, high = points.min(0), points.max(0)
+        for column, margin in enumerate(np.full(len(low), 0.02 * (high - low).max())):
+            self._check_inside(column, low[column] - margin, high[column] + margin)
+
+    def _located(self, batch: Batch, index: int) -> Any:
+        nodes, cells = batch.geometry[self._field.part].mesh(index)
         if self._last[0] is None or not np.array_equal(nodes, self._last[0]):
-            points, cells = (
-                nodes.reshape(-1, nodes.shape[-1]),
-                cells_of(data, batch.rows[index], self._field.part),
-            )
-            low, high = points.min(0), points.max(0)
-            for column, margin in enumerate(np.full(len(low), 0.02 * (high - low).max())):
-                self._check_inside(column, low[column] - margin, high[column] + margin)
+            points = nodes.reshape(-1, nodes.shape[-1])
+            self.check_within(points)
             if not self._field.on_points:
                 parts = lattice_simplices(nodes.shape[:-1])
             else:

@@ -13,11 +13,11 @@ from oplearn.base.display import Rows, Tabular
 from oplearn.base.errors import OplearnError, warn
 from oplearn.base.files import PathLike
 from oplearn.data.axis import Numbers
-from oplearn.data.dataset import SMALL, Dataset, cells_of, in_memory
+from oplearn.data.dataset import SMALL, Dataset, in_memory
 from oplearn.data.field import POSITIONS
 from oplearn.data.metrics import Evaluation, blow_ups
-from oplearn.data.points import CELLS
 from oplearn.data.screening import screen
+from oplearn.surrogate.completing import completed
 from oplearn.surrogate.device import choose_device
 from oplearn.surrogate.engine import Engine, usable_part, without_mesh
 from oplearn.surrogate.inputs import check_inputs, has_scalars, unusable_warnings
@@ -25,7 +25,7 @@ from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.model_file import FILE_NAME, read_model, write_model
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER, Outputs, checked_predictions, described
-from oplearn.surrogate.own_mesh import makes_mesh, on_own_mesh
+from oplearn.surrogate.own_mesh import makes_mesh
 from oplearn.surrogate.shortcut import Shortcut
 from oplearn.surrogate.starts import start_of
 
@@ -99,8 +99,9 @@ class Surrogate(Tabular):
         Args:
             inputs: Arrays by name, samples first, on any number of nodes. A bare number holds for
                 all samples. An output that shared an input's grid in training follows that input.
-                Without a mesh that differed by run, a `morph` makes one, and adds its "points"
-                and "cells" to the result. Any other model gives the scalars that need none.
+                A model of solids takes a closed surface in place of the mesh. Without either, a
+                `morph` makes a mesh, and with a surface it needs no parameters of the shape. What
+                it has added is in the result too. Any other model gives the scalars that need none.
             at: Physical coordinates (points, axes), for all outputs that have a domain or by name.
                 The columns are in the order x, y, z, t, however the arrays are stored.
                 Those outputs come back as (samples, points), or (samples, points, components).
@@ -116,17 +117,12 @@ class Surrogate(Tabular):
                 self._shortcut = Shortcut(without_mesh(self._engine) or self._engine)
             if quick := self._shortcut(inputs):
                 return quick
-        engine, given = self._with_mesh(inputs, strict=strict)
+        engine, given, added = self._completed(inputs, strict=strict)
         refuse_stepper(engine)
         data = match_to_model(given, engine.schema, outputs=False, times=times)
         options = {"at": at, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
         found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
-        if at is not None:
-            return found
-        made = (
-            {} if given is inputs else {POSITIONS: data.inputs[POSITIONS], CELLS: cells_of(data, 0)}
-        )
-        return described(engine, data, found | made)
+        return found if at is not None else described(engine, data, found | added)
 
     def module(self, *, steps: int = 1, extrapolate: bool = False) -> nn.Module:
         """`predict` as a torch module, from a mapping of tensors to another, for gradients.
@@ -160,7 +156,7 @@ class Surrogate(Tabular):
         `at` is as in `predict`: the interval of the nodes is interpolated to those positions.
         The band promises nothing for a sample that is flagged as out of distribution.
         """
-        engine, given = self._with_mesh(inputs, strict=strict)
+        engine, given, _ = self._completed(inputs, strict=strict)
         if engine.band is None:
             raise OplearnError(
                 "The model has no error bars yet. Get them from oplearn.calibrate(model, unseen), "
@@ -191,12 +187,12 @@ class Surrogate(Tabular):
             warn(message)
         return found
 
-    def _with_mesh(self, inputs: Inputs, *, strict: bool) -> tuple[Engine, Inputs]:
-        """Return the engine that suits the inputs, and those with its own mesh if they lack one."""
+    def _completed(self, inputs: Inputs, *, strict: bool) -> tuple[Engine, Inputs, Outputs]:
+        """Return the engine that suits the inputs, the completed inputs, and what was added."""
         engine = usable_part(self._engine) if strict else self._engine
-        if makes_mesh(engine) and lacks_mesh(inputs):
-            return engine, on_own_mesh(engine, inputs)
-        return engine_for(engine, inputs), inputs
+        if makes_mesh(engine):
+            return engine, *completed(engine, inputs)
+        return engine_for(engine, inputs), inputs, {}
 
     def _summary(self) -> tuple[str, Rows]:
         engine, record = self._engine, self._engine.record

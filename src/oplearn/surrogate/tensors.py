@@ -9,13 +9,17 @@ from torch import Tensor
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.cells import Cells, read_cells, spanned, to_points
+from oplearn.data.curvature import features_among, features_of
 from oplearn.data.field import NORMALS, POSITIONS, WEIGHTS, Field, on_part
 from oplearn.data.points import CELLS
 from oplearn.data.schema import Schema
+from oplearn.data.skins import skin_of
 from oplearn.data.surfaces import is_boundary, outward_faces, weights_and_normals
 from oplearn.data.transfer import leaves_grid
 from oplearn.data.values import as_values
+from oplearn.operators.operator import FACES
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.own_mesh import makes_mesh
 
 Tensors = dict[str, Tensor]
 
@@ -36,7 +40,7 @@ def match_tensors(
     """
     schema = engine.schema
     values = {k: _cleaned(named[k], schema) for k in schema.given if k in named}
-    for name in (k for k in values if schema.given[k].is_geometry and schema.on_points):
+    for name in (k for k in values if schema.given[k].is_geometry and k not in schema.off_mesh):
         if values[name].ndim == len(schema.inputs[name].layout):  # one mesh for all samples
             values[name] = values[name][None]
     fields = {k: schema.given[k].on_array(k, tuple(v.shape)) for k, v in values.items() if v.ndim}
@@ -60,6 +64,13 @@ def match_tensors(
         raise OplearnError(f"The model needs {lacking[0]!r}. Give it, or the cells of that part.")
     _check_shapes(engine, fields, steps)
     count = max(counts.values())
+    if "" in places and named.get(CELLS) is not None:
+        points = values_of(places[""])[0]
+        cells = read_cells(named[CELLS], points)
+        if engine.is_surface(cells) and (engine.formulas or not makes_mesh(engine)):
+            raise OplearnError("The module needs a solid mesh here. `predict` takes a surface.")
+        if engine.operator.needs_faces:
+            values[FACES] = torch.from_numpy(skin_of(points, cells).copy())[None]
     return {name: v.expand(count, *v.shape[1:]) for name, v in values.items()}, fields
 
 
@@ -103,7 +114,11 @@ def _measured(schema: Schema, part: str, places: Tensors, named: Mapping[str, An
     if named.get(on_part(part, CELLS)) is not None:
         first, cells = first_mesh(part)
         if not (part and is_boundary(cells, points.shape[-1])):
-            return {weights: to_points(cells, points)[..., None]}
+            found = {weights: to_points(cells, points)[..., None]}
+            if not part and features_among(schema.inputs):
+                each = [features_of(one, cells) for one in points]
+                found |= {name: torch.stack([one[name] for one in each]) for name in each[0]}
+            return found
         faces = outward_faces(first, cells, *first_mesh("" if "" in places else part))
         sizes, normals = weights_and_normals(points, faces)
         return {weights: sizes[..., None], on_part(part, NORMALS): normals}

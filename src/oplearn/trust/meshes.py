@@ -13,7 +13,7 @@ from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.cells import Cells, dimension_of, of_part
 from oplearn.data.compare import same_cells, same_places
-from oplearn.data.dataset import Dataset, all_cells, blocks, cells_of, evenly
+from oplearn.data.dataset import Dataset, blocks, cells_of, evenly
 from oplearn.data.field import POSITIONS, WEIGHTS, on_part
 from oplearn.data.schema import Schema
 from oplearn.trust.margins import likely_ends
@@ -49,12 +49,12 @@ def summarise_meshes(data: Dataset, schema: Schema) -> MeshSummary:
 
 
 def other_meshes(
-    data: Dataset, batch: Batch, schema: Schema, summary: MeshSummary, *, by_number: bool
+    batch: Batch, schema: Schema, summary: MeshSummary, *, by_number: bool
 ) -> Iterator[Finding]:
     """Yield why a model cannot take these meshes. It may have learned `by_number` of the nodes."""
     known = summary["dimensions"].tolist() if "dimensions" in summary else [0]
-    for index, row in enumerate(batch.rows):
-        points, cells, text = batch.own(POSITIONS, index), cells_of(data, row), ""
+    for index in range(batch.count):
+        (points, cells), text = batch.geometry[""].mesh(index), ""
         if cells and any(known) and dimension_of(cells) not in known:
             kinds = " or ".join(_KINDS[one] for one in known if one)
             text = (
@@ -62,8 +62,7 @@ def other_meshes(
                 f"{_KINDS[dimension_of(cells)]} in {PLACE}. Give a mesh of the kind that it knows."
             )
         elif by_number and not (
-            _is_known_mesh(points, cells, schema)
-            and _has_known_parts(batch, index, all_cells(data, row), schema)
+            _is_known_mesh(points, cells, schema) and _has_known_parts(batch, index, schema)
         ):
             what = "mesh" if schema.geometry.mesh else "numbering of the nodes and cells"
             text = (
@@ -92,12 +91,11 @@ def _is_known_mesh(points: Numbers, cells: Cells, schema: Schema) -> bool:
     return same_places(points, known) if same else same_places(_box(points), _box(known), 0.05)
 
 
-def _has_known_parts(batch: Batch, index: int, cells: Cells, schema: Schema) -> bool:
+def _has_known_parts(batch: Batch, index: int, schema: Schema) -> bool:
     for part in schema.parts:
         name, geometry = on_part(part, POSITIONS), schema.geometry
-        points, ours, theirs = (
-            batch.own(name, index),
-            of_part(cells, part),
+        (points, ours), theirs = (
+            batch.geometry[part].mesh(index),
             of_part(geometry.cells or {}, part),
         )
         if points.shape[:-1] != schema.inputs[name].shape or (

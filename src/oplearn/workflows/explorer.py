@@ -3,23 +3,25 @@
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from oplearn.analysis.parameters import Parameter, trained_parameters
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
-from oplearn.data.dataset import Dataset, all_cells, from_fields, in_memory, packed
+from oplearn.data.dataset import Dataset, from_fields, in_memory, packed
 from oplearn.data.schema import Schema
 from oplearn.io.runs.sources import Source
 from oplearn.report.findings import Dial, View
+from oplearn.surrogate.completing import completed
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import output_fields, output_times, predictions
-from oplearn.surrogate.own_mesh import makes_mesh, on_own_mesh, parameters_of
+from oplearn.surrogate.own_mesh import makes_mesh, parameters_of
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.summary import parameter_names
@@ -90,11 +92,10 @@ class Explorer:
         arrays = {name: fields[name].pack(values)[0] for name, values in found.items()}
         times = {name: runs[0] for name, runs in output_times(engine, data, steps).items()}
         outputs = {name: fields[name] for name in engine.schema.outputs}
-        given = packed(data)
-        given = type(given)(dict(given), {**data.fields, **outputs})
+        given = replace(packed(data), fields={**data.fields, **outputs})
         logarithmic = {name for name in outputs if engine.scalings[name].kind == "log"}
         varied = {name: list(map(bool, engine.scalings[name].scale)) for name in outputs}
-        return View(outputs, arrays, times, given, all_cells(data, 0), flags, logarithmic, varied)
+        return View(outputs, arrays, times, given, flags, logarithmic, varied)
 
     def file(self, run: int, values: Sequence[float]) -> bytes:
         """The .npz file that `oplearn predict` would write."""
@@ -136,7 +137,7 @@ class Explorer:
                 stored[one.name] = np.array(stored[one.name], float)
                 stored[one.name].flat[_entry(one)] = value
         changed = from_fields(stored, data.fields, data.inputs, data)
-        return on_own_mesh(self._engine, changed) if self._meshing else changed
+        return cast(Dataset, completed(self._engine, changed)[0]) if self._meshing else changed
 
     def _stale_mesh(self, run: int, values: Sequence[float]) -> Iterator[str]:
         """Yield a sentence for each dial that has moved, and that the mesh would have followed."""

@@ -13,6 +13,7 @@ from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.base.files import PathLike
 from oplearn.base.progress import no_progress, notify, progress
+from oplearn.data.curvature import can_have_features, features_among, with_features
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
 from oplearn.fitting import older_runs
@@ -134,7 +135,7 @@ class Job:
             choice = self._choice(
                 lead(folder.earlier_settings) if folder and resume else None, device
             )
-            data = self.opened(choice.start) if self._has_runs() else None
+            data = self.opened(choice) if self._has_runs() else None
             choice = _without_useless_start(choice, data)
             record: dict[str, Any] = {"command": self.command}
             split = None if self.physics else self.split(data, choice)
@@ -288,9 +289,10 @@ class Job:
             return bool(len(self.data) and self.data.outputs)
         return self.data is not None
 
-    def opened(self, start: Engine | None) -> Dataset:
+    def opened(self, choice: Choice) -> Dataset:
         """Return the data, with the fields of the start if there is one."""
         assert self.data is not None
+        start = choice.start
         if start and not (self.reading.get("inputs") or self.reading.get("outputs")):
             part = "train" if problem_named(self.data) else None
             reading = {k: v for k, v in self.reading.items() if k not in ("inputs", "outputs")}
@@ -299,6 +301,11 @@ class Job:
             data = open_source(self.data, "train", **self.reading)
         if start and self.quantities and self.quantities != start.schema.quantities:
             raise OplearnError("The start keeps its own quantities. Leave those out, or the start.")
+        wanted = bool(self.quantities) or choice.choosing
+        if start or older_runs.is_older(choice.earlier):
+            wanted = bool(start and features_among(start.schema.inputs))
+        if wanted and can_have_features(data):
+            data = with_features(data)
         data = with_quantities(data, self.quantities or (start.schema.quantities if start else {}))
         return like_start(data, start) if start else data
 

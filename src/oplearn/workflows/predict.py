@@ -28,11 +28,13 @@ from oplearn.io.record import Record
 from oplearn.io.runs.sources import Source
 from oplearn.io.writers.result import Result
 from oplearn.io.writers.save import check_result, check_target, holds, save_blocks
+from oplearn.operators.blend import part_of
+from oplearn.surrogate.completing import completed, shaping
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import check_use, tell
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, output_times, predictions
-from oplearn.surrogate.own_mesh import makes_mesh, on_own_mesh, parameters_of
+from oplearn.surrogate.own_mesh import makes_mesh, parameters_of
 from oplearn.surrogate.starts import first_frames, start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of, refuse_stepper
 from oplearn.trust.region import Finding
@@ -57,18 +59,33 @@ def predict_to_file(
     engine = engine_of(model)
     refuse_stepper(engine)
     check_target(out)
-    meshing = makes_mesh(engine) and is_table_of_runs(source)
-    if not meshing and (part := without_mesh(engine)) and is_table_of_runs(source):
-        left_out = listing(
-            name for name in engine.schema.outputs if name not in part.schema.outputs
-        )
-        notify(f"A table has no mesh, so these are not predicted: {left_out}.")
-        engine = part
-    schema = parameters_of(engine.schema) if meshing else engine.schema
-    given = open_for(source, schema, outputs=False, **reading)
-    given = on_own_mesh(engine, given) if meshing else given
+    if makes_mesh(engine):
+        given = completed(engine, _open_for_morph(engine, source, reading))[0]
+    else:
+        if (part := without_mesh(engine)) and is_table_of_runs(source):
+            left_out = listing(k for k in engine.schema.outputs if k not in part.schema.outputs)
+            notify(f"A table has no mesh, so these are not predicted: {left_out}.")
+            engine = part
+        given = open_for(source, engine.schema, outputs=False, **reading)
     data = in_memory(match_to_model(given, engine.schema, outputs=False), SMALL)
     return data.names, write_predictions(engine, data, 1, out, files_read(source), writing)
+
+
+def _open_for_morph(engine: Engine, source: Source, reading: dict[str, Any]) -> Dataset:
+    """Read a table of designs, or meshes, or surfaces that lack the parameters of their shape."""
+    schema = engine.schema
+    if is_table_of_runs(source):
+        return open_for(source, parameters_of(schema), outputs=False, **reading)
+    try:
+        return open_for(source, schema, outputs=False, **reading)
+    except OplearnError:
+        unstated = parameters_of(schema).inputs.keys() - (reading.get("constants") or {}).keys()
+        if not (names := shaping(engine, unstated)):
+            raise
+    kept = part_of(schema, [name for name in schema.fields if name not in names])
+    data = open_for(source, kept, outputs=False, **reading)
+    notify(f"Read off the surface: {listing(sorted(names))}.")
+    return data
 
 
 def rollout_to_file(

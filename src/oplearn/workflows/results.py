@@ -8,7 +8,7 @@ from oplearn.analysis.validity import influences, related_inputs, training_choic
 from oplearn.base.files import atomic_write, to_json, valid_text, write_text
 from oplearn.base.overwrite import marked_markup, marked_png
 from oplearn.data.batch import filled
-from oplearn.data.dataset import Dataset, all_cells, spread
+from oplearn.data.dataset import Dataset, spread
 from oplearn.data.field import Field
 from oplearn.data.metrics import Comparison, Evaluation, overall
 from oplearn.data.schema import Schema
@@ -57,7 +57,7 @@ def _findings(engine: Engine, data: Dataset, found: Evaluation) -> Findings:
         own = {name: float(values[row]) for name, values in found.per_sample.items()}
         run = valid_text(data[row].names[0])  # not its path, since a report is handed on
         place = f"sample {run}" if run.isdecimal() else run
-        examples[rank] = Example(place, given, truth, guess, own, all_cells(data, row))
+        examples[rank] = Example(place, given, truth, guess, own)
 
     studied, spectra = list(engine.comparisons(spread(data, *STUDIED))), {}
     for name in (name for name in data.outputs if data.fields[name].axes):

@@ -89,7 +89,7 @@ class Search:
         )
         check_counts(0, seed=job.seed)
         device, choice = choose_device(self.device), Choice(earlier=stored_settings(self.out))
-        split = job.split(job.opened(None), choice, tested=False)
+        split = job.split(job.opened(choice), choice, tested=False)
         training, held_out = split.parts(None)
         if held_out is None:
             raise OplearnError(f"Tuning needs validation samples, and so {FEWEST} in all.")

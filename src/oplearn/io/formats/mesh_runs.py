@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, listing, lookup
 from oplearn.data.lazy import Box, LazyArray, held
+from oplearn.data.spilling import spilled
 from oplearn.io.formats.meshes import Arrays, Frame, frame_of
 from oplearn.io.formats.vtk_files import Series
 from oplearn.io.mesh import Mesh
@@ -68,6 +69,9 @@ def read_run(series: Series, place: str, path: Path | None) -> MeshRun:
         unread = series.read(number for number in numbers if number not in kept)
         for number in numbers:
             frame = kept.get(number) or frame_of(next(unread), place)
+            if number == final:
+                for arrays in (frame.on_nodes, frame.on_cells):
+                    arrays |= {name: spilled(values) for name, values in arrays.items()}
             if number == final or (number == 0 and opening):
                 ends[number] = frame
             yield frame
