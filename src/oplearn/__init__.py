@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from oplearn.io.load import load
     from oplearn.io.writers.save import save
     from oplearn.surrogate.surrogate import Surrogate
+    from oplearn.workflows.drive import drive
+    from oplearn.workflows.driving.summary import Study
     from oplearn.workflows.fit import fit
     from oplearn.workflows.tune import tune
 
@@ -33,8 +35,10 @@ __all__ = [
     "OplearnWarning",
     "Points",
     "Sensitivity",
+    "Study",
     "Surrogate",
     "calibrate",
+    "drive",
     "estimate_error",
     "export",
     "fit",
@@ -59,8 +63,10 @@ _HOMES = {
     "OplearnWarning": "base.errors",
     "Points": "data.points",
     "Sensitivity": "analysis.sensitivity",
+    "Study": "workflows.driving.summary",
     "Surrogate": "surrogate.surrogate",
     "calibrate": "analysis.calibration",
+    "drive": "workflows.drive",
     "estimate_error": "analysis.residual_error",
     "export": "analysis.export",
     "fit": "workflows.fit",

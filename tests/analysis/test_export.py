@@ -10,12 +10,13 @@ from oplearn import Dataset, Grid, OplearnError, Points, export
 from oplearn.operators.networks import ON_GRIDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Samples unlike")
+FLAG = "out_of_distribution"
 
 
 def assert_agrees(path, feeds, expected):
     session = onnxruntime.InferenceSession(path)
-    assert [output.name for output in session.get_outputs()] == list(expected)
-    for found, values in zip(session.run(None, feeds), expected.values(), strict=True):
+    assert [output.name for output in session.get_outputs()] == [*expected, FLAG]
+    for found, values in zip(session.run(list(expected), feeds), expected.values(), strict=True):
         assert found.shape == values.shape
         assert np.linalg.norm(found - values) < 1e-4 * np.linalg.norm(values - values.mean())
 
@@ -74,3 +75,15 @@ def test_an_error_is_found_beside_a_large_offset(toy, quick_fit, tmp_path):
     model = quick_fit(Dataset({"a": a}, {"p": 1e5 + a}), 1, Fickle(1, 1, 1))
     with pytest.raises(OplearnError, match="differs from the model"):
         export(model, tmp_path / "m.onnx")
+
+
+def test_the_graph_has_the_band_and_flags_a_field_in_another_unit(toy, quick_fit, tmp_path):
+    data = toy(30, (6, 5))
+    data.outputs["u"][:, 2, 2] = np.nan
+    model = oplearn.calibrate(quick_fit(data[:18], network="linear"), data[18:], coverage=0.8)
+    export(model, tmp_path / "m.onnx")
+    a = data.inputs["a"][:2] * [[[1]], [[1000]]]
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    *ends, flags = session.run(["u_lower", "u_upper", FLAG], {"a": a})
+    np.testing.assert_allclose(np.array(ends)[:, :1], model.interval({"a": a[:1]})["u"], atol=1e-4)
+    assert flags.tolist() == [0, 1]

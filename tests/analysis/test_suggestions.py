@@ -17,8 +17,8 @@ X = np.linspace(0, 1, 20)
 @pytest.fixture(scope="module")
 def gapped(quick_fit):
     """Models of runs that leave out 0.35 < a < 0.65. Only a matters."""
-    random = np.random.default_rng(0)
-    a, b = np.r_[np.linspace(0, 0.35, 15), np.linspace(0.65, 1, 15)], random.uniform(100, 200, 30)
+    a = np.r_[np.linspace(0, 0.35, 15), np.linspace(0.65, 1, 15)]
+    b = 100 + 100 * (0.618 * np.arange(30) % 1)  # which leaves no other gap
     data = oplearn.Dataset({"a": a, "b": b}, {"u": np.sin(9 * a[:, None] + 3 * X)})
     return {name: quick_fit(data, network=name) for name in ("gp", "linear", "mlp")}
 
@@ -42,7 +42,7 @@ def test_each_choice_lowers_the_mean_variance_most():
 def test_the_first_runs_go_into_the_gap_and_all_stay_in_range(gapped, network):
     found = oplearn.suggest(gapped[network], 6)
     assert found.method == ("uncertainty" if network == "gp" else "spread")
-    assert 0.3 < found["a"][0] < 0.7
+    assert 0.35 < found["a"][0] < 0.65
     assert len(set(found["a"])) == 6
     assert ((found["b"] > 100) & (found["b"] < 200)).all()
     assert gapped[network].predict(found)["u"].shape == (6, 20)
@@ -96,7 +96,8 @@ def test_the_scalars_of_a_model_that_steps_in_time(quick_fit, heat):
     [
         ({"count": 0}, "at least 1"),
         ({"count": 10**6}, "At most"),
-        ({"method": "uncertainty"}, "no Gaussian process"),
+        ({"outputs": ["v"]}, "no output 'v'"),
+        ({"constraints": ["a <= 1"]}, "need an objective"),
         ({"method": "spreads"}, "Did you mean 'spread'"),
         ({"candidates": {"a": [0.5]}}, "needs a, b"),
         ({"candidates": {"a": [np.nan], "b": [150]}}, "NaN"),
@@ -157,3 +158,34 @@ def test_a_model_keeps_its_held_out_runs_and_those_of_its_start(quick_fit):
     later = oplearn.fit(data[15:], start=first, epochs=1, quiet=True)
     for model, runs in [(first, a[:20]), (later, a)]:
         np.testing.assert_array_equal(np.sort(engine_of(model).summary.runs["a"][:, 0]), runs)
+
+
+@pytest.mark.parametrize("network", ["gp", "mlp"])
+def test_named_outputs_get_the_runs(quick_fit, network):
+    """Each input has a gap, and each output depends on one of them."""
+    random, values = (
+        np.random.default_rng(0),
+        np.r_[np.linspace(0, 0.25, 20), np.linspace(0.75, 1, 20)],
+    )
+    a, b = values, random.permutation(values)
+    data = oplearn.Dataset({"a": a, "b": b}, {"of a": np.sin(9 * a), "of b": np.sin(9 * b)})
+    model = quick_fit(data, 60, network=network)
+    for name in "ab":
+        found = oplearn.suggest(model, 2, outputs=[f"of {name}"])
+        assert found.method == "uncertainty"
+        assert abs(found[name][0] - 0.5) < 0.15
+
+
+def test_an_objective_leads_to_the_constrained_optimum(quick_fit, run):
+    width, height = np.random.default_rng(0).uniform([1, 2], [4, 8], (30, 2)).T
+    outputs = {"mass": width * height, "stress": 600 / (width * height**2)}
+    model = quick_fit(oplearn.Dataset({"width": width, "height": height}, outputs), network="gp")
+    task = {"objective": "mass", "constraints": ["stress <= 10"]}
+    found = oplearn.suggest(model, 3, over={"width": (1.5, 4)}, **task)
+    assert (found["width"][0], found["height"][0]) == pytest.approx((1.5, 40**0.5), rel=0.03)
+    assert len(set(zip(*found.values(), strict=True))) == 3
+    candidates = {"width": [3, 1.2, 1.2], "height": [7, 5, 7.2]}
+    assert oplearn.suggest(model, 1, candidates=candidates, **task).rows == [2]
+    model.save("m.safetensors")
+    words = "--objective", "mass", "--constraint", "stress <= 10", "--out", "next.csv"
+    assert "promise most" in run("suggest", "m.safetensors", 2, *words)[1]

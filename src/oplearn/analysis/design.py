@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from oplearn.analysis.design_values import DesignValues, Mesher, plain
+from oplearn.analysis.improvement import functions_of
 from oplearn.analysis.named_fields import NeedsMesh
 from oplearn.analysis.ranges import Ranges, ranges_of, unrelated
 from oplearn.analysis.search import ROUGH, SMOOTH, Search
@@ -18,7 +19,7 @@ from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset
 from oplearn.data.field import POSITIONS
 from oplearn.data.points import is_cells
-from oplearn.operators.formulas import Function, as_function
+from oplearn.operators.formulas import Function
 from oplearn.surrogate.completing import mesh_for
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
@@ -130,9 +131,7 @@ def solve(
     """What `minimize` finds. It does not warn of an infeasible design."""
     engine = engine_of(model)
     _check_options(engine, safe=safe, mesh=mesh, starts=starts, seed=seed)
-    listed = [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
-    functions = [as_function(objective, engine.schema)]
-    functions += [as_function(one, engine.schema, comparison=True) for one in listed]
+    functions = functions_of(objective, constraints, engine.schema)
     if mesh is None and makes_mesh(engine) and POSITIONS not in (known or {}):
         mesh = partial(_own_mesh, engine)
     supplied = _supplied(engine, known, mesh)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.analysis.named_fields import call_with
+from oplearn.analysis.named_fields import call_with, numbers_of
 from oplearn.analysis.peaks import Peaks
 from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError
@@ -156,14 +156,7 @@ class DesignValues:
         return torch.cat([v[torch.arange(count).clamp(max=len(v) - 1)] for v, count in pairs])
 
     def _called(self, function: Function, fields: Tensors) -> Tensor:
-        found = call_with(function, fields, self.schema, _NO_MESH)
-        values = found if isinstance(found, Tensor) else torch.tensor(np.asarray(found))
-        if values.dtype == torch.bool or not values.numel():
-            raise OplearnError(
-                "The objective and the constraints return numbers. In place of f['peak'] <= 150, "
-                "write 150 - f['peak'], which is zero or more where that holds."
-            )
-        return values.double().flatten()
+        return numbers_of(call_with(function, fields, self.schema, _NO_MESH))
 
     def _band(self, fields: Tensors) -> Band:
         """The lower and the upper end of each output."""

@@ -1,4 +1,4 @@
-"""`oplearn.export`: the whole surrogate as an ONNX graph, from physical units to physical units."""
+"""`oplearn.export`: the whole surrogate as an ONNX graph or an FMU, in physical units."""
 
 import json
 import logging
@@ -6,107 +6,82 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
+from oplearn.analysis.fmu import fmu_of
+from oplearn.analysis.graph import Graph
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, optional, warn
 from oplearn.base.files import PathLike, atomic_write, check_writable
-from oplearn.data.field import WEIGHTS
 from oplearn.data.metrics import relative_errors
 from oplearn.data.stored import schema_to_json
-from oplearn.data.transfer import Packed
+from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import unusable_warnings
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.own_mesh import morphs_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of
-from oplearn.trust.modes import Modes
 
 TOLERANCE = 1e-4
 MAX_STEPS = 32
-NEXT = "{}_next"  # a state's new frames, since a graph's names must differ
+_BAND = 10  # times the tolerance, since a band follows the slopes of the prediction
 
 
 def export(model: Surrogate, path: PathLike, *, steps: int = 1) -> float:
-    """Write an ONNX file, and return the relative difference between onnxruntime and PyTorch.
+    """Write an .onnx or an .fmu file, which runs without Python.
 
-    Its inputs and outputs are the model's fields, as float64 arrays with the axes and the grid of
-    training, and NaN at inactive nodes. The number of samples is free. A mesh that all runs shared
-    is built in; otherwise a transformer takes any number of points.
+    It takes and gives the model's fields, with the ends of the band if there is one, and
+    "out_of_distribution". In ONNX they are float64 arrays with the axes and the grid of training,
+    and NaN at inactive nodes. The number of samples is free. A mesh that all runs shared is built
+    in; otherwise a transformer takes any number of points. An FMU has only scalars.
 
     Args:
         steps: Of a model that steps in time: how many new frames each call gives.
+
+    Returns:
+        The relative difference between the file, as another program runs it, and the model.
     """
     engine = engine_of(model)
     check_counts(steps=steps)
     if steps > (MAX_STEPS if engine.schema.history else 1):
         raise OplearnError(f"steps is for a model that steps in time, and at most {MAX_STEPS}.")
-    if morphs_of(engine):
-        raise OplearnError(
-            "A 'morph' searches for nearest nodes, which ONNX cannot. Export a 'transformer'."
-        )
-    if not str(path).lower().endswith(".onnx"):
-        raise OplearnError(f"Cannot write {path}: its name must end in .onnx.")
+    if (suffix := Path(path).suffix.lower()) not in (".onnx", ".fmu"):
+        raise OplearnError(f"Cannot write {path}: its name must end in .onnx or .fmu.")
     check_writable(path)
     for message in unusable_warnings(engine):
         warn(message)
-    _, runtime = optional("onnxscript", "export"), optional("onnxruntime", "export")
-    graph = _Graph(SurrogateModule(engine, steps).cpu())
-    proto = _traced(graph)
-    session = runtime.InferenceSession(
-        proto.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
-    differences = [_difference(graph, session, samples) for samples in (1, 3)]
-    if not (difference := float(np.max(differences))) <= TOLERANCE:
+    with _quiet():
+        content, difference = (
+            fmu_of(engine, Path(path).stem) if suffix == ".fmu" else _onnx_of(engine, steps)
+        )
+    if not difference <= TOLERANCE:
         raise OplearnError(
             f"The exported graph differs from the model by {difference:.2g}, and {TOLERANCE:g} is "
             f"allowed. {path} was not written."
         )
     with atomic_write(path) as draft:
-        draft.write_bytes(proto.SerializeToString())
+        draft.write_bytes(content)
     return difference
 
 
-class _Graph(nn.Module):
-    """The module with its fields in a fixed order, and without the mesh if all runs shared one."""
-
-    def __init__(self, module: SurrogateModule) -> None:
-        super().__init__()
-        self.module, self.engine = module, module.engine
-        schema, steps = module.engine.schema, module.steps
-        self.given = {k: f for k, f in schema.given.items() if k not in schema.geometry.mesh}
-        for name, field in self.given.items() if schema.history else ():
-            frames = schema.history + steps * (name in schema.inputs)
-            self.given[name] = field.with_shape((*field.space.shape, frames))
-        self.wanted = schema.outputs_for(schema.given, steps)
-        self.names = [NEXT.format(name) if schema.history else name for name in self.wanted]
-        self.any_points = module.operator.takes_any_mesh and schema.mesh_varies
-
-    def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
-        given = dict(zip(self.given, arrays, strict=True))
-        return tuple(self.module.unchecked(given, self.given).values())
-
-    def examples(self, samples: int) -> Packed:
-        """Draws from the priors, or else noise, on as many points as there are samples and more."""
-        random, found = torch.Generator().manual_seed(samples), {}
-        for name, field in self.given.items():
-            field = field.on_mesh_of(30 + samples) if self.any_points else field
-            values = torch.rand((samples, *field.shape, field.components), generator=random)
-            if prior := self.engine.summary.priors.get(name):
-                z = torch.randn((samples, len(prior.deviations)), generator=random)
-                smooth = prior.values(z, Modes(field), field.space.shape)
-                values = (smooth.unsqueeze(-2) if field.frames else smooth) + 0.01 * values
-            values = values + 0.5 * (field.kind == WEIGHTS)
-            found[name] = self.engine.scalings[name].decode(values).numpy()
-            if (mask := self.engine.schema.geometry.masks.get(name)) and name in mask.follows:
-                found[name][:, 0] = np.nan
-        return found
+def _onnx_of(engine: Engine, steps: int) -> tuple[bytes, float]:
+    """Return the file, and how far onnxruntime's results lie from the model's."""
+    if morphs_of(engine):
+        raise OplearnError(
+            "A 'morph' searches for nearest nodes, which ONNX cannot. Export a 'transformer', or "
+            "the scalar outputs as an .fmu file."
+        )
+    _, runtime = optional("onnxscript", "export"), optional("onnxruntime", "export")
+    graph = Graph(SurrogateModule(engine, steps).cpu())
+    content = _traced(graph).SerializeToString()
+    session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    return content, float(np.max([_difference(graph, session, samples) for samples in (1, 3)]))
 
 
-def _traced(graph: _Graph) -> Any:
+def _traced(graph: Graph) -> Any:
     fields = graph.given
     arrays = tuple(
         fields[k].unpack(torch.tensor(v)).contiguous() for k, v in graph.examples(2).items()
@@ -120,7 +95,7 @@ def _traced(graph: _Graph) -> Any:
         }
         for field in fields.values()
     ]
-    with torch.no_grad(), _quiet():
+    with torch.no_grad():
         # A first pass fills the caches of matrices, which the graph then holds as constants.
         graph.eval()(*arrays)
         try:
@@ -128,7 +103,7 @@ def _traced(graph: _Graph) -> Any:
                 graph,
                 arrays,
                 input_names=list(fields),
-                output_names=graph.names,
+                output_names=list(graph.results),
                 dynamic_shapes=(tuple(free),),
                 verbose=False,
             )
@@ -142,7 +117,7 @@ def _traced(graph: _Graph) -> Any:
     return program.model_proto
 
 
-def _difference(graph: _Graph, session: Any, samples: int) -> float:
+def _difference(graph: Graph, session: Any, samples: int) -> float:
     """The largest relative L2 difference from what `predict` computes, physical or scaled.
 
     In physical units alone, any error in a pressure of 101325 ± 1 would pass.
@@ -153,12 +128,12 @@ def _difference(graph: _Graph, session: Any, samples: int) -> float:
         found = session.run(None, feeds)
     except Exception as error:  # onnxruntime's errors have no base of their own
         raise OplearnError(f"The exported graph fails on {samples} samples: {error}") from error
-    exported = {k: f.pack(v) for (k, f), v in zip(graph.wanted.items(), found, strict=True)}
     with torch.no_grad():
-        outputs = graph(*map(torch.tensor, feeds.values()))
-    expected = {
-        k: f.pack(v.numpy()) for (k, f), v in zip(graph.wanted.items(), outputs, strict=True)
-    }
+        outputs = [values.numpy() for values in graph(*map(torch.tensor, feeds.values()))]
+    exported, expected = (
+        {k: f.pack(v) for (k, f), v in zip(graph.wanted.items(), side, strict=False)}
+        for side in (found, outputs)
+    )
     for name in graph.engine.schema.geometry.masks.keys() & expected.keys():
         both = np.isnan(exported[name]) & np.isnan(expected[name])
         usual = np.nanmean(expected[name])
@@ -166,6 +141,8 @@ def _difference(graph: _Graph, session: Any, samples: int) -> float:
             np.where(both, usual, side[name]) for side in (exported, expected)
         )
     errors = [relative_errors(exported[name], expected[name]).max() for name in expected]
+    for pair in list(zip(found, outputs, strict=True))[len(expected) :]:  # the band and the flag
+        errors.append(relative_errors(*map(np.nan_to_num, pair)).max() / _BAND)
     ours, theirs = graph.engine.scaled(expected), graph.engine.scaled(exported)
     for name, values in ours.items():
         size = max(np.linalg.norm(values), values.size**0.5)  # at least one deviation

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError, unknown
@@ -31,3 +33,14 @@ class _Fields(dict[str, Tensor]):
         if name not in self._known:
             raise unknown("field", name, {**self, **self._known}, "the model")
         raise NeedsMesh(f"{name!r} needs a mesh, and that differs by design. {self._hint}")
+
+
+def numbers_of(found: Any) -> Tensor:
+    """Return what an objective or a constraint gave, as a flat tensor."""
+    values = found if isinstance(found, Tensor) else torch.tensor(np.asarray(found))
+    if values.dtype == torch.bool or not values.numel():
+        raise OplearnError(
+            "The objective and the constraints return numbers. In place of f['peak'] <= 150, "
+            "write 150 - f['peak'], which is zero or more where that holds."
+        )
+    return values.double().flatten()

@@ -3,6 +3,7 @@
 A *design* is a row that holds a value for each varied parameter.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -89,6 +90,22 @@ class Ranges:
             else:
                 columns[one.name].append(column)
         return {k: torch.stack(v, 1).reshape(-1, *self.shapes[k]) for k, v in columns.items()}
+
+    def columns(self, designs: Tensor) -> Numbers:
+        """Return `values` as a table, with a column for each number and for each category."""
+        return parameter_table(self.values(designs))
+
+    def holds(self, runs: Mapping[str, Any]) -> Any:
+        """Flag the runs, given as `values` gives them, that lie within these bounds and choices."""
+        flags, entries = [], Counter[str]()
+        for one in self.parameters:
+            table = parameter_table({one.name: runs[one.name]})
+            values = table.argmax(1) if one.categories else table[:, entries[one.name]]
+            entries[one.name] += 1
+            slack = 1e-9 * max(abs(one.low), abs(one.high))
+            flags.append((one.low - slack <= values) & (values <= one.high + slack))
+            flags += [np.isin(values, one.choices)] if one.choices else []
+        return np.all(flags, 0)
 
     def inputs(self, designs: Tensor) -> dict[str, Any]:
         """`values`, and beside them the known fields, once for each design. Cells stay as given."""
@@ -231,6 +248,11 @@ def ranges_of(
         fields[name] = fields[name].expand(schema.inputs[name].array_shape)
     cells = {name: known[name] for name in schema.extras if name in known}
     return Ranges(tuple(parameters.values()), shapes, fields | cells, engine.region)
+
+
+def parameter_table(values: Mapping[str, Any]) -> Numbers:
+    """Return (samples, parameters), of scalar inputs by name."""
+    return np.hstack([np.reshape(one, (len(one), -1)) for one in map(np.asarray, values.values())])
 
 
 def unrelated(ranges: Ranges) -> Ranges:

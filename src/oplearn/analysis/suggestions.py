@@ -1,6 +1,6 @@
 """`oplearn.suggest`: the inputs to simulate next."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +9,18 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from oplearn.analysis.ranges import Ranges, ranges_of, unrelated
+from oplearn.analysis.aims import Aim
+from oplearn.analysis.ranges import Ranges, parameter_table, ranges_of, unrelated
 from oplearn.analysis.variance import Process, distance_process, fitted_processes, most_informative
 from oplearn.base.checks import check_counts
-from oplearn.base.errors import OplearnError, unknown, warn
+from oplearn.base.errors import OplearnError, lookup, unknown, warn
 from oplearn.base.progress import notify
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, set_provenance
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.operators.blend import part_of
+from oplearn.operators.formulas import Function
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
 from oplearn.surrogate.match import match_to_model
@@ -37,7 +39,7 @@ class Suggestions(dict[str, Any]):
     """Inputs by name, with a sample for each suggested run. The most useful comes first.
 
     Attributes:
-        method: "uncertainty" or "spread", whichever chose them.
+        method: "improvement", "uncertainty" or "spread", whichever chose them.
         rows: Where they stand among the candidates, if there were any.
     """
 
@@ -50,6 +52,9 @@ def suggest(
     model: Surrogate,
     count: int,
     *,
+    outputs: Sequence[str] = (),
+    objective: Function | str | None = None,
+    constraints: Sequence[Function | str] = (),
     over: Mapping[str, Any] | None = None,
     known: Mapping[str, Any] | None = None,
     candidates: Mapping[str, Any] | Dataset | None = None,
@@ -63,13 +68,16 @@ def suggest(
     fields or meshes, give `candidates`.
 
     Args:
+        outputs: Those whose error the runs are to lower. The default is all.
+        objective, constraints: As in `minimize`. With those, the runs go where they are expected
+            to improve most on the best so far (Bayesian optimisation).
         over: Bounds (low, high) by input, or a list of categories. The default is each scalar's
             range of training, or its few whole numbers.
         known: The inputs to hold, without a sample axis.
         candidates: Inputs to choose from, as `predict` takes them, or only the scalar ones.
-        method: "uncertainty" goes where runs lower the variance of the model's Gaussian processes
-            most. "spread" fills the gaps between the runs, and suits every model. "auto" takes
-            the first where it can.
+        method: "uncertainty" goes where runs lower the variance of Gaussian processes most.
+            "spread" fills the gaps between the runs, and suits every model. "auto" takes the first
+            if the model has such processes, or if `outputs` are named.
         extrapolate: Also propose designs that break the relations of the runs so far.
         seed: Of the designs from which it chooses, if there are no candidates.
     """
@@ -81,14 +89,21 @@ def suggest(
         raise unknown("method", method, METHODS)
     if candidates is not None and (over or known):
         raise OplearnError("Candidates state all their inputs, so leave out over= and known=.")
-    engine = engine_of(model)
+    engine, outputs = engine_of(model), [outputs] if isinstance(outputs, str) else list(outputs)
+    for name in outputs:
+        lookup("output", name, engine.schema.outputs, "the model")
+    if objective is None and constraints:
+        raise OplearnError("Constraints need an objective.")
+    if objective is not None and (outputs or method != "auto"):
+        raise OplearnError("With an objective, leave out outputs= and method=.")
+    aim = Aim(engine, outputs, objective, constraints, {})
     with torch.no_grad():
         if candidates is None:
             ranges = _ranges(engine, over, known)
             ranges = unrelated(ranges) if extrapolate else ranges
-            found = _from_ranges(engine, count, ranges, method, seed)
+            found = _from_ranges(replace(aim, fields=ranges.fields), count, ranges, method, seed)
         else:
-            found = _from_candidates(engine, count, candidates, method)
+            found = _from_candidates(aim, count, candidates, method)
     for message in unusable_warnings(engine):
         warn(message)
     return found
@@ -112,7 +127,8 @@ def _ranges(engine: Engine, over: Any, known: Any) -> Ranges:
     return ranges_of(engine, over, known, supplied=engine.schema.given, whole_numbers=True)
 
 
-def _from_ranges(engine: Engine, count: int, ranges: Ranges, method: str, seed: int) -> Suggestions:
+def _from_ranges(aim: Aim, count: int, ranges: Ranges, method: str, seed: int) -> Suggestions:
+    engine = aim.engine
     ranges.tell_of_choices()
     if any(relation.one_at_a_time for relation in ranges.relations):
         notify(
@@ -129,19 +145,24 @@ def _from_ranges(engine: Engine, count: int, ranges: Ranges, method: str, seed: 
             f"{count} runs are asked for, but only {len(designs)} new designs were found within "
             "the region of the runs. Give bounds with over= (--over), or add extrapolate=True."
         )
+    if aim.objective is not None:
+        counted = ranges.holds(aim.runs) if aim.runs else []
+        designs = aim.improvement(counted, ranges.columns(designs)).within(ranges, count, seed)
+        return Suggestions(ranges.arrays(ranges.inputs(designs)), "improvement", [])
     values, part = ranges.values(designs), engine_for(engine, ranges.fields)
 
     def samples() -> Iterator[Dataset]:
         for some in designs.split(256):
             yield match_to_model(ranges.arrays(ranges.inputs(some)), part.schema, outputs=False)
 
-    fitted = _fitted(part, samples(), {**values, **ranges.fields}, method)
+    fitted = _fitted(aim, part, samples(), values, {**values, **ranges.fields}, method)
     rows = most_informative(fitted or _by_parameters(engine, values, count), count)
     chosen = ranges.arrays(ranges.inputs(designs[rows]))
     return Suggestions(chosen, "uncertainty" if fitted else "spread", [])
 
 
-def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -> Suggestions:
+def _from_candidates(aim: Aim, count: int, candidates: Any, method: str) -> Suggestions:
+    engine = aim.engine
     named = candidates.fields if isinstance(candidates, Dataset) else candidates
     schema = schema_for(engine, named) if isinstance(named, Mapping) else engine.schema
     data = match_to_model(candidates, schema, outputs=False)
@@ -166,16 +187,19 @@ def _from_candidates(engine: Engine, count: int, candidates: Any, method: str) -
             "from each other and from the model's runs."
         )
     data = data[new]
-    fitted = _fitted(part, iter([data]), data.fields, method)
     values = parameters_of(data, len(data), schema)
-    spread = (
-        [] if fitted else _by_parameters(engine, values, count) + _by_fields(engine, data, count)
-    )
-    rows = most_informative(fitted or spread, count) if fitted or spread else list(range(count))
+    if aim.objective is not None:
+        table = parameter_table(values) if values else np.zeros((len(data), 0))
+        rows, method = aim.improvement(True, table).among(table, count), "improvement"
+    elif fitted := _fitted(aim, part, iter([data]), values, data.fields, method):
+        rows, method = most_informative(fitted, count), "uncertainty"
+    else:
+        spread = _by_parameters(engine, values, count) + _by_fields(engine, data, count)
+        rows, method = most_informative(spread, count) if spread else list(range(count)), "spread"
     chosen = data[np.array(rows)]
     inputs = {k: values[:] for k, values in (chosen.inputs | chosen.outputs).items()}
     inputs = {k: values for k, values in inputs.items() if k not in schema.geometry.mesh}
-    return Suggestions(inputs, "uncertainty" if fitted else "spread", new[rows].tolist())
+    return Suggestions(inputs, method, new[rows].tolist())
 
 
 def _among_runs(engine: Engine, values: Mapping[str, Tensor]) -> Any:
@@ -195,18 +219,26 @@ def _lacking(schema: Schema, given: Mapping[str, Any]) -> list[str]:
 
 
 def _fitted(
-    engine: Engine, designs: Iterator[Dataset], given: Mapping[str, Any], method: str
+    aim: Aim,
+    engine: Engine,
+    designs: Iterator[Dataset],
+    scalars: Mapping[str, Tensor],
+    given: Mapping[str, Any],
+    method: str,
 ) -> list[Process]:
-    """The model's own processes at these designs. None, if the runs are only to be spread."""
+    """Return the processes of the outputs at these designs, or none if runs are to be spread."""
+    if method == "spread":
+        return []
     lacking = _lacking(engine.schema, given)
-    usable = method != "spread" and not (lacking or engine.schema.history)
-    found = [one for one in fitted_processes(engine, designs) if one.weight > 0] if usable else []
-    if method == "uncertainty" and not found:
-        cause = (
-            f"it needs {lacking[0]!r} too"
-            if lacking
-            else "it has no Gaussian process of whole runs"
-        )
+    own = {} if lacking or engine.schema.history else fitted_processes(engine, designs)
+    found = []
+    for name in aim.outputs or aim.engine.schema.outputs:
+        if name in own:
+            found += [one for one in own[name] if one.weight > 0]
+        elif scalars and (own or aim.outputs or method == "uncertainty"):
+            found += aim.processes(name, parameter_table(scalars))
+    if not found and (method == "uncertainty" or aim.outputs):
+        cause = f"it needs {lacking[0]!r} too" if lacking else "it needs more than scalars"
         raise OplearnError(f"The model cannot say where it is unsure: {cause}. Use 'spread'.")
     return found
 
@@ -236,11 +268,6 @@ def _by_parameters(engine: Engine, values: Mapping[str, Tensor], count: int) -> 
         if features is None
         else [distance_process(features[: len(runs)], features[len(runs) :], count)]
     )
-
-
-def parameter_table(values: Mapping[str, Any]) -> Numbers:
-    """(samples, parameters), of scalar inputs by name."""
-    return np.hstack([np.asarray(one).reshape(len(one), -1) for one in values.values()])
 
 
 def _in_unit_range(values: Numbers, runs: int, first: int) -> Numbers:

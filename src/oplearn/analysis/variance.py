@@ -8,8 +8,8 @@ from torch import Tensor
 
 from oplearn.data.dataset import Dataset, blocks
 from oplearn.nn.gp import GP
-from oplearn.operators.blend import Blend, Member
-from oplearn.surrogate.engine import Engine
+from oplearn.operators.blend import Member
+from oplearn.surrogate.engine import Engine, members_of
 
 _REFERENCES = 512  # designs over which the variance is averaged
 _VALUES = 2**26  # in the matrices of all processes together
@@ -48,10 +48,10 @@ def distance_process(runs: Tensor, designs: Tensor, count: int) -> Process:
     return Process(matern, runs, designs)
 
 
-def fitted_processes(engine: Engine, designs: Iterable[Dataset]) -> list[Process]:
-    """Those of a model's `gp`, each weighted by its part in the scaled outputs. Perhaps none."""
-    whole = Member(engine.operator, engine.scalings, dict.fromkeys(engine.schema.outputs, 1.0))
-    members = engine.operator.members if isinstance(engine.operator, Blend) else [whole]
+def fitted_processes(engine: Engine, designs: Iterable[Dataset]) -> dict[str, list[Process]]:
+    """Return by output the processes of a model's `gp`, weighted by their part in its variance."""
+    # A `morph` of shapes needs the cells, which these designs do not pass on.
+    members = [member for member in members_of(engine) if not member.operator.needs_faces]
     pairs = [(m, gp) for m in members for gp in m.operator.modules() if isinstance(gp, GP)]
     parts: list[list[Tensor]] = [[] for _ in pairs]
     for data in designs if pairs else ():
@@ -59,11 +59,11 @@ def fitted_processes(engine: Engine, designs: Iterable[Dataset]) -> list[Process
             own += _features(
                 Engine(member.operator, member.scalings, device=engine.device), gp, data
             )
-    return [
-        process
-        for (member, gp), own in zip(pairs, parts, strict=True)
-        for process in _processes(member, gp, torch.cat(own))
-    ]
+    found: dict[str, list[Process]] = {}
+    for (member, gp), own in zip(pairs, parts, strict=True):
+        for name, process in _processes(member, gp, torch.cat(own)):
+            found.setdefault(name, []).append(process)
+    return found
 
 
 def most_informative(processes: list[Process], count: int) -> list[int]:
@@ -141,10 +141,11 @@ def _features(engine: Engine, gp: GP, data: Dataset) -> list[Tensor]:
     return found
 
 
-def _processes(member: Member, gp: GP, designs: Tensor) -> Iterator[Process]:
+def _processes(member: Member, gp: GP, designs: Tensor) -> Iterator[tuple[str, Process]]:
     centres = gp.centres.detach()
+    # The further outputs of a `morph` are its nodes.
     for (name, field), output in zip(
-        member.operator.schema.outputs.items(), gp.outputs, strict=True
+        member.operator.schema.outputs.items(), gp.outputs, strict=False
     ):
         for process in output.processes if member.shares.get(name) else ():
             # The most likely amplitude is yᵀ K⁻¹ y / n, where y = K weights.
@@ -152,4 +153,4 @@ def _processes(member: Member, gp: GP, designs: Tensor) -> Iterator[Process]:
             noise = float(process.noise)
             fit = (weights * (among @ weights + noise * among.diagonal().mean() * weights)).sum()
             weight = member.shares[name] ** 2 * abs(float(fit)) / len(centres) / field.size
-            yield Process(process.covariance, centres, designs, noise, weight)
+            yield name, Process(process.covariance, centres, designs, noise, weight)

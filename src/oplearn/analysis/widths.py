@@ -1,6 +1,7 @@
 """Learns where a model errs: at which nodes, and at what kind of values."""
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
@@ -64,7 +65,8 @@ def learn_widths(
         X = np.concatenate(rows)
         ends = np.stack([X.min(0), X.max(0)])
         evidence = len(data) * min(field.size, 30)  # neighbouring nodes tell much the same
-        slopes = _slopes(terms(X, ends), np.concatenate(sizes), POWERS[pointwise], evidence)
+        columns = terms(torch.from_numpy(X), torch.from_numpy(ends)).numpy()
+        slopes = _slopes(columns, np.concatenate(sizes), POWERS[pointwise], evidence)
         widths[name] = Width(peak * np.sqrt(typical), usual(total, len(data)), ends, slopes)
     return widths
 
@@ -86,7 +88,7 @@ def _constant(
 
 def _squares(field: Field, errors: Array, shape: tuple[int, ...]) -> Array:
     pooled = tuple(axis for axis, length in enumerate(shape, 1) if length == 1)
-    return blurred(field, np.square(errors).mean(pooled, keepdims=True))
+    return blurred(field, torch.from_numpy(np.square(errors).mean(pooled, keepdims=True))).numpy()
 
 
 def _slopes(X: Array, errors: Array, power: int, evidence: int) -> Array:

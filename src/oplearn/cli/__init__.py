@@ -12,6 +12,7 @@ import oplearn
 from oplearn.base.errors import OplearnError, OplearnWarning
 from oplearn.cli.benchmark import benchmark
 from oplearn.cli.check import check
+from oplearn.cli.drive import drive
 from oplearn.cli.explore import explore
 from oplearn.cli.export import export
 from oplearn.cli.fit import fit, tune
@@ -34,7 +35,7 @@ app = typer.Typer(
 )
 _COMMANDS: tuple[Any, ...] = (
     *(fit, predict, rollout, evaluate, check, calibrate, invert, minimize, sensitivity, suggest),
-    *(explore, export, tune, generate, inspect, benchmark, lesson),
+    *(drive, explore, export, tune, generate, inspect, benchmark, lesson),
 )
 for command in _COMMANDS:
     app.command()(command)

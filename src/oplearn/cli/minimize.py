@@ -9,7 +9,7 @@ from typer import Argument, Option
 from oplearn.base.errors import listing
 from oplearn.cli import options
 from oplearn.cli.printing import heading, section, table
-from oplearn.cli.varying import Known, read_over
+from oplearn.cli.varying import Constraints, Known, read_over
 
 if TYPE_CHECKING:
     from oplearn.analysis.design import Solution
@@ -23,9 +23,7 @@ def minimize(
             metavar="FORMULA", help="The quantity to minimise, such as mass or 'max(stress)'."
         ),
     ],
-    constraint: Annotated[
-        list[str] | None, Option(metavar="FORMULA", help="Such as 'peak <= 150'. Repeatable.")
-    ] = None,
+    constraint: Constraints = None,
     over: Annotated[
         list[str] | None,
         Option(

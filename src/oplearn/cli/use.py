@@ -20,7 +20,7 @@ BatchSize = Annotated[
 def predict(
     model: options.Model,
     source: options.Sources,
-    out: Annotated[Path, Option(metavar="FILE", help=RESULTS)],
+    out: Annotated[Path, Option(metavar="FILE", help=f"{RESULTS} Or an OpenFOAM case to start.")],
     selection: dict[str, Any],
     strict: Strict = False,
     extrapolate: options.Extrapolate = False,
@@ -31,10 +31,19 @@ def predict(
     force: options.Force = False,
 ) -> None:
     """Write a model's predictions beside their inputs, with the error bars if it has them."""
+    from oplearn.io.formats.openfoam import is_openfoam_case
     from oplearn.io.writers.save import written_to
+    from oplearn.surrogate.surrogate import engine_of
+    from oplearn.workflows.initial_fields import start_case
     from oplearn.workflows.predict import Writing, predict_to_file
 
     surrogate = options.load_model(model, device, force=force)
+    if is_openfoam_case(out):
+        checks = {"strict": strict, "extrapolate": extrapolate}
+        files = start_case(engine_of(surrogate), source, out, selection, **checks)
+        if not quiet:
+            typer.echo(f"Wrote the initial fields {' and '.join(map(str, files))}.")
+        return
     writing = Writing(strict, extrapolate, overwrite, batch_size)
     names, promise = predict_to_file(surrogate, source, out, writing, **selection)
     if not quiet:

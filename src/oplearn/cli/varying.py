@@ -15,6 +15,12 @@ Known = Annotated[
     list[str] | None,
     Option(metavar="INPUT=VALUE", help="Fix an input: a number, a category or a file. Repeatable."),
 ]
+Constraints = Annotated[
+    list[str] | None, Option(metavar="FORMULA", help="Such as 'peak <= 150'. Repeatable.")
+]
+Objective = Annotated[
+    str | None, Option(metavar="FORMULA", help="A quantity to minimise, such as mass.")
+]
 _OVER = "Its bounds, in place of those of training."
 _QUANTILES = (0.05, 0.5, 0.95)
 
@@ -70,6 +76,11 @@ def suggest(
         list[str] | None, Option(metavar="INPUT=LOW:HIGH", help=f"{_OVER} Repeatable.")
     ] = None,
     known: Known = None,
+    outputs: Annotated[
+        str | None, Option(metavar="NAMES", help="Those whose error is to fall. Default: all.")
+    ] = None,
+    objective: Objective = None,
+    constraint: Constraints = None,
     candidates: Annotated[
         list[str] | None,
         Option(metavar="SOURCE", help="Choose from these: a table, or files with input fields."),
@@ -91,12 +102,19 @@ def suggest(
         count,
         out,
         *stated,
+        outputs=options.names(outputs) or (),
+        objective=objective,
+        constraints=constraint or (),
         method=method,
         extrapolate=extrapolate,
         seed=seed,
         overwrite=overwrite,
     )
-    reason = {"uncertainty": "tell the model most", "spread": "fill the gaps"}[found.method]
+    reason = {
+        "improvement": "promise most",
+        "uncertainty": "tell the model most",
+        "spread": "fill the gaps",
+    }[found.method]
     typer.echo(
         f"Wrote {' and '.join(map(str, written))}. Runs: {count}, where they {reason} "
         f"(method {found.method}). The most useful comes first."
@@ -118,11 +136,12 @@ def read_over(texts: list[str] | None, model: Any) -> dict[str, Any]:
         ):
             over[name] = set(map(float, text.split(",")))
         else:
-            over[name] = _range(name, text)
+            over[name] = read_range(name, text)
     return over
 
 
-def _range(name: str, text: str) -> Any:
+def read_range(name: str, text: str) -> Any:
+    """Return the bounds or the distribution that a text states."""
     from scipy import stats
 
     call = re.fullmatch(r"(\w+)\s*\((.*)\)", text)

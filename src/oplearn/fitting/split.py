@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -149,6 +150,26 @@ def make_folds(
         folds = folding.design_folds(designs, order, first, most)
         return replace(split, folds=folds, whole=runs.retimed)
     return replace(split, folds=Folds.of(folding.holding_out(np.isin(designs, order[:first]))))
+
+
+def with_aimed_runs(runs: Runs, count: int, divide: Callable[[Runs], Split]) -> Split:
+    """Divide all but the last so many runs, and let those train in every fold.
+
+    A search has put them close together, so that none is as new as the user's next design.
+    """
+    first = len(runs.retimed) - count
+    kept = np.arange(len(runs.retimed)) < first
+    subset: dict[str, Any] = {"sound": runs.sound.only(kept), "retimed": runs.retimed[:first]}
+    split = divide(replace(runs, known=runs.known[kept], spared=runs.spared[kept], **subset))
+    runs.notes.append(f"Runs that aimed at the best design, which only train: {count}.")
+    longer = {
+        id(fold): replace(fold, training=np.append(fold.training, np.flatnonzero(~kept)))
+        for turns in vars(split.folds).values()
+        for fold in turns
+    }
+    folds = Folds(*([longer[id(fold)] for fold in turns] for turns in vars(split.folds).values()))
+    whole = runs.retimed if split.whole else None
+    return replace(split, runs=runs, training=runs.retimed, folds=folds, whole=whole)
 
 
 def _eligible(runs: Runs, layout: Layout, random: np.random.Generator) -> tuple[Keys, Keys]:

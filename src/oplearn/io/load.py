@@ -138,6 +138,7 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
         outputs=outputs or (),
         on_cells=schema.on_cells if schema else None,
         nodes=mesh[POINTS][0] if mesh else None,
+        one_run=request.one_run,
     )
     if schema and points and points not in reading.fields and not request.points:
         points = (

@@ -17,6 +17,7 @@ class Request:
     Attributes:
         changes: For some arguments of `Grid`, one value for all axes or one for each. Unlike
             `domain`, they leave the rest of what the files state.
+        one_run: Whether the source is known to hold a single run.
     """
 
     inputs: Names = None
@@ -37,3 +38,4 @@ class Request:
     stride: int = 1
     samples: Samples = None
     changes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    one_run: bool = False

@@ -184,11 +184,19 @@ def _usual_gaps(x: Tensor) -> Tensor:
     return gaps.where(gaps > 0, torch.nan).nanmedian(0).values.nan_to_num()
 
 
-def _errors(kernel: Kernel, x: Tensor, y: Tensor) -> Tensor:
-    """Each column's sum of squared leave-one-out errors (Rasmussen and Williams 2006, eq. 5.12)."""
+def leave_one_out(kernel: Kernel, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each value's error when it is left out, and each row's variance at an amplitude of 1.
+
+    See Rasmussen and Williams (2006), eq. 5.12.
+    """
     factor = _cholesky(kernel.matrix(x))
-    weights = torch.cholesky_solve(y, factor)
-    return (weights / torch.cholesky_inverse(factor).diagonal()[:, None]).square().sum(0)
+    variances = 1 / torch.cholesky_inverse(factor).diagonal()[:, None]
+    return torch.cholesky_solve(y, factor) * variances, variances
+
+
+def _errors(kernel: Kernel, x: Tensor, y: Tensor) -> Tensor:
+    """Return each column's sum of squared leave-one-out errors."""
+    return leave_one_out(kernel, x, y)[0].square().sum(0)
 
 
 def _with_noise(matrix: Tensor, noise: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
 """Error bars: a width that follows the local error, times a factor that calibration finds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage
+from torch import Tensor
 
 from oplearn.data.batch import filled
 from oplearn.data.field import WEIGHTS, Field
@@ -15,9 +15,11 @@ from oplearn.data.transfer import Packed
 from oplearn.operators.interpolation import regrid
 
 Array = NDArray[np.float64]
+Tensors = dict[str, Tensor]
+Fill = Callable[[str, Tensor], Tensor]
 
 _INPUTS = 6  # components that the width looks at
-_BLUR = 1.5  # cells
+_BLUR, _REACH = 1.5, 6  # cells
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Width:
     ends: Array
     slopes: Array
 
-    def __call__(self, clues: Array) -> Array:
-        return self.size * np.exp(terms(clues, self.ends) @ self.slopes)
+    def __call__(self, clues: Tensor) -> Tensor:
+        size, ends, slopes = map(clues.new_tensor, (self.size, self.ends, self.slopes))
+        return size * (terms(clues, ends) @ slopes).exp()
 
 
 @dataclass(frozen=True)
@@ -77,57 +80,89 @@ class Band:
         return ""
 
     def half_widths(self, schema: Schema, given: Packed, predicted: Packed) -> Packed:
-        """In physical units, from scaled inputs and predictions."""
+        """Return them in physical units, from scaled inputs and predictions."""
+        found = self.traceable(schema, _tensors(given), _tensors(predicted), _filled)
+        return {name: values.numpy() for name, values in found.items()}
+
+    def traceable(self, schema: Schema, given: Tensors, predicted: Tensors, fill: Fill) -> Tensors:
+        """Return `half_widths` for float64 tensors. `fill` gives inactive nodes their values."""
         return {
-            name: width(clues(schema, name, given, predicted, width.usual[None]))
+            name: width(_clues(schema, name, given, predicted, width.usual[None], fill))
             for name, width in self.widths.items()
         }
 
 
 def clues(schema: Schema, name: str, given: Packed, outputs: Packed, usual: Array) -> Array:
-    """What may tell of the error at each node: (samples, *shape, components, clues)."""
-    field, nodes = schema.outputs[name], tuple(range(1, outputs[name].ndim - 1))
-    counts = (~np.isnan(outputs[name])).sum(nodes, keepdims=True).clip(1)
-    size = np.nansum(np.abs(outputs[name]), nodes, keepdims=True) / counts
-    predicted = filled(outputs[name])
-    found = [np.log(usual), predicted, *_roughness(field, predicted)]
-    found += [] if field.on_points else [np.log(size + 0.01)]
+    """Return what may tell of the error at each node: (samples, *shape, components, clues)."""
+    return _clues(schema, name, _tensors(given), _tensors(outputs), usual, _filled).numpy()
+
+
+def terms(clues: Tensor, ends: Tensor) -> Tensor:
+    spans = ends[1] - ends[0]
+    t = ((2 * clues - ends[0] - ends[1]) / spans.where(spans > 0, torch.inf)).clamp(-1, 1)
+    return torch.cat([t, t * t], -1)
+
+
+def blurred(field: Field, values: Tensor) -> Tensor:
+    """Return the values under a Gaussian filter along each axis of a grid."""
+    offsets = np.arange(-_REACH, _REACH + 1)
+    shares = np.exp(-((offsets / _BLUR) ** 2) / 2)
+    for dim, axis in enumerate(field.axes, 1):
+        count, total = values.shape[dim], torch.zeros_like(values)
+        for offset, share in zip(offsets, (shares / shares.sum()).tolist(), strict=True):
+            nodes = np.arange(count).take(
+                offset + np.arange(count), mode="wrap" if axis.periodic else "clip"
+            )
+            total = total + share * values.index_select(dim, torch.from_numpy(nodes))
+        values = total
+    return values
+
+
+def _clues(
+    schema: Schema, name: str, given: Tensors, outputs: Tensors, usual: Array, fill: Fill
+) -> Tensor:
+    field, predicted = schema.outputs[name], fill(name, outputs[name])
+    found = [predicted.new_tensor(np.log(usual)), predicted, *_roughness(field, predicted)]
+    if name in schema.off_mesh:
+        active, sizes = outputs[name] == outputs[name], outputs[name].abs()
+        sizes, counts = sizes.where(active, 0.0), active.to(sizes.dtype)
+        for dim in range(1, predicted.ndim - 1):
+            sizes, counts = sizes.sum(dim, keepdim=True), counts.sum(dim, keepdim=True)
+        found.append((sizes / counts.clamp(min=1) + 0.01).log())
     inputs = []
     for other, known in schema.given.items():
-        alike = (known.space.labels, known.axes, known.part) == (
-            field.space.labels,
-            field.axes,
-            field.part,
-        )
+        places = [(one.space.labels, one.axes, one.part) for one in (known, field)]
         if not known.shape:
-            inputs.append(given[other].reshape(len(predicted), *[1] * len(field.shape), -1))
-        elif alike and not (field.frames or known.frames or known.kind == WEIGHTS):
-            tensor = torch.from_numpy(filled(given[other]))
-            inputs.append(regrid(tensor, field.axes, predicted.shape[1:]).numpy())
+            inputs.append(given[other].reshape(-1, *[1] * len(field.shape), known.components))
+        elif places[0] == places[1] and not (field.frames or known.frames or known.kind == WEIGHTS):
+            inputs.append(regrid(fill(other, given[other]), field.axes, predicted.shape[1:]))
     for values in [v[..., c : c + 1] for v in inputs for c in range(v.shape[-1])][:_INPUTS]:
         found += [values, *_roughness(field, values)[:2]]
-    return np.stack(np.broadcast_arrays(*found), -1)
+    return torch.stack(torch.broadcast_tensors(*found), -1)
 
 
-def terms(clues: Array, ends: Array) -> Array:
-    spans = ends[1] - ends[0]
-    t = ((2 * clues - ends[0] - ends[1]) / np.where(spans > 0, spans, np.inf)).clip(-1, 1)
-    return np.concatenate([t, t * t], -1)
-
-
-def blurred(field: Field, values: Array) -> Array:
-    modes = ["wrap" if axis.periodic else "nearest" for axis in field.axes]
-    if not modes:
-        return values
-    return ndimage.gaussian_filter(values, _BLUR, mode=modes, axes=range(1, 1 + len(modes)))
-
-
-def _roughness(field: Field, values: Array) -> list[Array]:
-    """The logarithms of the slope, of its local mean, and of the local curvature."""
-    axes = range(1, 1 + len(field.axes))
-    if not axes or values.shape[1] == 1:
+def _roughness(field: Field, values: Tensor) -> list[Tensor]:
+    """Return the logarithms of the slope, of its local mean, and of the local curvature."""
+    dims = range(1, 1 + len(field.axes))
+    if not dims or values.shape[1] == 1:
         return []
-    slopes = [np.gradient(values, axis=axis) for axis in axes]
-    slope = np.linalg.norm(slopes, axis=0)
-    bend = np.abs(sum(np.gradient(one, axis=axis) for one, axis in zip(slopes, axes, strict=True)))
-    return [np.log(one + 1e-3) for one in (slope, blurred(field, slope), blurred(field, bend))]
+    slopes = [_differences(values, dim) for dim in dims]
+    slope = torch.stack(slopes).square().sum(0).sqrt()
+    bend = torch.stack(list(map(_differences, slopes, dims))).sum(0).abs()
+    return [(one + 1e-3).log() for one in (slope, blurred(field, slope), blurred(field, bend))]
+
+
+def _differences(values: Tensor, dim: int) -> Tensor:
+    """Return central differences, and one-sided ones at the ends."""
+    nodes = torch.arange(values.shape[dim])
+    after, before = (nodes + 1).clamp(max=len(nodes) - 1), (nodes - 1).clamp(min=0)
+    steps = (after - before).view(-1, *[1] * (values.ndim - dim - 1))
+    return (values.index_select(dim, after) - values.index_select(dim, before)) / steps
+
+
+def _tensors(arrays: Packed) -> Tensors:
+    return {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+
+def _filled(name: str, values: Tensor) -> Tensor:
+    return torch.from_numpy(filled(values.numpy()))

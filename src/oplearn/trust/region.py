@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from oplearn.base.display import span
 from oplearn.base.errors import listing
@@ -171,6 +172,21 @@ class Region:
             if (broken := ~told & ~relation.is_usual(designs)).any():
                 told |= broken
                 yield self._of_relation(relation, broken)
+
+    def outside(self, designs: Tensor) -> Tensor:
+        """Return 1 for the designs that have `findings` and else 0, in a way that can be traced."""
+        low, high = designs.new_tensor(self.usual)
+        inside = [(low <= designs) & (designs <= high), designs[:, self._rare] != 1]
+        for index, levels in self.levels.items():
+            gaps = designs[:, index, None] - designs.new_tensor(levels)
+            if self.columns[index].described.kind == DISCRETE:
+                slack = designs.new_tensor(ROUNDING * np.abs(levels))
+                inside.append((gaps.abs() - slack).amin(1, keepdim=True) <= 0)
+            else:
+                margin = LEAST * float(levels[1] - levels[0])
+                inside.append((gaps[:, :1] <= margin) | (gaps[:, 1:] >= -margin))
+        inside += [relation.is_usual(designs)[:, None] for relation in self.relations]
+        return 1 - torch.cat([one.double() for one in inside if one.shape[1]], 1).amin(1)
 
     @cached_property
     def _rare(self) -> list[int]:

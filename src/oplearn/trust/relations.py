@@ -6,17 +6,20 @@ independent inputs would have left those limits so often that the runs cannot be
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from math import comb, log
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
+from torch import Tensor
 
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import evenly
-from oplearn.data.geometry import Flags
+from oplearn.data.geometry import Flags, like
 from oplearn.trust.margins import is_even_in_logarithm, likely_ends
 
 COINCIDENCE = 0.005  # the chance that independent inputs show a relation
@@ -43,7 +46,7 @@ class Relation:
     """
 
     columns: tuple[int, ...]
-    measure: Callable[[Numbers], Numbers]
+    measure: Callable[[Any], Any]  # of an array, or of a tensor in an exported graph
     seen: tuple[float, float]
     usual: tuple[float, float]
     one_at_a_time: bool = False
@@ -53,7 +56,7 @@ class Relation:
         values = self.measure(designs)[:, None]
         return np.hstack([values - self.seen[0], self.seen[1] - values])[:, np.isfinite(self.seen)]
 
-    def is_usual(self, designs: Numbers) -> Flags:
+    def is_usual(self, designs: Any) -> Any:
         values = self.measure(designs)
         return (self.usual[0] <= values) & (values <= self.usual[1])
 
@@ -72,10 +75,12 @@ class _Scale:
         size = np.ptp(warped, axis=0)
         return cls(logs, warped.min(0), np.where(size > 0, size, np.inf))
 
-    def __call__(self, designs: Numbers) -> Numbers:
-        if self.logs.any():
+    def __call__(self, designs: Any) -> Any:
+        if isinstance(designs, Tensor):
+            designs = designs.clamp(min=1e-30).log().where(torch.tensor(self.logs), designs)
+        elif self.logs.any():
             designs = np.log(designs.clip(1e-300), out=designs.copy(), where=self.logs)
-        return (designs - self.low) / self.size
+        return (designs - like(self.low, designs)) / like(self.size, designs)
 
 
 def find_relations(runs: Numbers, inputs: Sequence[Sequence[int]]) -> list[Relation]:
@@ -151,9 +156,13 @@ def _one_at_a_time(
             base[columns] = values[counts.argmax()]
             based.append(columns)
 
-    def second_change(designs: Numbers) -> Numbers:
-        changes = np.abs(scale(designs) - base)
-        return np.sort([changes[:, columns].max(1) for columns in based], 0)[-2]
+    def second_change(designs: Any) -> Any:
+        changes = abs(scale(designs) - like(base, designs))
+        largest = second = 0 * changes[:, 0]
+        for columns in based:
+            own = reduce(_greater, (changes[:, column] for column in columns))
+            largest, second = _greater(largest, own), _greater(second, -_greater(-largest, -own))
+        return second
 
     if len(based) < 2:
         return
@@ -163,9 +172,9 @@ def _one_at_a_time(
         columns = tuple(column for some in based for column in some)
         near = partial(_to_nearest, scale, columns, KDTree(others[:, columns]))
 
-        def measure(designs: Numbers) -> Numbers:
+        def measure(designs: Any) -> Any:
             changes = second_change(designs)
-            return np.minimum(changes, near(designs)) if len(others) else changes
+            return -_greater(-changes, -near(designs)) if len(others) else changes
 
         yield Relation(columns, measure, (-np.inf, _SAME), (-np.inf, 2.5 * _SAME), True)
 
@@ -218,8 +227,8 @@ def _slabs(
             yield Relation(columns, measure, ends, ends), tries
 
 
-def _along(scale: _Scale, weights: Numbers, designs: Numbers) -> Numbers:
-    return scale(designs) @ weights
+def _along(scale: _Scale, weights: Numbers, designs: Any) -> Any:
+    return scale(designs) @ like(weights, designs)
 
 
 def _regressions(unit: Numbers, varied: list[int]) -> Iterator[Numbers]:
@@ -271,5 +280,12 @@ def _curves(
             yield Relation(columns, measure, ends, ends), 20 * len(pairs)
 
 
-def _to_nearest(scale: _Scale, columns: tuple[int, ...], runs: KDTree, designs: Numbers) -> Numbers:
-    return runs.query(np.nan_to_num(scale(designs)[:, columns]).clip(0, 1))[0]
+def _to_nearest(scale: _Scale, columns: tuple[int, ...], runs: KDTree, designs: Any) -> Any:
+    points = scale(designs)[:, list(columns)].clip(0, 1)
+    if isinstance(points, Tensor):
+        return (points[:, None] - like(runs.data, points)).square().sum(2).amin(1).sqrt()
+    return runs.query(np.nan_to_num(points))[0]
+
+
+def _greater(a: Any, b: Any) -> Any:
+    return torch.maximum(a, b) if isinstance(a, Tensor) else np.maximum(a, b)

@@ -1,15 +1,14 @@
 """Opens what `physics=` and `unlabelled=` name, and finds which fields the model is to have."""
 
-import runpy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oplearn import problems
-from oplearn.base.errors import OplearnError, unknown
+from oplearn.base.errors import OplearnError
+from oplearn.base.functions import function_in
 from oplearn.data.dataset import Dataset, packed
 from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
@@ -40,19 +39,9 @@ def open_residual(physics: Any) -> Residual:
         return physics
     if not isinstance(physics, str | problems.Problem):
         raise OplearnError(f"`physics` takes a function or a problem, not {physics!r}.")
-    path, colon, name = physics.rpartition(":") if isinstance(physics, str) else ("", "", "")
-    if not (colon or str(physics).endswith(".py")):
-        return residual_of(physics)
-    if not (path.endswith(".py") and Path(path).is_file()):
-        raise OplearnError(f"{physics!r} is not FILE.py:NAME, a Python file and its function.")
-    try:
-        found = runpy.run_path(path)
-    except Exception as error:
-        raise OplearnError(f"{path} failed with {type(error).__name__}: {error}") from error
-    functions = {key: value for key, value in found.items() if callable(value)}
-    if name not in functions:
-        raise unknown("function", name, functions, path)
-    return functions[name]
+    if isinstance(physics, str) and (":" in physics or physics.endswith(".py")):
+        return function_in(physics)
+    return residual_of(physics)
 
 
 def open_task(job: "Job", solved: Dataset | None, start: Engine | None) -> Task:

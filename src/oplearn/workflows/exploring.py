@@ -9,8 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from oplearn.analysis.parameters import trained_parameters
+from oplearn.analysis.ranges import parameter_table
 from oplearn.analysis.sensitivity import Sensitivity, sensitivity
-from oplearn.analysis.suggestions import Suggestions, parameter_table, suggest
+from oplearn.analysis.suggestions import Suggestions, suggest
 from oplearn.base.errors import OplearnError
 from oplearn.base.files import atomic_write, check_writable
 from oplearn.base.overwrite import check_replaceable, marked_png

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -24,7 +25,7 @@ from oplearn.fitting.networks import Networks
 from oplearn.fitting.recipe import Recipe, Training, resolve, tuned_recipes
 from oplearn.fitting.runs import has_all_runs, screened_runs
 from oplearn.fitting.selection import ModelSelection
-from oplearn.fitting.split import Split, make_folds
+from oplearn.fitting.split import Split, make_folds, with_aimed_runs
 from oplearn.fitting.start import can_guess, continuing, like_start, networks_of
 from oplearn.fitting.stepping import OF_TIME
 from oplearn.fitting.trainer import Trainer
@@ -91,6 +92,7 @@ class Job:
     Attributes:
         reading: Options of `open_source`, for `data` that is not loaded yet.
         command: The command line that asked, for the record.
+        aimed: How many runs at the end of the data a search for the best design has chosen.
     """
 
     data: Dataset | Source | None
@@ -110,6 +112,7 @@ class Job:
     quantities: Mapping[str, str] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
     command: str | None = None
+    aimed: int = 0
 
     def run(
         self,
@@ -180,8 +183,15 @@ class Job:
                 choice.earlier, data, given, choice.start, share=share, **options
             )
         runs = screened_runs(data, given, choice.start, skip_bad=self.skip_bad)
-        options = {"choosing": choice.choosing, "one_fold": choice.is_one_network, "share": share}
-        return make_folds(runs, self.seed, self.coverage, **options)
+        divide = partial(
+            make_folds,
+            seed=self.seed,
+            coverage=self.coverage,
+            choosing=choice.choosing,
+            one_fold=choice.is_one_network,
+            share=share,
+        )
+        return with_aimed_runs(runs, self.aimed, divide) if self.aimed else divide(runs)
 
     def _check(self, ranks: int) -> None:
         if self.coverage is not None:

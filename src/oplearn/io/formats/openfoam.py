@@ -46,7 +46,7 @@ def open_case(reader: Any, case: Path) -> None:
         if name.rpartition("/")[2] in unused or not re.search(r"(^|/)patch/|internalMesh$", name):
             reader.SetPatchArrayStatus(name, 0)
     # splitMeshRegions leaves the undivided mesh beside the regions, and no solver writes to it.
-    if any(solved.glob("constant/*/polyMesh")) and (times := _time_folders(solved)):
+    if any(solved.glob("constant/*/polyMesh")) and (times := time_folders(solved)):
         has_fields = any(entry.is_file() for entry in times[max(times)].iterdir())
         names = map(reader.GetPatchArrayName, range(reader.GetNumberOfPatchArrays()))
         for name in [] if has_fields and len(times) > 1 else list(names):
@@ -56,7 +56,7 @@ def open_case(reader: Any, case: Path) -> None:
 
 def refuse_copied_fields(case: Path, time: float) -> None:
     """Refuse a file whose header has the name of another: VTK would take it for that field."""
-    folder = _time_folders(_solved(case)).get(time)
+    folder = time_folders(_solved(case)).get(time)
     for path in [*folder.glob("*"), *folder.glob("*/*")] if folder else ():
         if not path.is_file() or path.name.endswith(_BACKUPS):
             continue
@@ -80,10 +80,11 @@ def _last_time(folder: Path) -> float:
     """Return the last time that a case, or a processor's part of it, has written."""
     if not any(folder.glob("constant/**/polyMesh")):
         return -float("inf")
-    return max(_time_folders(folder), default=-1e300)
+    return max(time_folders(folder), default=-1e300)
 
 
-def _time_folders(folder: Path) -> dict[float, Path]:
+def time_folders(folder: Path) -> dict[float, Path]:
+    """Return the folders of a case's times, by their values."""
     times = {}
     for entry in filter(Path.is_dir, folder.glob("[0-9]*")):
         with suppress(ValueError):  # such as 0.orig

@@ -55,6 +55,7 @@ def gather(
     outputs: Collection[str] = (),
     on_cells: bool | None = None,
     nodes: NDArray[np.float64] | None = None,
+    one_run: bool = False,
 ) -> Reading:
     """All runs of a source, as one reading.
 
@@ -69,6 +70,7 @@ def gather(
         outputs: The names of the outputs. If those lie on a mesh's cells, all fields do.
         on_cells: Whether the fields of mesh files are to lie on the cells, if that is decided.
         nodes: Those of a model's mesh. Tables that list the same nodes are put in their order.
+        one_run: Whether the source is known to hold a single run.
     """
     files = list_files(source)
     tables = read_tables([path for path in files.paths if is_table(path)])
@@ -76,6 +78,8 @@ def gather(
     others = {*tables, *mesh_files}
     readings = {path: read_file(path) for path in files.paths if path not in others}
     readings |= _take_matrices(tables, files, wanted)
+    for reading in readings.values() if one_run else ():
+        reading.stacked = bool(reading.stacked)
     _name_bare_arrays(readings, wanted, for_model)
     if for_model:
         _rename_test_fields(list(readings.values()), wanted)

@@ -13,6 +13,7 @@ from oplearn.io.formats.mesh_index import normal
 from oplearn.io.record import is_own_result
 from oplearn.io.runs.names import natural_order, without_numbers
 
+PLAN = "drive.json"  # in the folder of a study
 IN_SUBFOLDER = "it lies in a subfolder that is not a run. To read it, name it or its folder"
 _ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".zst")
 
@@ -71,22 +72,25 @@ def _kind(path: Path) -> str:
 
 
 def _entries(folder: Path, is_data: Callable[[Path], bool]) -> Iterator[Path]:
-    """Yield the files under a folder. A case, a store and the folder of a fit count as one."""
+    """Yield the files under a folder. A case, a store and one of oplearn's count as one."""
     for parent, subfolders, files in os.walk(folder):
         visible = [Path(parent, name) for name in subfolders if not name.startswith(".")]
-        whole = [one for one in visible if is_data(one) or _is_of_a_fit(one)]
+        whole = [one for one in visible if is_data(one) or _is_own_folder(one)]
         subfolders[:] = sorted((one.name for one in visible if one not in whole), key=natural_order)
         names = sorted((name for name in files if not name.startswith(".")), key=natural_order)
         yield from [*whole, *(Path(parent, name) for name in names)]
 
 
-def _is_of_a_fit(folder: Path) -> bool:
-    return any(folder.glob("*.safetensors"))
+def _is_own_folder(folder: Path) -> bool:
+    """Tell whether it is that of a fit, or that in which `drive` keeps the solver's files."""
+    return any(folder.glob("*.safetensors")) or folder.with_name(PLAN).exists()
 
 
 def _reason(path: Path, folder: Path, is_data: Callable[[Path], bool]) -> str:
     if not is_data(path):
-        return "the folder of a model" if path.is_dir() else "a file of no known format"
+        return (
+            "the folder of a model or of a study" if path.is_dir() else "a file of no known format"
+        )
     if path.parent == folder:
         return "text that is no table of nodes or of time. To read it as a table, name it"
     return IN_SUBFOLDER

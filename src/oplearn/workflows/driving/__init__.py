@@ -1,0 +1,1 @@
+"""Runs the user's solver in a loop: `oplearn.drive`."""

@@ -1,0 +1,248 @@
+"""The loop around a solver: what it finds, and that it loses and repeats no run."""
+
+import csv
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import pyvista as pv
+
+import oplearn
+from oplearn import OplearnError, OplearnWarning
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+BEAM = {"over": {"width": (1, 4), "height": (2, 8)}, "known": {"force": 100}}
+LIGHTEST = {"objective": "mass", "constraints": ["stress <= 10"]}
+QUICK = {"minutes": 1e-3, "quiet": True}
+
+SCRIPT = """
+import os, subprocess, sys, time, numpy as np
+here, width, height = sys.argv[1], *map(float, sys.argv[2:4])
+with open(here + "/calls", "a") as calls:
+    print(width, file=calls)
+if os.path.exists(here + "/hang") and len(open(here + "/calls").readlines()) > 2:
+    child = subprocess.Popen(["sleep", "100"])
+    open(here + "/pids", "w").write(f"{os.getpid()} {child.pid}")
+    time.sleep(100)
+np.savez("out.npz", mass=width * height, u=np.outer(np.arange(6), np.arange(5)) * width)
+"""
+
+
+def beam(width, height, force):
+    return {"mass": width * height, "stress": 6 * force / (width * height**2)}
+
+
+def is_running(pid):
+    state = Path(f"/proc/{pid}/stat")
+    return state.exists() and state.read_text().split()[2] != "Z"
+
+
+def test_the_lightest_beam_is_a_run_of_the_solver(tmp_path):
+    """The exact optimum has the least width, and a height of √60."""
+    study = oplearn.drive(beam, **BEAM, **LIGHTEST, runs=16, out=tmp_path, **QUICK)
+    assert study.best.outputs == beam(**study.best.inputs)
+    assert study.best.outputs["stress"] <= 10
+    assert study.best.objective == pytest.approx(60**0.5, rel=0.005)
+    assert study.model.record["samples"] == {"training": 16, "validation": 8, "skipped": 0}
+    assert max(map(max, study.model.record["held_out"])) < 8
+    again = oplearn.load(tmp_path)
+    assert (again.names, list(again.outputs)) == (study.data.names, ["mass", "stress"])
+    assert oplearn.Surrogate.load(tmp_path).predict(study.best.inputs)["mass"] > 0
+    assert (tmp_path / "progress.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_failures_are_recorded_and_avoided(tmp_path):
+    def fragile(width, height, force):
+        if width < 1.5:
+            raise ValueError("no mesh")
+        return beam(width, height, force) | ({"stress": np.nan} if height > 7.5 else {})
+
+    study = oplearn.drive(fragile, **BEAM, **LIGHTEST, runs=24, out=tmp_path, **QUICK)
+    assert study.best.objective < 1.1 * 90**0.5
+    assert 0 < len(study.failed) == 24 - len(study.data) < 12
+    raised = next(name for name, reason in study.failed.items() if "ValueError" in reason)
+    assert "no mesh" in (tmp_path / "solver" / f"{raised}.log").read_text()
+    rows = list(csv.DictReader((tmp_path / "solver/runs.csv").read_text("utf-8-sig").splitlines()))
+    assert {row["run"] for row in rows if row["failure"]} == study.failed.keys()
+
+
+def test_it_stops_if_the_first_runs_fail_and_starts_anew_once_that_is_mended(tmp_path):
+    calls = []
+    with pytest.raises(OplearnError, match=r"(?s)first 5 runs have all failed.*ZeroDivisionError"):
+        oplearn.drive(lambda **_: calls.append(0) or 1 / 0, **BEAM, runs=30, out=tmp_path, **QUICK)
+    assert len(calls) == 5
+    assert not oplearn.drive(beam, **BEAM, runs=7, out=tmp_path, **QUICK).failed
+
+
+def test_a_stopped_or_finished_study_goes_on_without_repeating_a_run(tmp_path):
+    calls = []
+
+    def counted(**design):
+        calls.append(design)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return beam(**design)
+
+    task = BEAM | LIGHTEST | QUICK | {"out": tmp_path}
+    with pytest.raises(KeyboardInterrupt):
+        oplearn.drive(counted, runs=10, **task)
+    for runs in (10, 10, 11):
+        assert len(oplearn.drive(counted, runs=runs, **task).data) == runs == len(calls) - 1
+    assert calls[3] == calls[4]
+    with pytest.raises(OplearnError, match="have other inputs"):
+        oplearn.drive(counted, over={"width": (1, 2)}, runs=12, out=tmp_path)
+
+
+def test_earlier_runs_seed_it_but_only_those_with_the_known_values_can_win(tmp_path):
+    width, height = np.random.default_rng(0).uniform([1, 2], [4, 8], (2, 12, 2))[0].T
+    inputs = {"width": width, "height": height, "force": np.linspace(1, 90, 12)}
+    earlier = oplearn.Dataset(inputs, beam(**inputs), units={"mass": "kg"})
+    study = oplearn.drive(beam, **BEAM, **LIGHTEST, runs=5, data=earlier, out=tmp_path, **QUICK)
+    assert (len(study.data), study.best.inputs["force"]) == (17, 100)
+    assert study.best.objective == pytest.approx(60**0.5, rel=0.02)
+    assert len(oplearn.load(tmp_path)) == 17
+
+
+def test_choices_and_a_limit_on_a_field(tmp_path):
+    def ribbed(alloy, ribs, thickness):
+        assert type(ribs) is int
+        strength, density = {"Al": (1, 1), "Ti": (3, 1.6)}[alloy]
+        bending = np.linspace(0, 1, 9) / (strength * thickness * ribs)
+        return {"mass": density * (thickness + 0.2 * ribs), "sag": bending}
+
+    over = {"alloy": ["Al", "Ti"], "ribs": {1, 2, 4}, "thickness": (0.2, 2)}
+    task = {"objective": lambda f: f["mass"], "constraints": [lambda f: 0.4 - f["sag"]]}
+    best = oplearn.drive(ribbed, over=over, runs=20, out=tmp_path, **task, **QUICK).best
+    assert best.outputs["sag"].max() <= 0.4
+    assert best.objective < 1.05 * 1.6 * (1 / 2.4 + 0.4)
+
+
+def test_without_a_feasible_run_there_is_no_best(tmp_path):
+    task = {"objective": "mass", "constraints": "stress <= 0.1", "runs": 7}
+    with pytest.warns(OplearnWarning, match="No run has met"):
+        assert oplearn.drive(beam, **BEAM, **task, out=tmp_path, **QUICK).best is None
+
+
+def test_it_ends_at_the_stated_error(tmp_path):
+    study = oplearn.drive(beam, **BEAM, runs=60, error=0.01, out=tmp_path, minutes=0.02, quiet=True)
+    assert len(study.data) < 60
+    assert study.model.predict({"width": 2, "height": 5, "force": 100})["stress"] == pytest.approx(
+        12, 0.01
+    )
+
+
+def test_aimed_runs_resolve_the_named_output(tmp_path):
+    def solver(a, b):
+        return {"wavy": np.sin(9 * a), "other": np.sin(9 * b)}
+
+    over = {"a": (0, 1), "b": (0, 1)}
+    study = oplearn.drive(
+        solver, over=over, outputs=["wavy"], runs=16, out=tmp_path, quiet=True, minutes=0.1 / 6
+    )
+    assert list(study.data.outputs) == ["wavy"]
+    a = np.linspace(0.05, 0.95, 30)
+    assert study.model.predict({"a": a, "b": 0.5})["wavy"] == pytest.approx(np.sin(9 * a), abs=0.05)
+
+
+def test_a_solver_with_meshes(tmp_path):
+    def strip(length):
+        mesh = pv.Plane(i_size=length, i_resolution=int(3 * length), j_resolution=2).triangulate()
+        points = mesh.points[:, :2]
+        return {"points": points, "cells": mesh.regular_faces, "u": points[:, 0] ** 2}
+
+    task = {"quantities": {"peak": "max(u)"}, "objective": "0 - length", "constraints": "peak <= 1"}
+    study = oplearn.drive(strip, over={"length": (1, 3)}, runs=9, out=tmp_path, **task, **QUICK)
+    assert study.best.inputs["length"] == pytest.approx(2, abs=0.02)
+    assert len(study.best.outputs["u"]) == len(study.best.inputs["points"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks for the solver in /proc")
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_no_solver_outlives_a_stop_and_the_same_command_goes_on(tmp_path, command, run, number):
+    (tmp_path / "my solver.py").write_text(SCRIPT)
+    (tmp_path / "hang").touch()
+    words = ["drive", "--over", "width=1:4", "--over", "height=2:8", "--runs", 6, "--out", "study"]
+    words += [
+        "--minutes",
+        0.001,
+        "--",
+        sys.executable,
+        "my solver.py",
+        "{here}",
+        "{width}",
+        "{height}",
+    ]
+    driver, pids = command(*words, wait=False), tmp_path / "pids"
+    while not (pids.exists() and pids.read_text()):
+        assert driver.poll() is None, driver.communicate()
+        time.sleep(0.01)
+    driver.send_signal(number)
+    driver.communicate(timeout=30)
+    assert not any(map(is_running, pids.read_text().split()))
+
+    (tmp_path / "hang").unlink()
+    assert not run(*words)[0]
+    calls = (tmp_path / "calls").read_text().split()
+    assert (len(calls), len(set(calls)), calls[2]) == (7, 6, calls[3])
+    assert oplearn.load(tmp_path / "study").outputs["u"].shape == (6, 6, 5)
+
+
+def test_a_run_that_hangs_fails_and_a_value_stays_one_argument(tmp_path):
+    script = 'test "$2" = "a; b" && echo "y,z\n$1,1" > out.csv; case $1 in 0.9*) sleep 50;; esac'
+    solver = ["sh", "-c", script, "solver", "{x}", "{label}"]
+    task = {"over": {"x": (0, 1)}, "known": {"label": "a; b"}, "objective": "y", "runs": 20}
+    study = oplearn.drive(solver, **task, timeout=0.5, jobs=5, out=tmp_path, **QUICK)
+    assert set(study.failed.values()) == {"the solver took over 0.5 s"}
+    assert study.best.objective == study.best.inputs["x"] < 0.05
+
+
+def test_a_dask_cluster_makes_the_runs(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    cluster = {
+        "processes": False,
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+    }
+    with distributed.Client(**cluster) as client, joblib.parallel_config(backend="dask"):
+        with distributed.get_task_stream(client) as tasks:
+            study = oplearn.drive(
+                lambda x: {"y": x, "pid": os.getpid()},
+                over={"x": (0, 1)},
+                runs=6,
+                jobs=2,
+                out=tmp_path,
+                **QUICK,
+            )
+        assert len(tasks.data) == len(study.data) == 6
+    assert os.getpid() not in study.data.outputs["pid"][:]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"solver": "python solve.py"}, "list of words"),
+        ({"solver": ["sh", "{widht}"]}, "Did you mean 'width'"),
+        ({"solver": ["sh", "{width}"]}, "does not get height, force"),
+        ({"solver": ["no-such-program", "{table}"]}, "no program"),
+        ({"over": {"width": (4, 1)}}, "takes bounds"),
+        ({"constraints": ["mass <= 1"]}, "need an objective"),
+        ({"objective": "weight"}, "no field 'weight'"),
+        ({"runs": 10**6}, "at most"),
+    ],
+)
+def test_a_mistake_is_named_after_one_run_at_most(tmp_path, change, message):
+    with pytest.raises(OplearnError, match=message):
+        oplearn.drive(**{"solver": beam, "runs": 9} | BEAM | change, out=tmp_path, quiet=True)
+    assert len(list(tmp_path.glob("solver/*.status"))) <= 1
+
+
+def test_a_folder_with_other_files_is_left_alone(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(OplearnError, match="holds other files"):
+        oplearn.drive(beam, **BEAM, runs=6, out=tmp_path)
