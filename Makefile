@@ -24,6 +24,8 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.time_to_accuracy
 	$(BIN)/python -m benchmarks.transforms
 	$(BIN)/python -m benchmarks.prediction
+	$(BIN)/python -m benchmarks.scalar_inputs
+	$(BIN)/python -m benchmarks.transformer
 
 bench-gpu: .venv/installed-bench
 	$(BIN)/python -m benchmarks.step --device cuda

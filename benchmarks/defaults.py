@@ -6,7 +6,8 @@
 For the studies, the folder holds an .npz file for each study, with `parameters` (runs, k),
 `points`, `u` and perhaps `cells`. The first runs train, and the rest test. The studies come from
 Smithers (SISSA mathLab) and, the beam, from dodaltuin/passive-lv-gnn-emul; all are under the MIT
-licence. For the jobs, the examples write their runs into the folder.
+licence. The cars are NeuralOperator's (Zenodo record 13993629, CC-BY-4.0). They have no parameters,
+and the last runs train. For the jobs, the examples write their runs into the folder.
 """
 
 import runpy
@@ -26,6 +27,7 @@ TRAINING_RUNS = {
     "unsteady-heat": 30,
     "elastic-block": 160,
     "transonic-airfoil": 30,
+    "cars": 15,
 }
 PLATE = ["width", "a", "b", "offset", "thickness", "force"]
 # The training runs, the test runs, the inputs, and each output with the value that it starts from.
@@ -39,8 +41,12 @@ JOBS = {
 def load_study(path):
     """All runs of a study. The frames of a transient are the components of its output."""
     with np.load(path) as file:
-        inputs = {f"p{index}": values for index, values in enumerate(file["parameters"].T)}
         points, u, cells = file["points"], file["u"], file.get("cells")
+        if "parameters" not in file:
+            meshes = zip(points, cells.astype(int), strict=True)
+            domain = [oplearn.Points(xyz, cells={"triangle": own}) for xyz, own in meshes]
+            return oplearn.Dataset({}, {"u": list(u[::-1])}, domain=domain[::-1])
+        inputs = {f"p{index}": values for index, values in enumerate(file["parameters"].T)}
     axes = "n p" if u.ndim == 2 else "n p c" if u.shape[1] == points.shape[-2] else "n c p"
     if points.ndim == 3:  # without cells, only a numbered axis says that moving points correspond
         return oplearn.Dataset(inputs, {"u": u}, axes={"u": axes.replace("p", "x")})

@@ -1,8 +1,9 @@
 """The default `fit` on the bracket and the channel, from their solvers' folders.
 
-    python -m benchmarks.shapes bracket|channel|channel-remeshed TRAINING_FOLDER TEST_FOLDER
+    python -m benchmarks.shapes STUDY TRAINING_FOLDER TEST_FOLDER
 
-`examples/bracket.py` and `examples/channel.py` write such folders.
+`examples/bracket.py` writes the folders for bracket, bracket-by-shape and moving-hole, and
+`examples/channel.py` those for channel and channel-remeshed.
 """
 
 import sys
@@ -20,6 +21,7 @@ from benchmarks.defaults import add_rows, chosen
 from oplearn.operators.invariants import von_mises
 
 BRACKET = ["thickness", "width", "fillet", "hole", "force"]
+SOLIDS = {"bracket": BRACKET, "bracket-by-shape": ["force"], "moving-hole": [*BRACKET, "place"]}
 CHANNEL = ["height", "length", "speed"]
 DRAG = "integral(bump/p * bump/normal[0] - 0.01 * bump/snGrad(U)[0]) / 0.1"
 
@@ -30,17 +32,20 @@ def mises(stress):
 
 def bracket(name, *folders):
     """Where the nodes are not the solver's, the truth is that of the solver's nearest node."""
-    training, test = (oplearn.load(f, inputs=BRACKET, outputs=["DISP", "STRESS"]) for f in folders)
+    inputs = SOLIDS[name]
+    training, test = (oplearn.load(f, inputs=inputs, outputs=["DISP", "STRESS"]) for f in folders)
     model = oplearn.fit(training, quantities={"peak": "max(mises(STRESS))"}, quiet=True)
     print(model, model.evaluate(test), sep="\n")
     scores = {"The solver's mesh": [], "Its STL surface": [], "The parameters alone": []}
+    if name == "bracket-by-shape":
+        del scores["The parameters alone"]
     for row, run in enumerate(test.names):
-        design = {key: float(test.inputs[key][row]) for key in BRACKET}
+        design = {key: float(test.inputs[key][row]) for key in inputs}
         stl = pyvista.read(folders[1] / run / "surface.stl")
         surface = {"points": stl.points, "cells": stl.regular_faces}
         nodes, truth = test.inputs["points"][row], mises(test.outputs["STRESS"][row])
         cases = [(test[row], nodes), (design | surface, stl.points), (design, None)]
-        for rows, (given, points) in zip(scores.values(), cases, strict=True):
+        for rows, (given, points) in zip(scores.values(), cases, strict=False):
             start = time.perf_counter()
             found = model.predict(given)
             seconds, stress = time.perf_counter() - start, mises(found["STRESS"][0])
@@ -65,23 +70,24 @@ def channel(name, *folders):
 
 def bracket_table(results):
     cells = [
-        [r["given"], *(figure(r[key]) for key in ("error", "peak", "quantity", "seconds"))]
+        [r["name"], r["given"], *(figure(r[k]) for k in ("error", "peak", "quantity", "seconds"))]
         for r in results["rows"]
-        if r["name"] == "bracket"
+        if r["name"] in SOLIDS
     ]
-    return markdown(["given", "von Mises stress", "its largest value", "`peak`", "seconds"], cells)
+    heads = ["study", "given", "von Mises stress", "its largest value", "`peak`", "seconds"]
+    return markdown(heads, cells)
 
 
 def channel_table(results):
     cells = [
         [r["name"], f"`{r['output']}`", figure(r["error"]), chosen(r["chosen"])]
         for r in results["rows"]
-        if r["name"] != "bracket"
+        if r["name"] not in SOLIDS
     ]
     return markdown(["study", "output", "test error", "chosen"], cells)
 
 
 if __name__ == "__main__":
     study, *paths = sys.argv[1:]
-    measure = bracket if study == "bracket" else channel
+    measure = bracket if study in SOLIDS else channel
     add_rows("shapes", study, measure(study, *map(Path, paths)))

@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -11,8 +12,8 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.autograd import forward_ad
 
-from oplearn.nn import FNO
-from oplearn.nn.compiled import forward, library, stack
+from oplearn.nn import FNO, Transformer
+from oplearn.nn.compiled import forward, library, stack, tokens
 
 pytestmark = pytest.mark.skipif(not library._supported(), reason="the kernels are not built")
 
@@ -23,15 +24,42 @@ AXES = st.tuples(
 )
 
 
+def weights_of(net):
+    """The bias of attention's keys changes nothing, so its gradient is only rounding."""
+    return [weight for name, weight in net.named_parameters() if not name.endswith("key.bias")]
+
+
 def derivatives(net, a):
     a = a.clone().requires_grad_()
     y = net(a)
-    return y, *torch.autograd.grad(y.sin().sum(), (a, *net.parameters()))
+    return y, *torch.autograd.grad(y.sin().sum(), (a, *weights_of(net)))
 
 
 def assert_near(found, expected):
     for ours, exact in zip(found, expected, strict=True):
-        assert (ours.double() - exact).norm() <= 3e-5 * exact.norm() + 1e-7
+        rounding = 1 if ours.dtype == torch.float32 else 1e-7
+        assert (ours.double() - exact).norm() <= rounding * (3e-5 * exact.norm() + 1e-7)
+
+
+def in_threads(count, work):
+    usual = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        return work()
+    finally:
+        torch.set_num_threads(usual)
+
+
+def compare_with_pytorch(net, a, threads):
+    """In floats and in doubles: the values, their gradients, and the pass without a gradient."""
+    doubles = copy.deepcopy(net).double()
+    with library.without_kernels():
+        expected = derivatives(doubles, a.double())
+    for own, values in ((net, a), (doubles, a.double())):
+        found = in_threads(threads, partial(derivatives, own, values))
+        with torch.no_grad(), patch.object(forward, "_SHARED_FROM", 0):
+            forward_only = in_threads(threads, partial(own, values))
+        assert_near([forward_only, *found], [expected[0], *expected])
 
 
 @pytest.mark.parametrize("width", [8, 16, 24, 32, 80])
@@ -50,27 +78,82 @@ def test_values_and_gradients(width, axes, block, flags, threads):
     net = FNO(3, 2, (2,) * len(grid), width, 2, stencil=grid if flags[3] else None, **options)
     a = torch.randn(2, 3, *grid)
     assert stack.applies(net.layers, a.movedim(1, -1))
-    usual = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        found = derivatives(net, a)
-        with torch.no_grad(), patch.object(forward, "_SHARED_FROM", 0):
-            forward_only = net(a)
-    finally:
-        torch.set_num_threads(usual)
-    expected = derivatives(copy.deepcopy(net).double(), a.double())
-    assert_near([forward_only, *found], [expected[0], *expected])
+    compare_with_pytorch(net, a, threads)
 
 
-def test_second_derivatives():
+@given(
+    axes=st.lists(st.tuples(AXES, st.integers(2, 14)), min_size=1, max_size=3),
+    fade=st.booleans(),
+    prepared=st.booleans(),
+)
+def test_a_stencil_on_another_grid(axes, fade, prepared):
     torch.manual_seed(0)
-    net, a = FNO(1, 1, (3, 3), 8, 2), torch.randn(2, 1, 7, 8)
+    axes, intervals = zip(*axes, strict=True)
+    grid, bases, nodes = zip(*axes, strict=True)
+    kinds, padding = zip(*bases, strict=True)
+    options = {"basis": kinds, "padding": padding, "nodes": nodes, "fade": fade}
+    net = FNO(3, 2, (2,) * len(grid), 16, 2, stencil=intervals, **options)
+    a = torch.randn(2, 3, *grid)
+    with torch.no_grad(), patch.object(stack, "_PREPARED_UP_TO", prepared * 2**16):
+        assert stack.applies(net.layers, a.movedim(1, -1))
+        found = [net(a), net.double()(a.double())]
+        with library.without_kernels():
+            assert_near(found, [net(a.double())] * 2)
+
+
+@pytest.mark.parametrize(("width", "count", "heads"), [(32, 32, 2), (48, 64, 4), (8, 24, 1)])
+@given(
+    shape=st.tuples(st.integers(1, 3), st.integers(1, 200)),
+    threads=st.integers(1, 3),
+    large=st.booleans(),
+)
+def test_the_transformer(width, count, heads, shape, threads, large):
+    torch.manual_seed(0)
+    net, a = Transformer(5, 3, width, 2, tokens=count, heads=heads), torch.randn(*shape, 5)
+    for weight in net.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    sizes = torch.rand(shape) * (torch.arange(shape[1]) % 5 != 4)
+    assert tokens.applies(net, a, sizes)
+    net.register_forward_pre_hook(lambda _, given: (given[0], sizes.to(given[0])))
+    with patch.object(tokens, "HUGE_FROM", 0 if large else library.HUGE_FROM):
+        compare_with_pytorch(net, a, threads)
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: FNO(1, 1, (3, 3), 8, 2), (2, 1, 7, 8)),
+        (lambda: Transformer(2, 1, 16, 2, tokens=16, heads=2), (2, 70, 2)),
+    ],
+)
+def test_second_derivatives(make, shape):
+    torch.manual_seed(0)
+    net, a = make(), torch.randn(shape)
 
     def of_the_slope(net, a):
         (slope,) = torch.autograd.grad(net(a.requires_grad_()).square().sum(), a, create_graph=True)
-        return torch.autograd.grad(slope.square().sum(), list(net.parameters()))
+        return torch.autograd.grad(slope.square().sum(), weights_of(net))
 
-    assert_near(of_the_slope(net, a.clone()), of_the_slope(copy.deepcopy(net).double(), a.double()))
+    with library.without_kernels():
+        expected = of_the_slope(copy.deepcopy(net).double(), a.double())
+    assert_near(of_the_slope(net, a.clone()), expected)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.shares.register_forward_hook(lambda *call: 9 * call[-1]),
+        lambda layer: layer.pointwise.__setitem__(1, nn.Tanh()),
+        lambda layer: setattr(layer, "shares", nn.Linear(16, 16, bias=False)),
+        lambda layer: setattr(layer.shares.weight, "data", layer.shares.weight.data.T),
+    ],
+)
+def test_a_transformer_that_a_user_has_changed_computes_what_its_modules_do(change):
+    net, a = Transformer(2, 1, 16, 2, tokens=16, heads=2), torch.randn(2, 70, 2)
+    change(net.layers[1])
+    with library.without_kernels():
+        expected = net(a)
+    torch.testing.assert_close(net(a), expected)
 
 
 def test_the_switch_turns_them_off(monkeypatch):
@@ -111,8 +194,11 @@ def test_a_network_that_a_user_has_changed_computes_what_its_modules_do(change, 
         torch.testing.assert_close(net(a), net.layers(a.movedim(1, -1)).movedim(-1, 1))
 
 
-def test_threads_that_predict_at_once_do_not_share_memory():
-    net, inputs = FNO(1, 1, (3, 3), 16, 2), torch.randn(64, 1, 1, 32, 32)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("kind", [partial(FNO, 1, 1, (3, 3), 16, 2), partial(Transformer, 32, 1)])
+def test_threads_that_predict_at_once_do_not_share_memory(kind, dtype):
+    net, inputs = kind().to(dtype), torch.randn(64, 1, 1, 32, 32, dtype=dtype)
+    inputs = inputs if isinstance(net, FNO) else inputs[:, 0]
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(torch.inference_mode()(net), inputs))
     torch.testing.assert_close(torch.cat(found), net(inputs[:, 0]))
@@ -139,5 +225,5 @@ def test_results_in_numpy_memory_are_aligned_and_the_same(monkeypatch):
     net, a = FNO(3, 2, (3, 3), 16, 2, stencil=9), torch.randn(2, 3, 9, 9)
     usual = derivatives(net, a)
     monkeypatch.setattr(library, "HUGE_FROM", 0)
-    assert all(library.empty(count, 3).data_ptr() % 64 == 0 for count in range(1, 9))
+    assert all(library.empty(a, count, 3).data_ptr() % 64 == 0 for count in range(1, 9))
     torch.testing.assert_close(derivatives(net, a), usual, rtol=0, atol=0)

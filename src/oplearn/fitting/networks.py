@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from oplearn.data.dataset import Dataset, packed, spread
 from oplearn.data.schema import Schema
+from oplearn.data.symmetry import symmetry_group
 from oplearn.fitting.boundaries import loose_inputs
 from oplearn.fitting.building import scalings_for
 from oplearn.fitting.closed_forms import BRIEF
@@ -15,7 +17,7 @@ from oplearn.fitting.folds import MANY, Fold
 from oplearn.fitting.race import Race
 from oplearn.fitting.recipe import Recipe, resolve
 from oplearn.fitting.split import Split
-from oplearn.fitting.stacking import is_better
+from oplearn.fitting.stacking import is_better, is_worth_passes
 from oplearn.fitting.start import continuing
 from oplearn.fitting.symmetry_search import with_symmetries
 from oplearn.fitting.trainer import LEAST_SHARE, Stage, Trainer
@@ -147,10 +149,36 @@ class Networks:
         for fold, engine in zip(turns, members, strict=False):
             race.enter_mean(fold)
             race.table.add(self.name, engine, fold.held_out)
-        if not plan.symmetries:
-            return members
+        if plan.symmetries:
+            members = self._retest_symmetries(plan, race, stages, members)
+        if plan.symmetries and "average" not in self.asked and not self.trainer.stop:
+            self._choose_passes(plan, race, members)
+        return members
 
-        # A symmetry that is broken by less than the first test could see sets a floor to the error.
+    def _choose_passes(self, plan: Plan, race: Race, members: list[Engine]) -> None:
+        """Keep the mean over the symmetries that were found only if it is worth its passes."""
+        if not members[0].operator.arguments.get("average"):
+            return
+        for fold, engine in zip(self._turns(plan), members, strict=True):
+            race.table.add("one pass", partial(engine.run, quick=True), fold.held_out)
+        schema = members[0].schema
+        averaged, single = (
+            race.table.errors({name: 1.0}, list(schema.outputs)) for name in (self.name, "one pass")
+        )
+        passes = len(symmetry_group(schema.symmetries, schema.fields))
+        average = is_worth_passes(averaged, single, passes)
+        race.table.rename("one pass", None if average else self.name)
+        for engine in members:
+            engine.operator.arguments["average"] = average
+
+    def _retest_symmetries(
+        self, plan: Plan, race: Race, stages: list[Stage], members: list[Engine]
+    ) -> list[Engine]:
+        """Train on without the symmetries, and return those networks if they are clearly better.
+
+        A symmetry that is broken by less than the first test could see sets a floor to the error.
+        """
+        turns = self._turns(plan)
         free = [replace(one, training=with_symmetries(one.training, [], [])) for one in stages]
         freed = self._run(_continued(free, members, "without symmetries", RETEST_SHARE))
         if len(freed) < len(stages) or self.trainer.stop:

@@ -58,6 +58,14 @@ def best_of(errors: Mapping[str, Numbers]) -> str:
     return best
 
 
+def is_worth_passes(errors: Numbers, single: Numbers, passes: int) -> bool:
+    """Tell whether a mean over so many passes lowers the errors of a single one enough.
+
+    Each doubling of the time has to gain two ties, so eight passes have to gain a fifth.
+    """
+    return is_better(errors, single, by=TIE ** (2 * np.log2(passes)))
+
+
 def is_ruled_out(errors: Numbers, rivals: Sequence[Numbers]) -> bool:
     """Tell whether enough runs show that a rival is better, so that further folds are wasted."""
     return any(

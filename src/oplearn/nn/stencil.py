@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oplearn.data.axis import cells
+from oplearn.data.axis import Numbers, cells
 from oplearn.nn.basis import Basis, along
 from oplearn.nn.tables import table
 
@@ -37,7 +37,7 @@ class Stencil(nn.Module):
     def forward(self, v: Float[Tensor, "batch *grid width"]) -> Float[Tensor, "batch *grid width"]:
         taps = self.taps(v.shape[1:-1])
         reaches = [length // 2 for length in taps.shape[:-1]]
-        lengths = self._reaches(v.shape[1:-1])
+        lengths = self.reaches(v.shape[1:-1])
         for axis, basis in enumerate(self.bases, start=1):
             if basis.periodic:
                 count, reach = v.shape[axis], reaches[axis - 1]
@@ -56,17 +56,17 @@ class Stencil(nn.Module):
     def taps(self, grid: Sequence[int]) -> Tensor:
         """The stencil on a grid of that many nodes: (*taps, channels)."""
         taps: Tensor = self.weight
-        for axis, reach in enumerate(self._reaches(grid)):
+        for axis, reach in enumerate(self.reaches(grid)):
             if reach != 1:
                 taps = along(_interpolation(reach, taps.dtype, taps.device), taps, axis)
         return taps
 
     def is_compact(self, grid: Sequence[int]) -> bool:
         """Whether it takes no more than each node's nearest neighbours on that grid."""
-        return max(self._reaches(grid)) <= 1
+        return max(self.reaches(grid)) <= 1
 
-    def _reaches(self, grid: Sequence[int]) -> list[float]:
-        """h in cells of that grid."""
+    def reaches(self, grid: Sequence[int]) -> list[float]:
+        """Return h in cells of that grid."""
         axes = zip(grid, self.bases, self.intervals, strict=True)
         return [cells(count, basis.nodes) / intervals for count, basis, intervals in axes]
 
@@ -81,10 +81,14 @@ def _faded(v: Tensor, axis: int, reach: float) -> Tensor:
 
 @table
 def _interpolation(reach: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.from_numpy(parabola_weights(reach)).to(device, dtype)
+
+
+def parabola_weights(reach: float) -> Numbers:
     """(taps, 3): v(−reach), v(0) and v(reach), from the parabola through three nodes near each."""
     radius = ceil(reach)
     t = reach - (radius - 1)
     forward = np.zeros(2 * radius + 1)
     forward[-3:] = t * (t - 1) / 2, 1 - t**2, t * (t + 1) / 2
     columns = forward[::-1], np.arange(len(forward)) == radius, forward
-    return torch.from_numpy(np.stack(columns, 1)).to(device, dtype)
+    return np.stack(columns, 1)

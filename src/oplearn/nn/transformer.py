@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn import functional
 
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError
+from oplearn.nn.compiled import tokens as compiled
 from oplearn.nn.mlp import MLP
 
 _EMPTY = 1e-4  # of the domain: a token with a smaller share of it fades out
@@ -50,6 +50,7 @@ class Transformer(nn.Module):
         self.lift = MLP(in_channels, width, width, 1)
         self.layers = nn.ModuleList(_Layer(width, tokens, heads) for _ in range(depth))
         self.project = MLP(width, out_channels, width, 1)
+        self.layout = compiled.layout_of(self)
 
     def forward(
         self,
@@ -62,7 +63,10 @@ class Transformer(nn.Module):
                 f"This Transformer takes (batch, points, {self.in_channels}), not {tuple(a.shape)}."
             )
         weights = a.new_ones(1, a.shape[1]) if weights is None else weights
-        weights = (weights / weights.sum(1, keepdim=True)).unsqueeze(2)
+        weights = weights / weights.sum(1, keepdim=True)
+        if weights.shape[1] == a.shape[1] and compiled.applies(self, a, weights):
+            return compiled.run(self, a, weights)
+        weights = weights.unsqueeze(2)
         whole = torch.is_grad_enabled() or torch.compiler.is_compiling() or not a.is_cpu
         if whole:
             pieces, sizes = [self.lift(a)], [weights]
@@ -91,12 +95,12 @@ class _Layer(nn.Module):
     def forward(self, pieces: list[Tensor], weights: list[Tensor]) -> None:
         """Update each piece of the cloud in its place, against the tokens of the whole."""
         sums: Any = 0
-        sizes: Any = _EMPTY
+        sizes: Any = 0
         for v, own in zip(pieces, weights, strict=True):
             normed, s = self._shared_out(v)
             weighted = (s * own).mT
             sums, sizes = sums + weighted @ normed, sizes + weighted.sum(2, keepdim=True)
-        t = self._attended(sums / sizes + self.identity.weight)
+        t = self._tokens(sums, sizes)
         for index, v in enumerate(pieces):
             if len(pieces) > 1:  # To keep these for all pieces would triple the memory.
                 normed, s = self._shared_out(v)
@@ -106,10 +110,13 @@ class _Layer(nn.Module):
         normed = self.norm(v)
         return normed, self.shares(normed).unflatten(2, (self.heads, -1)).softmax(3).flatten(2)
 
-    def _attended(self, t: Tensor) -> Tensor:
+    def _tokens(self, sums: Tensor, sizes: Tensor) -> Any:
+        """Return the tokens after their attention, from the integrals of s v and of s."""
+        t = sums / (sizes + _EMPTY) + self.identity.weight
         q, k, u = (
             linear(t).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for linear in (self.query, self.key, self.value)
         )
-        t = t + functional.scaled_dot_product_attention(q, k, u).transpose(1, 2).flatten(2)
-        return self.out(t)
+        # PyTorch's fused attention has no second derivative.
+        attention = (q @ k.mT * q.shape[-1] ** -0.5).softmax(3)
+        return self.out(t + (attention @ u).transpose(1, 2).flatten(2))

@@ -4,8 +4,8 @@
 /* Mirrors `_Along` in `forward.py`. */
 typedef struct {
     size threads, blocks, rows, inner, columns;
-    const float *matrix, *values; /* (rows, inner) and (blocks, inner, columns) */
-    float *result;                /* (blocks, rows, columns) */
+    const real *matrix, *values; /* (rows, inner) and (blocks, inner, columns) */
+    real *result;                /* (blocks, rows, columns) */
 } Along;
 
 /* result = matrix · values, block by block. A few blocks are shared out by their rows. */
@@ -24,8 +24,8 @@ void EXPORTED(along)(const Along *p) {
 /* Mirrors `_Transposition` in `forward.py`. */
 typedef struct {
     size rows, columns, width;
-    const float *matrix; /* (rows, columns) */
-    float *result;       /* (columns, width), of which the first `rows` columns are written */
+    const real *matrix; /* (rows, columns) */
+    real *result;       /* (columns, width), of which the first `rows` columns are written */
 } Transposition;
 
 void EXPORTED(transpose_weights)(const Transposition *p) {

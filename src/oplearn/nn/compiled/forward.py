@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from oplearn.nn.compiled.layer import LayerCall, neighbours
+from oplearn.nn.compiled.layer import LayerCall
 from oplearn.nn.compiled.library import kernel, structure
 from oplearn.nn.compiled.modes import ModesCall, settings_of
+from oplearn.nn.compiled.stencil import tables_of, taps_of
 from oplearn.nn.layer import Layer
 from oplearn.nn.spectral import SpectralConvolution
 
@@ -32,6 +33,7 @@ class ForwardPass:
         self._steps: list[Callable[[], object]] = []
         self._held: list[Tensor] = []  # the kernels see only addresses
         self._memory: dict[object, Tensor] = {}
+        self._dtype = layers[0].inner.weight.dtype
         work = prod(shape[:-1]) * layers[1].inner.in_features
         self._threads = torch.get_num_threads() if work >= _SHARED_FROM else 1
 
@@ -80,10 +82,8 @@ class ForwardPass:
             rows = self._room("rows", *self._leading, len(analysis), outputs)
             values |= {"analysis": analysis, "functions": len(analysis), "coefficients": rows}
         if layer.stencil is not None:
-            *wraps, values["periodic"] = (basis.periodic for basis in layer.stencil.bases)
-            values["neighbours"] = table = neighbours(self._grid[:-1], tuple(wraps))
-            values["sample_rows"], values["tap_rows"] = table.shape
-            values["taps"] = self._current(partial(layer.stencil.taps, self._grid))
+            values |= tables_of(layer.stencil, self._grid)
+            values["taps"] = self._current(taps_of(layer.stencil, self._grid))
         return self._add("layer_forward", LayerCall, threads=self._threads, **values), y, rows
 
     def _add_weights(self, linear: nn.Linear, inputs: int) -> tuple[Tensor, Tensor]:
@@ -134,7 +134,7 @@ class ForwardPass:
     def _room(self, purpose: object, *shape: int) -> Tensor:
         """All layers share the memory of one purpose and shape."""
         if (purpose, shape) not in self._memory:
-            self._memory[purpose, shape] = torch.empty(shape, dtype=torch.float32, device="cpu")
+            self._memory[purpose, shape] = torch.empty(shape, dtype=self._dtype, device="cpu")
         return self._memory[purpose, shape]
 
     def _add(self, name: str, layout: type[ctypes.Structure], **values: Any) -> Any:
@@ -142,5 +142,5 @@ class ForwardPass:
         call = layout(
             **{k: v.data_ptr() if isinstance(v, Tensor) else v for k, v in values.items()}
         )
-        self._steps.append(partial(kernel(name, self._lanes), ctypes.byref(call)))
+        self._steps.append(partial(kernel(name, self._lanes, self._dtype), ctypes.byref(call)))
         return call

@@ -1,20 +1,20 @@
 """`layer.h` as a differentiable function."""
 
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import product
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from oplearn.nn.compiled.library import call, dense, empty, structure
 
 LayerCall = structure(
     "threads rows nodes inputs hidden outputs functions activated residual periodic "
     "sample_rows tap_rows",
-    "neighbours synthesis analysis x spectrum W b V c taps z y coefficients "
+    "neighbours far_rows far_nodes row_factors node_factors "
+    "synthesis analysis x spectrum W b V c taps z y coefficients "
     "d_y d_coefficients d_x d_spectrum d_z d_W d_b d_V d_c d_taps scratch",
 )
 
@@ -26,11 +26,10 @@ class Plan:
     lanes: int
     activated: bool
     residual: bool
-    periodic: bool
-    functions: int
-    synthesis: Tensor | None
-    analysis: Tensor | None
-    neighbours: Tensor | None
+    functions: int = 0
+    synthesis: Tensor | None = None
+    analysis: Tensor | None = None
+    stencil: Mapping[str, Any] = field(default_factory=dict)
 
 
 class CompiledLayer(torch.autograd.Function):
@@ -44,18 +43,18 @@ class CompiledLayer(torch.autograd.Function):
         fixed = vars(plan) | {"nodes": nodes, "inputs": inputs, "hidden": hidden}
         fixed |= {"outputs": outputs, "rows": x.numel() // (nodes * inputs), "taps": taps, "x": x}
         fixed["room"] = nodes * (2 * hidden + outputs)
-        if plan.neighbours is not None:
-            fixed["sample_rows"], fixed["tap_rows"] = plan.neighbours.shape
+        del fixed["stencil"]
+        fixed |= plan.stencil
 
         z = coefficients = None
         if plan.activated and any(ctx.needs_input_grad):
-            z = empty(*leading, nodes, hidden)
+            z = empty(x, *leading, nodes, hidden)
         if plan.analysis is not None:
-            coefficients = empty(*leading, plan.functions, outputs)
-        y = empty(*leading, nodes, outputs)
+            coefficients = empty(x, *leading, plan.functions, outputs)
+        y = empty(x, *leading, nodes, outputs)
         weights = {"W": dense(W.T), "b": b, "V": dense(_transposed(V)), "c": c}
         results: dict[str, Any] = {"z": z, "y": y, "coefficients": coefficients}
-        call("layer_forward", LayerCall, spectrum=spectrum, **fixed, **weights, **results)
+        call("layer_forward", LayerCall, like=x, spectrum=spectrum, **fixed, **weights, **results)
         ctx.save_for_backward(fixed.pop("x"), fixed.pop("taps"), W, V, z)
         ctx.fixed = fixed
         return y, coefficients
@@ -69,15 +68,16 @@ class CompiledLayer(torch.autograd.Function):
             shapes |= {"d_V": V.T.shape, "d_c": V.shape[:1]}
         flows = {"d_y": dense(gradients[0]), "d_coefficients": dense(gradients[1])}
         if taps is not None:
-            shapes["d_taps"], flows["d_z"] = taps.shape, empty(*z.shape)
+            shapes["d_taps"], flows["d_z"] = taps.shape, empty(x, *z.shape)
         if taps is not None or ctx.needs_input_grad[1]:
-            flows["d_x"] = empty(*x.shape)
+            flows["d_x"] = empty(x, *x.shape)
         if ctx.fixed["synthesis"] is not None:
-            flows["d_spectrum"] = empty(*x.shape[:-2], functions, len(W))
+            flows["d_spectrum"] = empty(x, *x.shape[:-2], functions, len(W))
         partial = {name: x.new_zeros(threads, *shape) for name, shape in shapes.items()}
         call(
             "layer_backward",
             LayerCall,
+            like=x,
             x=x,
             taps=taps,
             W=W,
@@ -94,18 +94,14 @@ class CompiledLayer(torch.autograd.Function):
         return None, *map(found.get, ("d_x", "d_spectrum", "d_W", "d_b", "d_V", "d_c", "d_taps"))
 
 
+def padded(linear: nn.Linear, inputs: int, lanes: int) -> tuple[Tensor, Tensor]:
+    """Return the weight and bias, with zeros up to `inputs` channels in and whole vectors out."""
+    more_in, more_out = inputs - linear.in_features, -linear.out_features % lanes
+    if not more_in and not more_out:
+        return linear.weight, linear.bias
+    weight = functional.pad(linear.weight, (0, more_in, 0, more_out))
+    return weight, functional.pad(linear.bias, (0, more_out))
+
+
 def _transposed(matrix: Tensor | None) -> Tensor | None:
     return None if matrix is None else matrix.T
-
-
-@lru_cache(maxsize=16)
-def neighbours(grid: tuple[int, ...], periodic: tuple[bool, ...]) -> Tensor:
-    """(rows, 3^axes): the number of each row's neighbours, or −1 beyond the edge."""
-    numbers = np.arange(np.prod(grid, dtype=int), dtype=np.int32).reshape(grid)
-    for axis, wraps in enumerate(periodic):
-        before, after = numbers.take([-1], axis), numbers.take([0], axis)
-        if not wraps:
-            before = after = np.full_like(before, -1)
-        numbers = np.concatenate([before, numbers, after], axis)
-    windows = product(*([slice(start, start + count) for start in range(3)] for count in grid))
-    return torch.from_numpy(np.stack([numbers[window].ravel() for window in windows], 1))

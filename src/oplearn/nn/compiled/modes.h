@@ -8,17 +8,17 @@
 typedef struct {
     size threads, batch, modes, parts, copies, channels, diagonal;
     const int64_t *places;        /* (modes, parts): which of a sample's coefficients each one is */
-    const float *spread, *gather; /* (copies · parts, parts) and (parts, copies · parts) */
-    const float *coefficients, *R, *d_result;
-    float *result, *d_coefficients, *d_R;
-    float *scratch; /* (threads, 3 · copies · parts · batch · channels + channels²) */
+    const real *spread, *gather; /* (copies · parts, parts) and (parts, copies · parts) */
+    const real *coefficients, *R, *d_result;
+    real *result, *d_coefficients, *d_R;
+    real *scratch; /* (threads, 3 · copies · parts · batch · channels + channels²) */
 } Modes;
 
 /* Copy one mode between the whole array and a (parts, batch, channels) block. */
-FAST INLINE void move(const Modes *p, size mode, float *whole, float *block, int outward) {
+FAST INLINE void move(const Modes *p, size mode, real *whole, real *block, int outward) {
     for (size q = 0; q < p->parts; q++)
         for (size b = 0; b < p->batch; b++, block += p->channels) {
-            float *at = whole + (b * p->modes * p->parts + p->places[mode * p->parts + q]) * p->channels;
+            real *at = whole + (b * p->modes * p->parts + p->places[mode * p->parts + q]) * p->channels;
             for (size j = 0; j < p->channels; j += LANES)
                 if (outward) AT(at + j) = AT(block + j);
                 else AT(block + j) = AT(at + j);
@@ -26,7 +26,7 @@ FAST INLINE void move(const Modes *p, size mode, float *whole, float *block, int
 }
 
 /* to (rows, C) = from · R, for a full or a diagonal R. */
-FAST INLINE void times(const Modes *p, size rows, const float *from, const float *R, float *to) {
+FAST INLINE void times(const Modes *p, size rows, const real *from, const real *R, real *to) {
     size C = p->channels;
     if (!p->diagonal) multiply(rows, C, C, plain(from, C), R, 0, 0, to);
     else
@@ -34,7 +34,7 @@ FAST INLINE void times(const Modes *p, size rows, const float *from, const float
             for (size i = 0; i < rows; i++) AT(to + i * C + j) = AT(from + i * C + j) * AT(R + j);
 }
 
-FAST INLINE void transpose(size n, const float *from, float *to) {
+FAST INLINE void transpose(size n, const real *from, real *to) {
     bits low;
     for (int l = 0; l < LANES; l++) low[l] = l / 2 + l % 2 * LANES;
     const bits high = low + LANES / 2;
@@ -57,11 +57,11 @@ FAST INLINE void transpose(size n, const float *from, float *to) {
 FAST static void one_mode(const Modes *p, size mode, size thread) {
     size P = p->parts, C = p->channels, wide = p->copies * P, run = p->batch * C;
     size rows = p->copies * p->batch, block = rows * C, entries = p->diagonal ? C : C * C;
-    float *u = p->scratch + thread * (3 * wide * run + C * C), *v = u + wide * run;
-    float *spare = v + wide * run, *flipped = spare + wide * run;
-    const float *R = p->R + mode * P * entries;
+    real *u = p->scratch + thread * (3 * wide * run + C * C), *v = u + wide * run;
+    real *spare = v + wide * run, *flipped = spare + wide * run;
+    const real *R = p->R + mode * P * entries;
 
-    move(p, mode, (float *)p->coefficients, spare, 0);
+    move(p, mode, (real *)p->coefficients, spare, 0);
     multiply(wide, P, run, plain(p->spread, P), spare, 0, 0, u);
     if (!p->d_result) {
         for (size q = 0; q < P; q++) {
@@ -72,10 +72,10 @@ FAST static void one_mode(const Modes *p, size mode, size thread) {
         move(p, mode, p->result, spare, 1);
         return;
     }
-    move(p, mode, (float *)p->d_result, spare, 0);
+    move(p, mode, (real *)p->d_result, spare, 0);
     multiply(wide, P, run, transposed(p->gather, wide), spare, 0, 0, v);
     for (size q = 0; q < P; q++) {
-        float *u_q = u + q * block, *d_v = v + q * block, *d_R = p->d_R + (mode * P + q) * entries;
+        real *u_q = u + q * block, *d_v = v + q * block, *d_R = p->d_R + (mode * P + q) * entries;
         for (size i = entries; i < 2 * entries; i += LINE) FETCH(R + q * entries + i), FETCH(d_R + i);
         if (p->diagonal) {
             for (size j = 0; j < C; j += LANES) {

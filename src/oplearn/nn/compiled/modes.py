@@ -22,11 +22,18 @@ class CompiledModes(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, bases: tuple[Basis, ...], coefficients: Tensor, R: Tensor) -> Tensor:
         coefficients, R = dense(coefficients), dense(R)
-        ctx.fixed = settings_of(bases, len(coefficients), R) | {"lanes": lanes_for(R.shape[-1:])}
+        ctx.fixed = settings_of(bases, len(coefficients), R)
+        ctx.fixed["lanes"] = lanes_for(R.shape[-1:], R.dtype)
         ctx.save_for_backward(coefficients, R)
         result = torch.empty_like(coefficients)
         call(
-            "multiply_modes", ModesCall, coefficients=coefficients, R=R, result=result, **ctx.fixed
+            "multiply_modes",
+            ModesCall,
+            coefficients=coefficients,
+            R=R,
+            like=R,
+            result=result,
+            **ctx.fixed,
         )
         return result
 
@@ -35,7 +42,15 @@ class CompiledModes(torch.autograd.Function):
         coefficients, R = ctx.saved_tensors
         d_coefficients, d_R = torch.empty_like(coefficients), torch.empty_like(R)
         flows = {"d_result": dense(gradients[0]), "d_coefficients": d_coefficients, "d_R": d_R}
-        call("multiply_modes", ModesCall, coefficients=coefficients, R=R, **flows, **ctx.fixed)
+        call(
+            "multiply_modes",
+            ModesCall,
+            coefficients=coefficients,
+            R=R,
+            like=R,
+            **flows,
+            **ctx.fixed,
+        )
         return None, d_coefficients, d_R
 
 

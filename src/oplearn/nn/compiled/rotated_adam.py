@@ -1,5 +1,6 @@
 """`rotated_adam.h`: the optimiser's step, for one weight that is a stack of matrices."""
 
+import torch
 from torch import Tensor
 
 from oplearn.nn.compiled.library import call, lanes_for, structure, usable
@@ -9,7 +10,9 @@ _TALL = 64
 
 
 def applies(weight: Tensor) -> bool:
-    return usable(weight) and weight.is_contiguous() and lanes_for(weight.shape[-1:]) > 0
+    if not (usable(weight) and weight.dtype == torch.float32):
+        return False
+    return weight.is_contiguous() and lanes_for(weight.shape[-1:]) > 0
 
 
 def rotated_adam(
@@ -27,4 +30,4 @@ def rotated_adam(
     read = {"numbers": numbers, "L": L, "R": R, "R_T": R.T.contiguous(), "G": gradient.contiguous()}
     written = {"mean": mean, "square": square, "weight": weight}
     room = 2 * (rows + _TALL) * columns
-    call("rotated_adam", _Call, lanes_for([columns]), room, **sizes, **read, **written)
+    call("rotated_adam", _Call, lanes_for([columns]), room, weight, **sizes, **read, **written)

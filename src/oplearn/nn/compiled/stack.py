@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from oplearn.nn.compiled.forward import ForwardPass
-from oplearn.nn.compiled.layer import CompiledLayer, Plan, neighbours
-from oplearn.nn.compiled.library import lanes_for, usable
+from oplearn.nn.compiled.layer import CompiledLayer, Plan, padded
+from oplearn.nn.compiled.library import differentiable_again, is_plain, lanes_for, usable
 from oplearn.nn.compiled.modes import CompiledModes
+from oplearn.nn.compiled.stencil import tables_of, taps_of
 from oplearn.nn.layer import Layer
 from oplearn.nn.spectral import SpectralConvolution
 from oplearn.nn.stencil import Stencil
@@ -51,7 +52,7 @@ def run(stack: nn.Sequential, v: Tensor) -> Tensor:
     for layer, following in zip(layers, [*layers[1:], None], strict=True):
         y, rows = _run_layer(layer, following, y, rows, lanes)
     y = y[..., : (layers[-1].outer or layers[-1].inner).out_features]
-    return _HigherDerivatives.apply(stack, y, v, *stack.parameters()) if y.requires_grad else y
+    return differentiable_again(stack, y, v)
 
 
 def applies(stack: nn.Sequential, v: Tensor) -> bool:
@@ -60,12 +61,12 @@ def applies(stack: nn.Sequential, v: Tensor) -> bool:
     if not (usable(v) and all(map(_unchanged, layers))) or layers[0].spectral is not None:
         return False
     return (
-        usable(*(tensor for layer in layers for tensor in _weights(layer)))
+        usable(v, *(tensor for layer in layers for tensor in _weights(layer)))
         and _lanes(layers) > 0
         and _widths_agree(layers, v.shape[-1])
         and len({layer.spectral.bases for layer in layers if layer.spectral is not None}) == 1
         and not any(k.spectral and k.spectral.bases[-1].prefers_fft(v.shape[-2]) for k in layers)
-        and all(k.stencil is None or k.stencil.is_compact(v.shape[1:-1]) for k in layers)
+        and not (torch.is_grad_enabled() and any(_reaches_far(k, v) for k in layers))
     )
 
 
@@ -73,7 +74,7 @@ def _forward_pass(stack: nn.Sequential, v: Tensor) -> ForwardPass | None:
     """It is made again whenever anything but the values of the weights has changed."""
     if v.numel() > _PREPARED_UP_TO * v.shape[-1]:
         return None
-    state: list[Any] = [v.shape, torch.get_num_threads()]
+    state: list[Any] = [v.shape, v.dtype, torch.get_num_threads()]
     for layer in stack._modules.values():
         assert layer is not None
         for module in (layer, *layer._modules.values()):
@@ -97,14 +98,13 @@ def _forward_pass(stack: nn.Sequential, v: Tensor) -> ForwardPass | None:
 
 
 def _unchanged(layer: nn.Module) -> bool:
-    def plain(module: nn.Module, kind: type) -> bool:
-        hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
-        return type(module) is kind and not hooks and "forward" not in vars(module)
+    kinds = [(layer, Layer), *((m, _PARTS.get(k, Layer)) for k, m in layer._modules.items() if m)]
+    return all(type(module) is kind and is_plain(module) for module, kind in kinds)
 
-    parts = layer._modules.items()
-    return plain(layer, Layer) and all(
-        m is None or plain(m, _PARTS.get(k, Layer)) for k, m in parts
-    )
+
+def _reaches_far(layer: Layer, v: Tensor) -> bool:
+    """Tell whether the grid is finer than the stencil. The kernel for that has no gradient."""
+    return layer.stencil is not None and not layer.stencil.is_compact(v.shape[1:-1])
 
 
 def _weights(layer: Layer) -> list[Any]:
@@ -126,29 +126,8 @@ def _widths_agree(layers: Sequence[Layer], width: int) -> bool:
 
 def _lanes(layers: Sequence[Layer]) -> int:
     inner = [(layer.outer or layer.inner).out_features for layer in layers[:-1]]
-    return lanes_for([*inner, *(layer.inner.out_features for layer in layers if layer.activated)])
-
-
-class _HigherDerivatives(torch.autograd.Function):
-    """The identity on y. A gradient to be differentiated again comes from PyTorch's path."""
-
-    @staticmethod
-    def forward(ctx: Any, stack: nn.Sequential, y: Tensor, v: Tensor, *weights: Tensor) -> Tensor:
-        ctx.stack = stack
-        ctx.save_for_backward(v, *weights)
-        return y.clone()
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
-        sources = ctx.saved_tensors
-        if not torch.is_grad_enabled():
-            return None, gradients[0], *[None] * len(sources)
-        names = [name for name, _ in ctx.stack.named_parameters()]
-        weights = dict(zip(names, sources[1:], strict=True))
-        y = torch.func.functional_call(ctx.stack, weights, sources[0])
-        wanted = [source for source in sources if source.requires_grad]
-        found = iter(torch.autograd.grad(y, wanted, gradients, create_graph=True))
-        return None, None, *(next(found) if source.requires_grad else None for source in sources)
+    inner += [layer.inner.out_features for layer in layers if layer.activated]
+    return lanes_for(inner, layers[0].inner.weight.dtype)
 
 
 def _run_layer(
@@ -156,8 +135,8 @@ def _run_layer(
 ) -> tuple[Tensor, Tensor | None]:
     """`rows` is v with its last axis in the basis. The layer returns the same for the next one."""
     grid = tuple(v.shape[1:-1])
-    spectrum = synthesis = analysis = taps = nearby = None
-    functions, periodic = 0, [False]
+    spectrum = synthesis = analysis = taps = None
+    functions, tables = 0, {}
     if layer.spectral is not None and rows is not None:
         multiply = partial(CompiledModes.apply, layer.spectral.bases)
         spectrum = layer.spectral.convolve_rows(rows, multiply)
@@ -167,19 +146,8 @@ def _run_layer(
         analysis = following.spectral.bases[-1].matrices(grid[-1], v)[0]
         functions = len(analysis)
     if layer.stencil is not None:
-        periodic = [basis.periodic for basis in layer.stencil.bases]
-        taps, nearby = layer.stencil.taps(grid), neighbours(grid[:-1], tuple(periodic[:-1]))
-    flags = layer.activated, layer.residual, periodic[-1]
-    plan = Plan(lanes, *flags, functions, synthesis, analysis, nearby)
-    inner = _padded(layer.inner, v.shape[-1], lanes)
-    outer = (None, None) if layer.outer is None else _padded(layer.outer, len(inner[1]), lanes)
+        taps, tables = taps_of(layer.stencil, grid)(), tables_of(layer.stencil, grid)
+    plan = Plan(lanes, layer.activated, layer.residual, functions, synthesis, analysis, tables)
+    inner = padded(layer.inner, v.shape[-1], lanes)
+    outer = (None, None) if layer.outer is None else padded(layer.outer, len(inner[1]), lanes)
     return CompiledLayer.apply(plan, v, spectrum, *inner, *outer, taps)
-
-
-def _padded(linear: nn.Linear, inputs: int, lanes: int) -> tuple[Tensor, Tensor]:
-    """The weight and bias, with zeros up to `inputs` channels in and whole vectors out."""
-    more_in, more_out = inputs - linear.in_features, -linear.out_features % lanes
-    if not more_in and not more_out:
-        return linear.weight, linear.bias
-    weight = functional.pad(linear.weight, (0, more_in, 0, more_out))
-    return weight, functional.pad(linear.bias, (0, more_out))
