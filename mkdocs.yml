@@ -4,7 +4,8 @@ theme:
   font: false
   features: [navigation.sections, content.code.copy]
 plugins:
-  - search
+  - search:
+      separator: '[\s\-.,:()]+'  # so that Surrogate.interval is found
   - mkdocstrings:
       handlers:
         python:
@@ -16,14 +17,18 @@ plugins:
             heading_level: 3
             merge_init_into_class: true
             separate_signature: true
+            show_signature_annotations: true
+            show_object_full_path: true
             docstring_options: { warnings: false }
 markdown_extensions:
   - pymdownx.superfences
   - pymdownx.arithmatex: { generic: true }
   - toc: { permalink: true }
-extra_javascript: [https://unpkg.com/mathjax@3/es5/tex-mml-chtml.js]
+hooks: [docs/formulas.py]
+exclude_docs: "*.py*"
+use_directory_urls: false
 validation:
-  links: { not_found: info }  # some lead to files of the repository. tests/test_docs.py checks all.
+  links: { not_found: warn, anchors: warn, unrecognized_links: warn }
 nav:
   - index.md
   - Tutorials: [guide.md, shapes.md, design.md, course.md]

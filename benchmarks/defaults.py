@@ -43,9 +43,9 @@ def load_study(path):
     with np.load(path) as file:
         points, u, cells = file["points"], file["u"], file.get("cells")
         if "parameters" not in file:
-            meshes = zip(points, cells.astype(int), strict=True)
-            domain = [oplearn.Points(xyz, cells={"triangle": own}) for xyz, own in meshes]
-            return oplearn.Dataset({}, {"u": list(u[::-1])}, domain=domain[::-1])
+            triangles = [{"triangle": own} for own in cells[::-1]]
+            domain = oplearn.Points(list(points[::-1]), cells=triangles)
+            return oplearn.Dataset({}, {"u": list(u[::-1])}, domain=domain)
         inputs = {f"p{index}": values for index, values in enumerate(file["parameters"].T)}
     axes = "n p" if u.ndim == 2 else "n p c" if u.shape[1] == points.shape[-2] else "n c p"
     if points.ndim == 3:  # without cells, only a numbered axis says that moving points correspond

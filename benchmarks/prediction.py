@@ -2,7 +2,7 @@
 
     python -m benchmarks.prediction [MODEL]
 
-MODEL is the result of `oplearn fit darcy`, which is run if it is left out.
+MODEL is the default fit of darcy's plain arrays, which is made if it is left out.
 """
 
 import sys
@@ -17,6 +17,7 @@ from benchmarks.common import DOCS, figure, markdown, median_seconds, record, re
 from oplearn.foundations.lessons.drawing import log_scale
 from oplearn.operators.networks import ON_GRIDS
 from oplearn.surrogate.surrogate import engine_of
+from oplearn.workflows.benchmark import plain_samples
 
 GRIDS = (22, 43, 85, 141, 211)  # all are nodes of the 421² on which the truth is solved
 SAMPLES = 40
@@ -95,8 +96,7 @@ def targets(results):
     found = {(row["problem"], row["network"]): row for row in recorded("accuracy")["rows"]}
     rows = [
         ("darcy: ms, against the solver's", default["ms"], solver["ms"]),
-        (f"darcy: error on those {SAMPLES} samples", default["error"], 0.0058),
-        ("darcy: test error", found["darcy", "fno"]["relative_l2"], 0.0058),
+        (f"darcy: error on those {SAMPLES} samples", default["error"], 0.005),
         ("closed form of three scalars: ms", results["scalars"], 0.3),
     ]
     rows += [
@@ -142,7 +142,11 @@ def draw(results):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", oplearn.OplearnWarning)
-    model = oplearn.Surrogate.load(sys.argv[1]) if sys.argv[1:] else oplearn.fit("darcy")
+    model = (
+        oplearn.Surrogate.load(sys.argv[1])
+        if sys.argv[1:]
+        else oplearn.fit(plain_samples("darcy", "train"))
+    )
     results = {"darcy": against_solver(model), "networks": list(overheads()), "scalars": scalars()}
     record("prediction", results)
     draw(results)

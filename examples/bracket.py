@@ -104,13 +104,20 @@ def solve(design, folder):
     return volume * DENSITY
 
 
-def write_runs(folder, count, seed=0, moving_hole=False):
-    ranges = RANGES | MOVING_HOLE if moving_hole else RANGES
+def drawn_designs(ranges, count, seed):
     unit = qmc.LatinHypercube(len(ranges), seed=seed).random(count)
-    rows = []
-    for number, values in enumerate(qmc.scale(unit, *zip(*ranges.values(), strict=True)), 1):
-        name, design = f"run_{number:03d}", dict(zip(ranges, values.round(4), strict=True))
-        rows.append([name, *design.values(), solve(design, folder / name)])
+    table = qmc.scale(unit, *zip(*ranges.values(), strict=True)).round(4)
+    return {f"run_{k:03d}": dict(zip(ranges, row, strict=True)) for k, row in enumerate(table, 1)}
+
+
+def write_runs(folder, count, seed=0, moving_hole=False, designs=None):
+    ranges = RANGES | MOVING_HOLE if moving_hole else RANGES
+    if designs:
+        table = csv.DictReader(designs.read_text(encoding="utf-8-sig").splitlines())
+        runs = {row["run"]: {name: float(row[name]) for name in ranges} for row in table}
+    else:
+        runs = drawn_designs(ranges, count, seed)
+    rows = [[name, *design.values(), solve(design, folder / name)] for name, design in runs.items()]
     with (folder / "designs.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["run", *ranges, "mass"], *rows])
 
@@ -121,4 +128,5 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--moving-hole", action="store_true")
+    parser.add_argument("--designs", type=Path, help="a table of designs, with a column run")
     write_runs(**vars(parser.parse_args()))

@@ -84,6 +84,16 @@ def simulate(mesh, tension):
     return solution[basis.nodal_dofs].T, np.sqrt(xx**2 + yy**2 - xx * yy + 3 * xy**2)
 
 
+def solve(width, a, b, offset, thickness, force):
+    """The peak stress and the mass of one design, for `oplearn.drive`."""
+    _, stress = simulate(plate_mesh(width, a, b, offset), force / (width * thickness))
+    return {"peak": stress.max(), "mass": mass_of(width, a, b, thickness)}
+
+
+def mass_of(width, a, b, thickness):
+    return DENSITY * thickness * (LENGTH * width - np.pi * a * b)
+
+
 def write_runs(folder, count, first=1, seed=0):
     """Write run_001.vtu, run_002.vtu and so on, and designs.csv."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -99,8 +109,7 @@ def write_runs(folder, count, first=1, seed=0):
         run.point_data["displacement"] = np.pad(displacement, in_space)
         run.point_data["von_mises"] = stress
         run.save(folder / f"run_{number:03}.vtu")
-        mass = DENSITY * thickness * (LENGTH * width - np.pi * a * b)
-        rows.append([f"run_{number:03}", *design, stress.max(), mass])
+        rows.append([f"run_{number:03}", *design, stress.max(), mass_of(width, a, b, thickness)])
     with (folder / "designs.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
 

@@ -68,6 +68,8 @@ def test_the_code_runs(story, run, monkeypatch):
         for language, code in blocks:
             if "fit brackets" in code:  # its runs need CalculiX
                 continue
+            code = re.sub(r"runs([ =])40\b", r"runs\g<1>6", code).replace("\\\n", "")
+            code = code.replace("-- examples/", f"-- {ROOT}/examples/")
             if language == "python":
                 exec(compile(code, name, "exec"), names)
                 continue

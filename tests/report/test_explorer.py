@@ -3,6 +3,7 @@ import re
 import shutil
 import signal
 import socket
+from concurrent.futures import wait
 from http.client import HTTPConnection
 
 import numpy as np
@@ -18,6 +19,22 @@ from oplearn.report.explorer_page import Page
 from oplearn.workflows.explorer import Explorer
 
 NAME = '<img src=x onerror="document.title=1">$$a$$'
+
+
+def page_of(model, source=None):
+    return Page(Explorer(model, source), Document())
+
+
+def settle(page):
+    """Do what the server's loop would."""
+    while page.pending:
+        wait([page.pending])
+        page._predicted()
+    page._draw()
+
+
+def plot_of(page, part=0):
+    return next(iter(page.panels.values())).parts[part]
 
 
 @pytest.fixture(scope="module")
@@ -38,21 +55,50 @@ def study(quick_fit):
 def test_a_view_is_the_prediction_and_flags_what_is_outside(study):
     explorer = Explorer(study[0], None)
     assert [(dial.label, dial.low, dial.high) for dial in explorer.dials] == [(NAME, 10, 20)]
-    view = explorer.view(0, [12.0])
-    assert view.values["total"] == pytest.approx(36, abs=0.01)
-    assert view.bounds("total")[0] < view.values["total"] < view.bounds("total")[1]
+    view = explorer.predict(0, [12.0])
+    total = view.outputs["total"]
+    assert total.values == pytest.approx(36, abs=0.01)
+    assert total.bounds[0] < total.values < total.bounds[1]
     assert not view.flags
-    assert "outside the range of training (10 to 20)" in explorer.view(0, [23]).flags[0]
+    assert "outside the range of training (10 to 20)" in explorer.predict(0, [23]).flags[0]
 
 
 def test_the_slider_of_time_moves_along_a_grid_axis_too(study):
-    page = Page(Explorer(study[0], None), Document())
-    image = page._panels[0].parts[0].source
-    assert image.data["image"][0].max() == pytest.approx(45, rel=0.01)
-    page._time.value = 0
-    page._update()
-    assert image.data["image"][0].max() == pytest.approx(15, rel=0.01)
-    assert page._panels[0].parts[1]._colours.low == 0  # or an even band shows its rounding
+    page = page_of(study[0])
+    image = plot_of(page).source
+    assert np.nanmax(image.data["image"][0]) == pytest.approx(45, rel=0.01)
+    page.controls.time.value = 0
+    settle(page)
+    assert np.nanmax(image.data["image"][0]) == pytest.approx(15, rel=0.01)
+    assert "to 15</td>" in page.numbers.text
+    assert plot_of(page, 1).colours.low == 0  # or an even band shows its rounding
+
+
+def test_changes_during_a_prediction_are_merged_and_a_typed_value_stays(study, monkeypatch):
+    explorer, asked = Explorer(study[0], None), []
+    page, predict = Page(explorer, Document()), explorer.predict
+    monkeypatch.setattr(
+        explorer, "predict", lambda *design: asked.append(design) or predict(*design)
+    )
+    for position in range(101, 150):
+        page.dials[0].slider.value = position
+    page.dials[0].box.value = "12.3456"
+    assert page.flag.text == "Predicting…"
+    settle(page)
+    assert asked == [(0, [15.05]), (0, [12.3456])]
+    assert page.dials[0].box.value == "12.346"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("1,5", "is not a number, so"), ("900", "far outside the range")]
+)
+def test_a_bad_value_gets_a_message_about_itself(study, tmp_path, text, words):
+    oplearn.save(study[1], tmp_path / "runs.h5")
+    page = page_of(study[0], tmp_path / "runs.h5")
+    page.dials[0].box.value = text
+    settle(page)
+    assert words in page.flag.text
+    assert "runs.h5" not in page.flag.text
 
 
 def test_a_line_of_points_is_a_curve_and_narrow_ranges_keep_their_digits(quick_fit):
@@ -61,33 +107,50 @@ def test_a_line_of_points_is_a_curve_and_narrow_ranges_keep_their_digits(quick_f
     data = Dataset({"east": east}, {"u": u}, domain=Points(np.outer(z, [0, 0, 1])))
     explorer = Explorer(quick_fit(data, network="linear"), None)
     page = Page(explorer, Document())
-    assert page._inputs[0][1].value == "500015"
-    assert "101325 to 101340" in page._numbers.text
-    assert "500010 to 500020" in explorer.view(0, [500_024.9]).flags[0]
-    np.testing.assert_allclose(page._panels[0].parts[0].source.data["x"], z)
+    assert page.dials[0].box.value == "500015"
+    assert "101325 to 101340" in page.numbers.text
+    assert "500010 to 500020" in explorer.predict(0, [500_024.9]).flags[0]
+    np.testing.assert_allclose(plot_of(page).source.data["x"], z)
 
 
 def test_decades_get_a_logarithmic_slider_and_colours(quick_fit):
     k = np.geomspace(1e-14, 1e-10, 20)
     data = Dataset({"k": k}, {"flux": k[:, None, None] * np.geomspace(1, 100, 30).reshape(5, 6)})
     page = Page(Explorer(quick_fit(data, network="linear"), None), Document())
-    slider, box = page._inputs[0]
+    slider, box = page.dials[0].slider, page.dials[0].box
     slider.value = (slider.start + slider.end) / 2
-    page._update()
+    settle(page)
     assert box.value == "1e-12"
-    colours = page._panels[0].parts[0]._colours
+    colours = plot_of(page).colours
     assert isinstance(colours, LogColorMapper)
     assert colours.high == pytest.approx(1e-10, rel=1e-3, abs=0)
 
 
-def test_a_slice_is_shown_where_the_middle_layer_is_inactive(quick_fit):
+def test_the_cut_through_a_block_begins_at_the_peak_and_moves(quick_fit):
     a = np.linspace(1, 2, 12)
     u = a[:, None, None, None] * np.arange(5.0) * np.ones((6, 7, 1))
     u[..., 2] = np.nan
-    page = Page(
-        Explorer(quick_fit(Dataset({"a": a}, {"u": u}), network="linear"), None), Document()
-    )
-    np.testing.assert_allclose(page._panels[0].parts[0].source.data["image"][0], 4.5, rtol=1e-3)
+    page = page_of(quick_fit(Dataset({"a": a}, {"u": u}), network="linear"))
+    np.testing.assert_allclose(plot_of(page).source.data["image"][0], 6, rtol=1e-3)
+    page.controls.layer.value = 1
+    settle(page)
+    np.testing.assert_allclose(plot_of(page).source.data["image"][0], 1.5, rtol=1e-3)
+    assert page.controls.layer.title == "layer at z = 0.25"
+    page.controls.axis.active = 0
+    settle(page)
+    assert np.nanmax(plot_of(page).source.data["image"][0]) == pytest.approx(6, rel=1e-2)
+
+
+def test_a_body_is_seen_from_the_side_of_its_peak_and_turns(quick_fit):
+    cube = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))], float)
+    a, mesh = np.linspace(1, 2, 12), Points(cube, cells={"hexahedron": np.arange(8)[None]})
+    data = Dataset({"a": a}, {"u": np.outer(a, np.arange(8) == 3)}, domain=mesh)
+    page = page_of(quick_fit(data, network="linear"))
+    assert np.nanmax(plot_of(page).source.data["image"][0]) > 1.4
+    assert "peak at x = 0, y = 1, z = 0" in page.numbers.text
+    page.controls.turn.value, page.controls.tilt.value = -90, 0
+    settle(page)
+    assert np.nanmax(plot_of(page).source.data["image"][0]) < 0.1
 
 
 def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):
@@ -95,9 +158,14 @@ def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):
     model = quick_fit(data, network="linear")
     with pytest.raises(OplearnError, match="needs u. Name runs"):
         Explorer(model, None)
-    view = Explorer(model, data).view(3, [])
-    np.testing.assert_allclose(view.values["u"][..., 0].T, data.outputs["u"][3, 1:], atol=1e-3)
-    np.testing.assert_allclose(view.frame_times("u"), 0.05 * np.arange(1, 9))
+    view = Explorer(model, data).predict(3, [])
+    u = view.outputs["u"]
+    np.testing.assert_allclose(u.values[..., 0].T, data.outputs["u"][3, 1:], atol=1e-3)
+    np.testing.assert_allclose(u.scene.times, 0.05 * np.arange(1, 9))
+    page = page_of(model, data)
+    page.menu.value = ["input u"]
+    settle(page)
+    np.testing.assert_allclose(plot_of(page).source.data["y"], data.outputs["u"][0, 0])
 
 
 def test_a_scalar_that_shapes_the_mesh_is_flagged_once_it_leaves_that_mesh(discs, quick_fit):
@@ -107,8 +175,8 @@ def test_a_scalar_that_shapes_the_mesh_is_flagged_once_it_leaves_that_mesh(discs
     data = Dataset({"f": runs["f"], "r": radii}, {"u": runs["u"]}, domain=domain)
     explorer = Explorer(quick_fit(data, 1), data)
     f, r = explorer.values(2)
-    assert not explorer.view(2, [1.5, r]).flags
-    assert "r seems to shape the mesh" in explorer.view(2, [f, 1.5]).flags[0]
+    assert not explorer.predict(2, [1.5, r]).flags
+    assert "r seems to shape the mesh" in explorer.predict(2, [f, 1.5]).flags[0]
 
 
 @pytest.mark.parametrize("cells", [True, False])
@@ -142,7 +210,7 @@ def test_the_page_in_a_browser(study, command, tmp_path, monkeypatch):
         check_serves_only_the_page(int(address[1]))
         with sync_playwright() as driver:
             browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-            use_the_page(browser.new_page(), address[0])
+            use_the_page(browser.new_page(viewport={"width": 640, "height": 1400}), address[0])
     finally:
         server.send_signal(signal.SIGTERM)
     assert server.wait(30) == 0
@@ -162,17 +230,34 @@ def use_the_page(page, address):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(address)
     total = page.get_by_role("row").filter(has_text="total")
-    expect(total).to_contain_text(re.compile(r"(30|29\.99).* <b>N</b>±"), timeout=30_000)
+    expect(total).to_contain_text(
+        re.compile(r"(30|29\.99).* <b>N</b>error bar .* to "), timeout=30_000
+    )
     expect(page.get_by_text("$a$")).to_have_count(0)  # joiners keep the name from being typeset
     expect(page.get_by_text("<img src=x")).to_be_visible()
 
-    page.get_by_role("slider").first.press("End")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 640
+    box, (slider, time) = page.get_by_role("textbox").first, page.get_by_role("slider").all()
+    slider.press("ArrowRight")
+    expect(box).to_have_value("10.05")
+    slider.press("End")
     expect(total).to_contain_text(re.compile(r"60|59\.99"))
-    page.get_by_role("combobox").select_option("13")
-    expect(page.get_by_role("textbox")).to_have_value("13.333")
-    page.get_by_role("textbox").fill("25")
-    page.get_by_role("textbox").press("Enter")
-    expect(page.get_by_text(f"{NAME}' has values outside the range of training")).to_be_visible()
+    time.press("Home")
+    expect(page.get_by_role("row").first).to_contain_text("t = 0")
+    page.get_by_role("combobox").first.select_option("13")
+    expect(box).to_have_value("13.333")
+    box.fill("25")
+    box.press("Enter")
+    outside = page.get_by_text(f"{NAME}' has values outside the range of training")
+    expect(outside).to_be_visible()
+
+    page.reload()
+    expect(outside).to_be_visible(timeout=30_000)
+    expect(box).to_have_value("25")
+    expect(page.get_by_role("row").first).to_contain_text("t = 0")
+    plot = page.locator(".bk-Figure").first.bounding_box()
+    page.mouse.move(plot["x"] + 200, plot["y"] + 150)
+    expect(page.locator(".bk-tooltip-row-label")).to_have_text(["u: ", "x: ", "y: "])
 
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()

@@ -10,10 +10,18 @@ from matplotlib.image import imread
 import oplearn
 from oplearn import Dataset
 from oplearn.analysis.validity import influences
+from oplearn.data.field import Field
+from oplearn.data.space import Lattice
+from oplearn.fitting.scoring import Scored
 from oplearn.report import panels
 from oplearn.report.benchmark_table import _figure
+from oplearn.report.shown import Shown, scale_of
 from oplearn.report.verdict import verdict
-from oplearn.workflows import results
+from oplearn.workflows.findings import findings_of
+
+
+def found_by(model, data):
+    return findings_of(model._engine, Scored(model._engine, data, model.evaluate(data)))
 
 
 class Page(HTMLParser):
@@ -37,7 +45,7 @@ class Page(HTMLParser):
 def test_the_page_holds_its_own_pictures(toy, quick_fit, tmp_path, shape):
     quick_fit(toy(30, shape), 1, out=tmp_path)
     page = Page(tmp_path / "report.html")
-    assert len(page.links) == 6
+    assert len(page.links) == 8
     for link in page.links:
         picture = imread(io.BytesIO(base64.b64decode(link.removeprefix("data:image/png;base64,"))))
         assert picture.std() > 0.05
@@ -63,11 +71,11 @@ def test_names_stay_text_and_the_run_can_be_repeated(toy, quick_fit, tmp_path, m
 def test_truth_and_prediction_share_a_scale(toy, quick_fit):
     data = toy(12, (8, 9))
     model = quick_fit(data)
-    findings = results._findings(model._engine, data, model.evaluate(data))
-    worst = model.evaluate(data).per_sample["u"].argmax()
-    figure = panels.prediction_figure(findings, "worst")
+    findings = found_by(model, data)
+    median = model.evaluate(data).per_sample["u"].argsort()[len(data) // 2]
+    figure = panels.prediction_figure(findings)
     given, truth, guess, error = (axes.collections[0] for axes in figure.axes[:4])
-    assert np.array_equal(given.get_array(), data.inputs["a"][worst])
+    assert np.array_equal(given.get_array(), data.inputs["a"][median])
     assert truth.get_clim() == guess.get_clim()
     assert np.allclose(error.get_array(), guess.get_array() - truth.get_array())
     assert all(mesh.colorbar for mesh in (given, truth, guess, error))
@@ -80,7 +88,8 @@ def test_truth_and_prediction_share_a_scale(toy, quick_fit):
         (0.05, 0.005, 0.1, ["beats every", "overfitting", "more data would help"]),
         (0.05, 0.05, 0.001, ["linear regression is better"]),
         (0.1, 0.1, 0.1, ["as good as linear regression"]),
-        (0.49, 0.1, 0.6, ["does not beat the mean field"]),
+        (0.49, 0.1, 0.6, ["does not clearly beat the mean field"]),
+        (0.51, 0.1, 0.6, ["does not beat the mean field"]),
         (None, 0.1, 0.1, ["not finite"]),
     ],
 )
@@ -112,11 +121,13 @@ def test_the_first_screen_has_errors_in_units_valid_ranges_and_what_matters(quic
     errors = np.abs(model.predict(data[20:])["u"] - u[20:])
     first = Page(tmp_path / "report.html").text.partition("Predicted against true")[0]
     assert "from load and idle" in first
-    assert f"{np.sqrt(np.mean(errors**2)):.2g} MPa{errors.max():.2g} MPa" in first
+    trained = np.abs(model.predict(data[:20])["u"] - u[:20])
+    worst = max(errors.max(), trained.max())
+    assert f"0 to {u.max():.3g} MPa{np.sqrt(np.mean(errors**2)):.2g} MPa{worst:.2g} MPa" in first
     assert f"{load[:20].min():.4g} to {load[:20].max():.4g} kN" in first
-    assert influences(model._engine, data)["u"]["load"] > 0.99
-    findings = results._findings(model._engine, data, model.evaluate(data))
-    titles = [axes.get_title() for axes in panels.prediction_figure(findings, "worst").axes]
+    assert influences(model._engine, "u")["load"] > 0.99
+    findings = found_by(model, data)
+    titles = [axes.get_title() for axes in panels.prediction_figure(findings).axes]
     assert [title for title in titles if "true" in title] == ["true u[0] (MPa)", "true u[1] (MPa)"]
 
 
@@ -125,9 +136,9 @@ def test_a_vector_is_drawn_as_its_length_with_arrows(quick_fit):
     v = speed[:, None, None, None] * np.ones((9, 8, 2)) * [3, -4]
     data = Dataset({"speed": speed}, {"v": v}, axes={"v": "n x y c"}, vectors=["v"])
     model = quick_fit(data, network="linear")
-    findings = results._findings(model._engine, data, model.evaluate(data))
-    lengths, arrows = panels.prediction_figure(findings, "median").axes[0].collections
-    own = findings.examples["median"].given["speed"].item()
+    findings = found_by(model, data)
+    lengths, arrows = panels.prediction_figure(findings).axes[0].collections
+    own = findings.median.given["speed"].item()
     assert np.allclose(lengths.get_array(), 5 * own)
     assert np.allclose([arrows.U / 3, arrows.V / -4], own)
 
@@ -136,7 +147,85 @@ def test_a_scalar_state_is_drawn_at_the_times_after_its_start(quick_fit):
     decay = np.outer(np.linspace(1, 2, 12), 0.8 ** np.arange(4))
     data = Dataset.trajectories({"e": decay}, time_step=0.5)
     model = quick_fit(data, network="linear")
-    findings = results._findings(model._engine, data, model.evaluate(data))
-    given, truth = (axes.lines[0] for axes in panels.prediction_figure(findings, "worst").axes[:2])
+    findings = found_by(model, data)
+    given, truth = (axes.lines[0] for axes in panels.prediction_figure(findings).axes[:2])
     assert (list(given.get_xdata()), given.get_marker()) == ([0], "o")
     assert list(truth.get_xdata()) == [0.5, 1, 1.5]
+
+
+def test_a_hot_spot_on_a_face_of_a_block_is_shown_and_named(quick_fit, tmp_path):
+    power = np.linspace(1, 2, 12)
+    T = np.full((12, 5, 6, 7), 300.0)
+    T[:, 1, 5, 6] += 50 * power**2
+    labels = {"domain": oplearn.Grid((4, 10, 3)), "units": {"T": "K"}}
+    data = Dataset({"power": power}, {"T": T, "hottest": T[:, 1, 5, 6]}, **labels)
+    model = quick_fit(data, network="linear", out=tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert text.count("at x = 1, y = 10, z = 3") == 2
+    assert "For the peak of T, trust" in text
+    true, predicted, error = panels.prediction_figure(found_by(model, data)).axes[:3]
+    assert min(axes.collections[0].get_array().max() for axes in (true, predicted)) > 350
+    assert np.abs(error.collections[0].get_array()).max() > 0.1
+    assert list(true.lines[0].get_xydata()[0]) == [1, 10]
+
+
+def test_each_output_has_its_own_worst_run_and_the_side_of_its_peak(quick_fit, tmp_path):
+    a, x = np.linspace(1, 2, 24), np.linspace(0, 1, 5)
+    u, v = np.outer(a, x), np.outer(a, 1 - x)
+    data = Dataset({"a": a}, {"u": u, "v": v}, names=[f"case{k}" for k in range(24)])
+    u, v = u[1::2].copy(), v[1::2].copy()
+    u[:, 4] += 0.01
+    u[3, 4], v[8, 1] = 9, 5
+    test = Dataset({"a": a[1::2]}, {"u": u, "v": v}, names=data.names[1::2])
+    quick_fit(data[::2], network="linear", test=test, out=tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert "The worst run for u case7" in text
+    assert "The worst run for v case17" in text
+    assert f"Its largest error is {0.75 * a[17] - 5:.2g}, at x = 0.25" in text
+    assert "too low in 12 of 12 runs" in text
+
+
+def test_the_influences_are_those_of_sensitivity(quick_fit):
+    a, b = np.random.default_rng(0).uniform(0, 1, (2, 40))
+    model = quick_fit(Dataset({"a": a, "b": b}, {"y": 2 * a + b}), network="linear")
+    shares = influences(model._engine, "y")
+    assert shares == pytest.approx(oplearn.sensitivity(model, "y", samples=512).total)
+    assert shares == pytest.approx({"a": 0.8, "b": 0.2}, abs=0.04)
+
+
+def test_a_history_is_shown_at_its_peak_with_its_valid_times(quick_fit, tmp_path):
+    a, times = np.linspace(1, 2, 6), np.array([0, 10, 20, 40.0])
+    u = np.einsum("n,t,p->ntp", a, [0, 3, 2, 1], [1, 2, 4, 3])
+    square = oplearn.Points([[0, 0], [2, 0], [2, 1], [0, 1]], cells=[[0, 1, 2], [0, 2, 3]])
+    labels = {"axes": {"u": "n t p"}, "units": {"points": "mm"}}
+    quick_fit(Dataset({"a": a}, {"u": u}, domain=square, times=times, **labels), out=tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert "at x = 2 mm, y = 1 mm, t = 10." in text
+    assert "predicted times 0 to 40" in text
+    assert "runs are too few to learn" in text.partition("How far off")[0]
+
+
+def test_nothing_is_said_of_a_network_that_was_discarded(tmp_path):
+    a = np.random.default_rng(0).uniform(0, 1, 30)
+    noise = 0.01 * np.random.default_rng(1).normal(size=30)
+    model = oplearn.fit(Dataset({"a": a}, {"y": a + noise}), epochs=1, out=tmp_path, quiet=True)
+    assert model.record["training"]["history"]
+    assert "mlp" not in model.record["chosen"]["y"]
+    text = Page(tmp_path / "report.html").text
+    assert not any(words in text for words in ("Learning curves", "Training steps", "try '"))
+
+
+def test_von_mises_and_the_bound_on_its_change():
+    shown = Shown("S", Field((), Lattice(), components=6, kind="tensor"), None)
+    assert shown.of(np.array([[7.0, 0, 0, 0, 0, 0], [5, 5, 5, 0, 0, 1]])) == pytest.approx(
+        [7, 3**0.5]
+    )
+    stress, change = np.random.default_rng(0).normal(size=(2, 1000, 6))
+    moved = np.abs(shown.of(stress + change) - shown.of(stress))
+    assert (moved <= shown.most_of(np.abs(change))).all()
+
+
+def test_logarithmic_colours_do_not_flatten_a_hot_spot():
+    values = np.append(np.linspace(1, 3, 99), 900)
+    assert scale_of(values, True)(3) < 0.01
+    assert scale_of(np.geomspace(1e-6, 1e-2, 101), True)(1e-4) == pytest.approx(0.5, abs=0.01)

@@ -45,6 +45,9 @@ def calibrate(
         coverage: The share of new samples whose whole field the band is to hold.
         pointwise: It is to hold that share of their points instead, which makes it much narrower.
         skip_bad: Leave out the failed runs, instead of refusing.
+
+    Returns:
+        A model that predicts the same, and has `interval`.
     """
     engine = engine_of(model)
     needed, data = samples_needed(coverage), match_to_model(unseen, engine.schema, outputs=True)
@@ -78,7 +81,7 @@ def samples_needed(coverage: float) -> int:
 
 
 def calibrated(engine: Engine, data: Dataset, coverage: float, *, pointwise: bool) -> Engine:
-    """Up to a third of `data` shapes the band. The others, which that has not seen, scale it."""
+    """Return the model with a band, which up to a third of `data` shapes and the rest scales."""
     needed = samples_needed(coverage)
     if len(data) < needed:
         raise OplearnError(
@@ -125,7 +128,7 @@ def conformal_factor(ratios: Array, coverage: float) -> float:
 
 
 def _ratios(engine: Engine, data: Dataset, count: int) -> Iterator[dict[str, Array]]:
-    """Of error to half-width: for each sample, the largest in each of `count` equal shares."""
+    """Return each sample's largest ratio of error to half-width, in `count` equal shares of it."""
     levels = np.arange(1, count + 1) / count
     for given, truth, predicted in engine.comparisons(data):
         found = {}

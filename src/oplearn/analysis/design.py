@@ -105,6 +105,9 @@ def minimize(
         mesh: From the scalar inputs by name to that design's `oplearn.Points`, or to a mapping
             with its "points", "cells" and input fields. It returns None if there is no such shape.
         starts: How many points the descent starts from.
+
+    Returns:
+        The best `Design` that was found, with its predicted outputs.
     """
     options: dict[str, Any] = {"safe": safe, "mesh": mesh, "starts": starts, "seed": seed}
     found = solve(

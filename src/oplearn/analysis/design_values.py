@@ -56,7 +56,7 @@ class DesignValues:
 
     @torch.no_grad()
     def __call__(self, points: Numbers) -> Numbers:
-        """For each point a row with the objective, the constraints' worst values, and the margins.
+        """Return a row for each point: the objective, the constraints' worst values, the margins.
 
         Those keep a design within the relations of the runs.
         """
@@ -94,11 +94,11 @@ class DesignValues:
         return bool(band and calibrated and not calibrated.pointwise)
 
     def by_function(self, points: Numbers) -> Numbers:
-        """(points, functions): the objective, and the worst value of each constraint."""
+        """Return the objective and each constraint's worst value, as (points, functions)."""
         return self(points)[:, np.cumsum([0, *self._counts[:-1]])]
 
     def designs(self, points: Tensor) -> Tensor:
-        """Those of `from_unit`, and with its slopes, but on a bound to the last digit."""
+        """Return the designs of `from_unit` with its slopes, but exactly on any bound."""
         designs, (low, high) = self._ranges.from_unit(points), torch.tensor(self._ranges.bounds)
         exact = torch.where(points < 1e-9, low, torch.where(points > 1 - 1e-9, high, designs))
         return exact.detach() + (designs - designs.detach())
@@ -174,7 +174,7 @@ class DesignValues:
 
     @torch.enable_grad()
     def _least(self, constraint: Function, fields: Tensors, band: Band) -> Tensor:
-        """Its least values: at the prediction, at either end of the band, and at mixed ends.
+        """Return a constraint's least values: at the prediction, and at the band's ends.
 
         From each end, every value goes over to the other end if its slope says that that is worse.
         """

@@ -82,6 +82,9 @@ def invert(
         known: The other inputs, without a sample axis. Where meshes differ by run, this case's
             "points" and "cells" are among them.
         seed: Of the draws that measure the spread.
+
+    Returns:
+        An `Inversion`: the estimated inputs, and their spread.
     """
     check_counts(0, seed=seed)
     known = dict(known or {})
@@ -101,7 +104,7 @@ def invert(
     observed = Readings(engine, readings, at, noise, list(unknown.sizes), unknown.case, examples)
 
     def misfits(z: Tensor) -> Tensor:
-        """Of each row of scores: independent and standard normal, if it is the truth."""
+        """Return the misfits of each row of scores. Those of the truth are standard normal."""
         return torch.cat([observed.whitened(outputs(some)) for some in z.split(batch_size)])
 
     z, chi_square = _least_squares(misfits, scores) if few else _most_probable(misfits, scores)
@@ -151,7 +154,7 @@ def _around_mean(count: int, rows: int) -> Tensor:
 
 @torch.no_grad()
 def _least_squares(misfits: Misfits, count: int) -> tuple[Tensor, float]:
-    """As `_most_probable`, for few scores. It follows a narrow valley to its end.
+    """Find the most probable scores where they are few. It can follow a narrow valley.
 
     It starts from the prior's mean, and from the best few of many points around that.
     """
@@ -195,14 +198,14 @@ def _most_probable(misfits: Misfits, count: int) -> tuple[Tensor, float]:
 
 
 def _slopes(function: Misfits, z: Tensor, step: float) -> Tensor:
-    """(scores, values): central differences about the one row z."""
+    """Return central differences about the one row z, as (scores, values)."""
     steps = step * torch.eye(z.shape[1], dtype=z.dtype)
     ahead, behind = function(z + torch.cat([steps, -steps])).chunk(2)
     return (ahead - behind) / (2 * step)
 
 
 def _draws(misfits: Misfits, z: Tensor, seed: int) -> Tensor:
-    """From Laplace's approximation around z, in which the scores have the precision I + J Jᵀ."""
+    """Draw from Laplace's approximation around z, whose precision is I + J Jᵀ."""
     J = _slopes(misfits, z, _NUDGE)
     root = torch.linalg.qr(torch.cat([torch.eye(len(J)), J.T])).R
     root = root * root.diag().sign()[:, None]
@@ -282,7 +285,7 @@ class _Unknown:
         return found
 
     def spread(self, draws: Tensor) -> Fields:
-        """That of the draws, and of the detail beyond the prior, on which no reading bears."""
+        """Return the spread of the draws, with that of the detail which no reading bears on."""
         sums = {name: torch.zeros(()) for name in self._fields}
         centre = {k: v.double() for k, v in self._values(draws.mean(0, keepdim=True)).items()}
         signs, detail = torch.tensor([1.0, -1.0] * 4), self._engine.summary.errors.get("detail", {})

@@ -63,7 +63,7 @@ class Ranges:
 
     @property
     def bounds(self) -> Numbers:
-        """(2, varied): the least and the greatest design."""
+        """Return the least and the greatest design, as (2, varied)."""
         return np.array([[one.low, one.high] for one in self.varied]).T
 
     def from_unit(self, unit: Tensor) -> Tensor:

@@ -94,7 +94,7 @@ class Readings:
         self._root = torch.linalg.cholesky(covariance + torch.diag(deviations.square() + 1e-12))
 
     def whitened(self, outputs: Mapping[str, Tensor]) -> Tensor:
-        """(batch, readings): the differences from the module's `outputs`, made standard normal."""
+        """Return the readings' differences from the module's `outputs`, made standard normal."""
         differences = self._read(self._encoded(outputs)) - self.values
         return torch.linalg.solve_triangular(self._root, differences.T, upper=False).T
 
@@ -149,7 +149,7 @@ class Readings:
         return moments + torch.diag(moments.diag())
 
     def _coordinates(self, name: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Those of an output's nodes and of its sensors. On a straight grid, a cell is the unit."""
+        """Return the coordinates of an output's nodes and sensors. A straight grid counts cells."""
         field, places = self._fields[name], self._places[name]
         if self._probes[name].on_mesh:
             return self._case[field.positions].reshape(-1, places.shape[1]), places

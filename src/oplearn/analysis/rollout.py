@@ -36,6 +36,9 @@ def rollout(
         strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
         extrapolate: Step on and warn, instead of refusing, where a scalar lies far outside its
             range of training.
+
+    Returns:
+        The new frames of each state by name, with the axes of training.
     """
     engine = engine_of(model)
     data = start_of(inputs, engine, steps, given, times=times, time_step=time_step)

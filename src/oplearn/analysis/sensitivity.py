@@ -97,8 +97,55 @@ def sensitivity(
         extrapolate: Allow draws far outside the range of training.
         seed: Of the draws.
         quiet: Show no progress bar.
+
+    Returns:
+        A `Sensitivity`: the indices by parameter, and the quantity in each draw.
     """
     check_counts(0, seed=seed)
+    random = np.random.default_rng(seed)
+    options: dict[str, Any] = {"extrapolate": extrapolate, "quiet": quiet}
+    ranges, designs, table = _predicted(model, quantity, over, known, samples, random, **options)
+    values, size = table[:2].ravel(), np.abs(table).max()
+    table, count = _in_units(table), table.shape[1]
+    again = [_indices(table[:, random.integers(count, size=count)]) for _ in range(_RESAMPLES)]
+    ends = np.moveaxis(np.quantile(again, [0.025, 0.975], axis=0), 0, -1).tolist()
+    first, total = (dict(zip(ranges.labels, row, strict=True)) for row in _indices(table).tolist())
+    intervals = [
+        {k: (low, high) for k, (low, high) in zip(first, row, strict=True)} for row in ends
+    ]
+    draws = dict(zip(ranges.labels, designs.T.numpy(), strict=True))
+    for one in (one for one in ranges.varied if one.categories):
+        draws[one.label] = np.array(one.categories)[draws[one.label].astype(int)]
+    spread = float(values.mean()), float(size * (values / (size or 1)).std())
+    outside = _share_outside(ranges, designs)
+    return Sensitivity(first, total, intervals[0], intervals[1], *spread, outside, values, draws)
+
+
+def total_indices(model: Surrogate, quantity: Function, samples: int) -> dict[str, float]:
+    """Return the `total` indices of `sensitivity` with its defaults, and nothing else."""
+    random = np.random.default_rng(0)
+    ranges, _, table = _predicted(model, quantity, None, None, samples, random, quiet=True)
+    return dict(zip(ranges.labels, _indices(_in_units(table))[1].tolist(), strict=True))
+
+
+def _in_units(table: Numbers) -> Numbers:
+    """Scale the table by its size, so that no square overflows. Rounding alone has no causes."""
+    size = np.abs(table).max()
+    return table / size if np.ptp(table[:2]) > _ROUNDING * size else 0 * table
+
+
+def _predicted(
+    model: Surrogate,
+    quantity: Function | str,
+    over: Mapping[str, Any] | None,
+    known: Mapping[str, Any] | None,
+    samples: int | None,
+    random: np.random.Generator,
+    *,
+    extrapolate: bool = False,
+    quiet: bool,
+) -> tuple[Ranges, Tensor, Numbers]:
+    """Return the ranges, the draws A and B, and the quantity in the rows A, B and each AB."""
     function = as_function(quantity, engine_of(model).schema)
     engine = engine_for(engine_of(model), known or {})
     meshing = _needs_own_mesh(engine_of(model), function, known or {})
@@ -118,7 +165,6 @@ def sensitivity(
         most = 2 ** ((_MOST_NUMBERS // count).bit_length() - 1)
         raise OplearnError(f"samples must be a power of two up to {most}, not {samples}.")
 
-    random = np.random.default_rng(seed)
     unit = stats.qmc.Sobol(2 * count, bits=52, seed=random).random(samples)
     a, b = (_drawn(ranges.varied, half) for half in np.hsplit(unit, 2))
     designs = torch.cat([a, b])
@@ -132,24 +178,7 @@ def sensitivity(
         for taken in [[False] * count, [True] * count, *np.eye(count, dtype=bool).tolist()]:
             found.append(predict(torch.where(torch.tensor(taken), b, a)))
             update(len(found) / (count + 2), "")
-
-    table = np.stack(found)
-    values = table[:2].ravel()
-    # In units of its size, so that no square overflows. Rounding alone has no causes.
-    size = np.abs(table).max()
-    table = table / size if np.ptp(values) > _ROUNDING * size else 0 * table
-    again = [_indices(table[:, random.integers(samples, size=samples)]) for _ in range(_RESAMPLES)]
-    ends = np.moveaxis(np.quantile(again, [0.025, 0.975], axis=0), 0, -1).tolist()
-    first, total = (dict(zip(ranges.labels, row, strict=True)) for row in _indices(table).tolist())
-    intervals = [
-        {k: (low, high) for k, (low, high) in zip(first, row, strict=True)} for row in ends
-    ]
-    draws = dict(zip(ranges.labels, designs.T.numpy(), strict=True))
-    for one in (one for one in ranges.varied if one.categories):
-        draws[one.label] = np.array(one.categories)[draws[one.label].astype(int)]
-    spread = float(values.mean()), float(size * (values / (size or 1)).std())
-    outside = _share_outside(ranges, designs)
-    return Sensitivity(first, total, intervals[0], intervals[1], *spread, outside, values, draws)
+    return ranges, designs, np.stack(found)
 
 
 def _drawn(parameters: list[Parameter], unit: Numbers) -> Tensor:
@@ -174,7 +203,7 @@ def _drawn(parameters: list[Parameter], unit: Numbers) -> Tensor:
 
 
 def _indices(table: Numbers) -> Numbers:
-    """(2, parameters): the first-order and the total indices, from the rows A, B and each AB."""
+    """Return the first-order and the total indices, from the rows A, B and each AB."""
     twice = np.stack([table, table], 1)  # SciPy fails on one output of one parameter
     values = {"f_A": twice[0], "f_B": twice[1], "f_AB": twice[2:]}
     found = stats.sobol_indices(func=values, n=table.shape[1])

@@ -80,6 +80,9 @@ def suggest(
             if the model has such processes, or if `outputs` are named.
         extrapolate: Also propose designs that break the relations of the runs so far.
         seed: Of the designs from which it chooses, if there are no candidates.
+
+    Returns:
+        An array for each input, the most useful run first. Its `rows` are the candidates chosen.
     """
     check_counts(count=count)
     check_counts(0, seed=seed)

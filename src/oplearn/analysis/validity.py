@@ -1,22 +1,28 @@
 """Where a model is valid, and which of its inputs matter, for the report."""
 
-from typing import Any
+import warnings
+from collections.abc import Mapping
 
-import numpy as np
+from torch import Tensor
 
 from oplearn.analysis.parameters import trained_parameters
-from oplearn.data.dataset import Dataset, packed, spread
+from oplearn.analysis.sensitivity import total_indices
+from oplearn.base.errors import OplearnError, OplearnWarning
+from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.metrics import Figures
-from oplearn.data.transfer import to_model_frames
-from oplearn.surrogate.engine import Engine
+from oplearn.operators.invariants import von_mises
+from oplearn.surrogate.engine import Engine, without_mesh
+from oplearn.surrogate.own_mesh import makes_mesh
+from oplearn.surrogate.surrogate import Surrogate
 from oplearn.trust.summary import parameter_names
 
-_SWAPPED = (16, 2**16)  # samples and values
-_MOST_INPUTS = 24
+_DRAWS = (512, 256, 128, 64)
+_MOST_VALUES = 2**26  # that closed forms predict for all influences, in about a second
+_NETWORK_COST = 64  # times that of a closed form, for a value
 
 
 def training_ranges(engine: Engine) -> dict[str, tuple[float, float, str]]:
-    """The least and the greatest value and the unit of each parameter, and of each input field."""
+    """Return the least and the greatest value and the unit of each parameter and input field."""
     schema = engine.schema
     found = {
         p.label: (*p.trained, schema.inputs[p.name].unit)
@@ -44,32 +50,31 @@ def related_inputs(engine: Engine) -> list[list[str]]:
     return [labels for own, labels in groups.items() if not any(own < other for other in groups)]
 
 
-def influences(engine: Engine, data: Dataset) -> dict[str, Figures]:
-    """By output and input: how far a prediction moves when that input alone is another run's.
+def influences(engine: Engine, name: str) -> Figures:
+    """Return each parameter's total Sobol index for an output, or for a field's peak.
 
-    The squares are scaled to add up to one. It is empty where fewer than two inputs can be swapped.
+    It is empty where `sensitivity` needs more than its defaults, or would take long.
     """
-    schema, some = engine.schema, spread(data, *_SWAPPED)
-    names = [
-        name
-        for name, field in schema.given.items()
-        if not (field.is_geometry or (schema.mesh_varies and field.on_points))
-        and any(engine.scalings[name].scale)
-    ]
-    same = all(f.on_points or some.fields[k].space == f.space for k, f in schema.fields.items())
-    if not (2 <= len(names) <= _MOST_INPUTS and len(some) > 1 and same):
+    part, field = without_mesh(engine), engine.schema.outputs[name]
+    used = part if part and name in part.schema.outputs else engine
+    count = sum(one.varies for one in trained_parameters(used))
+    cost = max(one.size for one in used.schema.fields.values()) * (count + 2)
+    cost *= len(engine.schema.outputs) * (1 if used.operator.flat else _NETWORK_COST)
+    draws = next((draws for draws in _DRAWS if draws * cost <= _MOST_VALUES), 0)
+    if count < 2 or not draws or makes_mesh(used) or (field.components > 1 and not field.shape):
         return {}
-    given, truth = schema.split(to_model_frames(schema, packed(some)))
-    shapes = {name: values.shape[1:-1] for name, values in truth.items()}
-    usual, squares = engine.run(given, shapes, quick=True), dict[str, dict[str, Any]]()
-    for name in names:
-        moved = engine.run({**given, name: np.roll(given[name], 1, 0)}, shapes, quick=True)
-        for output, values in moved.items():
-            change = truth.shares(output) * np.square(values - usual[output])
-            squares.setdefault(output, {})[name] = np.nansum(change)
-    totals = {output: sum(own.values()) for output, own in squares.items()}
-    return {
-        output: {name: float(square / totals[output]) for name, square in own.items()}
-        for output, own in squares.items()
-        if 0 < totals[output] < np.inf
-    }
+
+    def peak(fields: Mapping[str, Tensor]) -> Tensor:
+        values = field.pack(fields[name])
+        if field.kind == TENSOR:
+            values = von_mises(values)
+        elif field.kind == VECTOR:
+            values = values.norm(dim=-1)
+        return values.abs().nan_to_num().flatten(1).amax(1) if field.shape else values
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=OplearnWarning):
+            shares = total_indices(Surrogate(used), peak, draws)
+    except OplearnError:
+        return {}
+    return shares if any(shares.values()) else {}

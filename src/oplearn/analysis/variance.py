@@ -114,7 +114,7 @@ class _Posterior:
         return self._process.weight * float(self._variance.clamp(min=0).mean())
 
     def gains(self) -> Tensor:
-        """By how much a run at each design would lower that."""
+        """Return by how much a run at each design would lower the mean variance."""
         lowered = self._cross.square().mean(0) / (self._variance.clamp(min=0) + self._noise)
         return self._process.weight * lowered
 

@@ -72,7 +72,7 @@ def learn_widths(
 
 
 def constant_widths(engine: Engine, data: Dataset, shapes: Shapes) -> dict[str, Width]:
-    """On the grids of `data`, of which they use no value."""
+    """Return widths that are the same everywhere, on the grids of `data`."""
     given, truth = engine.schema.split(packed(data, slice(1)))
     return {name: _constant(engine, name, given, truth, shapes[name]) for name in truth}
 

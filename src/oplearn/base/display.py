@@ -33,14 +33,21 @@ class Tabular:
 
 
 def span(low: float, high: float, unit: str, digits: int) -> str:
-    """With enough digits to tell the two ends apart."""
+    """Return "1 to 2 m", with enough digits to tell the two ends apart."""
     if not np.isfinite([low, high]).all():
         return "not finite"
     if not high > low:
         return f"only {amount(low, unit, 6)}"
-    digits += max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
+    digits = digits_for(low, high, digits)
     low = 0 if abs(low) < 1e-12 * high else low
     return f"{amount(low, '', digits)} to {amount(high, unit, digits)}"
+
+
+def digits_for(low: float, high: float, usual: int) -> int:
+    """Return the usual digits, and more for a range that is narrow beside its distance from 0."""
+    if not 0 < high - low < np.inf:
+        return usual
+    return usual + max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
 
 
 def amount(value: float | None, unit: str, digits: int) -> str:

@@ -39,6 +39,6 @@ def explore(
 
     surrogate = options.load_model(model, device, force=force)
     explorer = Explorer(surrogate, source or None, extrapolate=extrapolate, **selection)
-    explorer.view(0, explorer.values(0))  # so that a refusal comes here, and not in the browser
+    explorer.predict(0, explorer.values(0))  # so that a refusal comes here, and not in the browser
     with suppress(KeyboardInterrupt):
         serve(explorer, port, ready)

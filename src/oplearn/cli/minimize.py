@@ -72,7 +72,7 @@ def minimize(
 
 
 def _print_json(found: "Solution") -> None:
-    """Of the fields, only the scalars."""
+    """Print a design as JSON, with only the scalars among its fields."""
     import numpy as np
 
     from oplearn.base.files import to_json

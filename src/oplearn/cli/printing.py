@@ -36,5 +36,5 @@ def _console() -> Console:
 
 
 def _visible(text: str) -> str:
-    """With control characters spelt out, so that no name in a file can steer the terminal."""
+    """Spell out control characters, so that no name in a file can steer the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

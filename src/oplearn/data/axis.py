@@ -185,7 +185,7 @@ def _are_centres(points: Numbers, step: float) -> bool:
 
 
 def _tidy(extent: float, origin: float, step: float) -> tuple[float, float]:
-    """Both without the noise of float32 coordinates, so that equal domains compare equal."""
+    """Round float32's noise off an extent and an origin, so that equal domains compare equal."""
 
     def rounded(value: float) -> float:
         short = float(f"{value:.5g}")

@@ -121,7 +121,7 @@ def _labels_on_points(axes: Axes, given: Mapping[str, Any], stepped: Collection[
 
 
 def _check_ragged(values: Mapping[str, Values], fields: Mapping[str, Field]) -> None:
-    """On a grid, samples may differ only in their number of frames."""
+    """Refuse samples on a grid that differ in more than their number of frames."""
     for name, samples in values.items():
         if isinstance(samples, Ragged):
             others = [i for i, label in enumerate(fields[name].layout) if label != "t"]

@@ -276,7 +276,7 @@ def set_provenance(data: Dataset, **known: Any) -> Dataset:
 
 
 def times_of(data: Dataset) -> dict[str, list[Numbers]]:
-    """For each field whose frames have stated times, those of each sample."""
+    """Return each sample's times, for each field whose frames have stated ones."""
     return data._times
 
 
@@ -298,7 +298,7 @@ def is_predicted(data: Dataset) -> bool:
 
 
 def locate(data: Dataset, name: str, row: int) -> str:
-    """Where a field of a sample came from, counted as in the source however `data` was indexed."""
+    """Say where a sample's field came from, counted as in the source however `data` was indexed."""
     return data._provenance.locate(name, int(data._rows[row]))
 
 
@@ -350,7 +350,7 @@ def blocks(data: Dataset, size: int | None = None) -> Iterator[Batch]:
 
 
 def spread(data: Dataset, samples: int, values: int) -> Dataset:
-    """At most so many samples and values from all over `data`, so that their cost is bounded.
+    """Pick at most so many samples and values from all over `data`, to bound their cost.
 
     One comes from each of equal stretches. Its place there is drawn with a fixed seed, so that
     cases that come in turn are all met.
@@ -364,7 +364,7 @@ def spread(data: Dataset, samples: int, values: int) -> Dataset:
 
 
 def evenly(count: int, most: int) -> NDArray[np.int64]:
-    """At most so many of `count` rows, evenly spaced from the first to the last."""
+    """Return at most so many of `count` rows, evenly spaced from the first to the last."""
     return np.unique(np.linspace(0, count - 1, most).astype(int))
 
 

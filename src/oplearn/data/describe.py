@@ -17,7 +17,7 @@ Domain = Grid | Mapping[str, Grid] | None
 
 
 def labels_by_name(axes: Axes, shapes: Shapes) -> dict[str, str]:
-    """One string of labels applies to each field that has as many axes, with its c or without."""
+    """Return each field's labels. One string serves all fields that have as many axes."""
     if not isinstance(axes, str):
         return dict(by_name(axes or {}, shapes, "axes"))
     fitting = {

@@ -57,7 +57,7 @@ class Field:
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        """Those of its lattice. A cloud has none, and frames are not among them."""
+        """The axes of its lattice. A cloud has none, and frames are not among them."""
         return self.space.axes
 
     @property
@@ -72,7 +72,7 @@ class Field:
 
     @property
     def array_shape(self) -> tuple[int, ...]:
-        """That of one sample in the user's array, if that holds numbers."""
+        """The shape of one sample in the user's array, if that holds numbers."""
         if self.categories:
             return (self.components,)
         lengths = dict(zip(self.packed_labels, self.shape, strict=True))
@@ -181,7 +181,7 @@ class Field:
         return replace(self, space=space, flipped=tuple(a.name for a in axes if a.descending))
 
     def pack(self, values: Any) -> Any:
-        """From the user's layout to the packed one: an array in float64, or a tensor as it is."""
+        """Turn the user's layout into the packed one: an array in float64, a tensor as it is."""
         if self.categories and values.ndim == 1:
             return (np.asarray(values)[:, None] == np.array(self.categories)).astype(float)
         if self.categories:
@@ -194,7 +194,7 @@ class Field:
         return self._flip(values if COMPONENTS in kept else values[..., None])
 
     def unpack(self, packed: Any) -> Any:
-        """From a packed array or tensor, on any number of nodes, to the user's layout.
+        """Turn a packed array or tensor, on any number of nodes, into the user's layout.
 
         A category stays one-hot, and `pack` takes it so too.
         """
@@ -236,7 +236,7 @@ def _is_tensor(values: Any) -> bool:
 
 
 def _transposed(values: Any, order: list[int]) -> Any:
-    """With the axes after the first in this order."""
+    """Return the array with the axes after the first in this order."""
     axes = [0, *(1 + axis for axis in order)]
     return values.permute(axes) if _is_tensor(values) else values.transpose(axes)
 

@@ -70,7 +70,7 @@ def covers(inner: Field, outer: Field) -> bool:
 
 
 def spread_over(values: Any, inner: Field, outer: Field) -> Any:
-    """(samples, *space of `inner`), with a new axis for each further one of `outer`."""
+    """Give (samples, *space of `inner`) a new axis for each further one of `outer`."""
     own = inner.space.labels
     return values[:, *(slice(None) if label in own else None for label in outer.space.labels)]
 

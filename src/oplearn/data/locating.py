@@ -17,7 +17,7 @@ _CANDIDATES = (8, 64, 512)  # the nearest cells that are tried, in turn
 
 
 def barycentric(points: Numbers, simplices: Corners, targets: Numbers) -> tuple[Corners, Numbers]:
-    """For each target, the corners of its simplex and their weights: NaN if it lies in none."""
+    """Return the corners of each target's simplex, and their weights: NaN if it lies in none."""
     corners = points[simplices] - points[0]  # which keeps the digits of UTM coordinates
     targets, tree = targets - points[0], KDTree(corners.mean(1))
     chosen = np.zeros(len(targets), np.int64)

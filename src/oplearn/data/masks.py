@@ -49,7 +49,7 @@ class Gaps:
                     self._bits[name][row] = whole.shape, self._known.setdefault(bits, bits)
 
     def find_masks(self, schema: Schema) -> dict[str, Mask]:
-        """NaN are a mask where all runs have them, or where an output follows an input's.
+        """Find the masks: NaN that all runs have, or with which an output follows an input.
 
         An input on whose nodes no output lies is its own witness: its NaN move in most runs.
         """
@@ -73,7 +73,7 @@ class Gaps:
         return {k: mask for k, mask in masks.items() if mask.follows or mask.fixed is not None}
 
     def failed(self, schema: Schema, masks: Mapping[str, Mask]) -> dict[str, Flags]:
-        """By field and sample, whether it is broken or has NaN that these masks do not explain.
+        """Flag, by field, the samples that are broken or have NaN that the masks do not explain.
 
         A given field may have values at its inactive nodes, which are ignored. A truth may not.
         """

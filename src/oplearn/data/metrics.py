@@ -29,6 +29,7 @@ class Evaluation(Tabular):
         per_sample: Each sample's ‖prediction − truth‖ / ‖truth‖; NaN where the truth is zero.
         rmse: The root mean square error over all samples, in the field's unit.
         max_error: The largest error at any node of any sample, in the field's unit.
+        largest: Each sample's largest error at any node.
         peak_error: The mean over samples of |max |prediction| − max |truth||, in the field's unit.
         peak_bias: The same mean with its sign, which is negative where the peaks are too low.
         peak_distance: For each field in space, the mean distance between those two peaks.
@@ -53,6 +54,7 @@ class Evaluation(Tabular):
     peak_bias: Figures = field(default_factory=dict)
     peak_distance: Figures = field(default_factory=dict)
     extreme_errors: dict[str, list[float]] = field(default_factory=dict)
+    largest: Errors = field(default_factory=dict)
 
     @property
     def samples(self) -> int:
@@ -78,7 +80,7 @@ class Evaluation(Tabular):
 
 
 def physical_errors(found: Evaluation) -> dict[str, Figures]:
-    """By the keys of `PHYSICAL`."""
+    """Return the errors in physical units, by the keys of `PHYSICAL`."""
     figures = found.rmse, found.max_error, found.peak_error, found.r2
     return dict(zip(PHYSICAL, figures, strict=True))
 
@@ -144,6 +146,7 @@ def tally(compared: Iterable[Comparison], data: Dataset, schema: Schema) -> Eval
             name: float(np.concatenate(parts).mean()) for name, parts in distances.items()
         },
         extreme_errors={name: one.extreme_errors() for name, one in tallies.items()},
+        largest={name: np.concatenate(sums.largest) for name, sums in tallies.items()},
     )
 
 
@@ -152,6 +155,7 @@ class _Tally:
 
     def __init__(self, field: Field, *, pooled: bool) -> None:
         self.relative: list[Numbers] = []
+        self.largest: list[Numbers] = []
         self._peaks: list[Numbers] = []
         self._ends: list[Numbers] = []  # (guess and truth, least and greatest, samples)
         self._summed = (0, 1) if pooled and field.space.shape else (0,)
@@ -172,6 +176,7 @@ class _Tally:
         ]
         self._ends.append(np.array([[np.fmin.reduce(v, 1), np.fmax.reduce(v, 1)] for v in active]))
         error = np.abs(guess - true)
+        self.largest.append(error.reshape(len(error), -1).max(1))
         self._worst = max(self._worst, float(error.max()))
         self._size = self._size or float(theirs.max()) or self._worst
         unit = self._size if 0 < self._size < np.inf else 1.0
@@ -234,7 +239,7 @@ def persistence(given: Batch, shapes: Shapes) -> Packed:
 
 
 def _by_frame(guesses: list[Numbers], true: Numbers, weights: Numbers, field: Field) -> Numbers:
-    """(guesses, frames of `field`, samples), with NaN after a run's end."""
+    """Return the relative errors as (guesses, frames, samples), with NaN after a run's end."""
     roots, errors = np.sqrt(weights), np.full((len(guesses), field.frame_count, len(true)), np.nan)
     for own, guess in zip(errors, guesses, strict=True):
         pair = [
@@ -246,7 +251,7 @@ def _by_frame(guesses: list[Numbers], true: Numbers, weights: Numbers, field: Fi
 
 
 def _mean(errors: Numbers) -> Numbers:
-    """Over the last axis, without its NaN."""
+    """Return the mean over the last axis, without its NaN."""
     with np.errstate(all="ignore"):
         return np.nansum(errors, -1) / (~np.isnan(errors)).sum(-1)
 

@@ -14,7 +14,7 @@ class Ragged(list[Any]):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `padded`."""
+        """The shape of `padded`."""
         return (len(self), *map(max, zip(*(sample.shape for sample in self), strict=True)))
 
     @property
@@ -32,7 +32,7 @@ class Ragged(list[Any]):
         return Ragged(self[row] for row in rows)
 
     def padded(self) -> NDArray[Any]:
-        """One array. A short sample starts over, so that it holds no value but its own."""
+        """Return all as one array. A short sample starts over, so it holds only its own values."""
         block = np.empty(self.shape, self.dtype)
         for row, sample in enumerate(map(np.asarray, self)):
             for axis, length in enumerate(block.shape[1:]):

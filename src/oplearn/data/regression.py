@@ -25,7 +25,7 @@ class Components:
 
 
 def principal_components(X: Matrix, limit: int) -> Components:
-    """At most `limit` principal components of the rows of X, largest first."""
+    """Return at most `limit` principal components of the rows of X, largest first."""
     mean = X.mean(0, dtype=np.float64)
     singular, scores = _leading(*_eigenvectors(X, mean), limit)
     return Components(mean, scores, singular, _project(scores / singular, X, mean))

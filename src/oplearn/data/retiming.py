@@ -127,7 +127,7 @@ def _interpolated(sample: Any, axis: int, own: Numbers, wanted: Numbers, order: 
 
 
 def cut_frames(data: Dataset, counts: Mapping[str, int], starts: Any = None) -> Dataset:
-    """At most so many frames of these fields, from the first or from each sample's start."""
+    """Keep at most so many frames of these fields, from the first or from each sample's start."""
     values, fields = data.inputs | data.outputs, dict(data.fields)
     for name, count in counts.items():
         field, whole = fields[name], values[name]

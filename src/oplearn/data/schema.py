@@ -19,7 +19,7 @@ MAX_VALUES = 2**28  # in one sample of one field
 
 @dataclass(frozen=True)
 class Schema:
-    """Of trajectories, the outputs are the states, and a step starts from `history` frames.
+    """A model's fields. Of trajectories, the outputs are the states, with `history` given frames.
 
     Attributes:
         constants: The scalars that were no fields of the training runs, and never varied in them.
@@ -119,7 +119,7 @@ class Schema:
 
     @property
     def frames(self) -> Frames | None:
-        """Those of the outputs."""
+        """The frames of the outputs."""
         return next((one.frames for one in self.outputs.values() if one.frames), None)
 
     @property

@@ -65,7 +65,7 @@ class Screened:
     fingerprint: str
 
     def among(self, keys: Keys) -> Flags:
-        """For each sample, whether one of its keys is among these."""
+        """Flag each sample that has one of its keys among these."""
         return np.isin(self.given_keys, keys) | np.isin(self.keys, keys)
 
     @property
@@ -206,7 +206,7 @@ def failure(data: Dataset, gaps: Gaps, failed: dict[str, Flags], remedy: str = "
 
 
 def _rounded_hash(values: Numbers) -> bytes:
-    """Of a sample's values with the digits of float32, whatever their size."""
+    """Hash a sample's values with the digits of float32, whatever their size."""
     fractions, exponents = np.frexp(np.where(np.isfinite(values), values, 0.0) + 0.0)
     fractions, carries = np.frexp(fractions.astype(np.float32))
     digest = hashlib.sha256(np.ascontiguousarray(fractions).data)

@@ -77,7 +77,7 @@ def geometry_arrays(geometry: Geometry) -> Arrays:
 
 
 def schema_from_json(entry: Json, arrays: Arrays | None = None) -> Schema:
-    """Without the `arrays`, it describes the fields but cannot serve a prediction."""
+    """Read a schema. Without the `arrays`, it describes the fields but cannot predict."""
     inputs, outputs = (
         {name: field_from_json(name, field) for name, field in entry[side].items()}
         for side in ("inputs", "outputs")

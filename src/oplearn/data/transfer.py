@@ -80,7 +80,7 @@ def to_model_nodes(schema: Schema, batch: Batch) -> Batch:
 
 
 def to_model_frames(schema: Schema, batch: Batch) -> Batch:
-    """With each history at the model's times. After its end an input holds on, an output is NaN."""
+    """Bring histories to the model's times. After its end an input holds on; an output is NaN."""
     arrays = dict(batch)
     for name in batch.keys() & batch.times.keys():
         frames, runs = schema.fields[name].frames, batch.times[name]
@@ -163,7 +163,7 @@ def _forcing(schema: Schema, given: Batch, targets: list[Numbers], step: float) 
 def _retimed(
     values: Numbers, times: Any, targets: Any, order: int, count: int = 0, beyond: float = 0.0
 ) -> Numbers:
-    """Each sample from its `times` to its `targets`, and NaN after the last of those."""
+    """Interpolate each sample from its `times` to its `targets`, with NaN after the last."""
     count = count or max(map(len, targets))
     found = np.full((*values.shape[:-2], count, values.shape[-1]), np.nan)
     for sample, result, own, wanted in zip(values, found, times, targets, strict=True):

@@ -48,7 +48,7 @@ def _holds_masked(values: Any) -> bool:
 
 
 def as_samples(name: str, values: Any) -> Values:
-    """As `as_values`, but a list of samples that differ in shape, or are lazy, stays a list."""
+    """Convert as `as_values` does, but keep a list of samples that differ in shape or are lazy."""
     if isinstance(values, list | tuple) and len(values):
         samples = Ragged(as_values(name, sample) for sample in values)
         if len({sample.ndim for sample in samples}) > 1:

@@ -81,7 +81,7 @@ def _share_nodes(schema: Schema, scored: Dataset) -> bool:
 
 
 def _mean_by_node(training: Dataset, schema: Schema) -> Predictor:
-    """Of trajectories, it is the mean over their frames too."""
+    """Return the mean at each node, which for trajectories is over their frames too."""
     fields = {name: training.fields[name] for name in schema.outputs}
     sums = {name: np.zeros((2, *one.shape, one.components)) for name, one in fields.items()}
     for batch in blocks(training):
@@ -142,7 +142,7 @@ def _pointwise(some: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -
     mean = _nearest_mean(some, schema)
 
     def features(given: Batch) -> Packed:
-        """For fields (samples, points, features); for scalars, the mean of that over the points."""
+        """Return the features as (samples, points, features), or for scalars their mean."""
         outputs, fields, found = schema.outputs, schema.fields, {}
         shapes = {k: given[f.weights].shape[1:2] if f.on_points else () for k, f in outputs.items()}
         known = {**given, **mean(given, shapes)}

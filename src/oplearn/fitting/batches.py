@@ -122,7 +122,7 @@ class Batches:
         return batch
 
     def _from_data(self, rows: Tensor, starts: Tensor) -> Fields:
-        """Of a trajectory, only the window is read."""
+        """Read a batch from the data set. Of a trajectory, only the window is read."""
         counts = dict.fromkeys(self._stepped, self._window)
         data = cut_frames(self._data[rows.numpy()], counts, starts.tolist())
         if self._thinning:

@@ -18,7 +18,7 @@ _VANISHES = 0.15  # of the change across one cell, which an extrapolated boundar
 
 
 def find_boundaries(data: Dataset) -> Found:
-    """Of each axis of space whose boundary is not declared, what all samples show of it."""
+    """Return what all samples show of each boundary in space that is not declared."""
     fields = {name: field for name, field in data.fields.items() if field.axes}
     if not fields or any(field.is_geometry for field in data.fields.values()):
         return {}
@@ -94,7 +94,7 @@ def as_flags(found: Found, data: Dataset) -> str:
 
 
 def _lines(values: Numbers, axis: int) -> Numbers:
-    """(nodes along the axis, everything else, components), with each component's peak at one."""
+    """Return the values as (nodes along the axis, the rest, components), with peaks of one."""
     lines = np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1, values.shape[-1])
     peaks = np.abs(lines).max((0, 1))
     return lines / np.where(peaks > 0, peaks, 1)

@@ -11,13 +11,13 @@ FINGERPRINT = "3:"  # starts each fingerprint, and changes whenever data are has
 
 
 def digest_of(screened: Screened) -> str:
-    """Of the values, and of the times of their frames."""
+    """Return a digest of the values, and of the times of their frames."""
     times = {name: [own.tolist() for own in runs] for name, runs in times_of(screened.data).items()}
     return hashlib.sha256(to_json([screened.fingerprint, times]).encode()).hexdigest()
 
 
 def fingerprints_of(schema: Schema, digests: dict[str, str]) -> dict[str, str | None]:
-    """Only what is listed here counts, so a new attribute of a field changes no fingerprint."""
+    """Return the fingerprints. Only what is listed here counts, so new attributes change none."""
     fields = [
         [
             name,

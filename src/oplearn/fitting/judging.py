@@ -33,4 +33,4 @@ def why_unusable(errors: Numbers, trivial: Numbers, training_error: float, *, ne
         cause = "these runs are too few to tell that from luck, so add more"
     else:
         cause = "the runs or their levels are too few, or their outputs belong to other inputs"
-    return f"it does not beat the mean field ({measured}): {cause}"
+    return f"it does not {'clearly ' * (ratio < 1)}beat the mean field ({measured}): {cause}"

@@ -73,7 +73,7 @@ class Labeller:
         return samples.at(system.join(with_gaps(schema, given, self._mean)))
 
     def check_trusted(self) -> None:
-        """With no solved run to hold out, the residual alone has to give the solved runs."""
+        """Refuse a residual that does not give the solved runs, where none can be held out."""
         free_constants(self.solver, self._first(packed(self._inputs.data, slice(_TYPICAL))))
         if not self.distance <= WRONG:
             raise OplearnError(
@@ -91,7 +91,7 @@ class Labeller:
     def label(
         self, rows: Rows, correction: Correction | None, seconds: float | None, update: Update
     ) -> tuple[Rows, Packed, int]:
-        """Of these `rows`, those that were solved in time, their outputs, and how many failed."""
+        """Return the `rows` that were solved in time, their outputs, and how many failed."""
         inputs, started, tried, size = self._inputs, time.monotonic(), 0, 2
         rows = rows[: max(1, MOST_VALUES // sum(f.size for f in inputs.schema.fields.values()))]
         kept, parts = [], []

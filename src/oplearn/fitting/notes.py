@@ -15,7 +15,7 @@ OUTLYING = 30  # times the largest value of a usual sample
 
 
 def notes_on(sound: Screened, retimed: Dataset) -> Iterator[str]:
-    """Of these samples, which `retimed` has on the frames that a model works with."""
+    """Return notes on these samples, which `retimed` has on the model's frames."""
     schema = Schema.of(retimed)
     yield from provenance_of(retimed).notes
     yield from mask_notes(schema.geometry)

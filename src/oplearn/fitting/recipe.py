@@ -64,7 +64,7 @@ class Recipe:
     revision: int | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Its settings. Their names are the user's, and so the keys of stored files too."""
+        """Return the settings. Their names are the user's, and the keys of stored files too."""
         training = asdict(self.training)
         if not self.kind.iterative:
             training = {key: training[key] for key in ("scaling", "amplitudes")}

@@ -47,7 +47,7 @@ class Remainder:
         return samples.x + np.concatenate(parts)
 
     def _inputs(self, samples: Samples) -> Iterator[tuple[str, str, Field, Numbers]]:
-        """Each with the field that it comes from, its name, its description and its values."""
+        """Give each input with the field that it comes from, its name, description and values."""
         schema = self.system.schema
         for name, values in samples.given.items():
             if schema.history and schema.fields[name].frames:

@@ -1,7 +1,7 @@
 """States a model's errors beside those of its baselines, judges it, and gives it its band."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,18 +22,25 @@ from oplearn.fitting.table import MEAN, HeldOut, Table
 from oplearn.operators.blend import part_of
 from oplearn.surrogate.engine import Engine, members_of
 
-TRAINING_SCORE = (256, 2**19)  # the most samples and values
+TRAINING_SCORE = (256, 2**21)  # the most samples and values
 
 Figures = dict[str, dict[str, float]]  # by model or by part, and then by output
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Samples, the engine that predicts them as if they were new, and its errors on them."""
+    """Samples, the engine that predicts them as if they were new, and its errors on them.
+
+    Attributes:
+        by_output: The same for single outputs, whose models may have been scored on more runs.
+        runs: All the runs of the fit.
+    """
 
     engine: Engine
     data: Dataset
     errors: Evaluation
+    by_output: Mapping[str, "Scored"] = field(default_factory=dict)
+    runs: Sequence[Dataset] = ()
 
 
 def fit_baselines(race: Race, like: Engine) -> Figures:
@@ -74,23 +81,26 @@ def score_model(model: Engine, weights: Mapping[str, Weights], race: Race) -> Sc
         record["samples"]["training"] = len(split.final)
     else:
         scores["validation"] = _validate(model, weights, race)
-        shown = held_out(model, weights, table)
+        own = {name: held_out(model, {name: blend}, table) for name, blend in weights.items()}
+        shown = replace(held_out(model, weights, table), by_output=own)
     record["unusable"] = _unusable(model, weights, table, scores["training"])
     model.summary.errors.update(model_errors(model, shown.data, shown.engine))
     if split.test:
         shown = Scored(model, split.test, model.score(split.test))
         scores["test"] = dict.fromkeys(model.schema.outputs, shown.errors)
     _record_scores(record, scores)
-    return shown
+    return replace(shown, runs=[data for data in (split.final, shown.data) if data])
 
 
 def held_out(model: Engine, weights: Mapping[str, Weights], table: Table) -> Scored:
-    """Return the runs that the table has for every output, with the model's stand-in for them."""
+    """Return the runs that the table has for these outputs, with the model's stand-in for them."""
     rows = _common_rows(weights, table)
     data, answers = table.data[rows], list(table.comparisons(weights, rows))
     by_run = dict(zip(source_rows(data), answers, strict=True))
     engine = HeldOut(model.operator, model.scalings, model.record, model.device, answers=by_run)
-    return Scored(engine, data, tally(answers, data, model.schema))
+    return Scored(
+        engine, data, tally(answers, data, part_of(model.schema, [*model.schema.inputs, *weights]))
+    )
 
 
 def with_band(model: Engine, weights: Mapping[str, Weights], race: Race, coverage: float) -> Engine:

@@ -42,7 +42,7 @@ def like_start(data: Dataset, start: Engine) -> Dataset:
 
 
 def digest(start: Engine) -> str:
-    """Of its weights, so that a stopped run goes on only from the same start."""
+    """Return a digest of a start's weights, so that a stopped run goes on only from the same."""
     found = hashlib.sha256()
     for tensor in start.operator.network.state_dict().values():
         found.update(tensor.cpu().contiguous().numpy().data)
@@ -50,7 +50,7 @@ def digest(start: Engine) -> str:
 
 
 def networks_of(start: Engine, data: Dataset) -> list[Engine]:
-    """Its networks that can train on `data`. One that takes all nodes at once needs its own."""
+    """Return a start's networks that can train on `data`. A flat one needs its own nodes."""
     check_inputs(start, data)
     return [
         Engine(member.operator, member.scalings, device=start.device)

@@ -37,7 +37,7 @@ class Stepping:
 
     @classmethod
     def suiting(cls, data: Dataset, recurrent: bool, asked: dict[str, Any]) -> Self:
-        """With defaults in place of what is not `asked`."""
+        """Return the settings, with defaults in place of what is not `asked`."""
         known, usual = Schema.of(data).frames, RECURRENT_FRAMES if recurrent else 1
         assert known is not None
         frames = known.count
@@ -73,7 +73,7 @@ def window_counts(data: Dataset, length: int) -> list[int]:
 
 
 def windows(data: Dataset, length: int, most: int) -> Dataset:
-    """At most `most` stretches of `length` frames from all over these trajectories, as samples."""
+    """Return at most `most` stretches of `length` frames from these trajectories, as samples."""
     counts = window_counts(data, 1)
     if max(counts) <= length:
         return spread(data, most, 2**62)

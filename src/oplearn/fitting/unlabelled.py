@@ -59,7 +59,7 @@ class Unlabelled:
 
     @classmethod
     def matching(cls, given: Any, known: Schema, *, same_grid: bool) -> "Unlabelled":
-        """With `same_grid`, they have to lie on the nodes of `known`."""
+        """Match the inputs to the known runs. With `same_grid`, they have to lie on their nodes."""
         if isinstance(given, Mapping):
             given = {k: _with_frames(v, known, k) for k, v in given.items()}
         try:
@@ -174,7 +174,7 @@ def with_gaps(schema: Schema, given: Batch, guesses: Packed) -> Packed:
 
 
 def _refuse_new_gaps(data: Dataset, known: Schema) -> None:
-    """NaN in an input that has no mask in the solved runs would be taken for an obstacle."""
+    """Refuse NaN in an input that has no mask in the solved runs: they would be an obstacle."""
     names = [k for k, f in known.inputs.items() if not (f.frames or k in known.geometry.masks)]
     for batch in blocks(data):
         for name in names:
@@ -195,7 +195,7 @@ def _with_frames(values: Any, schema: Schema, name: str) -> Any:
 
 
 def _steps(data: Dataset, known: Schema) -> int:
-    """As many as the known runs have, or else these, and no more than the forcing covers."""
+    """Return the known runs' number of steps, or else these, as far as the forcing covers."""
     stored, step = data.inputs | data.outputs, known.frames and known.frames.step
     counts = {k: min(frame_counts(stored[k], f)) for k, f in data.fields.items() if f.frames}
     for name, times in times_of(data).items():

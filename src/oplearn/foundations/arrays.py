@@ -8,7 +8,7 @@ from oplearn.foundations.checks import Array
 
 
 def mean_and_scale(X: Array) -> tuple[Array, Array]:
-    """Such that each column of (X − mean) / scale has mean 0 and deviation 1, or is all zero.
+    """Return what gives each column of (X − mean) / scale the mean 0 and deviation 1, or zeros.
 
     One learning rate must serve every weight, which it can only if the features are of one size.
     """

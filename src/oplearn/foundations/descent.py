@@ -78,7 +78,7 @@ def gradient_descent(
 
 
 def expect_convergence(descent: Descent, remedy: str) -> None:
-    """For a convex cost, whose minimum is the only right answer: say so if it was not reached."""
+    """Say so if the minimum of a convex cost, the only right answer, was not reached."""
     _refuse_divergence(descent)
     if not descent.converged:
         warn(

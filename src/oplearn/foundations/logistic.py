@@ -68,7 +68,7 @@ class LogisticRegression:
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """(samples, classes): the outputs, scaled so that each row sums to one."""
+        """Return the outputs as (samples, classes), scaled so that each row sums to one."""
         checks.fitted(self)
         z = checks.rows("X", X, self.weights_.shape[1]) @ self.weights_.T + self.bias_
         return class_shares(np.hstack([-z, z]) if len(self.classes_) == 2 else z)

@@ -77,7 +77,7 @@ class MLPClassifier(_MLP):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """(samples, classes): the outputs, scaled so that each row sums to one."""
+        """Return the outputs as (samples, classes), scaled so that each row sums to one."""
         checks.fitted(self)
         return class_shares(self.network_.scores(X))
 

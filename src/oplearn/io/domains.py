@@ -144,7 +144,7 @@ def _widest(layouts: Layouts) -> str | None:
 
 
 def _coordinates(entry: Labelled, rows: range, order: list[str]) -> tuple[Any, list[str]]:
-    """(samples or 1, *its axes), and the labels of those."""
+    """Return a coordinate as (samples or 1, *its axes), and the labels of those axes."""
     labels, values = list(entry.labels or order), entry.values.whole()
     values = values[list(rows)] if values.ndim > len(labels) and len(values) > 1 else values
     values = values.reshape(-1, *values.shape[-len(labels) :])

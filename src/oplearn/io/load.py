@@ -71,6 +71,9 @@ def load(
         constants: Values by name that hold in all runs, in place of what the files say.
         stride: Keep every n-th node along each spatial axis, starting with the first.
         samples: The samples to keep, such as `range(1000)` or `slice(-200, None)`.
+
+    Returns:
+        The runs as a `Dataset`. Large arrays are read when they are used.
     """
     options = dict(locals())
     data = read(options.pop("source"), Request(**options))

@@ -116,7 +116,7 @@ class _Convolution(nn.Module):
 def low_pass(
     source: int, target: int, periodic: bool, dtype: torch.dtype, device: torch.device
 ) -> Tensor:
-    """(target, source): Lanczos resampling of cell centres, cut off at the coarser grid's limit."""
+    """Return the Lanczos matrix that resamples cell centres, up to the coarser grid's limit."""
     distance = (np.arange(target)[:, None] + 0.5) / target - (np.arange(source) + 0.5) / source
     images = np.arange(-_LOBES, _LOBES + 1) if periodic else np.zeros(1)
     t = (distance + images[:, None, None]) * min(source, target)

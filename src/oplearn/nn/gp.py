@@ -116,7 +116,7 @@ class Output(nn.Module):
 
 
 class GP(nn.Module):
-    """From a flat vector for each input to all outputs as one vector."""
+    """Maps a flat vector for each input to all outputs as one vector."""
 
     def __init__(self, inputs: Sequence[Basis], outputs: Sequence[Output], centres: int) -> None:
         super().__init__()

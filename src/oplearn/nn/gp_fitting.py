@@ -42,7 +42,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Features:
-    """For each feature: its input, the group that shares its settings, and whether it is warped."""
+    """Says of each feature its input, the group that shares its settings, and if it is warped."""
 
     inputs: Sequence[int]
     groups: Sequence[int]

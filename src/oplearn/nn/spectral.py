@@ -106,7 +106,7 @@ class SpectralConvolution(nn.Module):
 def _smooth_functions(
     axes: tuple[tuple[int, str], ...], dtype: torch.dtype, device: torch.device
 ) -> Tensor:
-    """(modes, functions): mixtures of 1 and of 1 / (1 + |k|² / σ²), by octave σ and direction."""
+    """Return (modes, functions) that mix 1 and 1 / (1 + |k|² / σ²), by octave σ and direction."""
     lines = [
         (np.arange(n) + (kind == "sine")) / (1 if kind == "fourier" else 2) for n, kind in axes
     ]
@@ -135,7 +135,7 @@ def _count_taps(basis: Basis, reach: int | float) -> int:
 
 @table
 def _waves_at_taps(modes: int, taps: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """(cosines and sines, taps), scaled so that R is about as large as its kernel."""
+    """Return (cosines and sines, taps), scaled so that R is about as large as its kernel."""
     angles = 2 * np.pi * np.outer(range(modes), np.arange(taps) - taps // 2) / (2 * modes - 1)
     return torch.from_numpy(np.vstack([np.cos(angles), np.sin(angles)]) / taps**0.5).to(
         device, dtype
@@ -144,7 +144,7 @@ def _waves_at_taps(modes: int, taps: int, dtype: torch.dtype, device: torch.devi
 
 @table
 def _phases(axes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """From a mode's sums with cosines and sines to the parts of its R."""
+    """Return the matrix from a mode's sums with cosines and sines to the parts of its R."""
     rows = [part for phase in _signed_phases(axes) for part in (phase.real, phase.imag)]
     return torch.from_numpy(np.array(rows)).to(device, dtype)
 

@@ -72,7 +72,7 @@ class Stencil(nn.Module):
 
 
 def _faded(v: Tensor, axis: int, reach: float) -> Tensor:
-    """With further nodes at both ends, over which the end's value falls to zero."""
+    """Add further nodes at both ends, over which the end's value falls to zero."""
     steps = torch.arange(1, ceil(reach) + 1, dtype=v.dtype, device=v.device)
     shares = (1 - steps / reach).clamp(min=0).view(-1, *[1] * (v.ndim - axis - 1))
     first, last = v.narrow(axis, 0, 1), v.narrow(axis, v.shape[axis] - 1, 1)
@@ -85,7 +85,7 @@ def _interpolation(reach: float, dtype: torch.dtype, device: torch.device) -> Te
 
 
 def parabola_weights(reach: float) -> Numbers:
-    """(taps, 3): v(−reach), v(0) and v(reach), from the parabola through three nodes near each."""
+    """Return the (taps, 3) weights of v(−reach), v(0) and v(reach), each by a parabola."""
     radius = ceil(reach)
     t = reach - (radius - 1)
     forward = np.zeros(2 * radius + 1)

@@ -25,7 +25,7 @@ def table(make: Maker) -> Maker:
 
 
 def constant(numbers: Sequence[float], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    """These few numbers on the device of `like`, and by default in its type."""
+    """Return these few numbers on the device of `like`, and by default in its type."""
     return _constant(tuple(numbers), dtype or like.dtype, like.device)
 
 

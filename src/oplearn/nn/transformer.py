@@ -16,7 +16,7 @@ _AT_ONCE = 2**12  # points of a large cloud, which then stay in the processor's 
 
 
 class Transformer(nn.Module):
-    """From (batch, points, in_channels) to (batch, points, out_channels), at linear cost.
+    """Maps (batch, points, in_channels) to (batch, points, out_channels), at linear cost.
 
     In each layer every point x spreads itself over the tokens, with shares s_k(x) that it computes
     from its own features v(x). A token is the mean t_k = ∫ s_k v / ∫ s_k. The tokens attend to one

@@ -42,7 +42,7 @@ class Amplitude:
     powers: dict[str, list[float]]
 
     def factor(self, inputs: Fields, scalings: Mapping[str, Scaling], like: Tensor) -> Tensor:
-        """One for each sample, in a shape that multiplies `like`."""
+        """Return each sample's amplitude, in a shape that multiplies `like`."""
         terms = [
             _logarithms(inputs[name], scalings[name]) @ constant(powers, inputs[name])
             for name, powers in self.powers.items()
@@ -112,7 +112,7 @@ def floors_of(operators: Iterable[Operator]) -> dict[str, Numbers]:
 def learn_amplitudes(
     schema: Schema, scalings: Mapping[str, Scaling], samples: Fields, unexplained: float
 ) -> dict[str, Amplitude]:
-    """For each output whose size follows a power law in these scaled samples, that law.
+    """Return the power law of each output whose size follows one in these scaled samples.
 
     It may leave the share `unexplained` of the variance of the size's logarithm.
     """
@@ -169,7 +169,7 @@ def clear_of_zero(low: Any, high: Any, runs: int) -> bool:
 
 
 def _logarithms(scaled: Tensor, scaling: Scaling) -> Tensor:
-    """(samples, components): the logarithm of an input over its usual value."""
+    """Return the logarithm of an input over its usual value, as (samples, components)."""
     shift, scale = constant(scaling.shift, scaled), constant(scaling.scale, scaled)
     if scaling.kind != "log":
         return (1 + scaled * scale / shift).clamp(min=_LEAST).log()

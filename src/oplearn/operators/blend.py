@@ -24,7 +24,7 @@ class Member:
 
 
 class Blend(Operator):
-    """It mixes in physical units and in float64, so that an exact member stays exact.
+    """A weighted mean of models, in physical units and float64, so an exact one stays exact.
 
     A quantity that no member gives is worked out from the mixed fields, by its formula.
     """

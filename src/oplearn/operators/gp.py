@@ -211,7 +211,7 @@ def _input_basis(values: Tensor, order: Tensor, limit: int) -> Basis:
 
 
 def _features(fields: Iterable[Field], bases: list[Basis]) -> Features:
-    """Each number is a group, and is warped. The components of a field are grouped in bands."""
+    """Describe the features: each number is a warped group, and a field has groups of modes."""
     inputs: list[int] = []
     groups: list[int] = []
     warped: list[bool] = []

@@ -160,7 +160,7 @@ class GridOperator(Operator):
 def _positions(
     axes: tuple[Axis, ...], grid: tuple[int, ...], dtype: torch.dtype, device: torch.device
 ) -> Tensor:
-    """(*grid, features)."""
+    """Return the features of the nodes' positions, as (*grid, features)."""
     channels, like = [], torch.empty(0, dtype=dtype, device=device)
     for index, (axis, count) in enumerate(zip(axes, grid, strict=True)):
         x = node_positions(axis, count, like).view(-1, *[1] * (len(grid) - index))

@@ -28,7 +28,7 @@ _MOST_WEIGHTS = 2**20  # beyond which the arithmetic outweighs the calls
 def in_numpy(
     operator: Operator, scalings: Mapping[str, Scaling], names: Sequence[str]
 ) -> Function | None:
-    """None for any other operator. The columns are the scalars `names`."""
+    """Return a closed form as a NumPy function of the columns `names`, or None if it is not one."""
     if sum(weight.numel() for weight in operator.parameters()) > _MOST_WEIGHTS:
         return None
     if isinstance(operator, Blend):

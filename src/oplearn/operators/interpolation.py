@@ -29,7 +29,7 @@ def regrid(
 def at_points(
     values: Tensor, axes: Sequence[Axis], points: NDArray[np.float64], order: int = 4
 ) -> Tensor:
-    """(batch, points, …, components), at positions (points, axes) on the unit box."""
+    """Interpolate to (batch, points, …, components), at (points, axes) on the unit box."""
     size = max(1, _VALUES_AT_ONCE // (prod(values.shape) // values.shape[1] + values.shape[1]))
     pieces = []
     for start in range(0, len(points), size):
@@ -48,7 +48,7 @@ def at_points(
 def at_points_beside_mask(
     values: Tensor, axes: Sequence[Axis], points: NDArray[np.float64]
 ) -> Tensor:
-    """As `at_points`, but linear in the active nodes next to a mask, and NaN within it."""
+    """Interpolate as `at_points` does, but linearly next to a mask, and to NaN within it."""
     gaps = values.isnan().to(values.dtype)
     known = values.where(gaps == 0, 0.0)
     active = 1 - at_points(gaps, axes, points, 2)

@@ -111,7 +111,7 @@ class Operator(nn.Module):
         return self(inputs, shapes)
 
     def predict_at(self, inputs: Fields, shapes: Shapes, points: Places) -> Fields:
-        """As `predict`, with the outputs named in `points` as (batch, points, components)."""
+        """Predict, with the outputs named in `points` as (batch, points, components)."""
         outputs = self.predict(inputs, shapes)
         for name, places in points.items():
             outputs[name] = at_points(outputs[name], self.schema.outputs[name].axes, places)

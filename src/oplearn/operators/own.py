@@ -13,7 +13,7 @@ from oplearn.operators.operator import Resources, Space
 
 
 class OwnOperator(GridOperator):
-    """By default its channels are just the inputs' components. It runs on the training grid."""
+    """Runs a user's module on the training grid, by default on just the inputs' components."""
 
     name = "module"
     may_skip_weights = True

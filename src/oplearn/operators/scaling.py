@@ -34,7 +34,7 @@ class Scaling:
     scale: list[float]
 
     def encode(self, values: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """From physical float64 to scaled. Subtracting first keeps the digits of 101325 ± 1."""
+        """Scale physical float64 values. Subtracting first keeps the digits of 101325 ± 1."""
         shift, divisor = constant(self.shift, values), [size or inf for size in self.scale]
         values = values.log() if self.kind == "log" else values
         return ((values - shift) / constant(divisor, values)).to(dtype)

@@ -23,14 +23,14 @@ _PAIRS = (2048, 2**23)  # of frames, and their values, for a network that is fit
 
 @dataclass(frozen=True)
 class StateScale:
-    """In scaled units: each component's usual increment, and the largest value of any."""
+    """Each component's usual increment, and the largest value of any, in scaled units."""
 
     increment: list[float]
     peak: float
 
 
 def step_schema(schema: Schema, recurrent: bool) -> Schema:
-    """One step. Its past frames are components, and so is a forcing before and after it.
+    """Return the schema of one step, whose past frames and forcing are components.
 
     A task without time is its own step.
     """
@@ -49,7 +49,7 @@ def step_schema(schema: Schema, recurrent: bool) -> Schema:
 
 
 class Stepper(Wrapper):
-    """From given frames (batch, *space, frames, components) to as many new ones as are asked for.
+    """Continues given frames (batch, *space, frames, components) by as many as are asked for.
 
     Outside training, a sample that blows up is NaN from that step on.
 
@@ -110,7 +110,7 @@ class Stepper(Wrapper):
 
     @torch.no_grad()
     def _stale(self, frames: dict[str, list[Tensor]], inputs: Fields, grids: Shapes) -> Tensor:
-        """For half of the samples a misleading memory, of their frames in reverse.
+        """Return a misleading memory for half of the samples, from their frames in reverse.
 
         Trained only from an empty one, a cell learns to count its steps, and is lost once a rollout
         is longer than the windows of training. This way it learns to forget.
@@ -187,7 +187,7 @@ def _steps(
     *,
     increments: bool,
 ) -> Fields:
-    """For each frame, the step from it in every `stride`-th trajectory that goes on after it."""
+    """Give the step from each frame, in every `stride`-th trajectory that goes on after it."""
     first, found = some[next(iter(schema.outputs))], []
     for now in range(schema.history - 1, first.shape[-2] - 1):
         rows = torch.arange(len(first))[now % stride :: stride]

@@ -117,14 +117,14 @@ class TransformerOperator(GridOperator):
         return self.network(torch.cat([values, waves], 2), weights).mT.unflatten(2, grid)
 
     def _waves(self, x: Tensor) -> Tensor:
-        """(…, dimensions) on an interval of length one, to sines and cosines of whole waves."""
+        """Return sines and cosines of whole waves, of positions on an interval of length one."""
         k = torch.arange(1, self.arguments["frequencies"] + 1, device=x.device)
         angles = (2 * torch.pi * x.unsqueeze(-1) * k).flatten(-2)
         return torch.cat([angles.cos(), angles.sin()], -1)
 
 
 def _nodes(axes: Sequence[Axis], grid: Sequence[int], like: Tensor) -> tuple[Tensor, ...]:
-    """Their positions (1, nodes, axes) and their weights (1, nodes)."""
+    """Return a grid's positions (1, nodes, axes) and weights (1, nodes)."""
     pairs = list(zip(axes, grid, strict=True))
     lines = torch.meshgrid(*(node_positions(*pair, like) for pair in pairs), indexing="ij")
     x = torch.stack(lines, -1).view(1, -1, len(axes))

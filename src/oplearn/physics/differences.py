@@ -86,7 +86,7 @@ class _Line:
 
 
 def _lines(u: Tensor, grid: Grid) -> list[_Line]:
-    """In the order x, y, z. A data set's own grid lists its axes as the arrays store them."""
+    """Return the axes in the order x, y, z. A data set's grid lists them as they are stored."""
     if not (isinstance(u, Tensor) and isinstance(grid, Grid)):
         raise OplearnError("A difference takes a tensor and an oplearn.Grid, such as fields.grid.")
     if curvilinear(grid):
@@ -104,7 +104,7 @@ def _lines(u: Tensor, grid: Grid) -> list[_Line]:
 
 
 def _with_ghosts(axis: Axis, x: Numbers, values: Tensor, count: int) -> tuple[Numbers, Tensor]:
-    """With `count` more nodes at each end: those of the other end if periodic, and else NaN."""
+    """Add `count` nodes at each end: those of the other end if periodic, and else NaN."""
     if axis.periodic:
         x = np.concatenate([x[-count:] - axis.extent, x, x[:count] + axis.extent])
         return x, torch.cat([values[..., -count:], values, values[..., :count]], -1)
@@ -113,7 +113,7 @@ def _with_ghosts(axis: Axis, x: Numbers, values: Tensor, count: int) -> tuple[Nu
 
 
 def _derivative(axis: Axis, x: Numbers, u: Tensor) -> Tensor:
-    """Of the parabola through three active nodes, or else of the line through two."""
+    """Differentiate the parabola through three active nodes, or else the line through two."""
     count, found = len(x), torch.full_like(u, torch.nan)
     x, u = _with_ghosts(axis, x, u, 2)
     active, u = ~u.isnan(), u.nan_to_num()

@@ -62,7 +62,7 @@ def _vorticity(problem: Any, fields: Fields) -> Tensor:
 
 
 def _advanced(w: Tensor, problem: Any) -> Tensor:
-    """One frame later, by the classical Runge-Kutta method with an integrating factor."""
+    """Advance by one frame, by the classical Runge-Kutta method with an integrating factor."""
     shape = w.shape[-2:]
     kx = 2 * pi * torch.fft.fftfreq(shape[0], 1 / shape[0]).to(w)[:, None]
     ky = 2 * pi * torch.fft.rfftfreq(shape[1], 1 / shape[1]).to(w)
@@ -83,7 +83,7 @@ def _advanced(w: Tensor, problem: Any) -> Tensor:
         return forcing + (from_products * products).sum(-3)
 
     def advance(modes: Tensor) -> Tensor:
-        """One sample, since the number of its substeps must not depend on the others."""
+        """Advance one sample, since the number of its substeps must not depend on the others."""
         fastest = velocity(modes).abs().sum(-3).max().nan_to_num() * 2 * pi * max(shape) / 3
         steps = min(max(4, ceil(problem.time_step * fastest / _RADIANS)), 10_000)
         h = problem.time_step / steps

@@ -28,7 +28,7 @@ _RIDGE = 1e-9
 
 @dataclass(frozen=True)
 class _Colouring:
-    """Of the positions along one axis of one output.
+    """The colours of the positions along one axis of one output.
 
     Attributes:
         reaches: (rows, positions): whether a row depends on any node at that position.
@@ -42,7 +42,7 @@ class _Colouring:
 
 
 class Jacobian:
-    """It keeps what it has learned of the pattern from one sample to the next."""
+    """A residual's sparse Jacobian. It keeps the pattern from one sample to the next."""
 
     def __init__(self, system: System) -> None:
         self._system, self._random = system, np.random.default_rng(0)
@@ -51,7 +51,7 @@ class Jacobian:
         self.affordable = len(system.free) <= MOST_UNKNOWNS[axes]
 
     def inverse(self, sample: Samples, free: Flags, rows: Flags) -> Inverse | None:
-        """From the `rows` of one sample to its `free` unknowns. None if that costs too much."""
+        """Return the map from one sample's `rows` to its `free` unknowns, or None if too costly."""
         probe = self._random.uniform(1, 2, len(free)) * free
         expected = self._system.response(sample, probe[None])[0]
         slack = 1e4 * np.finfo(str(self._system.dtype).removeprefix("torch.")).eps
@@ -107,7 +107,7 @@ class Jacobian:
 
 
 def _coloured(reaches: sparse.csc_array) -> _Colouring:
-    """Each position takes the first colour that none of its rows has met yet."""
+    """Give each position the first colour that none of its rows has met yet."""
     colours, owners = np.zeros(reaches.shape[1], np.intp), list[NDArray[np.intp]]()
     for position, rows in enumerate(np.split(reaches.indices, reaches.indptr[1:-1])):
         unmet = (k for k, taken in enumerate(owners) if (taken[rows] < 0).all())

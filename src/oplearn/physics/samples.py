@@ -27,7 +27,7 @@ def check_suits(schema: Schema) -> None:
 
 
 def fixed_values(schema: Schema, solved: Batch | None = None) -> dict[str, Numbers]:
-    """For each output one packed sample: its known boundary values, and NaN elsewhere.
+    """Return each output's known boundary values as one packed sample, with NaN elsewhere.
 
     They are the zeros of a Dirichlet boundary, and the values on which all `solved` runs agree.
     """

@@ -54,7 +54,7 @@ class Solver:
         return self.system.free & ~np.isnan(samples.x)
 
     def _units(self, x: Numbers, earlier: Numbers) -> Numbers:
-        """For each unknown, how much its component varies across the grid."""
+        """Return for each unknown how much its component varies across the grid."""
         sizes = []
         for values in (x, earlier):
             outputs = self.system.split(np.where(np.isnan(values), 0, values)).values()

@@ -42,7 +42,7 @@ class ModeInverse:
 
     @classmethod
     def learn(cls, system: System, typical: Samples, free: Flags, rows: Flags) -> Self | None:
-        """None unless each free unknown has one row, at its own node.
+        """Learn the response, or return None unless each free unknown has one row, at its node.
 
         The `typical` samples all have these `free` unknowns and these `rows`.
         """
@@ -74,7 +74,7 @@ class ModeInverse:
         return self._synthesised(np.einsum("...ij,n...j->n...i", self._inverses, modes))
 
     def _fit(self, probes: Numbers, responses: Numbers) -> Numbers:
-        """By least squares, mode by mode. Returns the size of each mode's response."""
+        """Fit the response by least squares, mode by mode, and return the size of each mode's."""
         causes = np.moveaxis(self._analysed(self._system.split(probes).values()), 0, -1)
         effects = np.moveaxis(self._analysed(_split_rows(self._system, responses)), 0, -1)
         sizes = np.linalg.norm(causes, axis=(-2, -1), keepdims=True) + 1e-300
@@ -111,5 +111,5 @@ def _split_rows(system: System, rows: Numbers | Flags) -> list[Numbers]:
 
 
 def _stacked(parts: Iterable[Numbers], space: tuple[int, ...]) -> Numbers:
-    """(samples, *space, the components of all parts)."""
+    """Join the parts as (samples, *space, the components of all parts)."""
     return np.concatenate([part.reshape(len(part), *space, -1) for part in parts], -1)

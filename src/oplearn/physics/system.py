@@ -40,7 +40,7 @@ class NamedTensors(dict[str, Tensor]):
 
     @property
     def grid(self) -> Grid:
-        """That of the outputs, with its axes in the order in which the arrays store them."""
+        """The grid of the outputs, with its axes in the order in which the arrays store them."""
         if any(field.is_geometry for field in self._schema.inputs.values()):
             raise OplearnError("The grid is curvilinear. Its nodes are in fields['points'].")
         field = largest(self._schema.outputs)

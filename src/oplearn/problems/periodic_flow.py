@@ -48,7 +48,7 @@ class PeriodicFlow:
         return fft.irfft(columns, self.shape[1], norm="forward")
 
     def velocity(self, vorticity: Array, mean: tuple[float, float] = (0, 0)) -> Array:
-        """(u, v) on the nodes, from a spectrum of vorticity and the mean flow, which it lacks."""
+        """Return (u, v) on the nodes, from a spectrum of vorticity and the mean flow."""
         spectra = self._to_velocity * vorticity
         spectra[:, 0, 0] = mean
         return self.values(spectra)

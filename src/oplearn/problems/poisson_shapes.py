@@ -65,7 +65,7 @@ class PoissonShapes(Problem):
         return points, triangles, fields
 
     def _solve(self, values: Any, /) -> Array:
-        """With linear elements, and f interpolated by them."""
+        """Solve with linear elements, and with f interpolated by them."""
         points, triangles, f = values
         fem, forms = optional("skfem", "mesh"), optional("skfem.models.poisson", "mesh")
         mesh = fem.MeshTri(np.ascontiguousarray(points.T, float), np.ascontiguousarray(triangles.T))

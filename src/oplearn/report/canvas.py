@@ -11,12 +11,14 @@ from PIL import Image, ImageDraw
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from oplearn.data.axis import Numbers
 from oplearn.data.cells import Cells, simplices
 from oplearn.data.locating import lattice_simplices
-from oplearn.report.findings import Array
+
+View = tuple[int, int]  # the viewer's azimuth about z, and elevation, in degrees
 
 PIXELS = 420  # along the longer side
-_AZIMUTH, _ELEVATION = np.radians([-55, 28])
+USUAL_VIEW = (-55, 28)
 _FLAT = 1e-6  # of a body's size. A thinner one is drawn as a plane.
 _TO_SCALE = 8  # the most slender domain that keeps its aspect
 
@@ -29,17 +31,23 @@ class Canvas:
         corners, weights: (rows, columns, 3): the nodes that give each pixel, and their shares.
         extent: Left, right, bottom and top, in physical units.
         labels: Of the two axes. They are empty for a body that is seen at an angle.
+        projection: (dimensions + 1, 2): takes a point with a 1 appended to its place in the extent.
         shadow: For such a body, how dark each pixel is, from 0 to 1.
     """
 
     corners: Any
-    weights: Array
+    weights: Numbers
     extent: tuple[float, float, float, float]
     labels: tuple[str, str]
-    shadow: Array | None = None
+    projection: Numbers
+    shadow: Numbers | None = None
 
-    def image(self, values: Array) -> Array:
-        """NaN outside the domain, and where the nearest nodes are inactive."""
+    def place_of(self, point: Numbers) -> Numbers:
+        """Return where a point of space appears."""
+        return np.append(point, 1) @ self.projection
+
+    def image(self, values: Numbers) -> Numbers:
+        """Return the pixels: NaN outside the domain, and where the nearest nodes are inactive."""
         values = values.ravel()[: self._matrix.shape[1]]
         total, shares = (self._matrix @ v for v in (np.nan_to_num(values), 1.0 * ~np.isnan(values)))
         return (total / np.where(shares > 0.499, shares, np.nan)).reshape(self.corners.shape[:2])
@@ -50,35 +58,45 @@ class Canvas:
         return sparse.csr_array((self.weights.ravel(), self.corners.ravel(), starts))
 
 
-def canvas_of(places: Array, cells: Cells, labels: Sequence[str] = "xyz") -> Canvas:
+def canvas_of(
+    places: Numbers, cells: Cells, labels: Sequence[str] = "xyz", view: View = USUAL_VIEW
+) -> Canvas:
     """`places` is (points, dimensions), or (*grid, dimensions) of a grid of two axes."""
     parts = lattice_simplices(places.shape[:-1]) if places.ndim > 2 else None
     parts = _faces(simplices(cells)) if cells else parts
     points = places.reshape(-1, places.shape[-1])
     spans = np.ptp(points, axis=0)
     if solid := len(spans) == 3 and spans.min() > _FLAT * spans.max():
-        seen, names = (points - points.mean(0)) @ _camera().T, ("", "")
+        camera, names = _camera(view).T, ("", "")
+        projection = np.vstack([camera, -points.mean(0) @ camera])
     else:
         first, second = sorted(np.argsort(-spans, kind="stable")[:2].tolist())
-        seen = np.column_stack([points[:, [first, second]], np.zeros(len(points))])
-        names = labels[first], labels[second]
+        projection, names = np.zeros((len(spans) + 1, 3)), (labels[first], labels[second])
+        projection[[first, second], [0, 1]] = 1
+    seen, projection = points @ projection[:-1] + projection[-1], projection[:, :2]
     low, size = seen[:, :2].min(0), np.ptp(seen[:, :2], axis=0).clip(1e-300)
     counts = np.ceil(PIXELS * (size / size.max()).clip(1 / _TO_SCALE)).astype(int)
     xy = (seen[:, :2] - low) / size * counts - 0.5  # in pixels, whose centres are whole numbers
     extent = low[0], low[0] + size[0], low[1], low[1] + size[1]
     pixels = np.stack(np.meshgrid(*map(np.arange, counts)), -1)
     if parts is None or parts.shape[1] != 3:
-        return Canvas(*_dots(xy, seen[:, 2], pixels), extent, names)
+        return Canvas(*_dots(xy, seen[:, 2], pixels), extent, names, projection)
     parts = parts[seen[parts, 2].mean(1).argsort(kind="stable")]
     numbers = _painted(xy[parts], counts)
     corners, inside = parts[numbers], numbers >= 0
     weights = _shares(xy[corners], pixels) * inside[..., None]
-    return Canvas(
-        corners, weights, extent, names, _shadow(seen[parts])[numbers] * inside if solid else None
-    )
+    shadow = _shadow(seen[parts])[numbers] * inside if solid else None
+    return Canvas(corners, weights, extent, names, projection, shadow)
 
 
-def line_axis(places: Array) -> int | None:
+def view_from(direction: Numbers) -> View:
+    """Return the one of eight oblique views that looks most nearly against this direction."""
+    azimuth, elevation = USUAL_VIEW
+    views = [(azimuth + turn, sign * elevation) for sign in (1, -1) for turn in (0, 90, 180, -90)]
+    return max(views, key=lambda view: _camera(view)[2] @ direction)
+
+
+def line_axis(places: Numbers) -> int | None:
     """The one coordinate along which these nodes lie, or None if they need a picture."""
     if places.ndim > 2:
         return None
@@ -91,7 +109,7 @@ def keeps_aspect(width: float, height: float) -> bool:
 
 
 def _faces(parts: Any) -> Any:
-    """Of tetrahedra, the faces that only one has. Other simplices stay as they are."""
+    """Return the faces that only one tetrahedron has. Other simplices stay as they are."""
     if parts.shape[1] < 4:
         return parts
     faces = np.sort(parts[:, list(combinations(range(4), 3))].reshape(-1, 3))
@@ -99,15 +117,16 @@ def _faces(parts: Any) -> Any:
     return faces[counts == 1]
 
 
-def _camera() -> Array:
-    """Its directions to the right, upwards, and towards the viewer. z is up."""
-    level = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH)])
-    towards = np.append(np.cos(_ELEVATION) * level, np.sin(_ELEVATION))
+def _camera(view: View) -> Numbers:
+    """Return its directions to the right, upwards, and towards the viewer. z is up."""
+    azimuth, elevation = np.radians(view)
+    level = np.array([np.cos(azimuth), np.sin(azimuth)])
+    towards = np.append(np.cos(elevation) * level, np.sin(elevation))
     right = np.array([-level[1], level[0], 0])
     return np.array([right, np.cross(towards, right), towards])
 
 
-def _painted(triangles: Array, counts: Any) -> Any:
+def _painted(triangles: Numbers, counts: Any) -> Any:
     """The number of the last triangle that covers each pixel, or −1."""
     picture = Image.new("I", tuple(counts.tolist()), -1)
     pen = ImageDraw.Draw(picture)
@@ -116,7 +135,7 @@ def _painted(triangles: Array, counts: Any) -> Any:
     return np.asarray(picture)
 
 
-def _shares(corners: Array, pixels: Any) -> Array:
+def _shares(corners: Numbers, pixels: Any) -> Numbers:
     """Barycentric weights. A pixel just outside its triangle gets those of the edge."""
     a, b = (np.roll(corners, -turn, -2) - pixels[..., None, :] for turn in (1, 2))
     areas = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
@@ -124,13 +143,13 @@ def _shares(corners: Array, pixels: Any) -> Array:
     return areas / areas.sum(-1, keepdims=True)
 
 
-def _shadow(triangles: Array) -> Array:
+def _shadow(triangles: Numbers) -> Numbers:
     normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
     lit = np.abs(normals @ [-0.3, 0.5, 0.812]) / np.linalg.norm(normals, axis=1).clip(1e-300)
     return 0.45 * (1 - lit.clip(0, 1))
 
 
-def _dots(xy: Array, nearness: Array, pixels: Any) -> tuple[Any, Array]:
+def _dots(xy: Numbers, nearness: Numbers, pixels: Any) -> tuple[Any, Numbers]:
     """Points without cells are discs. Of those that overlap, the nearest to the viewer shows."""
     tree = KDTree(xy)
     radius = max(2.0, 1.5 * float(np.median(tree.query(xy, 2)[0][:, 1])))

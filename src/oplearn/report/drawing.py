@@ -9,9 +9,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-MAX_ROWS = 8
-PAGE_WIDTH = 12.0  # inches
+PANEL_WIDTH = 3.8  # inches, so that three fit a wide page
 TRUTH, PREDICTION, ERROR = "#222222", "#0072b2", "#d55e00"
+RING = "#e6007e"  # around a peak
 AS_TEXT: dict[str, Any] = {"parse_math": False}  # a field may be called $x$
 
 
@@ -20,8 +20,15 @@ def panels(rows: int, columns: int, size: Sequence[float] = (3.3, 2.8)) -> tuple
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def title(axes: Axes, text: str) -> None:
-    axes.set_title(text if len(text) <= 44 else f"{text[:21]}…{text[-21:]}", size=10, **AS_TEXT)
+def single(height: float = 2.8) -> tuple[Figure, Axes]:
+    """Return a figure of one panel. A page sets such figures side by side, as far as they fit."""
+    figure = Figure((PANEL_WIDTH, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def title(axes: Axes, text: str, second_line: str = "") -> None:
+    text = text if len(text) <= 44 else f"{text[:21]}…{text[-21:]}"
+    axes.set_title(f"{text}\n{second_line}".strip(), size=10, **AS_TEXT)
 
 
 def heading(figure: Figure, text: str) -> None:

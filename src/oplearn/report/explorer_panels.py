@@ -1,15 +1,19 @@
 """The plots of the explorer, in Bokeh. Each is made once, and then only given new values."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from bokeh import models, palettes, plotting
+from matplotlib.colors import LogNorm
 
-from oplearn.report.canvas import Canvas, canvas_of, keeps_aspect, line_axis
-from oplearn.report.drawing import PREDICTION
-from oplearn.report.findings import Array, View
+from oplearn.base.display import digits_for
+from oplearn.data.axis import Numbers
+from oplearn.report.canvas import USUAL_VIEW, Canvas, View, keeps_aspect
+from oplearn.report.drawing import PREDICTION, RING
+from oplearn.report.explored import Drawn
+from oplearn.report.scene import Scene, Spot, layer
+from oplearn.report.shown import Shown, scale_of, with_unit
 
 _WIDTH, _TALLEST = 330, 280  # of a plot's frame, in pixels
 _PLOT: dict[str, Any] = {
@@ -32,6 +36,39 @@ def as_text(name: str) -> str:
     return name.replace("$", "$\u2060").replace("\\", "\\\u2060")
 
 
+@dataclass
+class Standpoint:
+    """The time that is shown, the side from which a body is seen, and the cut through a block.
+
+    Attributes:
+        depth: Where the cut lies along its axis, from 0 to 1.
+    """
+
+    time: float = np.inf
+    view: View = USUAL_VIEW
+    axis: int = 2
+    depth: float = 0.5
+
+    def frame(self, times: Numbers) -> int:
+        """Return the number of the nearest time, which is the last one at first."""
+        return int(np.abs(times - min(self.time, times.max())).argmin()) if len(times) else 0
+
+    def cut(self, scene: Scene) -> tuple[int, int] | None:
+        if not scene.is_block:
+            return None
+        return self.axis, round(self.depth * (scene.places.shape[self.axis] - 1))
+
+
+def _hover(tool: Any, columns: dict[str, tuple[str, Numbers]]) -> None:
+    """Make a tooltip show these columns under their labels, with the digits that each needs."""
+    tooltips = []
+    for column, (label, values) in columns.items():
+        finite = values[np.isfinite(values)]
+        digits = digits_for(finite.min(), finite.max(), 4) if finite.size else 4
+        tooltips.append((label, f"@{column}{{%.{digits}g}}"))
+    tool.update(tooltips=tooltips, formatters={f"@{column}": "printf" for column in columns})
+
+
 class Picture:
     """One component of a field on a surface. Its colours span all frames, so that times compare."""
 
@@ -39,46 +76,61 @@ class Picture:
         self._band, palette = band, palettes.Oranges256[::-1] if band else palettes.Viridis256
         blank = {"image": [np.zeros((1, 1), np.float32)], "x": [0], "y": [0], "dw": [1], "dh": [1]}
         self.source, self._shadow = (models.ColumnDataSource(dict(blank)) for _ in range(2))
+        self.ring = models.ColumnDataSource({"x": [], "y": []})
         mapper = models.LogColorMapper if log else models.LinearColorMapper
-        self._colours = mapper(palette=palette, nan_color=(0, 0, 0, 0))
-        self.plot: Any = plotting.figure(
-            title=as_text(title), x_range=(0, 1), y_range=(0, 1), **_PLOT
-        )
-        drawn = self.plot.image(source=self.source, color_mapper=self._colours)
+        self.colours = mapper(palette=palette, nan_color=(0, 0, 0, 0))
+        plot = plotting.figure(title=as_text(title), x_range=(0, 1), y_range=(0, 1), **_PLOT)
+        drawn = plot.image(source=self.source, color_mapper=self.colours)
         dark = [f"#000000{alpha:02x}" for alpha in range(256)]
         shades = models.LinearColorMapper(palette=dark, low=0, high=1)
-        self.plot.image(source=self._shadow, color_mapper=shades)
-        self.plot.add_tools(models.HoverTool(renderers=[drawn], tooltips=[("value", "@image")]))
-        self.plot.add_layout(models.ColorBar(color_mapper=self._colours, width=12), "right")
-        self.plot.grid.visible, self.plot.toolbar.logo, self.plot.toolbar.autohide = (
-            False,
-            None,
-            True,
-        )
+        plot.image(source=self._shadow, color_mapper=shades)
+        plot.scatter(source=self.ring, size=14, fill_alpha=0, line_color=RING, line_width=2.5)
+        self._tool = models.HoverTool(renderers=[drawn])
+        plot.add_tools(self._tool)
+        plot.add_layout(models.ColorBar(color_mapper=self.colours, width=12), "right")
+        plot.toolbar.update(logo=None, autohide=True)
+        self.plot: Any = plot
+        self.plot.grid.visible = False
+        self._title = title
         self._canvas: Canvas | None = None
 
-    def show(self, canvas: Canvas, frames: Array, frame: int) -> None:
-        """`frames` is (*space, frames)."""
-        left, right, bottom, top = canvas.extent
-        place = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
+    def show(self, scene: Scene, frames: Numbers, standpoint: Standpoint) -> None:
+        """Show one of the `frames`, which are (*nodes, frames), with a ring on its peak."""
+        cut, values = standpoint.cut(scene), frames[..., standpoint.frame(scene.times)]
+        canvas, peak, places = (
+            scene.canvas(standpoint.view, cut),
+            scene.largest(values),
+            scene.places,
+        )
+        ring = [] if self._band or (cut and peak.node[cut[0]] != cut[1]) else [peak.node]
+        rings = np.reshape([canvas.place_of(places[node]) for node in ring], (-1, 2))
+        self.ring.data = {"x": rings[:, 0], "y": rings[:, 1]}
+        places, values = places[layer(cut)], values[layer(cut)]
         if canvas is not self._canvas:
-            self._canvas, plot = canvas, self.plot
-            to_scale = canvas.labels[1] != "t" and keeps_aspect(right - left, top - bottom)
-            aspect = (top - bottom) / (right - left) if to_scale else 0.5
-            width = min(_WIDTH, _TALLEST / aspect)
-            plot.update(**_sized(width, width * aspect))
-            for ends, (start, end) in (
-                (plot.x_range, (left, right)),
-                (plot.y_range, (bottom, top)),
-            ):
-                ends.update(start=start, end=end, reset_start=start, reset_end=end)
-            plot.xaxis.axis_label, plot.yaxis.axis_label = canvas.labels
-            plot.axis.visible = canvas.shadow is None
-            shadow = np.zeros((1, 1)) if canvas.shadow is None else canvas.shadow
-            self._shadow.data = place | {"image": [shadow.astype(np.float32)]}
-        low, high = 0.0 if self._band else float(np.nanmin(frames)), float(np.nanmax(frames))
-        self._colours.update(low=low, high=high)
-        self.source.data = place | {"image": [canvas.image(frames[..., frame]).astype(np.float32)]}
+            self._move_to(canvas, scene, places)
+        scale = scale_of(frames, isinstance(self.colours, models.LogColorMapper))
+        self.colours.update(low=0.0 if self._band else scale.vmin, high=scale.vmax)
+        self.source.data["image"] = [canvas.image(values)]
+        columns = {f"at_{k}": (label, places[..., k]) for k, label in enumerate(scene.labels)}
+        _hover(self._tool, {"image": (self._title, frames)} | columns)
+
+    def _move_to(self, canvas: Canvas, scene: Scene, places: Numbers) -> None:
+        """Lay the plot over other pixels, and give each its coordinates."""
+        self._canvas, plot = canvas, self.plot
+        left, right, bottom, top = canvas.extent
+        to_scale = scene.names[1] != "t" and keeps_aspect(right - left, top - bottom)
+        aspect = (top - bottom) / (right - left) if to_scale else 0.5
+        width = min(_WIDTH, _TALLEST / aspect)
+        plot.update(**_sized(width, width * aspect))
+        plot.x_range.update(start=left, end=right, reset_start=left, reset_end=right)
+        plot.y_range.update(start=bottom, end=top, reset_start=bottom, reset_end=top)
+        plot.xaxis.axis_label, plot.yaxis.axis_label = map(as_text, canvas.labels)
+        plot.axis.visible = canvas.shadow is None
+        place = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
+        shadow = np.zeros((1, 1)) if canvas.shadow is None else canvas.shadow
+        self._shadow.data = place | {"image": [shadow.astype(np.float32)]}
+        coordinates = {f"at_{k}": [canvas.image(places[..., k])] for k in range(places.shape[-1])}
+        self.source.data = place | coordinates | {"image": [np.zeros((1, 1))]}
 
 
 class Curve:
@@ -86,79 +138,67 @@ class Curve:
 
     def __init__(self, title: str, label: str) -> None:
         self.source = models.ColumnDataSource({key: [] for key in ("x", "y", "lower", "upper")})
-        self.plot: Any = plotting.figure(
-            title=as_text(title),
-            x_axis_label=label,
-            **_PLOT,
-            **_sized(_WIDTH, 200),
-        )
+        labels: dict[str, Any] = {"title": as_text(title), "x_axis_label": as_text(label)}
+        self.plot: Any = plotting.figure(**labels, **_PLOT, **_sized(_WIDTH, 200))
         self.plot.varea("x", "lower", "upper", source=self.source, color=PREDICTION, alpha=0.2)
-        self.plot.line("x", "y", source=self.source, color=PREDICTION, line_width=2)
-        self.plot.toolbar.logo, self.plot.toolbar.autohide = None, True
+        line = self.plot.line("x", "y", source=self.source, color=PREDICTION, line_width=2)
+        self._tool, self._labels = models.HoverTool(renderers=[line], mode="vline"), (title, label)
+        self.plot.add_tools(self._tool)
+        self.plot.toolbar.update(logo=None, autohide=True)
 
-    def show(self, x: Array, y: Array, lower: Array, upper: Array) -> None:
-        order = x.argsort()
+    def show(self, x: Numbers, y: Numbers, *bounds: Numbers) -> None:
+        lower, upper = bounds or (y, y)
         columns = {"x": x, "y": y, "lower": lower, "upper": upper}
-        self.source.data = {key: values[order] for key, values in columns.items()}
-
-
-def slider_times(view: View, name: str) -> Array:
-    """The times of an output's frames, or of the third axis of its grid. Else none."""
-    field = view.outputs[name]
-    if field.frames and field.space.shape:
-        return view.frame_times(name)
-    if len(field.axes) == 3 and field.axes[2].name == "t":
-        return field.axes[2].coordinates(field.space.shape[2])
-    return np.zeros(0)
-
-
-def _middle_layer(values: Array) -> int:
-    """Along z, the middle one of the layers that are not wholly inactive."""
-    layers = np.flatnonzero(np.isfinite(values).any((0, 1, 3)))
-    return int(layers[len(layers) // 2])
+        self.source.data = {key: values[x.argsort()] for key, values in columns.items()}
+        ends = {"lower": ("at least", y), "upper": ("at most", y)} if bounds else {}
+        _hover(self._tool, {"y": (self._labels[0], y)} | ends | {"x": (self._labels[1], x)})
 
 
 class Panels:
-    """The plots of one component of an output that is no scalar: its values, and its band."""
+    """The plots of one component that is no scalar: its values, and the width of its band."""
 
-    def __init__(self, view: View, name: str, component: int, title: str) -> None:
-        self._name, self._component, field = name, component, view.outputs[name]
-        self._places = np.zeros(0)
-        self._canvas: Canvas | None = None
-        places = view.places(name) if field.space.shape else None
-        self._along = 0 if places is None else line_axis(places)
-        if places is None or self._along is not None:
-            label = "t" if places is None else "xyz"[self._along or 0]
-            self.parts: list[Any] = [Curve(title, field.space.labels[0] if field.axes else label)]
+    def __init__(self, shown: Shown, drawn: Drawn, title: str) -> None:
+        assert drawn.scene is not None
+        self._shown, line = shown, drawn.scene.line
+        if line is not None:
+            self.parts: list[Any] = [Curve(title, drawn.scene.labels[line])]
             return
-        title += ", middle slice" if places.ndim > 3 and field.axes[2].name != "t" else ""
-        self.parts = [Picture(title, log=name in view.logarithmic)]
-        if view.bounds(name):
-            self.parts.append(Picture(f"± of {title}", band=True))
+        scale = scale_of(shown.of(drawn.values), drawn.logarithmic)
+        self.parts = [Picture(title, log=isinstance(scale, LogNorm))]
+        if drawn.bounds:
+            text = with_unit(f"width of the error bar of {shown.title}", shown.field.unit)
+            self.parts.append(Picture(text, band=True))
 
-    def show(self, view: View, time: float) -> None:
-        """A field in time shows its frame that is nearest to `time`."""
-        name, field = self._name, view.outputs[self._name]
-        sides = [view.values[name], *(view.bounds(name) or [view.values[name]] * 2)]
-        sides = [side[..., self._component] for side in sides]
-        if not field.space.shape:
-            self.parts[0].show(view.frame_times(name), *sides)
-            return
-        places, times = view.places(name), slider_times(view, name)
-        frame = int(np.abs(times - time).argmin()) if len(times) else 0
-        sides = [side if len(times) else side[..., None] for side in sides]
-        if len(times) and not field.frames:
-            places = places[:, :, 0, :2]
+    def show(self, drawn: Drawn, standpoint: Standpoint) -> None:
+        scene = drawn.scene
+        assert scene is not None
+        values, *bounds = (scene.framed(side) for side in sides_of(self._shown, drawn))
         if isinstance(self.parts[0], Curve):
-            self.parts[0].show(places[:, self._along], *(side[:, frame] for side in sides))
+            frame, x = standpoint.frame(scene.times), scene.places[:, scene.line]
+            self.parts[0].show(x, *(side[:, frame] for side in (values, *bounds)))
             return
-        plane: Callable[[Array], Array] = np.asarray
-        if places.ndim > 3:
-            plane = partial(np.take, indices=_middle_layer(sides[0]), axis=2)
-        places = plane(places)
-        if self._canvas is None or not np.array_equal(places, self._places):
-            labels = field.space.labels if len(field.axes) == places.shape[-1] else "xyz"
-            cells = view.given.cells_under(field)
-            self._places, self._canvas = places, canvas_of(places, cells, labels)
-        for part, values in zip(self.parts, (sides[0], sides[2] - sides[0]), strict=False):
-            part.show(self._canvas, plane(values), frame)
+        width = bounds[1] - bounds[0] if bounds else 0 * values
+        for part, frames in zip(self.parts, (values, width), strict=False):
+            part.show(scene, frames, standpoint)
+
+
+def sides_of(shown: Shown, drawn: Drawn) -> list[Numbers]:
+    """Return a component's values, and the lower and the upper end of its band if it has one.
+
+    The size of a vector or a tensor can change by no more than the size of the change.
+    """
+    values = shown.of(drawn.values)
+    if shown.component is not None or not drawn.bounds:
+        return [values, *map(shown.of, drawn.bounds)]
+    reach = shown.most_of(
+        np.maximum(drawn.bounds[1] - drawn.values, drawn.values - drawn.bounds[0])
+    )
+    return [values, np.maximum(values - reach, 0), values + reach]
+
+
+def peak_at(scene: Scene, values: Numbers, standpoint: Standpoint) -> Spot:
+    """Return where a component is farthest from zero, at the time that is shown."""
+    frame = standpoint.frame(scene.times)
+    if scene.names == ("t",):
+        return Spot((standpoint.frame(scene.places[:, 0]),), 0)
+    return Spot(scene.largest(scene.framed(values)[..., frame]).node, frame)

@@ -1,122 +1,173 @@
-"""One sample as a picture: input, truth, prediction and error."""
+"""One run as pictures: input, truth, prediction and error, each where it matters most."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from oplearn.data.batch import Batch
-from oplearn.data.field import VECTOR, Field
+from oplearn.base.display import amount
+from oplearn.data.axis import Numbers
+from oplearn.data.field import VECTOR
 from oplearn.report import fields
-from oplearn.report.drawing import MAX_ROWS, PAGE_WIDTH, heading, panels
-from oplearn.report.fields import Style, draw, panel_height, scale_of
-from oplearn.report.findings import Array, Example, Findings
-from oplearn.report.plots import parity_figure
+from oplearn.report.drawing import (
+    AS_TEXT,
+    ERROR,
+    PANEL_WIDTH,
+    PREDICTION,
+    TRUTH,
+    heading,
+    panels,
+    single,
+    title,
+)
+from oplearn.report.fields import Panel
+from oplearn.report.findings import Example, Findings
+from oplearn.report.plots import draw_parity
+from oplearn.report.scene import Spot
+from oplearn.report.shown import Shown, scale_of, shown_in, with_unit
 
-Component = tuple[str, int]
-LENGTH = -1  # in place of a component
+MOST_ROWS = 8  # of one picture, and of the components of one output
+_PICTURE_WIDTH = 12.0  # inches
 
 
-def prediction_figure(findings: Findings, rank: str) -> Figure:
-    """A row for each output component. A rollout shows its last given frame and its last step.
+def shown_outputs(example: Example) -> list[Shown]:
+    """List what is drawn of the predicted outputs that are no scalars."""
+    truth = example.truth
+    names = [name for name in example.errors if name in example.scenes]
+    return [one for name in names for one in shown_in(name, truth.fields[name], truth[name])]
 
-    A vector is one row, with its length and its arrows. What is zero everywhere has none.
-    """
-    example, schema = findings.examples[rank], findings.schema
-    shown = {name: field for name, field in schema.given.items() if not field.is_geometry}
-    inputs, outputs = drawn_parts(shown, example.given), drawn_parts(schema.outputs, example.truth)
-    if not outputs:
-        return parity_figure(findings)
-    rows = list(zip_longest(sorted(inputs, key=lambda c: c[0] not in schema.outputs), outputs))
-    width = PAGE_WIDTH / (columns := 3 + bool(inputs))
-    height = max(panel_height(example, name, width) for name, _ in outputs)
-    figure, grid = panels(len(rows[:MAX_ROWS]), columns, (width, height))
 
-    for axes, (given, wanted) in zip(grid, rows, strict=False):
-        if given:
-            name, field = given[0], shown[given[0]]
-            values = _picked(given, _last(field, example.given[name][0]))
-            scale = scale_of(values, name in findings.logarithmic)
-            draw(
-                axes[0], f"input {label(given, field)}", example, name, values, scale, fields.INPUT
-            )
-        if wanted:
-            name, field = wanted[0], schema.outputs[wanted[0]]
-            sides = [_last(field, side[name][0]) for side in (example.truth, example.prediction)]
-            drawn = compared(findings, wanted, *sides)
-            for one, panel in zip(axes[-3:], drawn, strict=True):
-                draw(one, panel[0], example, name, *panel[1:])
-            for one, vectors in zip(axes[-3:], sides if wanted[1] == LENGTH else (), strict=False):
-                fields.arrows(one, example.given.positions(name)[0], vectors)
-        for unused in axes:
-            unused.set_visible(unused.has_data())
-    heading(figure, _caption(findings, example, rank))
+def compared(findings: Findings, example: Example, shown: Shown) -> list[Panel]:
+    """Return the truth and the prediction through the true peak, and the error at its largest."""
+    name, unit, scene = shown.name, shown.field.unit, example.scenes[shown.name]
+    sides = [side[name][0] for side in (example.truth, example.prediction)]
+    truth, prediction = (scene.framed(shown.of(side)) for side in sides)
+    shared = scale_of(np.stack([truth, prediction]), name in findings.logarithmic)
+    true = Panel(
+        f"true {shown.label}", scene, truth, shared, fields.TRUE, scene.largest(truth), True
+    )
+    predicted = replace(true, text=f"predicted {shown.label}", values=prediction)
+    predicted = replace(predicted, style=fields.PREDICTED)
+    text, error, style = "error", prediction - truth, fields.DIFFERENCE
+    scale = scale_of(np.stack([error, -error]))
+    if shown.component is None and shown.field.kind == VECTOR:
+        true, predicted = (
+            replace(panel, vectors=side.reshape(*truth.shape, -1))
+            for panel, side in zip((true, predicted), sides, strict=True)
+        )
+        text, error = "length of the error", scene.framed(shown.of(sides[1] - sides[0]))
+        scale, style = scale_of(np.stack([error, 0 * error])), fields.SIZE
+    wrong = Panel(with_unit(text, unit), scene, error, scale, style, scene.largest(error), True)
+    return [true, predicted, wrong]
+
+
+def input_panels(findings: Findings, example: Example) -> Iterator[Panel]:
+    """Yield the input fields at their last frame, the states first."""
+    for name in sorted(example.input_scenes, key=lambda name: name not in findings.outputs):
+        scene, packed = example.input_scenes[name], example.given[name][0]
+        for shown in shown_in(name, example.given.fields[name], packed):
+            values = scene.framed(shown.of(packed))
+            spot = Spot(scene.largest(values[..., -1]).node, values.shape[-1] - 1)
+            scale = scale_of(values[..., -1], name in findings.logarithmic)
+            yield Panel(f"input {shown.label}", scene, values, scale, fields.INPUT, spot)
+
+
+def rings_in_words(shown: Shown, true: Panel, predicted: Panel, error: Panel) -> str:
+    """Say what the rings in these three panels mark."""
+    peak, there, largest = (
+        amount(panel.values[*panel.spot.node, panel.spot.frame], shown.field.unit, digits)
+        for panel, digits in ((true, 4), (predicted, 4), (error, 2))
+    )
+    return (
+        f"The peak of {shown.title} is {peak}, at {true.scene.in_words(true.spot)}. The model "
+        f"gives {there} there. Its largest error is {largest}, "
+        f"at {true.scene.in_words(error.spot)}."
+    )
+
+
+def panel_figure(panel: Panel) -> Figure:
+    figure, axes = single(panel.height(PANEL_WIDTH))
+    panel.draw(axes)
     return figure
 
 
-def drawn_parts(described: Mapping[str, Field], batch: Batch) -> list[Component]:
-    """The components that are not zero everywhere, and the length of each vector."""
-    parts = [(k, c) for k, c in components(described) if np.nan_to_num(batch[k][..., c]).any()]
-    parts = parts or components(described)[:1]
-    return list(dict.fromkeys((k, LENGTH if described[k].kind == VECTOR else c) for k, c in parts))
+def history_figures(shown: Shown, true: Panel, predicted: Panel, error: Panel) -> list[Figure]:
+    """Return the history at the place of the peak, and the error against time, if there is time."""
+    times, node = true.scene.times, true.spot.node
+    if len(times) < 2:
+        return []
+    (history, at_peak), (errors, in_time) = single(), single()
+    at_peak.plot(times, true.values[node], color=TRUTH, label="true")
+    at_peak.plot(times, predicted.values[node], "--", color=PREDICTION, label="predicted")
+    title(at_peak, shown.label, "at the place of its peak")
+    sizes = np.ma.masked_invalid(np.abs(error.values).reshape(-1, len(times)))
+    in_time.plot(times, sizes.max(0), color=ERROR, label="largest")
+    in_time.plot(times, sizes.mean(0), "--", color=ERROR, label="mean over the nodes")
+    in_time.set_ylim(bottom=0)
+    title(in_time, with_unit("size of the error", shown.field.unit), "against time")
+    for axes in (at_peak, in_time):
+        axes.set_xlabel(true.scene.label("t"), **AS_TEXT)
+        axes.ticklabel_format(useOffset=False, scilimits=(-3, 6))
+        axes.legend(fontsize=8)
+    return [history, errors]
 
 
-def _picked(component: Component, values: Array) -> Array:
-    index = component[1]
-    return np.linalg.norm(values, axis=-1) if index == LENGTH else values[..., index]
-
-
-def compared(
-    findings: Findings, component: Component, truth: Array, prediction: Array
-) -> list[tuple[str, Array, Any, Style]]:
-    """The title, values, scale and style of three panels. The first two share their scale."""
-    field = findings.schema.outputs[component[0]]
-    text, unit = label(component, field), f" ({field.unit})" if field.unit else ""
-    truth, prediction, error = (
-        _picked(component, v) for v in (truth, prediction, prediction - truth)
-    )
-    shared = scale_of(np.stack([truth, prediction]), component[0] in findings.logarithmic)
-    return [
-        (f"true {text}", truth, shared, fields.TRUE),
-        (f"predicted {text}", prediction, shared, fields.PREDICTED),
-        (f"length of the error{unit}", error, scale_of(np.stack([error, 0 * error])), fields.SIZE)
-        if component[1] == LENGTH
-        else (f"error{unit}", error, scale_of(np.stack([error, -error])), fields.DIFFERENCE),
-    ]
-
-
-def components(described: Mapping[str, Field]) -> list[Component]:
-    return [
-        (k, c) for k, field in described.items() if field.shape for c in range(field.components)
-    ]
-
-
-def label(component: Component, field: Field) -> str:
-    name = component[0] if field.components == 1 else "{}[{}]".format(*component)
-    name = f"|{component[0]}|" if component[1] == LENGTH else name
-    return f"{name} ({field.unit})" if field.unit else name
-
-
-def _last(field: Field, values: Array) -> Array:
-    return values[..., -1, :] if field.frames and field.space.shape else values
-
-
-def _caption(findings: Findings, example: Example, rank: str) -> str:
-    def numbers(values: Array) -> str:
-        return " ".join(f"{value:.4g}" for value in values.ravel())
-
-    schema, known = findings.schema, {**example.given, **example.truth}
+def prediction_figure(findings: Findings) -> Figure:
+    """Return the median run in one picture, or with scalar outputs alone, their parity plots."""
+    example = findings.median
+    if not (outputs := shown_outputs(example)):
+        return _parity_figure(findings)
+    inputs = list(input_panels(findings, example))
+    rows = [compared(findings, example, shown) for shown in outputs[:MOST_ROWS]]
+    width = _PICTURE_WIDTH / (3 + bool(inputs))
+    height = max(row[0].height(width) for row in rows)
+    count = min(MOST_ROWS, max(len(inputs), len(rows)))
+    figure, grid = panels(count, 3 + bool(inputs), (width, height))
+    for axes, (given, row) in zip(grid, zip_longest(inputs, rows), strict=False):
+        if given:
+            given.draw(axes[0])
+        for one, panel in zip(axes[-3:], row or [], strict=False):
+            panel.draw(one)
+        for unused in axes:
+            unused.set_visible(unused.has_data())
     errors = ", ".join(f"{name} {error:.3g}" for name, error in example.errors.items())
-    steps = next(iter(example.truth.values())).shape[-2] if schema.history else 0
-    after = f", after {steps} steps" if steps else ", at its last time" if schema.frames else ""
-    over = " over all steps" if steps else " over all times" if schema.frames else ""
-    part = findings.record["scored_on"]
-    parts = [f"The {rank} {part} run{after}. Relative L2 error{over}: {errors}"]
-    for name, field in schema.fields.items():
-        if not field.shape:
-            parts.append(f"{name} = {numbers(known[name])} {field.unit}".strip())
+    some = f" (the first {MOST_ROWS} of {len(outputs)} rows)" * (len(outputs) > MOST_ROWS)
+    heading(
+        figure,
+        f"The median {findings.record['scored_on']} run{some}. Rings mark the peak and the largest "
+        f"error. Relative L2 error: {errors}. {scalars_in_words(findings, example)}",
+    )
+    return figure
+
+
+def scalars_in_words(findings: Findings, example: Example) -> str:
+    """List a run's scalars, and beside each output what was predicted."""
+    known, words = {**example.given, **example.truth}, []
+    for name, field in findings.schema.fields.items():
+        if field.categories:
+            words.append(f"{name} = {field.categories[known[name].argmax()]}")
+        elif not field.shape:
+            words.append(f"{name} = {_numbers(known[name])} {field.unit}".strip())
             if name in example.errors:
-                parts[-1] += f" (predicted {numbers(example.prediction[name])})"
-    return "; ".join(parts)
+                words[-1] += f" (predicted {_numbers(example.prediction[name])})"
+    return "; ".join(words)
+
+
+def _numbers(values: Numbers) -> str:
+    return " ".join(f"{value:.4g}" for value in values.ravel())
+
+
+def _parity_figure(findings: Findings) -> Figure:
+    names = list(findings.outputs)[:MOST_ROWS]
+    columns = min(len(names), 4)
+    figure, grid = panels(-(-len(names) // columns), columns, (3.4, 3.1))
+    for name, axes in zip_longest(names, grid.flat):
+        if name is None:
+            axes.set_visible(False)
+        else:
+            draw_parity(axes, findings, name)
+    if len(findings.outputs) > len(names):
+        heading(figure, f"The first {len(names)} of {len(findings.outputs)} outputs")
+    return figure

@@ -1,11 +1,14 @@
 """The first screen of the report, in the words and the units of its reader."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from oplearn.base.display import amount, span
+from oplearn.data.axis import Numbers
 from oplearn.data.field import POSITIONS
 from oplearn.report.findings import Findings
-from oplearn.report.verdict import next_step
+from oplearn.report.verdict import is_bound, next_step
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -27,24 +30,60 @@ def inputs_in_words(findings: Findings) -> str:
 
 
 def accuracy_table(findings: Findings) -> Table:
-    """For each output: its values, its errors in its own unit, and what to do next."""
+    """Tabulate each output's values, its errors in its own unit, and what to do next."""
     record, rows = findings.record, []
     for name, field in findings.schema.outputs.items():
-        errors = [
-            record[key][record["scored_on"]][name] for key in ("rmse", "max_error", "peak_error")
-        ]
-        cells = [amount(error, field.unit, 2) for error in errors]
-        cells[2] = cells[2] if field.shape else ""
-        values = span(*findings.parities[name].ends, field.unit, 3)
-        rows.append([name, values, *cells, next_step(record, name)])
-    return [
-        "output",
-        "true values",
-        "usual error",
-        "worst error",
-        "error of the peak",
-        "what to do next",
-    ], rows
+        output = findings.outputs[name]
+        half = output.half_width
+        rows.append(
+            {
+                "output": name,
+                "values in the runs": span(*output.ends, field.unit, 3),
+                "usual error": amount(record["rmse"][record["scored_on"]][name], field.unit, 2),
+                "worst error": _worst_error(findings, name),
+                "error of the peak": _peak_error(findings, name) if field.shape else "",
+                "error bar": "" if half is None else f"{amount(2 * half, field.unit, 2)} wide",
+                "what to do next": next_step(record, name),
+            }
+        )
+    heads = [head for head in rows[0] if any(row[head] for row in rows)]
+    return heads, [[row[head] for head in heads] for row in rows]
+
+
+def peak_advice(findings: Findings) -> Iterator[str]:
+    """Say for each field whose peak is a scalar output too, which of the two gives it better."""
+    for name, output in findings.outputs.items():
+        if (scalar := output.peak_output) and not {name, scalar} & {*findings.record["unusable"]}:
+            unit = findings.schema.outputs[name].unit
+            errors = [np.abs(_peak_errors(findings, one)).mean() for one in (scalar, name)]
+            better = f"the output {scalar}" if errors[0] <= errors[1] else "the field itself"
+            direct, indirect = (amount(error, unit, 2) for error in errors)
+            yield (
+                f"For the peak of {name}, trust {better}: {scalar} is off by {direct} on average, "
+                f"and the field's peak by {indirect}."
+            )
+
+
+def _worst_error(findings: Findings, name: str) -> str:
+    """Return the largest error in any run that was scored, and name that run."""
+    record, unit = findings.record, findings.schema.outputs[name].unit
+    errors = {part: record["max_error"][part][name] for part in (record["scored_on"], "training")}
+    part = max(errors, key=lambda part: np.inf if errors[part] is None else errors[part])
+    run = findings.outputs[name].worst.run if part == record["scored_on"] else "a training run"
+    bound = part != "training" and is_bound(record, name)
+    return f"{amount(errors[part], unit, 2)}, {'a bound from' if bound else 'in'} {run}"
+
+
+def _peak_error(findings: Findings, name: str) -> str:
+    errors, unit = _peak_errors(findings, name), findings.schema.outputs[name].unit
+    low = int((errors < 0).sum())
+    side = f"too low in {low}" if 2 * low >= len(errors) else f"too high in {len(errors) - low}"
+    return f"{amount(np.abs(errors).mean(), unit, 2)}, {side} of {len(errors)} runs"
+
+
+def _peak_errors(findings: Findings, name: str) -> Numbers:
+    factor = findings.record["bound"][name] if is_bound(findings.record, name) else 1
+    return factor * findings.outputs[name].parity.peak_errors
 
 
 def valid_ranges(findings: Findings) -> dict[str, str]:

@@ -28,7 +28,7 @@ def _of_rollout(error: float | None) -> str:
     return "blows up" if error == inf else number(error)
 
 
-def error_table(record: Record) -> tuple[list[str], list[list[str]]]:
+def error_table(record: Record, *, r2: bool = False) -> tuple[list[str], list[list[str]]]:
     """The heads and the rows of the table of errors, with a row for each output."""
     scores, part = record["relative_l2"], record["scored_on"]
     columns = {part: scores[part], "mean field": record["baselines"]["mean"]}
@@ -37,7 +37,9 @@ def error_table(record: Record) -> tuple[list[str], list[list[str]]]:
     } | scores
     cell = _of_rollout if "rollout" in record else number
     rows = [[name, *(cell(errors[name]) for errors in columns.values())] for name in scores[part]]
-    return ["field", *columns], rows
+    if r2:
+        rows = [[*row, _r2(record["r2"][part][row[0]])] for row in rows]
+    return ["field", *columns, *["r2"] * r2], rows
 
 
 def physical_table(errors: Record, units: Mapping[str, str]) -> tuple[list[str], list[list[str]]]:
@@ -73,7 +75,7 @@ def chosen_lines(shares: Record) -> list[str]:
 
 
 def _r2(value: float | None) -> str:
-    """With the digits that tell it from 1."""
+    """Spell r2 with the digits that tell it from 1."""
     if value is None or not isfinite(value):
         return "undefined"
     return f"{value:.{min(8, max(3, 1 - floor(log10(max(1 - value, 1e-9)))))}f}"
@@ -97,7 +99,7 @@ def step_table(by_step: Record, persistence_by_step: Record) -> tuple[list[str],
 
 
 def verdict(record: Record) -> dict[str, str]:
-    """For each output: whether it beats the baselines, whether it overfits, and what would help."""
+    """Say of each output whether it beats the baselines, whether it overfits, and what helps."""
     return {name: " ".join(_judge(record, name)) for name in record["zero_targets"]}
 
 
@@ -111,6 +113,13 @@ def runs_scored(record: Record, name: str) -> int:
 def is_bound(record: Record, name: str) -> bool:
     """Tell whether an output's errors were widened to a bound, since so few runs were held out."""
     return record["scored_on"] == "validation" and name in record.get("bound", {})
+
+
+def uses_network(record: Record, name: str) -> bool:
+    """Tell whether a network that was trained in steps has a share in this output."""
+    chosen = record.get("chosen", {}).get(name)
+    is_chosen = not chosen or record["recipe"].get("network") in chosen
+    return bool(is_chosen and record["training"]["history"])
 
 
 def _judge(record: Record, name: str) -> list[str]:
@@ -134,7 +143,9 @@ def _judge(record: Record, name: str) -> list[str]:
         return ["It never varies, and the model returns that constant."]
     baselines = {key: errors[name] for key, errors in record["baselines"].items()}
     baselines = {key: value for key, value in baselines.items() if number(value) != "undefined"}
-    sentences = [_against_baselines(error, baselines), _advice(record, name)[1]]
+    if len(chosen := record.get("chosen", {}).get(name, {})) == 1:  # It is no rival of itself.
+        baselines = {key: value for key, value in baselines.items() if key not in chosen}
+    sentences = [_against_baselines(error, baselines, bool(chosen)), _advice(record, name)[1]]
     runs = f"{count} {'test' if part == 'test' else 'held-out'} run{'s' * (count > 1)}"
     if is_bound(record, name):
         sentences.insert(0, f"Its relative error is at most {number(error)}, a bound from {runs}.")
@@ -147,22 +158,24 @@ def _judge(record: Record, name: str) -> list[str]:
     return sentences
 
 
-def _against_baselines(error: float, baselines: dict[str, float]) -> str:
+def _against_baselines(error: float, baselines: dict[str, float], competed: bool) -> str:
     for key, trivial in baselines.items():
         if key not in _FITTED and error * CLEARLY > trivial:
-            return f"The model does not beat {BASELINES[key]}: it has learned nothing useful here."
+            beat = "beat" if error >= trivial else "clearly beat"
+            return f"The model does not {beat} {BASELINES[key]}: it has learned little here."
     best, key = min((value, key) for key, value in baselines.items())
     label = BASELINES[key]
     if error * CLEARLY < best:
         factor = f"{best / error:,.1f}".removesuffix(".0") if error else "infinitely many"
         return f"The model beats every baseline: its error is {factor} times below that of {label}."
     if best * CLEARLY < error:
-        return f"The model beats the mean field, but {label} is better: try {key!r}."
+        advice = " on these runs" if competed else f": try {key!r}"
+        return f"The model beats the mean field, but {label} is better{advice}."
     return f"The model beats the mean field, and is as good as {label}."
 
 
 def next_step(record: Record, name: str) -> str:
-    """In a few words, what would make an output better."""
+    """Say in a few words what would make an output better."""
     if name in record.get("unusable", {}):
         return "do not use it: see the verdict"
     error = record["relative_l2"][record["scored_on"]][name]
@@ -174,9 +187,9 @@ def next_step(record: Record, name: str) -> str:
 
 
 def _advice(record: Record, name: str) -> tuple[str, str]:
-    """In a few words, and with the reason."""
+    """Return what would make an output better: in a few words, and with the reason."""
     error, trained = (record["relative_l2"][key][name] for key in (record["scored_on"], "training"))
-    if record["training"]["ending"] != "finished":
+    if record["training"]["ending"] != "finished" and uses_network(record, name):
         return "more time", "Training ended early."
     if error < CLOSE * record["baselines"]["mean"][name] or error < 1e-14:
         return "nothing", f"That is under {CLOSE:.1%} of its variation, so little is left to gain."

@@ -59,7 +59,7 @@ def checked_times(data: Dataset, schema: Schema, *, outputs: bool) -> Dataset:
 
 
 def _check_histories(data: Dataset, schema: Schema) -> None:
-    """Of a model that takes or gives all frames at once: they must lie within those of training."""
+    """Refuse frames outside those of training, for a model that takes or gives all at once."""
     times = times_of(data)
     with_times(data.fields, data.inputs | data.outputs, times)
     ends = [runs for name, runs in times.items() if name in schema.outputs]
@@ -83,7 +83,7 @@ def _check_histories(data: Dataset, schema: Schema) -> None:
 
 
 def _check_not_far_longer(name: str, own: Numbers, usual: Numbers, place: str) -> None:
-    """In too small a unit of time, the model would see only the very start of a history."""
+    """Refuse a history in too small a unit of time, of which the model would see the start."""
     if np.ptp(own) > _LONGEST * np.ptp(usual) > 0:
         raise OplearnError(
             f"The times of {name!r} run to {own[-1]:g} in {place}, and those of training only to "

@@ -116,7 +116,7 @@ def sentence(data: Dataset, finding: Finding) -> str:
 
 
 def unusable_warnings(engine: Engine) -> list[str]:
-    """One message, or none."""
+    """Return one message on the outputs that are unusable, or none."""
     reasons = [f"for {name!r}: {reason}" for name, reason in engine.unusable.items()]
     return [f"This model should not be used {'. Nor '.join(reasons)}."] if reasons else []
 

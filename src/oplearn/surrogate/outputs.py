@@ -30,7 +30,7 @@ LOWER, UPPER = "{}_lower", "{}_upper"
 
 
 def output_fields(engine: Engine, data: Dataset, steps: int, *, bounds: bool) -> dict[str, Field]:
-    """Those that `predictions` gives."""
+    """Describe the fields that `predictions` gives."""
     fields = engine.schema.outputs_for(data.fields, steps)
     for name, flipped in provenance_of(data).descending.items():
         fields[name] = replace(fields[name], flipped=flipped)

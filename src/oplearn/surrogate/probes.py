@@ -46,7 +46,7 @@ class Probe:
             self.places = (places - [a.origin for a in axes]) / [a.extent for a in axes]
 
     def __call__(self, values: Tensor, batch: Batch) -> Tensor:
-        """(samples, points, [frames], components) of packed `values`. One mesh may serve all."""
+        """Read packed `values` as (samples, points, [frames], components). One mesh may do."""
         if not self.on_mesh:
             read = at_points_beside_mask if self._masked else at_points
             return read(values, self._field.axes, self.places)

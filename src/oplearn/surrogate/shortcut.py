@@ -22,7 +22,7 @@ _MOST_NODES = 2**15  # of several samples
 
 
 class Shortcut:
-    """Its tables are made once for a model. A closed form of scalars runs in NumPy."""
+    """Predicts from tables that are made once. A closed form of scalars runs in NumPy."""
 
     def __init__(self, engine: Engine) -> None:
         schema = engine.schema
@@ -48,7 +48,7 @@ class Shortcut:
         return self._weights() != self._copied
 
     def __call__(self, inputs: Any) -> Predicted | None:
-        """None if these inputs have to take the usual way."""
+        """Return the prediction, or None if these inputs have to take the usual way."""
         if not (self._open and type(inputs) is dict and (count := self._count(inputs))):
             return None
         found = (self._in_numpy if self._function else self._by_engine)(inputs, count)
@@ -97,5 +97,5 @@ class Shortcut:
         return engine.run(given, self._output_shapes, precise=self._precise)
 
     def _weights(self) -> list[bytes]:
-        """Their values, since PyTorch does not count a change through `weight.data`."""
+        """Return the weights' bytes, since PyTorch does not count a change of `weight.data`."""
         return [one.numpy(force=True).tobytes() for one in self._tensors] if self._function else []

@@ -73,7 +73,7 @@ def start_of(
 
 
 def first_frames(data: Dataset, states: int, forcing: int) -> Dataset:
-    """So many frames of the states, and of each forcing that has no times of its own."""
+    """Keep so many frames of the states, and of each forcing that has no times of its own."""
     timed = [
         name for name in data.inputs if data.fields[name].frames and name not in times_of(data)
     ]

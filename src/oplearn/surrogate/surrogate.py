@@ -74,7 +74,7 @@ class Surrogate(Tabular):
 
     @property
     def times(self) -> dict[str, Numbers]:
-        """For each history that it takes or gives in one pass, the times of the frames."""
+        """The times of the frames, for each history that it takes or gives in one pass."""
         fields = self._engine.schema.fields.items()
         return {k: np.array(f.frames.times) for k, f in fields if f.frames and f.frames.times}
 
@@ -111,6 +111,9 @@ class Surrogate(Tabular):
                 If only some outputs are unusable, those are left out.
             extrapolate: Predict and warn, instead of refusing, where a scalar lies far outside its
                 range of training.
+
+        Returns:
+            Each output by name, in float64 and physical units, with the samples first.
         """
         if at is None and times is None and batch_size is None and not makes_mesh(self._engine):
             if self._shortcut is None or self._shortcut.is_stale():
@@ -181,6 +184,9 @@ class Surrogate(Tabular):
 
         Args:
             skip_bad: Leave out and count the failed runs, instead of refusing.
+
+        Returns:
+            An `Evaluation`, with the errors of each output.
         """
         found = evaluated(self._engine, data, batch_size=batch_size, skip_bad=skip_bad)
         for message in unusable_warnings(self._engine):

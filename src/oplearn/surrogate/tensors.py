@@ -75,7 +75,7 @@ def match_tensors(
 
 
 def _cleaned(values: Tensor, schema: Schema) -> Tensor:
-    """In float64, with NaN for the fill value, and no gradient at a NaN."""
+    """Return the tensor in float64, with NaN for the fill value, and no gradient at a NaN."""
     values = values.cpu().double()
     absent = values.isnan()
     if schema.missing is not None:

@@ -29,7 +29,7 @@ class Budget:
         return min(seconds / self.seconds, 1.0) if steps else 0.0
 
     def validation_due(self, share: float, last: dict[str, Any]) -> bool:
-        """At even intervals, unless that would take too much of the budget, and at the end."""
+        """Tell whether to validate: at even intervals if the budget allows, and at the end."""
         if self.seconds is not None:
             least = last["cost"] / VALIDATION_SHARE / self.seconds
         else:

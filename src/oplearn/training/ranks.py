@@ -41,7 +41,7 @@ class Ranks:
         return found.tolist()
 
     def from_leader(self, work: Callable[[], Any]) -> Any:
-        """Only the leader does `work`. All get its JSON result, or its refusal."""
+        """Let only the leader do `work`. All get its JSON result, or its refusal."""
         if self.count == 1:
             return work()
         message = {}

@@ -18,7 +18,7 @@ COMPILED_FROM = 4096  # entries. Smaller weights are quicker all at once in PyTo
 
 
 class Soap:
-    """Each weight is taken as a stack of matrices G, which share two rotations L and R.
+    """The optimiser. A weight is a stack of matrices G, which share two rotations L and R.
 
     L and R are the eigenvectors of the running means of G Gᵀ and Gᵀ G, and Adam runs on Lᵀ G R.
     Weights of one shape are updated together, since a small network's cost is its calls.

@@ -35,7 +35,7 @@ class Log:
     error: str = ""
 
     def to_json(self) -> dict[str, Any]:
-        """With the keys of checkpoints and records."""
+        """Return the log under the keys of checkpoints and records."""
         entry = {"steps": self.steps, "seconds": self.seconds, "first_loss": self.first_loss}
         return entry | {"history": self.history, "best": self.best, "ending": self.ending}
 
@@ -54,7 +54,7 @@ class Checkpoint:
 
 
 class State:
-    """Only the leading rank touches the checkpoint, so the others need not see its disk."""
+    """The state of training. Only the leading rank touches its checkpoint, and so its disk."""
 
     def __init__(self, module: nn.Module, optimiser: Soap, ranks: Ranks) -> None:
         self.module, self.optimiser, self.ranks, self.log = module, optimiser, ranks, Log()

@@ -34,7 +34,7 @@ class Modes:
         self._norms = _norms(self._bases)
 
     def analyse(self, values: Tensor) -> Tensor:
-        """(batch, *grid, components) to (batch, *functions, components)."""
+        """Turn (batch, *grid, components) into (batch, *functions, components)."""
         if not all(map(Basis.holds, self._bases, values.shape[1:-1])):
             values = regrid(values, self._field.axes, self._field.shape)
         for axis, basis in enumerate(self._bases, start=1):
@@ -42,7 +42,7 @@ class Modes:
         return values * self._norms
 
     def synthesise(self, coefficients: Tensor, shape: tuple[int, ...]) -> Tensor:
-        """(batch, functions · components), or as `analyse` gives them, to values on `shape`."""
+        """Turn coefficients, flat or as `analyse` gives them, into values on `shape`."""
         functions = self._norms.shape[:-1] if self._bases else shape
         values = coefficients.reshape(len(coefficients), *functions, -1) / self._norms
         for axis, (basis, count) in enumerate(zip(self._bases, shape, strict=False), start=1):
@@ -50,7 +50,7 @@ class Modes:
         return values
 
     def matrices(self, grid: tuple[int, ...]) -> list[Tensor]:
-        """For each axis (nodes, functions), which does to values on `grid` what `analyse` does."""
+        """Return a matrix (nodes, functions) for each axis, which analyses values on `grid`."""
         found, field = [], self._field
         for basis, axis, own, count in zip(self._bases, field.axes, field.shape, grid, strict=True):
             norms = _norms((basis,))
@@ -71,7 +71,7 @@ class Modes:
         return np.ravel_multi_index(np.ix_(*lines), self._norms.shape[:-1]).ravel()
 
     def waves(self) -> Tensor:
-        """(*functions): how many waves across the domain each makes."""
+        """Return how many waves across the domain each function makes."""
         lines = [torch.arange(b.modes).repeat(b.parts) * b.parts / 2 for b in self._bases]
         return torch.stack(torch.meshgrid(*lines, indexing="ij")).norm(dim=0)
 

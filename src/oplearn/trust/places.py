@@ -30,7 +30,7 @@ def places_of(schema: Schema, data: Dataset, steps: int, given: int) -> Places:
 
 
 def places_to_json(places: Places) -> dict[str, Any]:
-    """For each output and axis, the values that all runs share, or else their span."""
+    """Return for each output and axis the values that all runs share, or else their span."""
 
     def entry(runs: list[Numbers]) -> dict[str, list[float]]:
         if all(same_times(runs[0], own) for own in runs):

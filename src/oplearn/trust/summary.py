@@ -44,7 +44,7 @@ _RUNS = 4096  # the most whose parameters are kept
 
 @dataclass(frozen=True)
 class Summary:
-    """In scaled units, except `runs`. A model that was saved without one has an empty summary.
+    """What a model keeps of its runs, in scaled units except `runs`. Older files may have none.
 
     Attributes:
         limits: For each input and kind of measure, the values beyond which a sample is unusual.
@@ -164,7 +164,7 @@ class Summary:
                 yield Finding((name,), text, np.flatnonzero(steps.any(1)).tolist())
 
     def recognises(self, screened: Screened, schema: Schema) -> NDArray[np.bool_]:
-        """For each sample, whether the model was trained or validated on it."""
+        """Flag each sample that the model was trained or validated on."""
         known = screened.among(self.keys.numpy())
         if len(self.seen):
             sums = [one for batch in blocks(screened.data) for one in _checksums(batch, schema)]
@@ -220,7 +220,7 @@ def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) ->
 
 
 def _checksums(batch: Batch, schema: Schema) -> list[int]:
-    """One for each sample, of its fields as float32 would hold them."""
+    """Return a checksum of each sample's fields, as float32 would hold them."""
     sums = [0] * batch.count
     for name in schema.fields:
         for row in range(batch.count):

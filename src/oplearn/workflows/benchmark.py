@@ -84,7 +84,9 @@ class Benchmark:
         recipe = {"network": network} | tuned_recipes(problem).get(network, {})
         job = Job(problem, recipe=recipe, minutes=self.minutes, epochs=self.epochs, seed=self.seed)
         if network == AUTO:
-            job = replace(job, data=_plain(problem, "train"), test=_plain(problem, "test"))
+            job = replace(
+                job, data=plain_samples(problem, "train"), test=plain_samples(problem, "test")
+            )
         again = self.overwrite
         model = job.run(folder.path, resume=not again, overwrite=again, device=self.device)
         if not row.exists():
@@ -127,8 +129,8 @@ class Benchmark:
         return markdown(rows)
 
 
-def _plain(problem: str, split: str) -> Dataset:
-    """A problem's samples as a user would pass them: without a boundary, symmetries or a recipe."""
+def plain_samples(problem: str, split: str) -> Dataset:
+    """Return a problem's samples as a user would pass them: with no boundary or symmetries."""
     data = open_source(problem, split)
     fields = {
         name: field.with_axes(Axis.unstated(axis.name) for axis in field.axes)
@@ -139,7 +141,7 @@ def _plain(problem: str, split: str) -> Dataset:
 
 def _measure(model: Surrogate, problem: str) -> Row:
     engine, record, solver = engine_of(model), model.record, problems.get(problem)
-    samples = _plain if "chosen" in record else open_source
+    samples = plain_samples if "chosen" in record else open_source
     train, test, shifted = (
         match_to_model(samples(problem, split), engine.schema, outputs=True)
         for split in ("train", "test", "shifted")

@@ -2,7 +2,8 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,10 +13,15 @@ import numpy as np
 
 from oplearn.analysis.parameters import Parameter, trained_parameters
 from oplearn.base.errors import OplearnError, OplearnWarning, listing
-from oplearn.data.dataset import Dataset, from_fields, in_memory, packed
+from oplearn.data.axis import Numbers
+from oplearn.data.batch import Batch
+from oplearn.data.dataset import Dataset, from_fields, in_memory, packed, set_provenance
+from oplearn.data.field import Field
 from oplearn.data.schema import Schema
 from oplearn.io.runs.sources import Source
-from oplearn.report.findings import Dial, View
+from oplearn.report.explored import Dial, Drawn, Prediction
+from oplearn.report.scene import Scene
+from oplearn.report.shown import Shown, components_of, usually_shown
 from oplearn.surrogate.completing import completed
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
@@ -30,7 +36,7 @@ from oplearn.workflows.sources import open_for
 
 
 class Explorer:
-    """Without a source, the model may need no input but scalars.
+    """Predicts for the page. Without a source, the model may need no input but scalars.
 
     Attributes:
         runs: The names of the runs that give the input fields and the mesh.
@@ -54,7 +60,7 @@ class Explorer:
         given = (
             open_for(source, schema, outputs=False, **reading) if source else self._middle(schema)
         )
-        self._steps = 1
+        self._steps, self._scenes = 1, deque[Scene](maxlen=32)
         if schema.history:
             self._steps = engine.band.steps if engine.band else schema.frame_count - schema.history
             self._data = start_of(given, engine, self._steps)
@@ -76,12 +82,15 @@ class Explorer:
             for one in self._varied
         ]
         self.promise, self.warnings = model.promise, unusable_warnings(engine)
+        self.usual, self.others = self._components(engine.schema.outputs)
+        fields = {k: one for k, one in engine.schema.given.items() if not one.is_geometry}
+        self.inputs = [one for some in self._components(fields) for one in some]
 
     def values(self, run: int) -> list[float]:
         """Return each dial's value in the given run."""
         return [_value(self._run(run), one) for one in self._varied]
 
-    def view(self, run: int, values: Sequence[float]) -> View:
+    def predict(self, run: int, values: Sequence[float]) -> Prediction:
         engine, data, steps = self._engine, self._changed(run, values), self._steps
         findings = find_outside(engine, data, extrapolate=self._extrapolate)
         fields = output_fields(engine, data, steps, bounds=False)
@@ -91,11 +100,37 @@ class Explorer:
         fields = output_fields(engine, data, steps, bounds=banded)
         arrays = {name: fields[name].pack(values)[0] for name, values in found.items()}
         times = {name: runs[0] for name, runs in output_times(engine, data, steps).items()}
-        outputs = {name: fields[name] for name in engine.schema.outputs}
-        given = replace(packed(data), fields={**data.fields, **outputs})
-        logarithmic = {name for name in outputs if engine.scalings[name].kind == "log"}
-        varied = {name: list(map(bool, engine.scalings[name].scale)) for name in outputs}
-        return View(outputs, arrays, times, given, flags, logarithmic, varied)
+        given = packed(data)
+        both = replace(given, fields={**data.fields, **fields})
+        outputs, inputs = {}, {}
+        for name in engine.schema.outputs:
+            ends = [arrays[f"{name}_{end}"] for end in ("lower", "upper")] if banded else []
+            outputs[name] = self._drawn(both, name, arrays[name], times.get(name), ends)
+        for name in {one.name for one in self.inputs}:
+            stated = given.times[name][0][: given[name].shape[-2]] if name in given.times else None
+            inputs[name] = self._drawn(given, name, given[name][0], stated, [])
+        return Prediction(outputs, inputs, flags)
+
+    def _drawn(
+        self, batch: Batch, name: str, values: Numbers, times: Numbers | None, ends: list[Numbers]
+    ) -> Drawn:
+        """Place a field. A known scene serves if it is the same, since pixels are costly."""
+        field = batch.fields[name].with_shape(values.shape[:-1])
+        batch, scene = replace(batch, fields={**batch.fields, name: field}), None
+        if field.shape:
+            scene = Scene.of(batch, name, self._engine.schema, times)
+            scene = next((known for known in self._scenes if known.is_like(scene)), scene)
+            self._scenes.append(scene)
+        return Drawn(values, scene, self._engine.scalings[name].kind == "log", ends)
+
+    def _components(self, fields: Mapping[str, Field]) -> tuple[list[Shown], list[Shown]]:
+        """Return what is shown of these fields at first, and their other components."""
+        usual, others = [], []
+        for name, field in fields.items():
+            varied = np.broadcast_to(self._engine.scalings[name].scale, field.components)
+            usual += usually_shown(name, field, varied)
+            others += [one for one in components_of(name, field) if one not in usual]
+        return usual, others
 
     def file(self, run: int, values: Sequence[float]) -> bytes:
         """The .npz file that `oplearn predict` would write."""
@@ -137,6 +172,7 @@ class Explorer:
                 stored[one.name] = np.array(stored[one.name], float)
                 stored[one.name].flat[_entry(one)] = value
         changed = from_fields(stored, data.fields, data.inputs, data)
+        changed = set_provenance(changed, locate=lambda name, row: "this design")
         return cast(Dataset, completed(self._engine, changed)[0]) if self._meshing else changed
 
     def _stale_mesh(self, run: int, values: Sequence[float]) -> Iterator[str]:
@@ -158,7 +194,7 @@ def _shaping(engine: Engine) -> list[str]:
 
 
 def _entry(parameter: Parameter) -> int:
-    """Its place among the numbers of its input."""
+    """Return a parameter's place among the numbers of its input."""
     return int(parameter.label.removeprefix(parameter.name).strip("[]") or 0)
 
 

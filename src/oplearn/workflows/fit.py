@@ -67,6 +67,9 @@ def fit(
         overwrite: Replace an earlier run in `out`.
         device: Such as "cpu" or "cuda:1". The default is the GPU if there is one.
         quiet: Show no progress and no notices. Warnings are still raised.
+
+    Returns:
+        The trained model. Its `record` has the errors, and what was tried and chosen.
     """
     job = Job(
         data,

@@ -320,7 +320,7 @@ def _blocks(values: Values) -> Iterator[tuple[int, Numbers]]:
 
 
 def _failed_rows(data: Dataset) -> dict[str, list[int]]:
-    """For each field, the samples that have infinity, or NaN that are no mask."""
+    """Return for each field the samples that have infinity, or NaN that are no mask."""
     gaps, schema = Gaps(data.fields, len(data)), Schema.of(data)
     for batch in blocks(data):
         gaps.add(batch)

@@ -87,7 +87,7 @@ class RunFolder:
         return bool(training["ending"] == "interrupted" or settings.items() <= earlier.items())
 
     def earlier_settings(self) -> dict[str, Any] | None:
-        """Those of the run that the folder holds."""
+        """Return the settings of the run that the folder holds."""
         if self.checkpoint.exists():
             return dict(CHECKPOINT.read(self.checkpoint)[0]["settings"])
         return MODEL.read(self.model)[0]["record"]["settings"] if self.model.exists() else None

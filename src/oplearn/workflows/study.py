@@ -122,7 +122,7 @@ class Study:
         self.publish(wait=False)
 
     def scores(self) -> dict[int, float | None]:
-        """Of the trials that have ended, by number."""
+        """The scores of the trials that have ended, by number."""
         ended = (t for t in self._study.trials if t.state.name in ("COMPLETE", "PRUNED"))
         return {t.number: t.value if t.state.name == "COMPLETE" else None for t in ended}
 
@@ -185,7 +185,7 @@ def _suggested(trial: Any, key: str, values: list[Any], listed: bool) -> Any:
 
 
 class _JournalLock:
-    """For writing. Optuna's own lock outlives a killed process, and so would its half of a line."""
+    """A lock for writing. Optuna's own outlives a killed process, as would half a line."""
 
     def __init__(self, journal: Path) -> None:
         self._journal, self._lock = journal, FileLock(journal.with_name(".journal.lock"))

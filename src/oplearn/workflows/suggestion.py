@@ -50,7 +50,7 @@ class FieldSummary:
 
     @property
     def lengths(self) -> list[int]:
-        """Those of a sample's axes, other than one. A scalar has none."""
+        """The lengths of a sample's axes, other than one. A scalar has none."""
         return [length for length in self.shape[1:] if length != 1]
 
     @property

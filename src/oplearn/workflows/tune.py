@@ -58,6 +58,9 @@ def tune(
         overwrite: Replace a `recipe.toml` that the study did not write, or that was edited.
 
     The other arguments are those of `fit`.
+
+    Returns:
+        The best recipe, which `fit` takes as `recipe=`.
     """
     job = Job(
         data,

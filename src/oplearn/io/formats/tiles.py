@@ -113,7 +113,7 @@ class _Tiles:
 
 
 def _pieces(wanted: slice, step: int, length: int) -> list[tuple[slice, slice, slice]]:
-    """Along one axis: each tile that `wanted` meets, and their overlap within either."""
+    """Give each tile that `wanted` meets along one axis, and their overlap within either."""
     pieces = []
     for start in range(wanted.start // step * step, wanted.stop, step):
         low, high = max(start, wanted.start), min(start + step, wanted.stop)

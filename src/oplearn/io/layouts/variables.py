@@ -104,7 +104,7 @@ class Variables:
         return bool((steps > 0).all() or (steps < 0).all())
 
     def _sample_dimensions(self) -> list[str]:
-        """Those that are named so. Else the unknown ones before the first that is known."""
+        """Return the dimensions named as samples, or else the unknown ones before any known."""
         if named := [one for one in self.main if self.labels[one] == SAMPLES]:
             return named
         if named := [one for one in self.lengths if self.labels[one] == SAMPLES]:
@@ -163,7 +163,7 @@ class Variables:
         return shared and bool(POSITIONS.fullmatch(name)) and (vector or label != "z")
 
     def _curvilinear(self, names: list[str]) -> dict[str, str]:
-        """For each axis, the coordinate that spans several of the main variable's dimensions."""
+        """Name each axis's coordinate that spans several dimensions of the main variable."""
         space = {one for one in self.main if self.labels[one] not in (SAMPLES, "t", "c")}
         found = {}
         for name in names[::-1]:

@@ -254,7 +254,7 @@ def _stack(family: list[Reading], axes: Axes, wanted: Collection[str]) -> Readin
 
 
 def _main_origin(parts: Sequence[Reading]) -> Origin | None:
-    """That of the largest field: the samples to which a table's rows belong."""
+    """Return the origin of the largest field: the samples to which a table's rows belong."""
     sizes = [
         (entry.values.size, part.origins[name])
         for part in parts

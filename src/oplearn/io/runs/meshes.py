@@ -143,7 +143,7 @@ def _kind(path: Path) -> tuple[str, str]:
 
 
 def _merged(runs: list[MeshRun], wanted: Collection[str]) -> list[MeshRun]:
-    """Where each run has several files, such as u.pvd and p.pvd, one run of them all."""
+    """Merge the several files of each run, such as u.pvd and p.pvd, into one run."""
     families = _families(runs)
     if len(families) < 2:
         return runs

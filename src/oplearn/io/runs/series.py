@@ -215,7 +215,7 @@ def _aligned(entries: Sequence[Labelled]) -> list[Labelled]:
 
 
 def _geometry(entries: Sequence[Labelled]) -> tuple[Geometry, ...]:
-    """For each axis what all entries say of it, or else what each sample's own does."""
+    """Return what all entries say of each axis, or else what each sample's own says."""
     columns = zip(*(entry.geometry_by_axis() for entry in entries), strict=True)
     lengths, counts = entries[0].values.shape[1:], [entry.count for entry in entries]
     return tuple(

@@ -98,7 +98,7 @@ def _text(cell: str) -> str:
 
 
 def runs_named_by(table: Table) -> Origin:
-    """Where a source has only tables, the first one says what the samples are."""
+    """Return the samples of a source that has only tables, as its first one names them."""
     for name, cells in table.columns.items():
         if name and KEY.fullmatch(name):
             return TableRuns(tuple(cells), first=table)

@@ -20,7 +20,7 @@ Columns = dict[str, NDArray[np.float64]]
 
 @dataclass(frozen=True)
 class Sensors:
-    """By output. `noise` is empty if the table has no such column."""
+    """The sensors of each output. `noise` is empty if the table has no such column."""
 
     readings: Columns
     at: Columns

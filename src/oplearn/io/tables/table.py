@@ -115,7 +115,7 @@ def read_table(path: Path) -> Table:
 
 
 def name_and_unit(title: str) -> tuple[str, str]:
-    """("rate", "m3/s") of `rate [m3/s]` or `rate (m3/s)`."""
+    """Split a title such as `rate [m3/s]` or `rate (m3/s)` into "rate" and "m3/s"."""
     match = NAME_AND_UNIT.fullmatch(title)
     return (match[1] or match[3], match[2] or match[4] or "") if match else (title, "")
 

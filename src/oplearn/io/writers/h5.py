@@ -85,7 +85,7 @@ def write_h5(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
 def _append(
     root: Any, path: str, samples: list[Any], rows: slice, count: int, last: dict[str, Any] | None
 ) -> None:
-    """With `last`, which holds the latest sample of each path, a repeated one is stored once."""
+    """Append samples. `last` holds each path's latest, so that a repeated one is stored once."""
     counts, new = [], [samples[0][:0]]
     for sample in samples:
         repeated = last is not None and path in last and np.array_equal(sample, last[path])

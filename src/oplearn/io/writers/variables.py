@@ -73,7 +73,7 @@ class Variables:
         return name
 
     def _attributes(self, name: str) -> dict[str, Any]:
-        """Those of a variable of the source."""
+        """Return the attributes of a variable of the source."""
         return {
             key: value
             for key, value in self._source.attributes.get(name, {}).items()
@@ -122,7 +122,7 @@ class Variables:
         return Variable((self._run, *self._dimensions(name, model)), None, attributes)
 
     def _dimensions(self, name: str, model: str) -> Iterator[str]:
-        """Those of a field after the runs. `model` is the source's variable that is like it."""
+        """Name a field's dimensions after the runs. `model` is the source's variable like it."""
         described, source = self._result.fields[name], self._source
         own = [d for d in source.of_variable.get(model, ()) if source.labels.get(d) != SAMPLES]
         lengths = dict(zip(described.packed_labels, described.shape, strict=True))

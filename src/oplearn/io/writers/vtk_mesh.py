@@ -32,7 +32,7 @@ class Canvas:
 
     @property
     def suffix(self) -> str:
-        """That of the mesh's own kind of file."""
+        """The suffix of the mesh's own kind of file."""
         return _SUFFIXES.get(type(self.mesh).__name__, ".vtu")
 
     def cast(self, suffix: str) -> Any:
@@ -50,7 +50,7 @@ class Canvas:
         return mesh.cast_to_rectilinear_grid() if suffix == ".vtr" and upright else None
 
     def in_order(self, values: NDArray[Any]) -> NDArray[Any]:
-        """(nodes or cells, components), from one packed frame."""
+        """Return one packed frame as (nodes or cells, components)."""
         return np.flip(values, self.flipped).reshape(-1, values.shape[-1], order="F")
 
 

@@ -25,7 +25,7 @@ _SHARED_FROM = 2**14  # values in a layer. Less work does not repay a second thr
 
 
 class ForwardPass:
-    """For inputs of one `shape`, (batch, *grid, channels), and layers that stay as they are."""
+    """The pass for inputs of one `shape`, (batch, *grid, channels), and unchanging layers."""
 
     def __init__(self, layers: Sequence[Layer], shape: Sequence[int], lanes: int) -> None:
         *self._leading, self._nodes, inputs = shape

@@ -33,7 +33,7 @@ class Plan:
 
 
 class CompiledLayer(torch.autograd.Function):
-    """(plan, x, spectrum, W, b, V, c, taps) → (y, coefficients), with matrices as (out, in)."""
+    """Maps (plan, x, spectrum, W, b, V, c, taps) to (y, coefficients). Matrices are (out, in)."""
 
     @staticmethod
     def forward(ctx: Any, plan: Plan, *arguments: Any) -> tuple[Tensor, Tensor | None]:

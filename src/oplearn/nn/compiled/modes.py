@@ -17,7 +17,7 @@ ModesCall = structure(
 
 
 class CompiledModes(torch.autograd.Function):
-    """(bases, coefficients, R) → the coefficients, each mode multiplied by its R."""
+    """Maps (bases, coefficients, R) to the coefficients, each mode multiplied by its R."""
 
     @staticmethod
     def forward(ctx: Any, bases: tuple[Basis, ...], coefficients: Tensor, R: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ _PREPARED_UP_TO = 2**16  # nodes in a batch. With more, the work outweighs the c
 
 
 class _Prepared(threading.local):
-    """For each thread and stack, its last `ForwardPass` and the state that this was made for."""
+    """Holds each thread's last `ForwardPass` of each stack, and the state that it is for."""
 
     def __init__(self) -> None:
         self.passes = WeakKeyDictionary[nn.Module, tuple[list[Any], ForwardPass]]()
@@ -71,7 +71,7 @@ def applies(stack: nn.Sequential, v: Tensor) -> bool:
 
 
 def _forward_pass(stack: nn.Sequential, v: Tensor) -> ForwardPass | None:
-    """It is made again whenever anything but the values of the weights has changed."""
+    """Return the prepared pass, made anew whenever more than the weights' values has changed."""
     if v.numel() > _PREPARED_UP_TO * v.shape[-1]:
         return None
     state: list[Any] = [v.shape, v.dtype, torch.get_num_threads()]

@@ -1,0 +1,170 @@
+"""Gathers what the report shows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oplearn.analysis.validity import influences, related_inputs, training_choices, training_ranges
+from oplearn.base.files import valid_text
+from oplearn.data.axis import Numbers
+from oplearn.data.batch import Batch, filled
+from oplearn.data.dataset import Dataset, blocks, spread
+from oplearn.data.field import TENSOR, VECTOR, Field
+from oplearn.data.metrics import Comparison, overall
+from oplearn.data.schema import Schema
+from oplearn.data.spectrum import power_by_wavenumber
+from oplearn.fitting.scoring import Scored
+from oplearn.report.findings import Example, Findings, Output, Parity, Spectrum
+from oplearn.report.scene import Scene
+from oplearn.report.shown import Shown, peak_of
+from oplearn.surrogate.engine import Engine
+
+STUDIED = (256, 2**21)  # samples and values behind the spectra and the parity plots
+_PLOTTED = 3000  # values in one of those
+_SAME_PEAK = 0.02  # the most by which a solver's own peak differs from that of its field
+
+
+def findings_of(engine: Engine, scored: Scored) -> Findings:
+    """Return how a model did on the runs that it was scored on."""
+    schema = replace(
+        Schema.of(scored.data, engine.schema.history),
+        time_unit=engine.schema.time_unit,
+        length_unit=engine.schema.length_unit,
+    )
+    errors = np.array(list(scored.errors.per_sample.values())).T
+    rows = np.flatnonzero(~np.isnan(errors).all(1)).tolist() or [0]
+    middle = sorted(rows, key=lambda row: overall(errors[row]))[len(rows) // 2]
+    median = _example(scored, schema, middle)
+    ends, peaks = _extremes(scored.runs or [scored.data], schema.outputs)
+    half_widths = _half_widths(engine, scored.data[middle], median)
+    common = [] if scored.by_output else _studied(scored)
+
+    outputs = {}
+    for name, field in schema.outputs.items():
+        own = scored.by_output.get(name, scored)
+        studied, worst = common or _studied(own), int(own.errors.largest[name].argmax())
+        example = _example(own, schema, worst)
+        outputs[name] = Output(
+            errors=own.errors.per_sample[name],
+            worst=replace(example, errors={name: example.errors[name]}),
+            parity=_parity(name, field, studied),
+            spectrum=_spectrum(name, own.data.fields[name], studied) if field.axes else None,
+            ends=ends[name],
+            peak_output=_peak_output(name, schema, peaks),
+            half_width=half_widths.get(name),
+            influences=influences(engine, name),
+        )
+    return Findings(
+        record=engine.record,
+        weights=engine.weights,
+        schema=schema,
+        logarithmic={name for name, scaling in engine.scalings.items() if scaling.kind == "log"},
+        outputs=outputs,
+        median=median,
+        ranges=training_ranges(engine) | _time_span(median),
+        choices=training_choices(engine),
+        related=related_inputs(engine),
+    )
+
+
+def _example(scored: Scored, schema: Schema, row: int) -> Example:
+    ((given, truth, prediction),) = scored.engine.comparisons(scored.data[row])
+    errors = {name: float(values[row]) for name, values in scored.errors.per_sample.items()}
+    run = valid_text(scored.data[row].names[0])  # not its path, since a report is handed on
+    drawn = [name for name, field in given.fields.items() if field.shape and not field.is_geometry]
+    inputs = {name: _scene(given, name, schema, 0) for name in drawn if name in given}
+    outputs = {name: _scene(truth, name, schema, schema.history) for name in drawn if name in truth}
+    run = f"sample {run}" if run.isdecimal() else run
+    return Example(run, given, truth, prediction, errors, inputs, outputs)
+
+
+def _scene(batch: Batch, name: str, schema: Schema, first: int) -> Scene:
+    """Return where a field lies, whose frames are those of its run from the `first` on."""
+    field = batch.fields[name].with_shape(batch[name].shape[1:-1])
+    numbers, times = first + np.arange(field.frame_count), None
+    if field.frames:
+        stated = batch.times[name][0] if name in batch.times else field.frames.times
+        if len(stated) > numbers[-1]:
+            times = np.asarray(stated, float)[numbers]
+        elif field.frames.step:
+            times = field.frames.step * numbers.astype(float)
+    return Scene.of(replace(batch, fields={**batch.fields, name: field}), name, schema, times)
+
+
+def _time_span(example: Example) -> dict[str, tuple[float, float, str]]:
+    """Return the first and the last time that is predicted, if there are such."""
+    for scene in example.scenes.values():
+        times = scene.places[..., scene.names.index("t")] if "t" in scene.names else scene.times
+        if times.size > 1 and scene.clock == "t":
+            return {"predicted times": (times.min(), times.max(), scene.time_unit)}
+    return {}
+
+
+def _extremes(
+    parts: Sequence[Dataset], outputs: Mapping[str, Field]
+) -> tuple[dict[str, tuple[float, float]], dict[str, Numbers]]:
+    """Return each output's least and greatest value in all runs, and its peak in each."""
+    rows: dict[str, list[tuple[float, ...]]] = {name: [] for name in outputs}
+    for batch in (batch for data in parts for batch in blocks(data)):
+        for name, field in outputs.items():
+            rows[name] += [(np.nanmin(v), np.nanmax(v), peak_of(field, v)) for v in batch[name]]
+    tables = {name: np.array(own).T for name, own in rows.items()}
+    ends = {name: (low.min(), high.max()) for name, (low, high, _) in tables.items()}
+    return ends, {name: table[2] for name, table in tables.items()}
+
+
+def _peak_output(name: str, schema: Schema, peaks: Mapping[str, Numbers]) -> str | None:
+    """Name a scalar output that equals this field's peak in all runs."""
+    scalars = [k for k, field in schema.outputs.items() if not field.shape and field.size == 1]
+    for scalar in scalars if schema.outputs[name].shape else ():
+        if np.allclose(np.abs(peaks[scalar]), np.abs(peaks[name]), _SAME_PEAK, 0):
+            return scalar
+    return None
+
+
+def _half_widths(engine: Engine, data: Dataset, example: Example) -> dict[str, float]:
+    """Return how far the band reaches to either side in one run, on average."""
+    history = engine.schema.history
+    steps = Schema.of(data).frame_count - history
+    outputs = engine.schema.outputs_for(data.fields, steps) if history else data.fields
+    if engine.band is None or engine.uncalibrated(data, outputs, steps, history):
+        return {}
+    halves = engine.half_widths(example.given, example.prediction)
+    return {k: float(np.nansum(example.truth.shares(k) * half)) for k, half in halves.items()}
+
+
+def _studied(scored: Scored) -> list[Comparison]:
+    return list(scored.engine.comparisons(spread(scored.data, *STUDIED)))
+
+
+def _parity(name: str, field: Field, studied: list[Comparison]) -> Parity:
+    count, random = sum(truth.count for _, truth, _ in studied), np.random.default_rng(0)
+    pairs, peaks = [], []
+    for _, truth, predicted in studied:
+        for row, weights in enumerate(truth.weights(name)):
+            both = np.stack([side[name][row][weights[..., 0] > 0] for side in (truth, predicted)])
+            true, guess = (peak_of(field, side) for side in both)
+            peaks.append([true, np.copysign(guess, true) if field.shape else guess])
+            if field.shape and field.kind in (VECTOR, TENSOR):
+                both = Shown(name, field, None).of(both)
+            both = both.reshape(2, -1)
+            pairs.append(both[:, random.permutation(both.shape[1])[: 1 + _PLOTTED // count]])
+    return Parity(*np.hstack(pairs), *np.transpose(peaks))
+
+
+def _spectrum(name: str, field: Field, studied: list[Comparison]) -> Spectrum | None:
+    true, predicted = (
+        np.concatenate([_as_samples(filled(batch[side][name]), field) for batch in studied])
+        for side in (1, 2)
+    )
+    if not (peak := np.abs(true).max()):
+        return None
+    parts = (true / peak, (predicted - true) / peak)
+    powers = [power_by_wavenumber(field.frame, part) for part in parts]
+    return Spectrum(*(np.sqrt(power / powers[0].sum()) for power in powers))
+
+
+def _as_samples(values: Numbers, field: Field) -> Numbers:
+    """Count each frame of a trajectory as a sample."""
+    return np.concatenate(np.moveaxis(values, -2, 0)) if field.frames else values
