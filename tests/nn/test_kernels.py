@@ -156,6 +156,15 @@ def test_a_transformer_that_a_user_has_changed_computes_what_its_modules_do(chan
     torch.testing.assert_close(net(a), expected)
 
 
+def test_a_network_that_is_applied_twice_counts_each_path_once():
+    net, a = FNO(1, 1, (3,), 8, 1), torch.randn(2, 1, 9)
+
+    def gradients():
+        return torch.autograd.grad(net(net(a)).sum(), weights_of(net), create_graph=True)
+
+    torch.testing.assert_close(gradients(), library.without_kernels()(gradients)())
+
+
 def test_the_switch_turns_them_off(monkeypatch):
     net, a = FNO(1, 1, (3,), 8, 1), torch.randn(2, 1, 9)
     compiled = net(a)

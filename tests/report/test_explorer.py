@@ -168,6 +168,12 @@ def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):
     np.testing.assert_allclose(plot_of(page).source.data["y"], data.outputs["u"][0, 0])
 
 
+def test_the_menu_of_plots_has_names_as_text(quick_fit):
+    a = np.linspace(1, 2, 12)
+    page = page_of(quick_fit(Dataset({"a": a}, {"<u>": np.outer(a, range(9))}), network="linear"))
+    assert page.menu.options == [("<u>", "&lt;u&gt;")]
+
+
 def test_a_scalar_that_shapes_the_mesh_is_flagged_once_it_leaves_that_mesh(discs, quick_fit):
     runs = discs(30)
     radii = [np.linalg.norm(x, axis=1).max() for x in runs["points"]]

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import torch
 from matplotlib.image import imread
 
 import oplearn
@@ -13,6 +14,7 @@ from oplearn.analysis.validity import influences
 from oplearn.data.field import Field
 from oplearn.data.space import Lattice
 from oplearn.fitting.scoring import Scored
+from oplearn.operators.invariants import von_mises
 from oplearn.report import panels
 from oplearn.report.benchmark_table import _figure
 from oplearn.report.shown import Shown, scale_of
@@ -158,11 +160,14 @@ def test_a_hot_spot_on_a_face_of_a_block_is_shown_and_named(quick_fit, tmp_path)
     T = np.full((12, 5, 6, 7), 300.0)
     T[:, 1, 5, 6] += 50 * power**2
     labels = {"domain": oplearn.Grid((4, 10, 3)), "units": {"T": "K"}}
-    data = Dataset({"power": power}, {"T": T, "hottest": T[:, 1, 5, 6]}, **labels)
+    data = Dataset(
+        {"power": power}, {"T": T, "cool": T[:, 1, 5, 6] - 5, "top": T[:, 1, 5, 6]}, **labels
+    )
     model = quick_fit(data, network="linear", out=tmp_path)
     text = Page(tmp_path / "report.html").text
     assert text.count("at x = 1, y = 10, z = 3") == 2
     assert "For the peak of T, trust" in text
+    assert "top is off by" in text
     true, predicted, error = panels.prediction_figure(found_by(model, data)).axes[:3]
     assert min(axes.collections[0].get_array().max() for axes in (true, predicted)) > 350
     assert np.abs(error.collections[0].get_array()).max() > 0.1
@@ -201,7 +206,7 @@ def test_a_history_is_shown_at_its_peak_with_its_valid_times(quick_fit, tmp_path
     quick_fit(Dataset({"a": a}, {"u": u}, domain=square, times=times, **labels), out=tmp_path)
     text = Page(tmp_path / "report.html").text
     assert "at x = 2 mm, y = 1 mm, t = 10." in text
-    assert "predicted times 0 to 40" in text
+    assert "time 0 to 40" in text
     assert "runs are too few to learn" in text.partition("How far off")[0]
 
 
@@ -221,6 +226,7 @@ def test_von_mises_and_the_bound_on_its_change():
         [7, 3**0.5]
     )
     stress, change = np.random.default_rng(0).normal(size=(2, 1000, 6))
+    assert shown.of(stress) == pytest.approx(von_mises(torch.tensor(stress)).numpy().ravel())
     moved = np.abs(shown.of(stress + change) - shown.of(stress))
     assert (moved <= shown.most_of(np.abs(change))).all()
 

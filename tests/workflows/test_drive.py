@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import signal
 import sys
 import time
@@ -96,6 +97,46 @@ def test_a_stopped_or_finished_study_goes_on_without_repeating_a_run(tmp_path):
     assert calls[3] == calls[4]
     with pytest.raises(OplearnError, match="have other inputs"):
         oplearn.drive(counted, over={"width": (1, 2)}, runs=12, out=tmp_path)
+
+
+def test_results_outlive_the_solvers_files_and_another_solver_is_refused(tmp_path):
+    calls, task = [], {"over": {"x": np.linspace(0.1, 0.5, 5)}, "out": tmp_path} | QUICK
+
+    def solver(x):
+        calls.append(x)
+        return {"y": (x - 0.3) ** 2}
+
+    assert oplearn.drive(solver, runs=5, objective="y", **task).best.objective < 1e-20
+    shutil.rmtree(tmp_path / "solver")
+    assert oplearn.drive(solver, runs=5, objective="y", **task).best.objective < 1e-20
+    assert len(calls) == len(set(calls)) == 5
+    with pytest.raises(OplearnError, match="of another solver"):
+        oplearn.drive(lambda x: {"y": x}, runs=6, **task)
+
+
+def test_a_mark_of_failure_never_wins(tmp_path):
+    def marking(width, height, force):
+        return {"mass": -1, "stress": -1} if width < 1.6 else beam(width, height, force)
+
+    task = BEAM | LIGHTEST | QUICK | {"out": tmp_path, "runs": 6}
+    with pytest.raises(OplearnError, match="--missing"):
+        oplearn.drive(marking, **task)
+    study = oplearn.drive(marking, missing=-1, **task)
+    assert study.best.objective > 0
+    assert oplearn.load(tmp_path).names == study.data.names
+
+
+def test_a_solver_that_gave_nan_runs_again_once_it_is_mended(tmp_path):
+    factors = [np.nan]
+
+    def solver(x):
+        return {"y": factors[0] * x}
+
+    task = {"over": {"x": (0, 1)}, "runs": 5, "out": tmp_path} | QUICK
+    with pytest.raises(OplearnError, match="have all failed"):
+        oplearn.drive(solver, **task)
+    factors[0] = 2
+    assert not oplearn.drive(solver, **task).failed
 
 
 def test_earlier_runs_seed_it_but_only_those_with_the_known_values_can_win(tmp_path):

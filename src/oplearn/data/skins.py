@@ -178,10 +178,11 @@ def _oriented(points: Numbers, faces: Faces) -> Faces:
         inward[rows] = enclosed(points, faces[rows]) < 0
     faces = np.where(inward[:, None], faces[:, ::-1], faces)
 
-    in_cavity, starts = np.zeros(count, bool), points[faces[[rows[0] for rows in closed]]].mean(1)
+    # A cavity lies wholly within another piece. Bodies that only overlap are both material.
+    in_cavity = np.zeros(count, bool)
     for outer in closed if len(closed) > 1 else ():
-        for rows, height in zip(
-            closed, Surface.of(points, faces[outer]).heights(starts), strict=True
-        ):
-            in_cavity[rows] ^= height < 0 and rows is not outer
+        surface = Surface.of(points, faces[outer])
+        for rows in (rows for rows in closed if rows is not outer):
+            middles = points[faces[rows[:: 1 + len(rows) // 64]]].mean(1)
+            in_cavity[rows] ^= (surface.heights(middles) < 0).mean() > 0.9
     return np.where(in_cavity[:, None], faces[:, ::-1], faces)

@@ -42,6 +42,10 @@ class Canvas:
     projection: Numbers
     shadow: Numbers | None = None
 
+    @property
+    def is_body(self) -> bool:
+        return not self.labels[0]
+
     def place_of(self, point: Numbers) -> Numbers:
         """Return where a point of space appears."""
         return np.append(point, 1) @ self.projection

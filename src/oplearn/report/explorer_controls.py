@@ -103,7 +103,7 @@ class StandpointControls:
             self.layer.update(end=max(1, block.places.shape[cut[0]] - 1), value=cut[1])
             self.layer.title = as_text(f"layer at {block.coordinate(tuple(node), cut[0])}")
         pictured = [scene for scene in drawn if scene.line is None and not scene.is_block]
-        bodies = [one for one in pictured if one.canvas(standpoint.view).shadow is not None]
+        bodies = [one for one in pictured if one.canvas(standpoint.view).is_body]
         self.turn.visible = self.tilt.visible = bool(bodies)
         self.turn.value, self.tilt.value = standpoint.view
         self._following = False

@@ -83,7 +83,7 @@ class Page:
         self._offered |= {f"input {one.label}": (one, True) for one in explored.inputs}
         self._offered = {k: pair for k, pair in self._offered.items() if pair[0].field.shape}
         first = [one.label for one in explored.usual if one.field.shape][:_FIRST_PLOTS]
-        options: Any = list(self._offered)
+        options: Any = [(label, escape(label)) for label in self._offered]  # It takes HTML.
         self.menu = models.MultiChoice(title="Plots", options=options, value=first, width=320)
         self.menu.visible = len(options) > 1
         self.menu.on_change("value", lambda attr, old, new: self._draw_soon())

@@ -125,7 +125,7 @@ class Picture:
         plot.x_range.update(start=left, end=right, reset_start=left, reset_end=right)
         plot.y_range.update(start=bottom, end=top, reset_start=bottom, reset_end=top)
         plot.xaxis.axis_label, plot.yaxis.axis_label = map(as_text, canvas.labels)
-        plot.axis.visible = canvas.shadow is None
+        plot.axis.visible = not canvas.is_body
         place = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
         shadow = np.zeros((1, 1)) if canvas.shadow is None else canvas.shadow
         self._shadow.data = place | {"image": [shadow.astype(np.float32)]}

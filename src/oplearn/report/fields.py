@@ -73,7 +73,8 @@ class Panel:
             redraw, ring = self._on_grid(axes, values), scene.places[node][:2]
         if self.marked:
             axes.plot(*ring, **_RING, markeredgewidth=2, clip_on=False, scalex=False, scaley=False)
-        if self.vectors is not None and scene.line is None and not scene.is_block:
+        is_plane = scene.names[:2] == ("x", "y") and not scene.is_block
+        if self.vectors is not None and scene.line is None and is_plane:
             _arrows(axes, scene.places, self.vectors[..., self.spot.frame, :])
         return redraw
 
@@ -118,11 +119,12 @@ class Panel:
         image = canvas.image(values)
         drawn = axes.imshow(image, norm=self.scale, cmap=self.style.colours, **placed)
         outline = np.pad(canvas.weights.sum(-1) > 0, 1).astype(float)
-        if canvas.shadow is None:
-            axes.contour(outline, [0.5], colors="0.45", linewidths=0.5, extent=canvas.extent)
-        else:
+        if canvas.shadow is not None:
             axes.imshow(np.pad(canvas.shadow[..., None], ((0, 0), (0, 0), (3, 0))), **placed)
+        if canvas.is_body:
             axes.set_axis_off()
+        else:
+            axes.contour(outline, [0.5], colors="0.45", linewidths=0.5, extent=canvas.extent)
         _finish(axes, drawn, *canvas.labels)
         return lambda values: drawn.set_data(canvas.image(values))
 

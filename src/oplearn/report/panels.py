@@ -59,7 +59,9 @@ def compared(findings: Findings, example: Example, shown: Shown) -> list[Panel]:
         )
         text, error = "length of the error", scene.framed(shown.of(sides[1] - sides[0]))
         scale, style = scale_of(np.stack([error, 0 * error])), fields.SIZE
-    wrong = Panel(with_unit(text, unit), scene, error, scale, style, scene.largest(error), True)
+    broken = np.isnan(prediction) & ~np.isnan(truth)
+    spot = scene.largest(np.where(broken, np.inf, error))
+    wrong = Panel(with_unit(text, unit), scene, error, scale, style, spot, True)
     return [true, predicted, wrong]
 
 

@@ -52,12 +52,17 @@ class Scene:
     _canvases: dict[object, Canvas] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, batch: Batch, name: str, schema: Schema, times: Numbers | None) -> Self:
-        """Return the scene of a field in the first sample, whose frames have these `times`."""
+    def of(
+        cls, batch: Batch, name: str, schema: Schema, times: Numbers | None, first: int = 0
+    ) -> Self:
+        """Return the scene of a field in the first sample.
+
+        Its frames have these `times`, or else numbers from `first` on.
+        """
         described, mesh = batch.fields[name], schema.inputs.get(POSITIONS)
         units = (mesh.unit if mesh else "") or schema.length_unit, schema.time_unit
         clock = "frame" if times is None and described.frames else "t"
-        times = np.arange(1.0, 1 + described.frame_count) if times is None else times
+        times = first + np.arange(float(described.frame_count)) if times is None else times
         if not described.space.shape:
             return cls(times[:, None], ("t",), {}, times[:0], *units, clock)
         places, names = batch.positions(name)[0], described.space.labels

@@ -70,15 +70,17 @@ def _worst_error(findings: Findings, name: str) -> str:
     errors = {part: record["max_error"][part][name] for part in (record["scored_on"], "training")}
     part = max(errors, key=lambda part: np.inf if errors[part] is None else errors[part])
     run = findings.outputs[name].worst.run if part == record["scored_on"] else "a training run"
+    if "physics" in record:  # The figure may be from the solver's runs, which the page lacks.
+        return amount(errors[part], unit, 2)
     bound = part != "training" and is_bound(record, name)
     return f"{amount(errors[part], unit, 2)}, {'a bound from' if bound else 'in'} {run}"
 
 
 def _peak_error(findings: Findings, name: str) -> str:
     errors, unit = _peak_errors(findings, name), findings.schema.outputs[name].unit
-    low = int((errors < 0).sum())
-    side = f"too low in {low}" if 2 * low >= len(errors) else f"too high in {len(errors) - low}"
-    return f"{amount(np.abs(errors).mean(), unit, 2)}, {side} of {len(errors)} runs"
+    count, side = max(((errors < 0).sum(), "low"), ((errors > 0).sum(), "high"))
+    sides = f", too {side} in {count} of {len(errors)} runs" if count else ""
+    return amount(np.abs(errors).mean(), unit, 2) + (sides if np.isfinite(errors).all() else "")
 
 
 def _peak_errors(findings: Findings, name: str) -> Numbers:

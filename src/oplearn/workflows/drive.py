@@ -47,7 +47,7 @@ def drive(
     """Run the solver on designs that are chosen one batch after another, and fit a model to them.
 
     With an objective it looks for the best design, and else it lowers the model's error. After a
-    stop of any kind, the same call goes on.
+    stop of any kind, a call with the same `out` goes on.
 
     Args:
         solver: A function that takes the inputs by name, and returns the outputs by name. Or the

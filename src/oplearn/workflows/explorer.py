@@ -105,20 +105,28 @@ class Explorer:
         outputs, inputs = {}, {}
         for name in engine.schema.outputs:
             ends = [arrays[f"{name}_{end}"] for end in ("lower", "upper")] if banded else []
-            outputs[name] = self._drawn(both, name, arrays[name], times.get(name), ends)
+            outputs[name] = self._drawn(
+                both, name, arrays[name], times.get(name), ends, engine.schema.history
+            )
         for name in {one.name for one in self.inputs}:
             stated = given.times[name][0][: given[name].shape[-2]] if name in given.times else None
             inputs[name] = self._drawn(given, name, given[name][0], stated, [])
         return Prediction(outputs, inputs, flags)
 
     def _drawn(
-        self, batch: Batch, name: str, values: Numbers, times: Numbers | None, ends: list[Numbers]
+        self,
+        batch: Batch,
+        name: str,
+        values: Numbers,
+        times: Numbers | None,
+        ends: list[Numbers],
+        first: int = 0,
     ) -> Drawn:
         """Place a field. A known scene serves if it is the same, since pixels are costly."""
         field = batch.fields[name].with_shape(values.shape[:-1])
         batch, scene = replace(batch, fields={**batch.fields, name: field}), None
         if field.shape:
-            scene = Scene.of(batch, name, self._engine.schema, times)
+            scene = Scene.of(batch, name, self._engine.schema, times, first)
             scene = next((known for known in self._scenes if known.is_like(scene)), scene)
             self._scenes.append(scene)
         return Drawn(values, scene, self._engine.scalings[name].kind == "log", ends)

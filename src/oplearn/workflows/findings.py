@@ -9,11 +9,12 @@ from oplearn.analysis.validity import influences, related_inputs, training_choic
 from oplearn.base.files import valid_text
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch, filled
-from oplearn.data.dataset import Dataset, blocks, spread
+from oplearn.data.dataset import Dataset, blocks, spread, times_of
 from oplearn.data.field import TENSOR, VECTOR, Field
 from oplearn.data.metrics import Comparison, overall
 from oplearn.data.schema import Schema
 from oplearn.data.spectrum import power_by_wavenumber
+from oplearn.data.units import same_unit
 from oplearn.fitting.scoring import Scored
 from oplearn.report.findings import Example, Findings, Output, Parity, Spectrum
 from oplearn.report.scene import Scene
@@ -22,7 +23,7 @@ from oplearn.surrogate.engine import Engine
 
 STUDIED = (256, 2**21)  # samples and values behind the spectra and the parity plots
 _PLOTTED = 3000  # values in one of those
-_SAME_PEAK = 0.02  # the most by which a solver's own peak differs from that of its field
+_SAME_PEAK = 0.02  # of the peaks' range, by which a solver's own may differ from its field's
 
 
 def findings_of(engine: Engine, scored: Scored) -> Findings:
@@ -62,7 +63,7 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
         logarithmic={name for name, scaling in engine.scalings.items() if scaling.kind == "log"},
         outputs=outputs,
         median=median,
-        ranges=training_ranges(engine) | _time_span(median),
+        ranges=training_ranges(engine) | _time_span((scored.runs or [scored.data])[0], schema),
         choices=training_choices(engine),
         related=related_inputs(engine),
     )
@@ -89,15 +90,22 @@ def _scene(batch: Batch, name: str, schema: Schema, first: int) -> Scene:
             times = np.asarray(stated, float)[numbers]
         elif field.frames.step:
             times = field.frames.step * numbers.astype(float)
-    return Scene.of(replace(batch, fields={**batch.fields, name: field}), name, schema, times)
+    return Scene.of(
+        replace(batch, fields={**batch.fields, name: field}), name, schema, times, first
+    )
 
 
-def _time_span(example: Example) -> dict[str, tuple[float, float, str]]:
-    """Return the first and the last time that is predicted, if there are such."""
-    for scene in example.scenes.values():
-        times = scene.places[..., scene.names.index("t")] if "t" in scene.names else scene.times
-        if times.size > 1 and scene.clock == "t":
-            return {"predicted times": (times.min(), times.max(), scene.time_unit)}
+def _time_span(training: Dataset, schema: Schema) -> dict[str, tuple[float, float, str]]:
+    """Return the first and the last time of the outputs in training, if they have times."""
+    for name in schema.outputs:
+        field, stated = training.fields[name], times_of(training).get(name)
+        ends = [end for own in stated or () for end in (own[0], own[-1])]
+        if field.frames and field.frames.step and not ends:
+            ends = [0, field.frames.step * (field.frame_count - 1)]
+        for axis, count in zip(field.axes, field.shape, strict=False):
+            ends += list(axis.coordinates(count)) if axis.name == "t" else []
+        if ends:
+            return {"time": (min(ends), max(ends), schema.time_unit)}
     return {}
 
 
@@ -118,7 +126,9 @@ def _peak_output(name: str, schema: Schema, peaks: Mapping[str, Numbers]) -> str
     """Name a scalar output that equals this field's peak in all runs."""
     scalars = [k for k, field in schema.outputs.items() if not field.shape and field.size == 1]
     for scalar in scalars if schema.outputs[name].shape else ():
-        if np.allclose(np.abs(peaks[scalar]), np.abs(peaks[name]), _SAME_PEAK, 0):
+        gap, sizes = np.abs(np.abs(peaks[scalar]) - np.abs(peaks[name])).max(), np.abs(peaks[name])
+        alike = same_unit(schema.outputs[scalar].unit, schema.outputs[name].unit)
+        if alike and gap < _SAME_PEAK * np.ptp(sizes):
             return scalar
     return None
 
@@ -144,7 +154,9 @@ def _parity(name: str, field: Field, studied: list[Comparison]) -> Parity:
     for _, truth, predicted in studied:
         for row, weights in enumerate(truth.weights(name)):
             both = np.stack([side[name][row][weights[..., 0] > 0] for side in (truth, predicted)])
-            true, guess = (peak_of(field, side) for side in both)
+            true, guess = (
+                peak_of(field, np.nan_to_num(side, nan=np.inf, posinf=np.inf)) for side in both
+            )
             peaks.append([true, np.copysign(guess, true) if field.shape else guess])
             if field.shape and field.kind in (VECTOR, TENSOR):
                 both = Shown(name, field, None).of(both)

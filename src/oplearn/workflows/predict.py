@@ -1,6 +1,7 @@
 """A model's results for a source, written to a file a batch at a time."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,9 @@ from oplearn.data.metrics import Evaluation
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
 from oplearn.data.space import Lattice
+from oplearn.io.load import open_reading
 from oplearn.io.record import Record
+from oplearn.io.request import Request
 from oplearn.io.runs.sources import Source
 from oplearn.io.writers.result import Result
 from oplearn.io.writers.save import check_result, check_target, holds, save_blocks
@@ -80,6 +83,8 @@ def _open_for_morph(engine: Engine, source: Source, reading: dict[str, Any]) -> 
         return open_for(source, schema, outputs=False, **reading)
     except OplearnError:
         unstated = parameters_of(schema).inputs.keys() - (reading.get("constants") or {}).keys()
+        with suppress(OplearnError):
+            unstated -= open_reading(source, Request()).fields.keys()
         if not (names := shaping(engine, unstated)):
             raise
     kept = part_of(schema, [name for name in schema.fields if name not in names])

@@ -128,6 +128,8 @@ class _HigherDerivatives(torch.autograd.Function):
         sources = ctx.saved_tensors
         if not torch.is_grad_enabled():
             return None, gradients[0], *[None] * len(sources)
+        # Views, so that no gradient below follows one source back to another.
+        sources = tuple(source.view_as(source) for source in sources)
         names = [name for name, _ in ctx.module.named_parameters()]
         weights = dict(zip(names, sources[-len(names) :], strict=True))
         with without_kernels():

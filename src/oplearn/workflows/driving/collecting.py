@@ -11,7 +11,7 @@ from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.dataset import Dataset, from_fields, in_memory, packed, set_provenance
 from oplearn.data.points import part_named_by
-from oplearn.data.screening import screen
+from oplearn.data.screening import MarkedRuns, screen
 from oplearn.io.load import open_reading, read
 from oplearn.io.points import parts_in
 from oplearn.io.request import Request
@@ -21,6 +21,10 @@ from oplearn.workflows.driving.study_folder import Planned, StudyFolder
 from oplearn.workflows.sources import open_source
 
 EARLIER = "earlier"  # the name of the file with the runs that the user gave
+_MARK = (
+    "If the solver marks a failure so, repeat the command with that value as missing= (--missing). "
+    "If the value is true, give nan there."
+)
 
 
 class Results:
@@ -33,6 +37,7 @@ class Results:
 
     Attributes:
         failures: The reason for each run that has no sound result.
+        unread: Those of them whose files are there, and might be read with other options.
     """
 
     def __init__(
@@ -47,6 +52,7 @@ class Results:
         self._outputs, self._formulas = outputs, formulas
         self._sound: dict[str, Dataset] = {}
         self.failures: dict[str, str] = {}
+        self.unread: set[str] = set()
         if folder.result(EARLIER).exists():
             self._sound[EARLIER] = read(folder.result(EARLIER), Request())
 
@@ -75,15 +81,31 @@ class Results:
     def collect(self) -> None:
         """Read the runs that have ended since the last call."""
         for run in self._folder.runs:
-            status = self._folder.files(run).status
-            if run.name in self._sound or run.name in self.failures or not status.exists():
+            if (
+                run.name in self._sound
+                or run.name in self.failures
+                or not self._folder.is_over(run)
+            ):
                 continue
             try:
-                if reason := status.read_text(encoding="utf-8"):
-                    raise OplearnError(reason)
                 self._sound[run.name] = self._stored(run)
             except OplearnError as error:
-                self.failures[run.name] = str(error)
+                self._fail(run.name, str(error))
+
+    def check_unmarked(self, name: str) -> None:
+        """Refuse a run with one value in all its results, unless the user has explained that."""
+        if self._request.missing is None and name in self._sound:
+            batch = packed(self._sound[name])
+            values = np.concatenate([batch[k].ravel() for k in self._sound[name].outputs])
+            if len(values) > 1 and np.ptp(values) == 0:
+                raise OplearnError(f"All results of {name} are {values[0]:g}. {_MARK}")
+
+    def _fail(self, name: str, reason: str) -> None:
+        """Record a failure, and take the run's file out of the study's data."""
+        self.failures[name] = reason
+        self._sound.pop(name, None)
+        if (path := self._folder.result(name)).exists():
+            path.replace(self._folder.table.with_name(path.name))
 
     def data(self) -> Dataset | None:
         """Return the sound runs, in their order and with their names."""
@@ -93,21 +115,45 @@ class Results:
         earlier = self._sound[EARLIER].names if EARLIER in self._sound else []
         parts = [self._sound[name] for name in [*[EARLIER] * bool(earlier), *planned]]
         names = [*(f"{EARLIER} {name}" for name in earlier), *planned]
-        data = screen(set_provenance(Dataset.concatenate(parts), names=names), skip_bad=True).data
+        data = set_provenance(
+            Dataset.concatenate(parts), names=names, missing=self._request.missing
+        )
+        try:
+            data = screen(data, skip_bad=True).data
+        except MarkedRuns as error:
+            raise OplearnError(
+                f"Several runs have one value in all their results. {_MARK}"
+            ) from error
         for name in set(planned) - set(data.names):
-            self.failures[name] = "its results hold NaN where those of other runs do not"
+            self._fail(name, "its results hold NaN where those of other runs do not")
         return data
 
     def _stored(self, run: Planned) -> Dataset:
         """Return one run from its file in the study, which is written first if need be."""
-        if not (path := self._folder.result(run.name)).exists():
-            data = self._with_design(self._left_by(run), run)
-            for name, values in packed(data).items():
-                if np.isinf(values).any() or np.isnan(values).all():
-                    raise OplearnError(f"its {name!r} is not finite")
-            Dataset.concatenate([*list(self._sound.values())[:1], data])
-            save(data, path)
+        path, files = self._folder.result(run.name), self._folder.files(run)
+        if path.exists():
+            return self._finite(in_memory(read(path, Request()), 2**16))
+        if reason := files.status.read_text(encoding="utf-8"):
+            raise OplearnError(reason)
+        try:
+            left = self._left_by(run)
+        except OplearnError:
+            if any(files.folder.glob("*")):
+                self.unread.add(run.name)
+            raise
+        data = self._finite(self._with_design(left, run))
+        Dataset.concatenate([*list(self._sound.values())[:1], data])
+        save(data, path)
         return in_memory(read(path, Request()), 2**16)
+
+    def _finite(self, data: Dataset) -> Dataset:
+        """Return a run, or refuse it if an output has no value."""
+        batch = packed(data)
+        for name in data.outputs:
+            absent = np.isnan(batch[name]) | (batch[name] == self._request.missing)
+            if np.isinf(batch[name]).any() or absent.all():
+                raise OplearnError(f"its {name!r} is not finite")
+        return data
 
     def _left_by(self, run: Planned) -> Dataset:
         folder = self._folder.files(run).folder

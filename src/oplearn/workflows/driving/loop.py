@@ -63,7 +63,11 @@ class Loop:
             if pending := folder.pending[: max(0, self.runs - len(self._told))]:
                 # Until one has succeeded, only few run: the command may be wrong.
                 self._solve(pending if self._has_succeeded else pending[: self.jobs])
-            elif len(folder.runs) >= self.runs or self._is_accurate(evidence):
+            elif self._is_accurate(evidence):
+                break
+            elif len(folder.runs) >= self.runs:
+                if self.error is not None:
+                    warn(f"The runs are spent, and the stated error is not down to {self.error:g}.")
                 break
             elif not self._plan(evidence):
                 self.tell("No new design is left to try.")
@@ -78,24 +82,25 @@ class Loop:
 
     def _check_resumable(self) -> None:
         """Start anew if the solver has never worked. Else it has to be the same one."""
-        folder = self.folder
-        words = list(self.solver.words[1:]) if isinstance(self.solver, Command) else []
-        statuses = [folder.files(run).status for run in folder.runs if run not in folder.pending]
-        is_other = words != folder.solver or any(
+        folder, results = self.folder, self.results
+        over = [run for run in folder.runs if folder.is_over(run)]
+        is_other = self.solver.identity != folder.solver or any(
             run.design.keys() != self.ranges.shapes.keys() for run in folder.runs[:1]
         )
-        self.results.collect()
-        is_sound = len(self.results.failures) < len(statuses)
+        results.collect()
+        is_sound = len(results.failures) < len(over)
         if is_sound and is_other:
             raise OplearnError(
                 f"The runs in {folder.path} are of another solver, or have other inputs. Give the "
                 "study a new folder, and name the old one as data= (--data) if its runs still hold."
             )
-        if not is_sound and (is_other or any(status.read_bytes() for status in statuses)):
-            for status in statuses:
-                status.unlink()
-            folder.solver, folder.runs = words, []
-            self.results.failures.clear()
+        has_given_up = len(over) >= min(FEWEST, self.runs) and not results.unread
+        if not is_sound and (is_other or has_given_up):
+            for run in over:
+                folder.files(run).status.unlink(missing_ok=True)
+            folder.solver, folder.runs = self.solver.identity, []
+            results.failures.clear()
+            results.unread.clear()
 
     def _evidence(self) -> Evidence | None:
         """Read and tell what has ended. Stop if the first runs have all failed."""
@@ -109,7 +114,7 @@ class Loop:
             failed = [run.design for run in self.folder.runs if run.name in failures]
             evidence = Evidence(data, failed, self.ranges, self.objective, self.constraints)
         for run in self.folder.runs:
-            if run.name not in self._told and self.folder.files(run).status.exists():
+            if run.name not in self._told and self.folder.is_over(run):
                 self._told.add(run.name)
                 self.tell(f"{run.name} of {self.runs}: {self._outcome(run, evidence)}")
         if self.folder.runs:
@@ -132,11 +137,14 @@ class Loop:
         run = self.folder.runs[0]
         log, reason = self.folder.files(run).log, self.results.failures[run.name].rstrip(".")
         last = tail(log, _LOG_BYTES).decode(errors="replace").strip() if log.exists() else ""
+        way_out = "Mend that and repeat the command, or narrow the bounds."
+        if self.results.unread:
+            way_out = (
+                "Their files are kept. Mend the options, or give a mended solver a new folder."
+            )
         return OplearnError(
             f"The first {len(self.results.failures)} runs have all failed: {run.name} since "
-            f"{reason}. Mend that and repeat the command, or narrow the bounds."
-            + f" {log} ends:\n{last}"
-            * bool(last)
+            f"{reason}. {way_out}" + f" {log} ends:\n{last}" * bool(last)
         )
 
     def _solve(self, runs: list[Planned]) -> None:
@@ -214,12 +222,12 @@ class Loop:
         if self.objective is None:
             self._telling(evidence, 0, self.seed)
         failures, best = self.results.failures, best_run(evidence, self.folder)
+        if best:
+            self.results.check_unmarked(best.name)
         draw_progress(self.folder, evidence, failures)
         model = self._model()
         if self.objective is not None and best is None:
             warn("No run has met the constraints. Add runs, widen the bounds, or loosen a limit.")
-        if self.error is not None and not self._is_accurate(evidence):
-            warn(f"The runs are spent, and the stated error is not yet down to {self.error:g}.")
         data = self.results.data()
         assert isinstance(data, Dataset)
         return Study(model, data, best, dict(failures))

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +20,8 @@ from oplearn.base.errors import OplearnError, listing, unknown
 from oplearn.base.files import write_text
 from oplearn.workflows.driving import calling, supervisor
 from oplearn.workflows.driving.run_files import RunFiles
+from oplearn.workflows.driving.space import Design
 
-Design = Mapping[str, Any]
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d][^{}\s]*)\}")
 _SCRIPTS = (".py", ".sh")
 
@@ -62,6 +62,11 @@ class Command:
         ]
         return cls((str(Path(path).absolute()), *others), str(Path.cwd()))
 
+    @property
+    def identity(self) -> list[str]:
+        """What tells it from another solver. The program may have moved."""
+        return [Path(self.words[0]).name, *self.words[1:]]
+
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:
         with run.table.open("w", newline="", encoding="utf-8") as stream:
             csv.writer(stream).writerows([["run", *design], [run.folder.name, *design.values()]])
@@ -76,6 +81,11 @@ class Function:
 
     solver: Callable[..., Any]
     apart: bool
+
+    @property
+    def identity(self) -> list[str]:
+        """What tells it from another solver."""
+        return [getattr(self.solver, "__qualname__", type(self.solver).__qualname__)]
 
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:
         if self.apart:

@@ -53,8 +53,8 @@ def spelt(ranges: Ranges, designs: Tensor) -> list[Design]:
             design[one.name] = min(max(float(f"{value:.10g}"), one.low), one.high)
             if one.categories:
                 design[one.name] = one.spelt(value)
-            elif one.choices and value.is_integer():
-                design[one.name] = int(value)
+            elif one.choices:
+                design[one.name] = int(value) if value.is_integer() else value
         found.append(design)
     return found
 

@@ -33,7 +33,7 @@ class StudyFolder:
     """Holds the runs of one solver.
 
     Attributes:
-        solver: The words of the command, or none for a function.
+        solver: The words of the command, or the name of the function.
         errors: For some numbers of runs, the search's own estimate of each output's error.
         fitted: All that decided the model which the folder holds.
     """
@@ -76,7 +76,11 @@ class StudyFolder:
 
     @property
     def pending(self) -> list[Planned]:
-        return [run for run in self.runs if not self.files(run).status.exists()]
+        return [run for run in self.runs if not self.is_over(run)]
+
+    def is_over(self, run: Planned) -> bool:
+        """Tell whether a run has ended. The solver's own files may have been cleared since."""
+        return self.files(run).status.exists() or self.result(run.name).exists()
 
     def files(self, run: Planned) -> RunFiles:
         return RunFiles(self.path / "solver" / run.name)
