@@ -16,7 +16,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest --quiet --dist worksteal --numprocesses auto --maxprocesses 8
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.step

@@ -114,7 +114,8 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Leaves the pictures of a run empty. Drawing takes longer than a small run's training."""
-    for name, blank in {"render": "", "prediction_figure": None, "png": b""}.items():
+    blanks = {"findings_of": None, "render": "", "prediction_figure": None, "png": b""}
+    for name, blank in blanks.items():
         monkeypatch.setattr(f"oplearn.workflows.results.{name}", lambda *_, blank=blank: blank)
 
 

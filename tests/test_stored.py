@@ -160,3 +160,23 @@ def test_a_study_of_the_second_format_goes_on(tmp_path):
     best = tomllib.loads((folder / "recipe.toml").read_text())
     data = STORED / "run-band-v2" / "data.h5"
     assert oplearn.tune(data, network="mlp", minutes=1e-4, out=folder) == best
+
+
+def test_a_morph_that_measures_the_shape():
+    data, known = oplearn.load(STORED / "by-shape-v2.h5"), np.load(STORED / "by-shape-v2.npz")
+    found = Surrogate.load(STORED / "by-shape-v2.safetensors").predict(data)["u"]
+    assert_allclose(np.concatenate(found), known["found"], atol=1e-3)
+
+
+def test_a_driven_study_goes_on(tmp_path, undrawn):
+    folder, calls = shutil.copytree(STORED / "drive-v1", tmp_path / "study"), []
+
+    def solver(x):
+        calls.append(x)
+        return {"y": (x - 0.3) ** 2}
+
+    solver.__qualname__ = "solver"
+    task = {"over": {"x": (0, 1)}, "objective": "y", "minutes": 1e-3, "quiet": True}
+    study = oplearn.drive(solver, runs=7, out=folder, **task)
+    assert (len(calls), len(study.data)) == (1, 7)
+    assert_allclose(study.data.outputs["y"][:], (study.data.inputs["x"][:] - 0.3) ** 2)

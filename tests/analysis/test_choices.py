@@ -163,9 +163,11 @@ def test_refusals(inputs, outputs, message):
 def test_the_explorer_has_a_menu(model):
     explorer = Explorer(model, None)
     page = Page(explorer, Document())
-    (menu,) = page._inputs[0]
+    menu = page.dials[0].menu
     assert [text for _, text in menu.options] == ["=Ti", "Al", "steel"]
-    assert explorer.view(0, [2.0, 2.0, 1.5]).values["mass"] == pytest.approx(46.8, rel=1e-3)
+    assert explorer.predict(0, [2.0, 2.0, 1.5]).outputs["mass"].values == pytest.approx(
+        46.8, rel=1e-3
+    )
 
 
 def fitted(quick_fit, inputs, truth, **options):

@@ -36,7 +36,7 @@ def test_a_unit_gives_what_the_model_does(quick_fit, run, network):
     recipe = {"amplitudes": True}
     model = quick_fit(tubes(60), network=network, recipe=recipe, coverage=0.8)
     model.save("m.safetensors")
-    for _ in range(1 + (network == "gp")):  # It replaces its own file.
+    for _ in range(1 + (network == "mlp")):  # It replaces its own file.
         assert (
             "Under FMPy it agrees"
             in run("export", "m.safetensors", "--force", "--out", "3 tubes.fmu")[1]

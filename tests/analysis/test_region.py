@@ -41,7 +41,7 @@ def around(design):
 
 
 def explored(model, design, extrapolate=False):
-    view = Explorer(model, None, extrapolate=extrapolate).view(0, list(design.values()))
+    view = Explorer(model, None, extrapolate=extrapolate).predict(0, list(design.values()))
     for flag in view.flags:
         oplearn.base.errors.warn(flag)
 

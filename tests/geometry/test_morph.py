@@ -131,8 +131,17 @@ def test_designs_are_explored_without_a_mesher(model):
     best = oplearn.minimize(model, "mean(u)", over={"radius": (0.25, 0.35)}, known=known, starts=1)
     assert best.inputs["radius"] == pytest.approx(0.25, abs=1e-3)
     assert oplearn.sensitivity(model, "max(u)", samples=32, quiet=True).total["load"] > 0.8
-    view = Explorer(model, None).view(0, [0.3, 0.1, 1.5])
-    assert view.values["u"].max() == pytest.approx(4.5, rel=0.04)
+    view = Explorer(model, None).predict(0, [0.3, 0.1, 1.5])
+    assert view.outputs["u"].values.max() == pytest.approx(4.5, rel=0.04)
+
+
+def test_solver_runs_give_the_explorer_its_designs(model, tmp_path):
+    runs = plates(3, seed=1)
+    oplearn.save(runs, tmp_path / "runs.h5")
+    explorer = Explorer(model, tmp_path / "runs.h5")
+    assert explorer.values(2) == [runs.inputs[name][2] for name in DESIGN]
+    found = explorer.predict(2, list(DESIGN.values())).outputs["u"].values
+    assert found.max() == pytest.approx(4.5, rel=0.04)
 
 
 def test_the_command_takes_a_table(model, run, tmp_path):

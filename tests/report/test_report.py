@@ -235,3 +235,18 @@ def test_logarithmic_colours_do_not_flatten_a_hot_spot():
     values = np.append(np.linspace(1, 3, 99), 900)
     assert scale_of(values, True)(3) < 0.01
     assert scale_of(np.geomspace(1e-6, 1e-2, 101), True)(1e-4) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_component_that_is_always_zero_has_no_wider_band_than_the_others(quick_fit):
+    a = np.linspace(1, 2, 10)
+    v = 1e-6 * a[:, None, None] ** 2 * np.ones((5, 3)) * [1, 2, 0]
+    model = quick_fit(Dataset({"a": a}, {"v": v}, axes={"v": "n x c"}), network="linear")
+    new = Dataset({"a": a + 0.01}, {"v": v}, axes={"v": "n x c"})
+    lower, upper = oplearn.calibrate(model, new, coverage=0.9).interval({"a": 1.5})["v"]
+    assert (upper - lower)[..., 2].max() < 1.001 * (upper - lower)[..., 1].max() < 1e-5
+
+
+def test_units_may_be_listed_with_commas(run, toy, undrawn):
+    oplearn.save(toy(6), "runs.h5")
+    run("fit", "runs.h5", "--units", "a=m,u=kPa", "--network", "linear", "--out", "model")
+    assert oplearn.Surrogate.load("model").record["units"] == {"u": "kPa"}

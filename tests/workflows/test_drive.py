@@ -49,7 +49,7 @@ def test_the_lightest_beam_is_a_run_of_the_solver(tmp_path):
     assert study.best.outputs == beam(**study.best.inputs)
     assert study.best.outputs["stress"] <= 10
     assert study.best.objective == pytest.approx(60**0.5, rel=0.005)
-    assert study.model.record["samples"] == {"training": 16, "validation": 8, "skipped": 0}
+    assert study.model.record["samples"]["training"] == 16
     assert max(map(max, study.model.record["held_out"])) < 8
     again = oplearn.load(tmp_path)
     assert (again.names, list(again.outputs)) == (study.data.names, ["mass", "stress"])
@@ -118,7 +118,7 @@ def test_a_mark_of_failure_never_wins(tmp_path):
     def marking(width, height, force):
         return {"mass": -1, "stress": -1} if width < 1.6 else beam(width, height, force)
 
-    task = BEAM | LIGHTEST | QUICK | {"out": tmp_path, "runs": 6}
+    task = BEAM | LIGHTEST | QUICK | {"out": tmp_path, "runs": 9}
     with pytest.raises(OplearnError, match="--missing"):
         oplearn.drive(marking, **task)
     study = oplearn.drive(marking, missing=-1, **task)

@@ -83,7 +83,8 @@ def _constant(
     scaling, usual = engine.scalings[name], np.ones((*shape, truth[name].shape[-1]))
     count = clues(engine.schema, name, engine.scaled(given), engine.scaled(truth), usual).shape[-1]
     size = np.exp(scaling.shift) if scaling.kind == "log" else np.array(scaling.scale)
-    return Width(np.where(size > 0, size, 1.0), usual, np.zeros((2, count)), np.zeros(2 * count))
+    size = np.where(size > 0, size, size.max() or 1.0)  # A constant component is like the others.
+    return Width(size, usual, np.zeros((2, count)), np.zeros(2 * count))
 
 
 def _squares(field: Field, errors: Array, shape: tuple[int, ...]) -> Array:

@@ -53,7 +53,7 @@ def statements(
         "nodes": options.names(nodes),
     }
     one_for_all = axes and len(axes) == 1 and "=" not in axes[0]
-    constants = [one for text in constants or () for one in re.split(",(?=[^,]*=)", text)]
+    constants, units = _apart(constants), _apart(units)
     values = {
         k: _numbers(text, "--constants")
         for k, text in options.pairs(constants, "--constants").items()
@@ -121,3 +121,8 @@ def _numbers(text: Text, flag: str) -> list[float] | None:
         return None if text is None else [float(number) for number in text.split(",")]
     except ValueError:
         raise OplearnError(f"{flag} takes numbers, as in 300,500, not {text!r}.") from None
+
+
+def _apart(texts: Texts) -> list[str]:
+    """Split texts such as "a=1,b=2" into their pairs."""
+    return [pair for text in texts or () for pair in re.split(",(?=[^,]*=)", text)]

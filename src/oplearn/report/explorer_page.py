@@ -91,7 +91,9 @@ class Page:
         self._plots = models.Row(styles=_WRAPPED, sizing_mode="stretch_width")
 
         controls = [*self._run_choice(), *(one.row for one in self.dials), *self.controls.widgets]
-        side = layouts.column(*controls, self.menu, self._download(), width=340)
+        side = layouts.column(
+            *controls, self.menu, self._download(), width=340, margin=(8, 0, 0, 8)
+        )
         results = layouts.column(self.flag, self.numbers, self._plots, sizing_mode="stretch_width")
         results.styles = {"min-width": "520px", "flex": "1 1 520px"}
         whole = layouts.row(side, results, sizing_mode="stretch_width", styles=_WRAPPED)

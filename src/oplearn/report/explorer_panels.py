@@ -15,13 +15,13 @@ from oplearn.report.explored import Drawn
 from oplearn.report.scene import Scene, Spot, layer
 from oplearn.report.shown import Shown, scale_of, with_unit
 
-_WIDTH, _TALLEST = 330, 280  # of a plot's frame, in pixels
+_WIDTH, _TALLEST = 290, 280  # of a plot's frame, in pixels
 _PLOT: dict[str, Any] = {
     "tools": "pan,wheel_zoom,reset",
     "frame_align": False,
     "sizing_mode": "fixed",
 }
-_BORDERS = {"left": 65, "right": 115, "top": 28, "bottom": 48}
+_BORDERS = {"left": 65, "right": 100, "top": 28, "bottom": 48}
 _PLOT |= {f"min_border_{side}": size for side, size in _BORDERS.items()}
 
 

@@ -82,6 +82,7 @@ class Findings:
     Attributes:
         schema: With the grids of those runs.
         median: The run whose errors are in the middle.
+        needs_mesh: Whether each new design has to come with its mesh.
         ranges: For each input and for the time, its least and greatest value in training, and unit.
         choices: For each input that takes only some values, those.
         related: The groups of inputs that did not vary independently.
@@ -93,6 +94,7 @@ class Findings:
     logarithmic: set[str]
     outputs: Mapping[str, Output]
     median: Example
+    needs_mesh: bool
     ranges: Mapping[str, tuple[float, float, str]] = field(default_factory=dict)
     choices: Mapping[str, list[str]] = field(default_factory=dict)
     related: list[list[str]] = field(default_factory=list)

@@ -6,7 +6,6 @@ import numpy as np
 
 from oplearn.base.display import amount, span
 from oplearn.data.axis import Numbers
-from oplearn.data.field import POSITIONS
 from oplearn.report.findings import Findings
 from oplearn.report.verdict import is_bound, next_step
 
@@ -24,8 +23,7 @@ def in_words(names: Iterable[str], most: int = 10) -> str:
 def inputs_in_words(findings: Findings) -> str:
     schema = findings.schema
     names = [name for name, field in schema.inputs.items() if not field.is_geometry]
-    mesh = POSITIONS in schema.inputs and schema.inputs[POSITIONS].is_geometry
-    names += ["the mesh"] if mesh and not schema.geometry.mesh else []
+    names += ["the mesh"] if findings.needs_mesh else []
     return in_words((["its first frames"] if schema.history else []) + names)
 
 

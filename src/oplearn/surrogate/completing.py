@@ -64,6 +64,12 @@ def completed(engine: Engine, inputs: Inputs) -> tuple[Inputs, dict[str, Any]]:
     return set_provenance(kept, cells=[all_cells(whole, 0)] * (max(source_rows(kept)) + 1)), added
 
 
+def parameters_for(engine: Engine, data: Dataset) -> Dataset:
+    """Return only the parameters of these designs. Any that they lack are read off the surfaces."""
+    lacking = parameters_of(engine.schema).inputs.keys() - data.fields.keys()
+    return _parameters(engine, completed(engine, data)[0] if lacking else data, {})
+
+
 def mesh_for(engine: Engine, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Return the geometry of one or more designs, as `predict` takes it."""
     return by_keys(own_geometry(engine, parameters_in(_parameters(engine, inputs, {}))))

@@ -22,7 +22,7 @@ from oplearn.io.runs.sources import Source
 from oplearn.report.explored import Dial, Drawn, Prediction
 from oplearn.report.scene import Scene
 from oplearn.report.shown import Shown, components_of, usually_shown
-from oplearn.surrogate.completing import completed
+from oplearn.surrogate.completing import completed, parameters_for
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
@@ -31,7 +31,7 @@ from oplearn.surrogate.own_mesh import makes_mesh, parameters_of
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of
 from oplearn.trust.summary import parameter_names
-from oplearn.workflows.predict import Writing, write_predictions
+from oplearn.workflows.predict import Writing, open_for_morph, write_predictions
 from oplearn.workflows.sources import open_for
 
 
@@ -57,9 +57,11 @@ class Explorer:
         self._engine = engine
         schema = parameters_of(engine.schema) if self._meshing else engine.schema
         self._parameters = trained_parameters(engine)
-        given = (
-            open_for(source, schema, outputs=False, **reading) if source else self._middle(schema)
-        )
+        given: Any = None if source else self._middle(schema)
+        if source and self._meshing:
+            given = parameters_for(engine, open_for_morph(engine, source, reading))
+        elif source:
+            given = open_for(source, schema, outputs=False, **reading)
         self._steps, self._scenes = 1, deque[Scene](maxlen=32)
         if schema.history:
             self._steps = engine.band.steps if engine.band else schema.frame_count - schema.history

@@ -20,6 +20,7 @@ from oplearn.report.findings import Example, Findings, Output, Parity, Spectrum
 from oplearn.report.scene import Scene
 from oplearn.report.shown import Shown, peak_of
 from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.own_mesh import makes_mesh
 
 STUDIED = (256, 2**21)  # samples and values behind the spectra and the parity plots
 _PLOTTED = 3000  # values in one of those
@@ -41,7 +42,7 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
     half_widths = _half_widths(engine, scored.data[middle], median)
     common = [] if scored.by_output else _studied(scored)
 
-    outputs = {}
+    has_mesh, outputs = any(field.is_geometry for field in schema.inputs.values()), {}
     for name, field in schema.outputs.items():
         own = scored.by_output.get(name, scored)
         studied, worst = common or _studied(own), int(own.errors.largest[name].argmax())
@@ -63,6 +64,7 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
         logarithmic={name for name, scaling in engine.scalings.items() if scaling.kind == "log"},
         outputs=outputs,
         median=median,
+        needs_mesh=has_mesh and not (engine.schema.geometry.mesh or makes_mesh(engine)),
         ranges=training_ranges(engine) | _time_span((scored.runs or [scored.data])[0], schema),
         choices=training_choices(engine),
         related=related_inputs(engine),

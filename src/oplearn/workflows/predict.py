@@ -63,7 +63,7 @@ def predict_to_file(
     refuse_stepper(engine)
     check_target(out)
     if makes_mesh(engine):
-        given = completed(engine, _open_for_morph(engine, source, reading))[0]
+        given = completed(engine, open_for_morph(engine, source, reading))[0]
     else:
         if (part := without_mesh(engine)) and is_table_of_runs(source):
             left_out = listing(k for k in engine.schema.outputs if k not in part.schema.outputs)
@@ -74,9 +74,11 @@ def predict_to_file(
     return data.names, write_predictions(engine, data, 1, out, files_read(source), writing)
 
 
-def _open_for_morph(engine: Engine, source: Source, reading: dict[str, Any]) -> Dataset:
+def open_for_morph(engine: Engine, source: Source | Dataset, reading: dict[str, Any]) -> Dataset:
     """Read a table of designs, or meshes, or surfaces that lack the parameters of their shape."""
     schema = engine.schema
+    if isinstance(source, Dataset):
+        return source
     if is_table_of_runs(source):
         return open_for(source, parameters_of(schema), outputs=False, **reading)
     try:
