@@ -139,6 +139,13 @@ def test_a_solver_that_gave_nan_runs_again_once_it_is_mended(tmp_path):
     assert not oplearn.drive(solver, **task).failed
 
 
+def test_earlier_runs_do_not_win_for_a_solver_that_solves_other_designs(tmp_path):
+    x = np.linspace(0, 1, 6)
+    task = {"over": {"x": (0.1, 0.9)}, "data": oplearn.Dataset({"x": x}, {"y": x}), "runs": 2}
+    with pytest.raises(OplearnError, match="its files have x = 7, not"):
+        oplearn.drive(lambda x: {"x": 7, "y": 7}, **task, objective="y", out=tmp_path, **QUICK)
+
+
 def test_earlier_runs_seed_it_but_only_those_with_the_known_values_can_win(tmp_path):
     width, height = np.random.default_rng(0).uniform([1, 2], [4, 8], (2, 12, 2))[0].T
     inputs = {"width": width, "height": height, "force": np.linspace(1, 90, 12)}

@@ -12,7 +12,7 @@ from oplearn.analysis.emulators import emulators_of
 from oplearn.analysis.improvement import Improvement, functions_of, outcomes_of
 from oplearn.analysis.ranges import parameter_table
 from oplearn.analysis.variance import Process
-from oplearn.base.errors import OplearnError
+from oplearn.base.errors import OplearnError, warn
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import evenly
 from oplearn.data.points import is_cells
@@ -75,6 +75,8 @@ class Aim:
                 "other inputs than those and the known ones."
             )
         runs, outcomes = parameter_table(self.runs), outcomes_of(functions, self.predicted, schema)
+        if not outcomes.feasible.any():
+            warn("No run so far meets the constraints, so these designs may well not meet them.")
         return Improvement(runs, outcomes, counted, runs[:0], span)
 
     def processes(self, name: str, designs: Numbers) -> list[Process]:

@@ -104,7 +104,8 @@ def suggest(
         if candidates is None:
             ranges = _ranges(engine, over, known)
             ranges = unrelated(ranges) if extrapolate else ranges
-            found = _from_ranges(replace(aim, fields=ranges.fields), count, ranges, method, seed)
+            aim = replace(aim, fields=ranges.fields)
+            found = _from_ranges(aim, count, ranges, method, seed, extrapolate)
         else:
             found = _from_candidates(aim, count, candidates, method)
     for message in unusable_warnings(engine):
@@ -130,7 +131,9 @@ def _ranges(engine: Engine, over: Any, known: Any) -> Ranges:
     return ranges_of(engine, over, known, supplied=engine.schema.given, whole_numbers=True)
 
 
-def _from_ranges(aim: Aim, count: int, ranges: Ranges, method: str, seed: int) -> Suggestions:
+def _from_ranges(
+    aim: Aim, count: int, ranges: Ranges, method: str, seed: int, extrapolate: bool
+) -> Suggestions:
     engine = aim.engine
     ranges.tell_of_choices()
     if any(relation.one_at_a_time for relation in ranges.relations):
@@ -149,6 +152,8 @@ def _from_ranges(aim: Aim, count: int, ranges: Ranges, method: str, seed: int) -
             "the region of the runs. Give bounds with over= (--over), or add extrapolate=True."
         )
     if aim.objective is not None:
+        if not extrapolate:
+            ranges.refuse_far(designs, "most of these designs", 0.5)
         counted = ranges.holds(aim.runs) if aim.runs else []
         designs = aim.improvement(counted, ranges.columns(designs)).within(ranges, count, seed)
         return Suggestions(ranges.arrays(ranges.inputs(designs)), "improvement", [])

@@ -9,7 +9,7 @@ import numpy as np
 
 from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError, listing
-from oplearn.data.dataset import Dataset, from_fields, in_memory, packed, set_provenance
+from oplearn.data.dataset import Dataset, from_fields, in_memory, packed, set_provenance, unused_of
 from oplearn.data.points import part_named_by
 from oplearn.data.screening import MarkedRuns, screen
 from oplearn.io.load import open_reading, read
@@ -21,6 +21,7 @@ from oplearn.workflows.driving.study_folder import Planned, StudyFolder
 from oplearn.workflows.sources import open_source
 
 EARLIER = "earlier"  # the name of the file with the runs that the user gave
+_ECHO = 5e-3  # by which an input may differ when the solver prints it, with three digits
 _MARK = (
     "If the solver marks a failure so, repeat the command with that value as missing= (--missing). "
     "If the value is true, give nan there."
@@ -141,6 +142,10 @@ class Results:
             if any(files.folder.glob("*")):
                 self.unread.add(run.name)
             raise
+        for name, reported in unused_of(left).items():
+            asked = run.design.get(name)
+            if isinstance(asked, int | float) and not np.allclose(reported, asked, _ECHO, 0):
+                raise OplearnError(f"its files have {name} = {reported.flat[0]:g}, not {asked:g}")
         data = self._finite(self._with_design(left, run))
         Dataset.concatenate([*list(self._sound.values())[:1], data])
         save(data, path)

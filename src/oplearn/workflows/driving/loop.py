@@ -72,7 +72,7 @@ class Loop:
             elif not self._plan(evidence):
                 self.tell("No new design is left to try.")
                 break
-        if evidence is None:
+        if evidence is None or (self.results.failures and not self._has_succeeded):
             raise self._failure()
         return self._finished(evidence)
 
@@ -129,7 +129,10 @@ class Loop:
         if self.objective is None:
             return "done."
         row = evidence.data.names.index(run.name)
-        verdict = "" if evidence.outcomes.feasible[row] else ", but it breaks a limit"
+        verdict = ""
+        if not evidence.outcomes.feasible[row]:
+            excess = -evidence.outcomes.values[row, 1:].min(initial=0)
+            verdict = f", but it breaks a limit by {excess:.3g}"
         verdict = ", the best so far" if row == evidence.best else verdict
         return f"objective {evidence.outcomes.values[row, 0]:.6g}{verdict}."
 
