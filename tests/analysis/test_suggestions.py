@@ -184,6 +184,10 @@ def test_an_objective_leads_to_the_constrained_optimum(quick_fit, run):
     found = oplearn.suggest(model, 3, over={"width": (1.5, 4)}, **task)
     assert (found["width"][0], found["height"][0]) == pytest.approx((1.5, 40**0.5), rel=0.03)
     assert len(set(zip(*found.values(), strict=True))) == 3
+    with pytest.raises(OplearnError, match="far outside"):
+        oplearn.suggest(model, 1, known={"width": 2000}, **task)
+    with pytest.warns(oplearn.OplearnWarning, match="No run so far meets"):
+        oplearn.suggest(model, 1, objective="mass", constraints=["stress <= 0.01"])
     candidates = {"width": [3, 1.2, 1.2], "height": [7, 5, 7.2]}
     assert oplearn.suggest(model, 1, candidates=candidates, **task).rows == [2]
     model.save("m.safetensors")

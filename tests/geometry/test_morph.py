@@ -183,6 +183,8 @@ def test_a_surface_tells_the_parameters_of_its_shape(model, run):
     found = model.predict({"load": 1.5} | given, strict=True)
     assert (found["radius"][0], found["place"][0]) == pytest.approx((0.33, -0.12), abs=0.006)
     assert_allclose(found["u"][0], exact(given["points"], 0.33, -0.12, 1.5), rtol=0.04)
+    shifted = model.predict({"load": 1.5} | given | {"points": given["points"] + [0.01, 0]})
+    assert shifted["place"] == pytest.approx(found["place"], abs=0.002)
     with pytest.raises(OplearnError, match="no field 'load'"):
         model.predict({"radius": 0.33, "place": -0.12} | given)
     oval = given["points"] * np.where(np.arange(44)[:, None] < 4, 1, [1, 0.6])

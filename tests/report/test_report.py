@@ -87,7 +87,7 @@ def test_truth_and_prediction_share_a_scale(toy, quick_fit):
     ("test", "training", "linear", "words"),
     [
         (0.01, 0.009, 0.1, ["10 times below that of linear regression", "more time should help"]),
-        (0.05, 0.005, 0.1, ["beats every", "overfitting", "more data would help"]),
+        (0.05, 0.005, 0.1, ["beats every other", "overfitting", "more data would help"]),
         (0.05, 0.05, 0.001, ["linear regression is better"]),
         (0.1, 0.1, 0.1, ["as good as linear regression"]),
         (0.49, 0.1, 0.6, ["does not clearly beat the mean field"]),

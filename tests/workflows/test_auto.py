@@ -207,3 +207,9 @@ def test_a_local_law_takes_a_few_runs_however_rough_the_input(tmp_path):
     data = oplearn.Dataset({"wind": wind, "season": season}, {"sst": sst})
     oplearn.fit(data[:10], epochs=1, quiet=True).save(tmp_path / "model")
     assert oplearn.Surrogate.load(tmp_path / "model").evaluate(data[10:]).max_error["sst"] < 1e-4
+
+
+def test_a_flat_end_does_not_wrap_onto_a_steep_one():
+    place = np.random.default_rng(0).uniform(1.1, 1.5, 30)
+    u = 20 + 30 * np.exp(-((np.linspace(0, 2, 14) - place[:, None]) ** 2) / 0.2)
+    assert not find_boundaries(Dataset({"place": place}, {"u": u}))

@@ -124,13 +124,13 @@ def _repeats(lines: Numbers) -> bool:
 
 
 def _wraps(lines: Numbers) -> bool:
-    """Whether the seam between the last node and the first is as smooth as the nodes beside it."""
+    """Whether the seam between the last node and the first is as smooth as both its sides."""
     ring = np.concatenate([lines[-6:], lines[:6]])
     for order in (1, 3):
         sizes = _size(np.diff(ring, order, 0))
-        seam, beside = sizes[6 - order : 6], np.delete(sizes, np.s_[6 - order : 6], 0)
+        seam, beside = sizes[6 - order : 6], np.minimum(sizes[: 6 - order].max(0), sizes[6:].max(0))
         floor = 1e-3 * _size(np.diff(lines, order, 0)).mean(0) + 1e-12
-        if (seam.max(0) > _SMOOTH * beside.max(0) + floor).any():
+        if (seam.max(0) > _SMOOTH * beside + floor).any():
             return False
     # Noise is as rough at the seam as anywhere, and tells nothing.
     steps, spread_out = _size(np.diff(lines, axis=0)).mean(0), lines.std(0).mean(0)

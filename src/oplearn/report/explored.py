@@ -33,7 +33,8 @@ class Dial:
         return int(np.abs(self._values() - value).argmin())
 
     def value_at(self, position: float) -> float:
-        return float(self._values()[round(position)])
+        """Return the value at a step of its slider, with just the digits that are shown."""
+        return float(self.spelt(self._values()[round(position)]))
 
     def spelt(self, value: float) -> str:
         return self.choices.get(value) or f"{value:.{digits_for(self.low, self.high, 5)}g}"

@@ -8,6 +8,7 @@ from html import escape
 from typing import Any
 from urllib.parse import urlencode
 
+import numpy as np
 from bokeh import layouts, models
 from bokeh.document import Document
 from bokeh.server.server import Server
@@ -102,10 +103,10 @@ class Page:
         self._restore(asked, first)
 
     def _restore(self, asked: dict[str, str], first: list[str]) -> None:
-        """Begin with the peak in view, and with the values that the page's address holds."""
+        """Begin with the sharpest peak in view, and with the values in the page's address."""
         if (time := number_in(asked.get("time", ""))) is not None:
             self._standpoint.time = time
-        for label in first[:1]:
+        if label := max(first, key=self._sharpness, default=None):
             drawn, shown = self._drawn(label), self._offered[label][0]
             assert drawn.scene is not None
             peak = peak_at(drawn.scene, shown.of(drawn.values), self._standpoint)
@@ -116,6 +117,11 @@ class Page:
                 control.set(value)
         self._draw()
         self._changed("")
+
+    def _sharpness(self, label: str) -> float:
+        """Return how far a plot's peak stands out from its other values."""
+        sizes = np.abs(self._offered[label][0].of(self._drawn(label).values))
+        return float((np.nanmax(sizes) - np.nanmean(sizes)) / (np.nanstd(sizes) or 1))
 
     def _run_choice(self) -> list[Any]:
         def chosen(attr: str, old: str, new: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from oplearn.base.display import amount, span
 from oplearn.data.axis import Numbers
 from oplearn.report.findings import Findings
-from oplearn.report.verdict import is_bound, next_step
+from oplearn.report.verdict import CLEARLY, is_bound, next_step
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -55,6 +55,8 @@ def peak_advice(findings: Findings) -> Iterator[str]:
             unit = findings.schema.outputs[name].unit
             errors = [np.abs(_peak_errors(findings, one)).mean() for one in (scalar, name)]
             better = f"the output {scalar}" if errors[0] <= errors[1] else "the field itself"
+            if max(errors) <= CLEARLY * min(errors):
+                better = "either"
             direct, indirect = (amount(error, unit, 2) for error in errors)
             yield (
                 f"For the peak of {name}, trust {better}: {scalar} is off by {direct} on average, "

@@ -141,11 +141,8 @@ def _judge(record: Record, name: str) -> list[str]:
         return ["Some predictions are not finite. Do not use this model."]
     if max(error, mean) < 1e-14:
         return ["It never varies, and the model returns that constant."]
-    baselines = {key: errors[name] for key, errors in record["baselines"].items()}
-    baselines = {key: value for key, value in baselines.items() if number(value) != "undefined"}
-    if len(chosen := record.get("chosen", {}).get(name, {})) == 1:  # It is no rival of itself.
-        baselines = {key: value for key, value in baselines.items() if key not in chosen}
-    sentences = [_against_baselines(error, baselines, bool(chosen)), _advice(record, name)[1]]
+    sentences = [_against_baselines(error, _rivals(record, name), "chosen" in record)]
+    sentences.append(_advice(record, name)[1])
     runs = f"{count} {'test' if part == 'test' else 'held-out'} run{'s' * (count > 1)}"
     if is_bound(record, name):
         sentences.insert(0, f"Its relative error is at most {number(error)}, a bound from {runs}.")
@@ -158,6 +155,13 @@ def _judge(record: Record, name: str) -> list[str]:
     return sentences
 
 
+def _rivals(record: Record, name: str) -> dict[str, float]:
+    """Return the errors of the baselines, without one that is the model itself."""
+    own = list(record.get("chosen", {}).get(name) or [record.get("recipe", {}).get("network")])
+    errors = {key: errors[name] for key, errors in record["baselines"].items() if [key] != own}
+    return {key: error for key, error in errors.items() if number(error) != "undefined"}
+
+
 def _against_baselines(error: float, baselines: dict[str, float], competed: bool) -> str:
     for key, trivial in baselines.items():
         if key not in _FITTED and error * CLEARLY > trivial:
@@ -167,7 +171,7 @@ def _against_baselines(error: float, baselines: dict[str, float], competed: bool
     label = BASELINES[key]
     if error * CLEARLY < best:
         factor = f"{best / error:,.1f}".removesuffix(".0") if error else "infinitely many"
-        return f"The model beats every baseline: its error is {factor} times below that of {label}."
+        return f"It beats every other baseline: its error is {factor} times below that of {label}."
     if best * CLEARLY < error:
         advice = " on these runs" if competed else f": try {key!r}"
         return f"The model beats the mean field, but {label} is better{advice}."
@@ -183,6 +187,9 @@ def next_step(record: Record, name: str) -> str:
         return "more runs"
     if error is None or not isfinite(error):
         return "more time" if "rollout" in record else "see the verdict"
+    best = min(_rivals(record, name).items(), key=lambda pair: pair[1], default=("", inf))
+    if best[0] in _FITTED and best[1] * CLEARLY < error and "chosen" not in record:
+        return f"try {best[0]!r}"
     return _advice(record, name)[0]
 
 

@@ -33,7 +33,8 @@ from oplearn.surrogate.own_mesh import by_keys, own_geometry, parameters_in, par
 Inputs = Mapping[str, Any] | Dataset
 Designs = dict[str, Numbers]  # (samples, entries) for each parameter
 
-_STARTS = 16  # runs, of which the one with the nearest shape starts the search
+_STARTS, _TRIES = 16, 4  # runs, and how many of those with the nearest shapes may start a search
+_HELD = 200  # how firmly the surface keeps its place, so that a parameter which moves it wins
 _CORNERS = 2048  # of the given surface's faces
 
 
@@ -156,16 +157,30 @@ def _closest(
     def design(values: Numbers) -> Designs:
         return dict(zip(runs, np.hsplit(values[None], ends), strict=True))
 
-    def gaps(values: Numbers) -> Numbers:
+    def gaps(values: Numbers, shift: Numbers) -> Numbers:
         (ours,) = shapes.surfaces(known | design(values))
-        return np.concatenate([ours[part].offsets(wanted[part]) for part in wanted])
+        moved = {k: Surface(one.positions - shift, one.normals) for k, one in wanted.items()}
+        return np.concatenate([ours[part].offsets(moved[part]) for part in wanted])
 
-    start = min(table[evenly(len(table), _STARTS)], key=lambda one: np.abs(gaps(one)).sum())
-    noise = SAME_SHAPE / 5 * max(np.ptp(one.positions, axis=0).max() for one in wanted.values())
+    # The surface may shift a little, so that a small offset is not taken for another parameter.
+    positions = np.vstack([one.positions for one in wanted.values()])
+    noise, still = SAME_SHAPE / 5 * np.ptp(positions, axis=0).max(), np.zeros(positions.shape[1])
+    some = table[evenly(len(table), _STARTS)]
+    starts = sorted(some, key=lambda one: np.abs(gaps(one, still)).sum())[:_TRIES]
+
+    def residuals(x: Numbers, start: Numbers) -> Numbers:
+        """SciPy's steps are relative, so the search runs around one."""
+        changes, shift = np.split(x - 1, [len(start)])
+        return np.append(gaps(start + spans * changes, 50 * noise * shift), _HELD * noise * shift)
+
     options = {"loss": "soft_l1", "f_scale": noise, "diff_step": 1e-4, "xtol": 1e-3, "max_nfev": 30}
-    # SciPy's steps are relative, so the search runs around one.
-    best = least_squares(lambda x: gaps(start + spans * (x - 1)), np.ones(len(start)), **options)
-    return design(start + spans * (best.x - 1))
+    found = []
+    for start in starts:
+        fit = least_squares(residuals, np.ones(len(start) + len(still)), args=[start], **options)
+        found.append((fit.cost, start + spans * (fit.x[: len(start)] - 1)))
+        if np.quantile(np.abs(fit.fun), 0.98) < 2 * noise:
+            break
+    return design(min(found, key=lambda pair: pair[0])[1])
 
 
 def _facing(own: Mapping[str, Part], engine: Engine, inputs: Any, parts: list[str]) -> Inputs:

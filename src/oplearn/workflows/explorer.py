@@ -90,7 +90,11 @@ class Explorer:
 
     def values(self, run: int) -> list[float]:
         """Return each dial's value in the given run."""
-        return [_value(self._run(run), one) for one in self._varied]
+        values = [_value(self._run(run), one) for one in self._varied]
+        if self.runs:
+            return values
+        pairs = zip(self.dials, values, strict=True)  # No digit is hidden that a run does not need.
+        return [value if dial.choices else float(dial.spelt(value)) for dial, value in pairs]
 
     def predict(self, run: int, values: Sequence[float]) -> Prediction:
         engine, data, steps = self._engine, self._changed(run, values), self._steps

@@ -63,7 +63,10 @@ def predict_to_file(
     refuse_stepper(engine)
     check_target(out)
     if makes_mesh(engine):
-        given = completed(engine, open_for_morph(engine, source, reading))[0]
+        given, added = completed(engine, open_for_morph(engine, source, reading))
+        if read := [k for k in parameters_of(engine.schema).inputs if k in added]:
+            values = listing(f"{name} = {added[name].flat[0]:.4g}" for name in read)
+            notify(f"Read off the {'first ' * (len(added[read[0]]) > 1)}surface: {values}.")
     else:
         if (part := without_mesh(engine)) and is_table_of_runs(source):
             left_out = listing(k for k in engine.schema.outputs if k not in part.schema.outputs)
@@ -90,9 +93,7 @@ def open_for_morph(engine: Engine, source: Source | Dataset, reading: dict[str, 
         if not (names := shaping(engine, unstated)):
             raise
     kept = part_of(schema, [name for name in schema.fields if name not in names])
-    data = open_for(source, kept, outputs=False, **reading)
-    notify(f"Read off the surface: {listing(sorted(names))}.")
-    return data
+    return open_for(source, kept, outputs=False, **reading)
 
 
 def rollout_to_file(
