@@ -34,7 +34,7 @@ Inputs = Mapping[str, Any] | Dataset
 Designs = dict[str, Numbers]  # (samples, entries) for each parameter
 
 _STARTS, _TRIES = 16, 4  # runs, and how many of those with the nearest shapes may start a search
-_HELD = 200  # how firmly the surface keeps its place, so that a parameter which moves it wins
+_HELD = 0.005  # of the corners, for which a shift counts, so that a parameter that moves all wins
 _CORNERS = 2048  # of the given surface's faces
 
 
@@ -171,7 +171,10 @@ def _closest(
     def residuals(x: Numbers, start: Numbers) -> Numbers:
         """SciPy's steps are relative, so the search runs around one."""
         changes, shift = np.split(x - 1, [len(start)])
-        return np.append(gaps(start + spans * changes, 50 * noise * shift), _HELD * noise * shift)
+        shift = 50 * noise * shift
+        return np.append(
+            gaps(start + spans * changes, shift), (_HELD * len(positions)) ** 0.5 * shift
+        )
 
     options = {"loss": "soft_l1", "f_scale": noise, "diff_step": 1e-4, "xtol": 1e-3, "max_nfev": 30}
     found = []
