@@ -14,7 +14,7 @@ _STUDIED = (64, 2**21)  # samples and values
 _FEWEST_NODES = 12
 _EXACT = 1e-5  # of a field's size: what rounding leaves
 _SMOOTH = 1.5  # times the roughness inside, which the seam of a periodic axis may have
-_LOPSIDED = 20  # times that of its smoother side. A flat end does not wrap onto a steep one.
+_LOPSIDED = 10  # times the step beside it. A steep end does not wrap onto a flat one.
 _VANISHES = 0.15  # of the change across one cell, which an extrapolated boundary value may have
 
 
@@ -129,11 +129,12 @@ def _wraps(lines: Numbers) -> bool:
     ring = np.concatenate([lines[-6:], lines[:6]])
     for order in (1, 3):
         sizes = _size(np.diff(ring, order, 0))
-        seam, sides = sizes[6 - order : 6], [sizes[: 6 - order].max(0), sizes[6:].max(0)]
-        allowed = np.minimum(_SMOOTH * np.maximum(*sides), _LOPSIDED * np.minimum(*sides))
+        seam, beside = sizes[6 - order : 6], np.delete(sizes, np.s_[6 - order : 6], 0)
         floor = 1e-3 * _size(np.diff(lines, order, 0)).mean(0) + 1e-12
-        if (seam.max(0) > allowed + floor).any():
+        if (seam.max(0) > _SMOOTH * beside.max(0) + floor).any():
             return False
     # Noise is as rough at the seam as anywhere, and tells nothing.
     steps, spread_out = _size(np.diff(lines, axis=0)).mean(0), lines.std(0).mean(0)
-    return bool((steps <= spread_out + 1e-12).all())
+    before, seam, after = _size(np.diff(ring[4:8], axis=0))
+    is_lopsided = seam > _LOPSIDED * np.minimum(before, after) + steps / 2 + 1e-12
+    return bool((steps <= spread_out + 1e-12).all() and not is_lopsided.any())
