@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 
 import numpy as np
 
@@ -29,4 +30,5 @@ def table(results):
 
 if __name__ == "__main__":
     model = oplearn.Surrogate.load(sys.argv[1])
+    warnings.filterwarnings("ignore", "Samples unlike")  # f was never constant in training
     record("many-points", {"rows": [measure(model, n) for n in (1000, 10_000, 100_000, 1_000_000)]})

@@ -30,6 +30,7 @@ class Plan:
     synthesis: Tensor | None = None
     analysis: Tensor | None = None
     stencil: Mapping[str, Any] = field(default_factory=dict)
+    recording: bool = field(default_factory=torch.is_grad_enabled)
 
 
 class CompiledLayer(torch.autograd.Function):
@@ -47,7 +48,7 @@ class CompiledLayer(torch.autograd.Function):
         fixed |= plan.stencil
 
         z = coefficients = None
-        if plan.activated and any(ctx.needs_input_grad):
+        if plan.activated and plan.recording and any(ctx.needs_input_grad):
             z = empty(x, *leading, nodes, hidden)
         if plan.analysis is not None:
             coefficients = empty(x, *leading, plan.functions, outputs)

@@ -62,7 +62,8 @@ def run(network: Any, a: Tensor, weights: Tensor) -> Tensor:
     # The kernel writes the gradient of its input in whole vectors of channels.
     more = (0, -channels % lanes if a.requires_grad else 0, 0, -points % BLOCK)
     w = functional.pad(weights, more[2:]).expand(samples, -1).contiguous()
-    v = _perceptron(network.lift, functional.pad(a, more).unflatten(1, (-1, BLOCK)), lanes)
+    v = functional.pad(a, more) if any(more) else a
+    v = _perceptron(network.lift, v.unflatten(1, (-1, BLOCK)), lanes)
     for layer in network.layers:
         own = _weights_of(layer)
         plan = _plan(v, layer.shares.out_features, layer.heads) | {"w": w, "lanes": lanes}
