@@ -6,16 +6,21 @@ BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/oplearn/nn/compiled/
 # Few of the installed modules are ever imported. Python compiles those at first use, and keeps them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench bench-gpu docs format
+.PHONY: demo test lint pytest bench bench-gpu docs format
 
 demo: .venv/installed
 	$(BIN)/oplearn fit darcy
 
 test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest --quiet --dist worksteal --numprocesses auto --maxprocesses 8
 
 bench: .venv/installed-bench

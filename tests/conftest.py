@@ -1,8 +1,10 @@
 import gc
 import os
+import signal
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -90,7 +92,9 @@ def command(tmp_path):
         line = [sys.executable, "-m", "oplearn", *map(str, words)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         if not wait:
-            return subprocess.Popen(line, cwd=tmp_path, **pipes)
+            # A shell's background job ignores Ctrl-C, and would hand that on.
+            heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+            return subprocess.Popen(line, cwd=tmp_path, preexec_fn=heed, **pipes)
         return subprocess.run(line, cwd=tmp_path, timeout=300, **pipes)
 
     return run

@@ -26,7 +26,7 @@ def test_it_beats_linear_regression_and_predicts_on_a_finer_grid(tmp_path, comma
     grid = oplearn.Grid((300, 500), nodes="centres")
     names = {"inputs": ["k", "rate", "recharge"], "outputs": ["head", "flux"]}
     model = oplearn.fit(
-        oplearn.load(tmp_path / "runs", **names, domain=grid), network="fno", epochs=25, quiet=True
+        oplearn.load(tmp_path / "runs", **names, domain=grid), network="fno", epochs=12, quiet=True
     )
     model.save(tmp_path / "aquifer.safetensors")
     assert command("predict", "aquifer.safetensors", "fine", "--out", "guess.npz").returncode == 0
