@@ -16,6 +16,7 @@ from oplearn.fitting.stacking import (
     is_hopeless,
     is_ruled_out,
     is_settled,
+    is_worth_passes,
     stacking_weights,
 )
 
@@ -134,3 +135,12 @@ def test_networks_take_turns_if_one_overfits_or_too_few_runs_would_judge_it():
     assert are_runs_scarce(0.01, 0.03, judges=5)
     assert are_runs_scarce(0.01, 0.02, judges=4)
     assert not are_runs_scarce(0.01, 0.02, judges=None)
+
+
+@pytest.mark.parametrize(
+    ("gain", "passes", "worth"),
+    [(1.1, 2, True), (1.1, 8, False), (1.25, 8, True), (1.05, 2, False)],
+)
+def test_each_doubling_of_the_passes_has_to_gain_six_percent(gain, passes, worth):
+    single = np.linspace(1, 2, 20)
+    assert is_worth_passes(single / gain, single, passes) == worth

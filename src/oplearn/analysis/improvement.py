@@ -46,10 +46,14 @@ class Outcomes:
         return (self.values[:, 1:] >= 0).all(1) & np.isfinite(self.values[:, 0])
 
 
+def as_list(constraints: Any) -> Sequence[Function | str]:
+    """Return the constraints, of which a user may give a single one without a list."""
+    return [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
+
+
 def functions_of(objective: Any, constraints: Any, schema: Schema) -> list[Function]:
     """Return the objective and then the constraints, each as a function of the fields."""
-    listed = [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
-    parsed = [as_function(one, schema, comparison=True) for one in listed]
+    parsed = [as_function(one, schema, comparison=True) for one in as_list(constraints)]
     return [as_function(objective, schema), *parsed]
 
 

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
 
-IN_MEMORY = (
-    2**27
-)  # bytes of large arrays. VTK's own copies of their meshes take some times as much.
+# The bytes of large arrays that stay. VTK's own copies of their meshes take some times as much.
+IN_MEMORY = 2**27
 _LARGE = 2**18  # bytes
 _FILE = 2**30  # bytes. Arrays share files, since a process may keep only so many open.
 

@@ -192,12 +192,16 @@ class Engine:
         known = self.summary.mesh.get("dimensions", torch.zeros(1)).min()
         return bool(0 < dimension_of(cells) < known)
 
-    def coverage(self, data: Dataset, batch_size: int | None = None) -> dict[str, float]:
-        """How much of `data` the band holds, in the sense of its promise. Empty if it made none."""
+    def has_band_for(self, data: Dataset) -> bool:
+        """Tell whether it has a band that was calibrated on the nodes and times of these runs."""
         history = self.schema.history
         steps = Schema.of(data).frame_count - history
         outputs = self.schema.outputs_for(data.fields, steps) if history else data.fields
-        if self.band is None or self.uncalibrated(data, outputs, steps, history):
+        return self.band is not None and not self.uncalibrated(data, outputs, steps, history)
+
+    def coverage(self, data: Dataset, batch_size: int | None = None) -> dict[str, float]:
+        """How much of `data` the band holds, in the sense of its promise. Empty if it made none."""
+        if self.band is None or not self.has_band_for(data):
             return {}
         held = dict.fromkeys(self.schema.outputs, 0.0)
         for given, truth, predicted in self.comparisons(data, batch_size):

@@ -99,10 +99,9 @@ def predictions(
             scaled = {k: engine.scalings[k].encode_array(values) for k, values in found.items()}
             findings += in_rows(engine.summary.strange_steps(scaled), given)
         halves = engine.half_widths(asked, found) if bounds else {}
-        for side in (found, halves) if solid else ():
-            side |= {
-                name: solid.read(name, side[name]) for name in on_mesh if solid and name in side
-            }
+        if solid:
+            for side in (found, halves):
+                side |= {name: solid.read(name, side[name]) for name in on_mesh if name in side}
         for name, probe in {}.items() if plain else probes.items():
             if solid and name in on_mesh:
                 probe.check_within(asked[POSITIONS][0, asked[WEIGHTS][0, :, 0] > 0])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oplearn.analysis.calibration import samples_needed
+from oplearn.analysis.improvement import as_list
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError
 from oplearn.base.files import PathLike
@@ -85,7 +86,7 @@ def drive(
 
     ranges, quantities = ranges_from(over, known or {}), quantities or {}
     outputs = [outputs] if isinstance(outputs, str) else list(outputs)
-    listed = [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
+    listed = as_list(constraints)
     formulas = [one for one in (objective, *listed, *quantities.values()) if isinstance(one, str)]
     runner: solvers.Command | solvers.Function
     if callable(solver):

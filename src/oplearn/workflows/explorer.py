@@ -26,7 +26,7 @@ from oplearn.surrogate.completing import completed, parameters_for
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import find_outside, unusable_warnings
 from oplearn.surrogate.match import match_to_model
-from oplearn.surrogate.outputs import output_fields, output_times, predictions
+from oplearn.surrogate.outputs import LOWER, UPPER, output_fields, output_times, predictions
 from oplearn.surrogate.own_mesh import makes_mesh, parameters_of
 from oplearn.surrogate.starts import start_of
 from oplearn.surrogate.surrogate import Surrogate, engine_of
@@ -110,7 +110,7 @@ class Explorer:
         both = replace(given, fields={**data.fields, **fields})
         outputs, inputs = {}, {}
         for name in engine.schema.outputs:
-            ends = [arrays[f"{name}_{end}"] for end in ("lower", "upper")] if banded else []
+            ends = [arrays[end.format(name)] for end in (LOWER, UPPER)] if banded else []
             outputs[name] = self._drawn(
                 both, name, arrays[name], times.get(name), ends, engine.schema.history
             )

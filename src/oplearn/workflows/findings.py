@@ -137,10 +137,7 @@ def _peak_output(name: str, schema: Schema, peaks: Mapping[str, Numbers]) -> str
 
 def _half_widths(engine: Engine, data: Dataset, example: Example) -> dict[str, float]:
     """Return how far the band reaches to either side in one run, on average."""
-    history = engine.schema.history
-    steps = Schema.of(data).frame_count - history
-    outputs = engine.schema.outputs_for(data.fields, steps) if history else data.fields
-    if engine.band is None or engine.uncalibrated(data, outputs, steps, history):
+    if not engine.has_band_for(data):
         return {}
     halves = engine.half_widths(example.given, example.prediction)
     return {k: float(np.nansum(example.truth.shares(k) * half)) for k, half in halves.items()}

@@ -57,7 +57,7 @@ class Loop:
     def run(self) -> Study:
         folder = self.folder
         self._check_resumable()
-        self._told = {run.name for run in folder.runs if run not in folder.pending}
+        self._told = {run.name for run in folder.runs if folder.is_over(run)}
         while True:
             evidence = self._evidence()
             if pending := folder.pending[: max(0, self.runs - len(self._told))]:
@@ -155,7 +155,7 @@ class Loop:
         calls = (solve(one.design, folder.files(one), self.timeout, folder.alive) for one in runs)
         for _ in Parallel(self.jobs, prefer="threads", batch_size=1, return_as="generator")(calls):
             self._evidence()
-        if lost := [run.name for run in runs if run in folder.pending]:
+        if lost := [run.name for run in runs if not folder.is_over(run)]:
             raise OplearnError(f"{listing(lost)} was stopped from outside. Repeat the command.")
 
     def _plan(self, evidence: Evidence | None) -> bool:
