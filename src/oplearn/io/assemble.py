@@ -43,7 +43,7 @@ class SourceForm:
     """The form in which samples came, so that results can go back in it.
 
     Attributes:
-        meshes: Of each row of the data set's `Provenance`, if it came from a mesh file.
+        meshes: The mesh of each row of the data set's `Provenance`, if it came from a mesh file.
         dimensions: The source's own names for its dimensions, with their coordinates.
         delays: For each row, what to add to the data set's times for the run's own dates.
     """
@@ -60,7 +60,10 @@ def assemble(
     request: Request,
     schema: Schema | None = None,
 ) -> Dataset:
-    """What the files omit is taken from `schema`, and what `request` states overrides them."""
+    """Build a data set from the named inputs and outputs of a reading.
+
+    What the files omit is taken from `schema`, and what `request` states overrides the files.
+    """
     known = parts_in(reading.fields) if reading.points else []
     parts = [*dict.fromkeys(filter(None, (part_named_by(k, known) for k in inputs + outputs)))]
     # An input such as "wall/points" only asks for that part.
@@ -110,7 +113,7 @@ def assemble(
 
 
 def main_count(reading: Reading) -> int:
-    """The number of samples that most of the values have."""
+    """Return the number of samples that most of the reading's values have."""
     weights: Counter[int] = Counter()
     for entry in reading.data_fields().values():
         weights[entry.count] += entry.values.size
@@ -132,7 +135,7 @@ def choose_rows(samples: Samples, count: int, place: str) -> range:
 
 
 def labels_text(labels: Iterable[str]) -> str:
-    """The labels as `axes=` spells them."""
+    """Return the labels of a field's axes as `axes=` spells them, with n for the samples."""
     return " ".join(("n", *labels))
 
 
@@ -146,7 +149,7 @@ def about(reading: Reading) -> Iterator[None]:
 
 
 def values_of(entry: Labelled, rows: range, *, lazily: bool = True) -> Values:
-    """The chosen samples: unread where the file allows that, unless they are scalars."""
+    """Return a field's chosen samples, unread where the file allows that. Scalars are read."""
     if entry.parts:
         samples = [part.take(0, row) for part in entry.parts for row in range(len(part))]
         return Ragged(samples[row] if lazily else spilled(samples[row].whole()) for row in rows)
@@ -233,7 +236,7 @@ def _described(
 def _labels(
     reading: Reading, entries: Mapping[str, Labelled], request: Request, schema: Schema | None
 ) -> dict[str, str]:
-    """The user's labels, or else the files', or else the model's."""
+    """Return each field's axis labels: the user's, or else the files', or else the model's."""
     shapes = {name: entry.values.shape for name, entry in entries.items()}
     labels = {k: labels_text(e.labels) for k, e in entries.items() if e.labels is not None}
     labels |= labels_by_name(request.axes, shapes)
@@ -250,7 +253,11 @@ def _has_frames(
     timed: list[str],
     schema: Schema | None,
 ) -> bool:
-    """Whether time is no axis of the grid: it differs by run, or there are three of space."""
+    """Tell whether time counts frames, and is no axis of the grid.
+
+    That is so if the times differ by run, or if there are three axes of space. For a trained model,
+    its `schema` decides.
+    """
     if schema:
         return any(schema.fields[name].frames for name in timed)
     for name in timed:
@@ -271,7 +278,10 @@ def _stated_times(
     request: Request,
     stepped: list[str],
 ) -> tuple[dict[str, Any], float | None]:
-    """The times of the frames by field, or else the step. `axis_of` says which axis holds them."""
+    """Return the times of the frames by field, or else the time step.
+
+    `axis_of` says which axis of each field holds its frames.
+    """
     if request.time_step is not None:
         return {}, request.time_step
     times, step = {}, None
@@ -304,7 +314,7 @@ def _source_form(reading: Reading, data: Dataset, rows: range, request: Request)
         # Where time is an axis of the grid, all runs share that of the first.
         field = data.fields[name]
         if len(entry.times) == count and "t" in field.space.labels and not field.frames:
-            delays = delays + [own[0] - entry.times[0][0] for own in entry.times]
+            delays = delays + [run_times[0] - entry.times[0][0] for run_times in entry.times]
             break
     meshes = [reading.meshes[row] for row in rows] if as_read else []
     return SourceForm(meshes, reading.dimensions, delays[list(rows)])

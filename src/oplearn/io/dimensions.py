@@ -52,7 +52,7 @@ class Dimensions:
         labels: The label of each dimension: n, t, x, y, z, p, c, or "" if that is not known.
         of_variable: The dimensions of each variable, in the order in which the file stores them.
         coordinates: The values of each coordinate variable. Times are numbers in the file's unit.
-        attributes: Those of each variable, such as `units` and `calendar`, without its packing.
+        attributes: Each variable's metadata, such as `units` and `calendar`, without its packing.
         epochs: For each sample, how long after the first one's date its own times count from.
     """
 
@@ -69,26 +69,27 @@ class Dimensions:
         return next((one for one in stated if " since " in str(one.get("units"))), {})
 
 
-def on_clock(times: Any, own: Mapping[str, Any], clock: Mapping[str, Any], what: str) -> Any:
+def on_clock(times: Any, attributes: Mapping[str, Any], clock: Mapping[str, Any], what: str) -> Any:
     """Return times in the unit, and from the date, of another coordinate's attributes."""
-    unit, usual = str(own.get("units", "")), str(clock.get("units", ""))
-    if same_unit(unit, usual):
+    unit, clock_unit = str(attributes.get("units", "")), str(clock.get("units", ""))
+    if same_unit(unit, clock_unit):
         return times
-    calendars = [one.get("calendar", "standard") for one in (own, clock)]
+    calendars = [one.get("calendar", "standard") for one in (attributes, clock)]
     try:
         cftime = optional("cftime", "netcdf")
         return np.array(
-            cftime.date2num(cftime.num2date(times, unit, calendars[0]), usual, calendars[1]), float
+            cftime.date2num(cftime.num2date(times, unit, calendars[0]), clock_unit, calendars[1]),
+            float,
         )
     except (ValueError, OverflowError) as error:
         raise OplearnError(
             f"The times of {what} are in {unit!r}, and cannot be converted to those of the others, "
-            f"in {usual!r}. Save all times in one unit."
+            f"in {clock_unit!r}. Save all times in one unit."
         ) from error
 
 
 def _stated_label(attributes: Mapping[str, Any]) -> str:
-    """The label that a coordinate's attributes give it by the CF conventions, or ""."""
+    """Return the label that a coordinate's attributes give it by the CF conventions, or ""."""
     axis, units = str(attributes.get("axis")).lower(), str(attributes.get("units"))
     if axis in ("t", *SPACE):
         return axis
@@ -115,7 +116,7 @@ def label_of(name: str, attributes: Mapping[str, Any]) -> str:
 
 
 def named_label(name: str, *, weak: bool = False) -> str:
-    """The label that a dimension or a coordinate of this name usually has, or ""."""
+    """Return the label that a dimension or a coordinate of this name usually has, or ""."""
     word = name.rpartition("/")[2].lower()
     names = _WEAK_NAMES if weak else _NAMES
-    return next((label for label, usual in names.items() if re.fullmatch(usual, word)), "")
+    return next((label for label, pattern in names.items() if re.fullmatch(pattern, word)), "")

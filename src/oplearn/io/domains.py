@@ -28,21 +28,24 @@ def stated_domain(
     *,
     framed: bool,
 ) -> Domain:
-    """The user's domain, or else the files', or else the model's. With `framed`, t is no axis."""
+    """Return the user's domain, or else that of the files, or else the model's.
+
+    With `framed`, time counts frames and is no axis of the domain.
+    """
     if request.domain is not None and not isinstance(request.domain, Mapping):
         return request.domain
     given, grids, by_run = dict(request.domain or {}), {}, {}
     restated = "extent" in request.changes
     for name in (name for name in layouts if name not in given):
-        entry, own = reading.fields[name], []
+        entry, field_axes = reading.fields[name], []
         for label, stated in stated_axes(entry, layouts[name], framed=framed).items():
             if isinstance(stated, str) and not restated:
                 raise OplearnError(f"Field {name!r}: {stated}. Or state the domain= (--extent).")
             if isinstance(stated, tuple) and not restated:
                 count = entry.values.shape[1 + layouts[name].index(label)]
                 by_run[label] = np.array([stated[row].coordinates(count) for row in rows])
-            own.append(stated if isinstance(stated, Axis) else _silent(name, label, schema))
-        grids[name] = grid_of(own)
+            field_axes.append(stated if isinstance(stated, Axis) else _silent(name, label, schema))
+        grids[name] = grid_of(field_axes)
     curved = not restated and bool(reading.curvilinear or by_run)
     if not curved or not (widest := _widest(layouts)):
         return grids | given
@@ -76,7 +79,7 @@ def stated_domain(
 
 
 def stated_axes(entry: Labelled, layout: tuple[str, ...], *, framed: bool) -> dict[str, Geometry]:
-    """What the file says of each axis of the field's grid, in the order x, y, z, t."""
+    """Return what the file says of each axis of the field's grid, in the order x, y, z, t."""
     stated = dict(zip(layout, entry.geometry_by_axis(), strict=True))
 
     def along(label: str) -> Geometry:
@@ -90,7 +93,10 @@ def stated_axes(entry: Labelled, layout: tuple[str, ...], *, framed: bool) -> di
 
 
 def with_changes(data: Dataset, changes: Mapping[str, Sequence[Any]]) -> Dataset:
-    """`changes` lists, for some arguments of `Grid`, one value for all axes or one for each."""
+    """Return the data set with the user's changes made to the axes of its grids.
+
+    `changes` lists, for some arguments of `Grid`, one value for all axes or one for each.
+    """
     if not changes:
         return data
     present = {axis.name for field in data.fields.values() for axis in field.axes}
@@ -131,7 +137,10 @@ def _changed(axis: Axis, count: int, change: dict[str, Any]) -> Axis:
 
 
 def _silent(name: str, label: str, schema: Schema | None) -> Axis:
-    """The axis of which the file says nothing. A stride is about to be taken on it."""
+    """Return an axis of which the file says nothing: the model's, or else a default one.
+
+    A stride is about to be taken on the axis.
+    """
     for axis in schema.fields[name].domain.axes if schema else ():
         if axis.name == label and not (axis.places or axis.trimmed):
             return replace(axis, assumed=True)
@@ -152,7 +161,10 @@ def _coordinates(entry: Labelled, rows: range, order: list[str]) -> tuple[Any, l
 
 
 def _broadcast(values: Any, labels: list[str], order: list[str], shape: list[int]) -> Any:
-    """Coordinates with all the grid's axes in this order, and samples if they differ by run."""
+    """Return coordinates broadcast to all the grid's axes, in the given order.
+
+    They keep an axis of samples only if they differ by run.
+    """
     if not set(labels) <= set(order):
         raise OplearnError(
             f"The grid's coordinates have the axes {' '.join(labels)}, unlike its fields."

@@ -14,9 +14,9 @@ FIRST_FRAME = "{}_0"
 
 
 def steady_view(reading: Reading, axes: Axes, inputs: list[str]) -> Reading:
-    """The reading with only the last frame of each series on a mesh, unless time is asked for.
+    """Keep only the last frame of each series on a mesh, unless time is asked for.
 
-    It is asked for by trajectories, by a t in `axes`, or by an input that is a history.
+    Time is asked for by trajectories, by a t in `axes`, or by an input that is a history.
     """
     if not reading.meshes and reading.layout != NODE_TABLES:
         return reading
@@ -51,7 +51,7 @@ def split_frames(reading: Reading) -> Reading:
 
 
 def _frame(entry: Labelled, frame: int) -> Labelled:
-    """One frame of each sample. −1 is each one's own last."""
+    """Return one frame of each sample of a field. Frame −1 is each sample's own last."""
     index = (entry.labels or ()).index("t")
     labels, geometry = list(entry.labels or ()), list(entry.geometry_by_axis())
     del labels[index], geometry[index]

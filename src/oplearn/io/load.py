@@ -85,7 +85,7 @@ def load(
 def read(
     source: Source, request: Request, schema: Schema | None = None, *, truth: bool = True
 ) -> Dataset:
-    """The data set that is asked for.
+    """Read the data set that `request` asks for from a source.
 
     For a trained model, its `schema` names the fields, with the outputs if `truth` is wanted. Axes
     and domains that the files omit are then taken from it.
@@ -96,7 +96,7 @@ def read(
 
 
 def choose(reading: Reading, request: Request, schema: Schema | None = None) -> Dataset:
-    """The data set that is asked for, from the fields that `open_reading` found."""
+    """Build the data set that `request` asks for from the fields that `open_reading` found."""
     reading = in_view(reading, request, schema)
     inputs, outputs = as_names(request.inputs, "inputs"), as_names(request.outputs, "outputs")
     forcing = as_names(request.forcing, "forcing") or []
@@ -124,7 +124,7 @@ def choose(reading: Reading, request: Request, schema: Schema | None = None) -> 
 
 
 def open_reading(source: Source, request: Request, schema: Schema | None = None) -> Reading:
-    """All fields of a source, still unread, on the points that are asked for."""
+    """Return all fields of a source, still unread, on the points that are asked for."""
     check_stride(request.stride)
     inputs, outputs = as_names(request.inputs, "inputs"), as_names(request.outputs, "outputs")
     forcing = as_names(request.forcing, "forcing") or []
@@ -162,7 +162,7 @@ def open_reading(source: Source, request: Request, schema: Schema | None = None)
 
 
 def in_view(reading: Reading, request: Request, schema: Schema | None = None) -> Reading:
-    """The reading with its series in time as trajectories, as histories or as their last frames."""
+    """Return the reading with its series in time as trajectories, histories or last frames."""
     stepped = bool(schema.history) if schema else reading.trajectories or request.trajectories
     if (request.forcing or request.time_step is not None) and not stepped:
         raise OplearnError("A forcing or a time step needs trajectories=True (--trajectories).")
@@ -172,7 +172,7 @@ def in_view(reading: Reading, request: Request, schema: Schema | None = None) ->
 
 
 def _axes(request: Request, schema: Schema | None) -> Axes:
-    """The user's labels, and for the other fields that are asked for the model's."""
+    """Return the user's axis labels, and the model's for the other fields that are asked for."""
     if not schema or isinstance(request.axes, str):
         return request.axes
     named = {*(request.inputs or ()), *(request.outputs or ())}
@@ -203,14 +203,17 @@ def _labels_of(schema: Schema) -> dict[str, str]:
 
 
 def _with_lists(reading: Reading, wanted: Sequence[str], schema: Schema | None) -> Reading:
-    """A wanted field NAME that the source lacks is made of its scalars NAME_0, NAME_1 and so on."""
+    """Make each wanted field NAME that the source lacks of its scalars NAME_0, NAME_1 and so on."""
     fields, origins = dict(reading.fields), dict(reading.origins)
     for name in (name for name in wanted if name not in reading.names):
-        found = [k for k in reading.names if re.fullmatch(rf"{re.escape(name)}_\d+", k)]
-        if len(found) < 2 or set(found) & set(wanted):
+        numbered_names = [k for k in reading.names if re.fullmatch(rf"{re.escape(name)}_\d+", k)]
+        if len(numbered_names) < 2 or set(numbered_names) & set(wanted):
             continue
         size = schema.fields[name].size if schema and name in schema.fields else 0
-        titles = [f"{name}_{index}" for index in range(max(len(found), min(size, len(found) + 1)))]
+        titles = [
+            f"{name}_{index}"
+            for index in range(max(len(numbered_names), min(size, len(numbered_names) + 1)))
+        ]
         check_present(reading, titles)
         if size and len(titles) > size:
             raise OplearnError(

@@ -61,12 +61,12 @@ class Mesh:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        """The number of nodes along the three axes of a grid; empty for any other mesh."""
+        """Return the number of nodes along the three axes of a grid, or () for any other mesh."""
         return tuple(getattr(self.geometry, "dimensions", ()))
 
     @cached_property
     def dimension(self) -> int:
-        """0 for a cloud of points, 1 for lines, 2 for surfaces and 3 for volumes."""
+        """Return 0 for a cloud of points, 1 for lines, 2 for surfaces and 3 for volumes."""
         return int(cell_dimensions(self.geometry).max(initial=0))
 
     @cached_property
@@ -75,7 +75,7 @@ class Mesh:
 
     @cached_property
     def centres(self) -> NDArray[np.float64]:
-        """The centres of the cells. A mesh that is one cell thick in z has them at z = 0."""
+        """Return the centres of the cells. A mesh that is one cell thick in z has them at z = 0."""
         centres = cell_centres(self.geometry)
         if self.dimension == 3 and np.ptp(centres[:, 2]) < ROUNDING * np.ptp(centres, 0).max():
             centres[:, 2] = 0
@@ -83,7 +83,7 @@ class Mesh:
 
     @cached_property
     def sizes(self) -> NDArray[np.float64]:
-        """Each cell's length, area or volume."""
+        """Return each cell's length, area or volume."""
         measure = optional("vtkmodules.vtkFiltersVerdict", "mesh").vtkCellSizeFilter()
         measure.SetInputData(self._unstructured)
         measure.Update()
@@ -92,14 +92,17 @@ class Mesh:
 
     @cached_property
     def weights(self) -> NDArray[np.float64]:
-        """Each node's share of the sizes of its cells."""
+        """Return each node's share of the sizes of its cells."""
         if not self.dimension:
             return spilled(np.ones(len(self.points)))
         return spilled(np.asarray(self._shares.T @ self.sizes))
 
     @cached_property
     def cells(self) -> Cells:
-        """The cells by type. Those with no name, such as polyhedra, are divided into simplices."""
+        """Return the cells by type.
+
+        Those with no name, such as polyhedra, are divided into simplices.
+        """
         grid = self._unstructured
         if not self.dimension:
             return {}
@@ -124,7 +127,7 @@ class Mesh:
 
     @cached_property
     def simplices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The nodes of the simplices into which VTK divides the cells, and the cell of each."""
+        """Return the nodes of the simplices into which VTK divides the cells, and their cells."""
         grid = self._unstructured.copy(deep=False)
         grid.cell_data["cell"] = np.arange(grid.n_cells)
         divided = _divided(grid)
@@ -133,14 +136,14 @@ class Mesh:
         )
 
     def has_cells_of(self, other: "Mesh") -> bool:
-        """Tell whether the two differ at most in where their nodes lie."""
+        """Tell whether the two meshes differ at most in where their nodes lie."""
         if self is other:
             return True
         ours, theirs = connectivity(self._unstructured), connectivity(other._unstructured)
         return len(self.points) == len(other.points) and all(map(np.array_equal, ours, theirs))
 
     def to_nodes(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """Values on cells, averaged to the nodes by cell size. Cells with NaN do not count."""
+        """Average values on cells to the nodes, by cell size. Cells with NaN do not count."""
         rows = values.reshape(len(values), -1)
         sizes = self.sizes[:, None] * ~np.isnan(rows)
         totals, weights = (
@@ -152,7 +155,7 @@ class Mesh:
         return means.reshape(-1, *values.shape[1:])
 
     def to_cells(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """Values on nodes, averaged over each cell."""
+        """Average values on nodes over each cell."""
         return np.asarray(self._shares @ values)
 
     @cached_property
@@ -161,7 +164,7 @@ class Mesh:
 
     @property
     def _shares(self) -> Any:
-        """The sparse matrix (cells, nodes) whose rows take the mean over a cell's nodes."""
+        """Return the sparse matrix (cells, nodes) whose rows take the mean over a cell's nodes."""
         from scipy.sparse import csr_array
 
         nodes, starts = connectivity(self._unstructured)
@@ -171,7 +174,7 @@ class Mesh:
 
 
 def shared_mesh(data: Any) -> Mesh:
-    """The mesh of a grid or an unstructured data set. Equal meshes are one object."""
+    """Return the mesh of a grid or an unstructured data set. Equal meshes are one object."""
     if hasattr(data, "spacing"):
         arrays = [data.extent, data.index_to_physical_matrix]
     elif hasattr(data, "dimensions"):
@@ -191,7 +194,7 @@ def shared_mesh(data: Any) -> Mesh:
 
 
 def to_pyvista(points: NDArray[Any], cells: Cells) -> Any:
-    """The PyVista mesh of these 2D or 3D points and cells, or else of the points alone."""
+    """Build the PyVista mesh of these 2D or 3D points and cells, or else of the points alone."""
     lists, types = [], []
     for name, rows in (cells or {"vertex": np.arange(len(points))[:, None]}).items():
         shape = name.rstrip(digits)
@@ -213,7 +216,7 @@ def wedge_order() -> list[int]:
 
 
 def unstructured(data: Any) -> Any:
-    """Any PyVista data set as an unstructured grid, with its nodes and cells in their order."""
+    """Return any PyVista data set as an unstructured grid, with its nodes and cells in order."""
     return data if hasattr(data, "celltypes") else data.cast_to_unstructured_grid()
 
 
@@ -241,14 +244,14 @@ def _divided(grid: Any) -> Any:
 def positions_of_tags(wanted: NDArray[Any], tags: NDArray[Any]) -> NDArray[Any]:
     """Return where each wanted tag stands among a file's numbers for its nodes or cells."""
     order = np.argsort(tags)
-    found = order[np.searchsorted(tags, wanted, sorter=order).clip(max=len(tags) - 1)]
-    if (unknown := wanted[tags[found] != wanted]).size:
+    positions = order[np.searchsorted(tags, wanted, sorter=order).clip(max=len(tags) - 1)]
+    if (unknown := wanted[tags[positions] != wanted]).size:
         raise OplearnError(f"It uses the tag {unknown[0]}, which it does not define.")
-    return found
+    return positions
 
 
 def connectivity(grid: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The nodes of all cells in one array, and where each cell starts in it."""
+    """Return the nodes of all cells in one array, and where each cell starts in it."""
     if not grid.n_cells:
         return np.zeros(0, np.int64), np.zeros(1, np.int64)
     cells = grid.GetCells()
@@ -258,7 +261,7 @@ def connectivity(grid: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 
 def cell_dimensions(data: Any) -> NDArray[np.int64]:
-    """The dimension of each cell of a grid or an unstructured data set."""
+    """Return the dimension of each cell of a grid or an unstructured data set."""
     if hasattr(data, "dimensions"):
         return np.full(data.n_cells, sum(length > 1 for length in data.dimensions))
     if not data.n_cells:

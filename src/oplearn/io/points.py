@@ -19,14 +19,14 @@ USUAL_NAMES = (POINTS, "vertices", "coordinates", "coords", "nodes", "xyz", "xy"
 
 
 def admit_points(reading: Reading, points: str) -> Reading:
-    """The reading with its ragged fields accepted, and those of the mesh itself set aside."""
+    """Return the reading with its ragged fields accepted, and the mesh's own arrays set aside."""
     # For meshes it chose between nodes and cells, and for tables it named a column.
     if (reading.meshes or reading.layout == NODE_TABLES) and points not in reading.fields:
         points = reading.points
     fields = {name: replace(entry, uneven="") for name, entry in reading.fields.items()}
-    own = {on_part(part, key) for part in parts_in(fields) for key in (*GEOMETRY, CELLS)}
+    part_geometry = {on_part(part, key) for part in parts_in(fields) for key in (*GEOMETRY, CELLS)}
     for name in fields:
-        if name in (points, WEIGHTS, CELLS, *own) or name.startswith(f"{CELLS}/"):
+        if name in (points, WEIGHTS, CELLS, *part_geometry) or name.startswith(f"{CELLS}/"):
             fields[name] = replace(fields[name], not_data=OF_THE_MESH)
     return replace(reading, fields=fields, ambiguity="", points=points)
 
@@ -52,14 +52,14 @@ def points_of(
     flat = all(x.shape[1:] == (3,) and not x[:, 2].any() for x in arrays[""][POINTS])
     columns = slice(2 if flat and dimensions != 3 else None)
 
-    def points(own: dict[str, list[Any]], **more: Any) -> Points:
-        given = {key: [x[:, columns] for x in own[key]] for key in own.keys() & {POINTS, NORMALS}}
-        given |= {WEIGHTS: [one.ravel() for one in own[WEIGHTS]]} if WEIGHTS in own else {}
-        given |= {CELLS: own[CELLS]} if CELLS in own else {}
-        if kinds := {k.removeprefix(f"{CELLS}/"): v for k, v in own.items() if "/" in k}:
-            samples = range(len(own[POINTS]))
+    def points(mesh: dict[str, list[Any]], **more: Any) -> Points:
+        given = {key: [x[:, columns] for x in mesh[key]] for key in mesh.keys() & {POINTS, NORMALS}}
+        given |= {WEIGHTS: [one.ravel() for one in mesh[WEIGHTS]]} if WEIGHTS in mesh else {}
+        given |= {CELLS: mesh[CELLS]} if CELLS in mesh else {}
+        if kinds := {k.removeprefix(f"{CELLS}/"): v for k, v in mesh.items() if "/" in k}:
+            samples = range(len(mesh[POINTS]))
             given[CELLS] = [{k: v[i] for k, v in kinds.items() if v[i].size} for i in samples]
-        once = len(own[POINTS]) == 1
+        once = len(mesh[POINTS]) == 1
         each: Any = {
             k: v[0] if once and not alone else v * (len(rows) if once else 1)
             for k, v in given.items()
@@ -94,13 +94,15 @@ def _geometry(reading: Reading, rows: range, part: str) -> dict[str, list[NDArra
             samples = samples_of(entry)
             arrays[key] = [samples[row] for row in rows]
     shared = all(
-        one is own[0] or np.array_equal(one, own[0]) for own in arrays.values() for one in own
+        one is per_sample[0] or np.array_equal(one, per_sample[0])
+        for per_sample in arrays.values()
+        for one in per_sample
     )
-    return {key: own[:1] if shared else own for key, own in arrays.items()}
+    return {key: per_sample[:1] if shared else per_sample for key, per_sample in arrays.items()}
 
 
 def looks_like_points(reading: Reading) -> str:
-    """The name of an array that may hold the coordinates of other arrays' values, or none."""
+    """Return the name of an array that may hold the coordinates of other arrays' values, or ""."""
     for name in (name for name in USUAL_NAMES if name in reading.fields):
         values = reading.fields[name].values
         if values.ndim in (2, 3) and values.shape[-1] in (2, 3) and values.dtype.kind == "f":

@@ -33,7 +33,7 @@ class Labelled:
         uneven: The refusal of such a field on a grid.
         per_file: Whether it is a constant, repeated for each sample of its file.
         not_data: Why it is not data, though it can be asked for by name: "a coordinate vector".
-        warning: What whoever uses it is warned of.
+        warning: The warning to give when the field is used.
         times: The time of each frame along t: one array for all samples, or one for each.
         time_step: The time between its frames, if the file states no more than that.
         stopped: The samples whose last frame is too early to be a result, each with its time.
@@ -82,7 +82,7 @@ class Labelled:
         return self.is_scalar and len(np.unique(self.values.whole())) == 1
 
     def geometry_by_axis(self) -> tuple[Geometry, ...]:
-        """One entry for each axis after the samples."""
+        """Return the field's geometry with one entry for each axis after the samples."""
         padded = (None,) * self.values.ndim + self.geometry
         return padded[len(padded) - self.values.ndim + 1 :]
 
@@ -96,7 +96,7 @@ class Reading:
         layout: The name of the known layout; empty for plain arrays.
         stacked: Whether the fields have a sample axis; None if the file does not say.
         inputs, outputs: The task that the layout stands for.
-        origins: For each field, once it has a sample axis.
+        origins: Where each field's samples came from, once it has a sample axis.
         errors, left_out: As in `Contents`.
         ambiguity: A refusal that only `axes=` can settle.
         points: The field that holds the coordinates, if the others lie on those points.
@@ -153,7 +153,10 @@ class Reading:
 
 
 def axis_through(name: str, coordinates: NDArray[Any], *, periodic: bool = False) -> Geometry:
-    """What these coordinates say of their axis."""
+    """Return the axis that these coordinates describe, or the reason why they describe none.
+
+    A single coordinate says nothing of its axis, and gives None.
+    """
     if len(coordinates) < 2:
         return None
     try:
@@ -163,7 +166,10 @@ def axis_through(name: str, coordinates: NDArray[Any], *, periodic: bool = False
 
 
 def axes_through(name: str, rows: NDArray[Any], *, periodic: bool = False) -> Geometry:
-    """What coordinates that differ by sample, a row for each, say of their axis."""
+    """Return an axis for each sample, from coordinates that have a row for each.
+
+    If the rows describe no such axes, return the reason or None, as `axis_through` does.
+    """
     each = [axis_through(name, row, periodic=periodic) for row in rows]
     axes = tuple(one for one in each if isinstance(one, Axis))
     if len(axes) < len(each):

@@ -49,19 +49,19 @@ class Record:
     out_of_distribution: NDArray[np.bool_] | None = None
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """The arrays to store, by name. Each has one entry for each sample, or no axis."""
-        found: dict[str, NDArray[Any]] = {}
+        """Return the arrays to store, by name. Each has one entry for each sample, or no axis."""
+        by_name: dict[str, NDArray[Any]] = {}
         if self.names is not None:
-            found[NAMES] = np.array([valid_text(name) for name in self.names])
+            by_name[NAMES] = np.array([valid_text(name) for name in self.names])
         if self.predicted:
-            found[PREDICTED] = np.array(True)
+            by_name[PREDICTED] = np.array(True)
         if self.out_of_distribution is not None:
-            found[OUT_OF_DISTRIBUTION] = np.asarray(self.out_of_distribution, bool)
-        return found
+            by_name[OUT_OF_DISTRIBUTION] = np.asarray(self.out_of_distribution, bool)
+        return by_name
 
 
 def xml_comment(entries: dict[str, Any]) -> str:
-    """A comment for the end of an XML file, which `read_xml_comment` finds again."""
+    """Return a comment for the end of an XML file, which `read_xml_comment` finds again."""
     text = json.dumps(entries).replace("--", r"-\u002d")  # XML allows no -- in a comment
     return f"<!-- oplearn {text} -->"
 
@@ -72,7 +72,7 @@ def read_xml_comment(path: Path) -> dict[str, Any]:
 
 
 def take_mesh_record(path: Path | None, constants: dict[str, Any]) -> tuple[str | None, bool]:
-    """A mesh's run name, and whether it is predicted. Removes the field data that say so."""
+    """Return a mesh's run name and whether it is predicted. Remove the field data that say so."""
     predicted = PREDICTED in constants
     for key in ARRAYS:
         constants.pop(key, None)
@@ -86,12 +86,12 @@ def is_own_result(path: Path) -> bool:
 
 
 def spreadsheet_text(text: str) -> str:
-    """The text as a cell that no spreadsheet takes for a formula."""
+    """Return the text as a cell that no spreadsheet takes for a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 def take_table_record(table: Table) -> tuple[Table, bool]:
-    """The table without oplearn's own columns and escapes, and whether it is predicted."""
+    """Return the table without oplearn's own columns and escapes, and whether it is predicted."""
     if not table.columns.keys() & ARRAYS:
         return table, False
     kept = {name: name.removeprefix("'") for name in table.columns if name not in ARRAYS}
@@ -104,7 +104,7 @@ def take_table_record(table: Table) -> tuple[Table, bool]:
 
 
 def take_record(contents: Contents) -> tuple[list[str] | None, bool]:
-    """The runs' names, and whether the file is predicted. Removes the arrays that say so."""
+    """Return the runs' names and whether the file is predicted. Remove the arrays that say so."""
     names, predicted = contents.texts.get(NAMES), PREDICTED in contents.arrays
     tables: list[dict[str, Any]] = [contents.arrays, contents.left_out, contents.attributes]
     for table in tables:

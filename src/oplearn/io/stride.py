@@ -20,7 +20,7 @@ def check_stride(stride: int) -> None:
 
 
 def strided(data: Dataset, stride: int) -> Dataset:
-    """`data` with every `stride`-th node in space, starting with the first that is stored."""
+    """Return `data` with every `stride`-th node in space, starting with the first one stored."""
     if stride == 1:
         return data
     values, fields = data.inputs | data.outputs, {}

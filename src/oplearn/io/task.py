@@ -34,7 +34,7 @@ def as_names(names: Names, option: str) -> list[str] | None:
 
 
 def choose_task(reading: Reading, inputs: list[str] | None, outputs: list[str] | None) -> Task:
-    """The given names, completed from the layout or from names that are clear."""
+    """Return the inputs and outputs: the given names, completed from the layout or clear names."""
     given = [*(inputs or ()), *(outputs or ())]
     check_present(reading, given)
     if inputs is None and outputs == []:  # samples that no solver has run
@@ -56,27 +56,30 @@ def choose_task(reading: Reading, inputs: list[str] | None, outputs: list[str] |
 def choose_states(
     reading: Reading, inputs: list[str] | None, outputs: list[str] | None, forcing: list[str]
 ) -> Task:
-    """The inputs, with the forcing, and the states of trajectories."""
+    """Return the inputs, with the forcing, and the states of trajectories."""
     others = [name for name in _varying(reading) if name not in [*(inputs or ()), *forcing]]
-    usual = suggest_task(reading) if reading.layout else None
-    if outputs is None and usual:
-        outputs = [name for name in usual[1] if name not in forcing]
+    suggested = suggest_task(reading) if reading.layout else None
+    if outputs is None and suggested:
+        outputs = [name for name in suggested[1] if name not in forcing]
     elif outputs is None and len(others) == 1 and not reading.errors:
         outputs = others
     if not outputs:
         raise _undecided(reading)
     if inputs is None:
         # Li et al. keep the first frame apart, and that is no constant of a simulation.
-        stated = usual and any(reading.fields[name].evolves for name in usual[1])
-        inputs = usual[0] if usual and (stated or reading.trajectories) else []
-        if unused := [name for name in others if name not in outputs and not usual]:
+        stated = suggested and any(reading.fields[name].evolves for name in suggested[1])
+        inputs = suggested[0] if suggested and (stated or reading.trajectories) else []
+        if unused := [name for name in others if name not in outputs and not suggested]:
             warn(f"Not used: {listing(unused)}. Name those that matter as inputs or forcing.")
     inputs = [name for name in dict.fromkeys(inputs + forcing) if name not in outputs]
     return choose_task(reading, inputs, outputs)
 
 
 def suggest_task(reading: Reading) -> Task | None:
-    """What the layout or the names say, if that leaves out nothing that varies by sample."""
+    """Return the inputs and outputs that the layout or the names suggest, or None.
+
+    A suggestion must leave out nothing that varies by sample.
+    """
     if reading.inputs is not None and reading.outputs is not None:
         # Files at several viscosities, say: without it the outputs would not be determined.
         parameters = [
@@ -100,9 +103,9 @@ def suggest_task(reading: Reading) -> Task | None:
 
 
 def _usual_side(reading: Reading, side: int, other: list[str], other_is_known: bool) -> list[str]:
-    usual = suggest_task(reading)
-    if usual and not set(usual[side]) & set(other):
-        return usual[side]
+    suggested = suggest_task(reading)
+    if suggested and not set(suggested[side]) & set(other):
+        return suggested[side]
     rest = [name for name in _varying(reading) if name not in other]
     if other_is_known and len(rest) == 1 and not reading.errors:
         return rest
@@ -130,7 +133,7 @@ def _undecided(reading: Reading) -> OplearnError:
 
 
 def left_out_of(reading: Reading) -> dict[str, str]:
-    """The entries that are not data, with the reason."""
+    """Return the entries that are not data, each with the reason."""
     not_data = {name: entry.not_data for name, entry in reading.fields.items() if entry.not_data}
     return {
         name: why for name, why in reading.left_out.items() if name not in reading.fields
@@ -163,7 +166,7 @@ def check_present(reading: Reading, names: Sequence[str]) -> None:
 
 
 def _check_paired(reading: Reading, names: Sequence[str]) -> None:
-    """Sample i of every field must come from the same run."""
+    """Refuse fields whose samples do not pair up: sample i of each must come from the same run."""
     series = [name for name in names if reading.origins[name].is_series]
     for name in series[1:]:
         ours, theirs = reading.origins[series[0]], reading.origins[name]
@@ -185,7 +188,10 @@ def _check_paired(reading: Reading, names: Sequence[str]) -> None:
 
 
 def _check_order(reading: Reading, names: Sequence[str]) -> None:
-    """A shell lists run10 before run2, which matters where samples are paired by position."""
+    """Refuse, or warn of, files that are paired by position and not in their numbers' order.
+
+    A shell lists run10 before run2, and that order is refused.
+    """
     origins = dict.fromkeys(reading.origins[name] for name in names)
     for series, other in product(origins, origins):
         matched_by_name = (
@@ -206,5 +212,5 @@ def _check_order(reading: Reading, names: Sequence[str]) -> None:
 
 
 def _without_punctuation(place: str) -> str:
-    """The key by which a shell sorts in most languages."""
+    """Return the key by which a shell sorts names in most languages."""
     return re.sub(r"[\W_]", "", place).lower()

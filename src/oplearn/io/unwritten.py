@@ -29,7 +29,7 @@ WAY_OUT = "If the zeros are true results, save the arrays as .npz, or pass them 
 def mark_unwritten(
     reading: Reading, outputs: Collection[str], *, axes: Axes = None, trajectories: bool = False
 ) -> Reading:
-    """The reading with NaN, and a warning, for the samples of its outputs that were not written.
+    """Return the reading with NaN for the samples of its outputs that were not written, and warn.
 
     Inputs are left alone: a load that is zero in the last runs is nothing unusual.
     """
@@ -76,12 +76,15 @@ def _is_blank(values: NDArray[Any]) -> bool:
 
 
 def _is_zero(values: NDArray[Any]) -> bool:
-    """Whether it holds zeros and nothing else but NaN. What is all NaN has failed already."""
+    """Tell whether an array holds zeros and nothing else but NaN.
+
+    What is all NaN has failed already.
+    """
     return _is_blank(values) and bool((values == 0).any())
 
 
 def _never_begun(values: LazyArray, origin: Origin) -> list[int]:
-    """The samples of zeros at the end of each stack, unless earlier samples are zero too."""
+    """Return the samples of zeros at the end of each stack, unless earlier samples are zero too."""
     if origin.counts is None:
         return []
     rows: list[int] = []
@@ -98,15 +101,15 @@ def _never_begun(values: LazyArray, origin: Origin) -> list[int]:
 
 
 def _cut_short(entry: Labelled, last_frames: list[LazyArray]) -> list[int]:
-    """The few runs whose last frame is zero in every output, though their first frames are not."""
+    """Return the few runs whose last frame is zero in every output, though their first are not."""
     rows = [row for row in range(entry.count) if all(_is_zero(last[row]) for last in last_frames)]
     rows = [row for row in rows if not _is_blank(entry.values[row])]
     return rows if 2 * len(rows) < entry.count else []
 
 
 def _last_frame(name: str, entry: Labelled, axes: Axes, trajectories: bool) -> LazyArray | None:
-    own = entry.labels or (("t",) if trajectories else ())
-    labels = labels_of(name, entry.values.shape, axes) or ["n", *own]
+    field_labels = entry.labels or (("t",) if trajectories else ())
+    labels = labels_of(name, entry.values.shape, axes) or ["n", *field_labels]
     if "t" not in labels[: entry.values.ndim] or entry.parts or not entry.values.seekable:
         return None
     axis = labels.index("t")

@@ -12,12 +12,12 @@ WARNING = "READ_WARNING"  # a warning for whoever uses the array
 
 
 def plain_attributes(attributes: Mapping[Any, Any]) -> dict[str, Any]:
-    """The attributes as plain Python values."""
+    """Return the attributes as plain Python values."""
     return {str(key): plain(value) for key, value in attributes.items()}
 
 
 def plain(value: Any) -> Any:
-    """A NumPy value as numbers, text and lists."""
+    """Convert a NumPy value to Python's numbers, text and lists."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list):

@@ -72,10 +72,10 @@ def read_frd(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, l
         for name, by_time in fields.items():
             if earlier := [t for t in by_time if len(by_time) == 1 or t <= times[number]]:
                 lines, kinds = by_time[max(earlier)]
-                own, values = _rows(lines, width)
+                node_tags, values = _rows(lines, width)
                 mesh.point_data[name] = np.full((len(tags), values.shape[1]), np.nan)
                 whole = mesh.point_data[name].reshape(len(tags), -1)
-                whole[positions_of_tags(own, tags)] = values
+                whole[positions_of_tags(node_tags, tags)] = values
                 if kinds[0] in (_VECTOR, _MATRIX):
                     mark(mesh, VECTORS if kinds[0] == _VECTOR else TENSORS, name)
         return [mesh]

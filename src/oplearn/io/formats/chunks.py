@@ -15,7 +15,7 @@ from oplearn.io.formats.file import Contents
 
 
 def chunk_counts(shape: Shape, chunk: Shape) -> Shape:
-    """The number of chunks along each axis."""
+    """Return the number of chunks along each axis."""
     return tuple(ceil(length / step) for length, step in zip(shape, chunk, strict=True))
 
 

@@ -20,7 +20,7 @@ LIMITS = ("valid_range", "valid_min", "valid_max")
 def decoded(
     array: LazyArray, attributes: Mapping[str, Any], default_fill: float | None = None
 ) -> LazyArray:
-    """The stored values unpacked, with NaN for those that are missing or out of range."""
+    """Return the stored values unpacked, with NaN for those that are missing or out of range."""
     packing = {key: attributes[key] for key in PACKING if key in attributes}
     if not packing:
         return without_invalid(array, attributes, {"dtype": array.dtype}, default_fill)
@@ -37,7 +37,10 @@ def decoded(
 
 
 def default_fill_of(encoding: Mapping[str, Any]) -> float | None:
-    """What netCDF leaves in unwritten floats or packed integers that name no fill value."""
+    """Return the value that netCDF leaves where nothing was written, or None.
+
+    Only floats and packed integers that name no fill value of their own have such a default.
+    """
     stored = np.dtype(encoding["dtype"])
     is_packed = "scale_factor" in encoding or "add_offset" in encoding
     if "_FillValue" in encoding or not (stored.kind == "f" or is_packed) or stored.itemsize == 1:
@@ -52,7 +55,7 @@ def without_invalid(
     encoding: Mapping[str, Any],
     default_fill: float | None = None,
 ) -> LazyArray:
-    """Unpacked values with NaN where the stored ones are out of range or equal `default_fill`.
+    """Put NaN in unpacked values where the stored ones are out of range or equal `default_fill`.
 
     Args:
         encoding: How the values were stored: their `dtype`, and any of `PACKING`.

@@ -19,7 +19,10 @@ def xml_is_cut(path: Path) -> bool:
 
 
 def legacy_is_cut(path: Path) -> bool:
-    """Whether the last array of a .vtk file in ASCII has too few values. VTK checks binary ones."""
+    """Tell whether the last array of a .vtk file in ASCII has too few values.
+
+    VTK itself checks binary files.
+    """
     with path.open("rb") as stream:
         if [stream.readline() for _ in range(3)][2].strip().upper() != b"ASCII":
             return False
@@ -55,7 +58,10 @@ def legacy_is_cut(path: Path) -> bool:
 
 
 def exodus_is_cut(path: Path) -> bool:
-    """Whether a file in classic netCDF lacks values. HDF5 checks those in netCDF-4."""
+    """Tell whether an Exodus file in classic netCDF lacks values.
+
+    HDF5 itself checks the files in netCDF-4.
+    """
     from scipy.io import netcdf_file
 
     with path.open("rb") as stream:

@@ -17,8 +17,8 @@ NODE_NUMBERS = "ImplicitNodeId"  # VTK's array of each node's place in the file,
 def continuations(path: Path) -> list[Path]:
     """Return the files in which a run goes on after its mesh has changed, such as run.e-s002."""
     later = re.compile(rf"{re.escape(path.name)}-s\d+")
-    found = [other for other in path.parent.glob("*-s[0-9]*") if later.fullmatch(other.name)]
-    return sorted(found, key=lambda other: int(other.name.rpartition("-s")[2]))
+    later_files = [other for other in path.parent.glob("*-s[0-9]*") if later.fullmatch(other.name)]
+    return sorted(later_files, key=lambda other: int(other.name.rpartition("-s")[2]))
 
 
 def steps_by_time(files: list[File]) -> dict[float, tuple[File, int]]:
@@ -62,10 +62,10 @@ def _add_components(arrays: Any, names: list[str], reader: Any, kind: int) -> No
     for index in range(reader.GetNumberOfObjectArrays(kind)):
         joined = reader.GetObjectArrayName(kind, index)
         count = reader.GetNumberOfObjectArrayComponents(kind, index)
-        own, start = names[start : start + count], start + count
+        component_names, start = names[start : start + count], start + count
         if count > 1 and joined in arrays:
             columns = np.array(arrays[joined]).T
-            for name, column in zip(own, columns, strict=False):
+            for name, column in zip(component_names, columns, strict=False):
                 arrays.set_array(column.copy(), name)
             if re.search(r"_[xyz]$", joined, re.IGNORECASE):  # stress_xx to stress_xz: no vector
                 arrays.remove(joined)

@@ -90,7 +90,7 @@ class Contents:
         attributes: The metadata of arrays and groups; that of the file itself is under "/".
         errors: Entries that might be data but cannot be used, each with its refusal.
         left_out: Entries that are not data, each with what it is.
-        sizes: Those in bytes of the files that hold the arrays, if links lead to several.
+        sizes: The sizes in bytes of the files that hold the arrays, if links lead to several.
     """
 
     file: File
@@ -127,8 +127,8 @@ class Contents:
     @property
     def texts(self) -> dict[str, Any]:
         """Return the entries that are a text or a list of them, by name."""
-        found = {name: self.attributes.get(name, {}).get(TEXT) for name in self.left_out}
-        return {name: text for name, text in found.items() if text and is_text(text)}
+        by_name = {name: self.attributes.get(name, {}).get(TEXT) for name in self.left_out}
+        return {name: text for name, text in by_name.items() if text and is_text(text)}
 
     def refuse(self, name: str, reason: str) -> None:
         self.errors[name] = f"{self.mention(name)} {reason}."

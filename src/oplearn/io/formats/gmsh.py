@@ -59,7 +59,7 @@ class _Numbers:
         return self.table(count, (kind, 1))[0][:, 0]
 
     def table(self, rows: int, *columns: tuple[str, int]) -> list[NDArray[Any]]:
-        """Rows of mixed types, as one array for each (type, width)."""
+        """Take the next rows of mixed types, and return one array for each (type, width)."""
         if self.binary:
             row = np.dtype([("", f"<{kind}", (width,)) for kind, width in columns])
             records = np.frombuffer(self._content, row, rows, self._start)
@@ -75,7 +75,7 @@ class _Numbers:
 
 
 def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, list[float]]]:
-    """The file's times, a function from a frame's number to its blocks, and each field's times."""
+    """Return the file's times, a function that reads a frame's blocks, and each field's times."""
     content = file.path.read_bytes()
     sections = _SECTION.findall(content)
     named = dict(sections)
@@ -116,19 +116,23 @@ def read_gmsh(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, 
                     mark(mesh, TENSORS, name)
         return [mesh, *(_part(mesh, name, cells) for name, cells in groups.items())]
 
-    return times, frame, {PHYSICAL: []} | {name: sorted(own) for (_, name), own in fields.items()}
+    return (
+        times,
+        frame,
+        {PHYSICAL: []} | {name: sorted(timeline) for (_, name), timeline in fields.items()},
+    )
 
 
 def _named_groups(
     names: bytes, elements: list[_Elements], grid: Any, cell_of_tag: Any
 ) -> dict[str, Any]:
     """Return the cells of each physical group that has a name."""
-    dimensions, found = cell_dimensions(grid)[cell_of_tag], {}
+    dimensions, cells_by_name = cell_dimensions(grid)[cell_of_tag], {}
     for dimension, group, name in re.findall(rb'(\d) +(\d+) +"(.*)"', names):
         members = np.concatenate([(one.groups == int(group)).any(1) for one in elements])
         if len(cells := np.unique(cell_of_tag[members & (dimensions == int(dimension))])):
-            found[name.decode(errors="replace")] = cells
-    return found
+            cells_by_name[name.decode(errors="replace")] = cells
+    return cells_by_name
 
 
 def _part(mesh: Any, name: str, cells: NDArray[Any]) -> Any:
@@ -179,9 +183,9 @@ def _version_4(named: dict[bytes, bytes], binary: bool) -> tuple[Any, Any, list[
     numbers, elements = _Numbers(named[b"Elements"], binary=binary), []
     for _ in range(numbers.take("Q", 4)[0]):
         (dimension, entity, kind), (count,) = numbers.take("i", 3), numbers.take("Q")
-        own, nodes = numbers.table(count, ("Q", 1), ("Q", len(_element(kind)[1])))
+        element_tags, nodes = numbers.table(count, ("Q", 1), ("Q", len(_element(kind)[1])))
         group = np.tile(groups.get((dimension, entity), [0]), (count, 1))
-        elements.append(_Elements(kind, own[:, 0], nodes, group))
+        elements.append(_Elements(kind, element_tags[:, 0], nodes, group))
     return np.concatenate(tags), np.concatenate(points), elements
 
 
@@ -219,7 +223,7 @@ def _steps(
     cells: tuple[NDArray[Any], NDArray[Any]],
     elements: list[_Elements],
 ) -> dict[tuple[bytes, str], dict[tuple[float, int], NDArray[Any]]]:
-    """Each field's values by time and step. Nodes and elements without a value have NaN."""
+    """Return each field's values by time and step. Nodes and elements without a value have NaN."""
     steps: dict[tuple[bytes, str], dict[tuple[float, int], NDArray[Any]]] = {}
     cell_tags, cell_of_tag = cells
     for section, rest in (pair for pair in sections if pair[0] in _VIEWS):
@@ -232,16 +236,16 @@ def _steps(
         step, components, rows = map(int, header[2][:3])
         numbers = _Numbers(rest, binary=binary)
         if section == b"ElementNodeData":
-            own, values = _averaged_at_nodes(numbers, rows, components, elements)
+            value_tags, values = _averaged_at_nodes(numbers, rows, components, elements)
         else:
-            own, values = numbers.table(rows, ("i", 1), ("d", components))
+            value_tags, values = numbers.table(rows, ("i", 1), ("d", components))
         if section == b"ElementData":
             size, places = (
                 cell_of_tag.max() + 1,
-                cell_of_tag[positions_of_tags(own.ravel(), cell_tags)],
+                cell_of_tag[positions_of_tags(value_tags.ravel(), cell_tags)],
             )
         else:
-            size, places = len(tags), positions_of_tags(own.ravel(), tags)
+            size, places = len(tags), positions_of_tags(value_tags.ravel(), tags)
         blank = np.full((size, components), np.nan)
         steps.setdefault((section, name), {}).setdefault((time, step), blank)[places] = values
     return steps
@@ -259,7 +263,9 @@ def _averaged_at_nodes(
             raise OplearnError("Its ElementNodeData are of a higher order than its elements.")
         nodes.append(nodes_of[tag][:count])
         values.append(numbers.table(count, ("d", components))[0])
-    own, places, counts = np.unique(np.concatenate(nodes), return_inverse=True, return_counts=True)
-    totals = np.zeros((len(own), components))
+    node_tags, places, counts = np.unique(
+        np.concatenate(nodes), return_inverse=True, return_counts=True
+    )
+    totals = np.zeros((len(node_tags), components))
     np.add.at(totals, places, np.concatenate(values))
-    return own, totals / counts[:, None]
+    return node_tags, totals / counts[:, None]

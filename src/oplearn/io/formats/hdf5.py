@@ -19,7 +19,10 @@ from oplearn.io.formats.tiles import tiled
 
 
 def read_hdf5(file: File, *, reverse: bool = False) -> Contents:
-    """The arrays of the file. With `reverse`, their axes are turned back into MATLAB's order."""
+    """List the arrays of an HDF5 file.
+
+    With `reverse`, their axes are turned back into MATLAB's order.
+    """
     contents = Contents(file)
     with h5py.File(file.path, "r") as root:
         is_netcdf = "_NCProperties" in root.attrs
@@ -53,7 +56,7 @@ def _nodes(node: Any, name: str, file: File, above: tuple[Any, ...] = ()) -> Ite
 
 
 def _attributes(node: Any) -> dict[str, Any]:
-    """A node's attributes, with the names of its dimension scales."""
+    """Return the attributes of a group or an array, with the names of its dimension scales."""
     skipped = (DIMENSIONS, "REFERENCE_LIST")
     attributes = plain_attributes({k: node.attrs[k] for k in node.attrs if k not in skipped})
     if DIMENSIONS in node.attrs:

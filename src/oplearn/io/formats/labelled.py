@@ -36,7 +36,7 @@ class _Store(File):
 
 
 class _Memory(File):
-    """Stands in for the file of arrays that have none."""
+    """A stand-in for the file of arrays that have no file."""
 
     def __init__(self) -> None:
         self.name, self.path = IN_MEMORY, Path(IN_MEMORY)
@@ -51,7 +51,7 @@ class _Memory(File):
 
 
 def read_zarr(file: File) -> Contents:
-    """The arrays of a store of either version, whether or not it names their dimensions."""
+    """List the arrays of a Zarr store of either version, with or without named dimensions."""
     zarr = optional("zarr", "netcdf")
     contents = Contents(_Store(file))
     root = zarr.open(file.path, mode="r")
@@ -115,13 +115,13 @@ def _read_zarr(file: File, node: Any, box: Box) -> NDArray[Any]:
 
 
 def is_xarray(source: object) -> bool:
-    """Whether `source` is an `xarray.Dataset` or a `DataArray`. xarray is not imported for this."""
+    """Tell whether `source` is an `xarray.Dataset` or a `DataArray`, without importing xarray."""
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(source, xarray.Dataset | xarray.DataArray)
 
 
 def xarray_contents(dataset: Any) -> Contents:
-    """The variables of an `xarray.Dataset` or a `DataArray`. Those that are lazy stay unread."""
+    """List the variables of an `xarray.Dataset` or a `DataArray`. Lazy ones stay unread."""
     if not hasattr(dataset, "data_vars"):
         dataset = dataset.to_dataset(name=dataset.name or "values")
     contents = Contents(_Memory())
@@ -155,7 +155,7 @@ def _add_variable(contents: Contents, name: str, variable: Any) -> None:
 
 
 def _with_numeric_times(variable: Any) -> Any:
-    """The variable with dates and durations as numbers, in the unit of its file if it has one."""
+    """Return the variable with dates and durations as numbers, in its file's unit if it has one."""
     kind = variable.dtype.kind
     if kind not in TIME_UNITS or not variable.size:
         return variable

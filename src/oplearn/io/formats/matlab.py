@@ -36,7 +36,10 @@ def read_mat(file: File) -> Contents:
 
 
 def _read_new(file: File) -> Contents:
-    """Version 7.3: HDF5, with every axis reversed, and with text and objects stored as numbers."""
+    """List the arrays of a .mat file of version 7.3.
+
+    Such a file is HDF5, with every axis reversed, and with text and objects stored as numbers.
+    """
     contents = read_hdf5(file, reverse=True)
     cells = _cells_by_reference(contents)
     for name, attributes in contents.attributes.items():

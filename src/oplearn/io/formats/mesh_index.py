@@ -14,7 +14,7 @@ XDMF = (".xdmf", ".xmf")
 
 
 def listed_frames(path: Path) -> dict[float, list[Path]]:
-    """The files of each time in a .pvd or .series file, in the order of time."""
+    """Return the files of each time in a .pvd or .series file, in the order of time."""
     if path.suffix.lower() == ".series":
         entries = [(one["time"], one["name"]) for one in json.loads(path.read_bytes())["files"]]
     else:
@@ -27,28 +27,28 @@ def listed_frames(path: Path) -> dict[float, list[Path]]:
 
 
 def listed_files(path: Path) -> set[Path]:
-    """The absolute paths of all files that this one lists, or that those list in turn."""
+    """Return the absolute paths of all files that this one lists, or that those list in turn."""
     if path.suffix.lower() in EXODUS:
         return set(map(normal, continuations(path)))
-    found, waiting = set[Path](), [path]
+    listed, waiting = set[Path](), [path]
     while waiting:
         index = waiting.pop()
         if index.suffix.lower() in (*PARALLEL, *SERIES, *XDMF, ".vtm") and index.is_file():
             with File(index).reading():
-                new = {beside(index, name) for name in _names_in(index)} - found
-            found |= new
+                new = {beside(index, name) for name in _names_in(index)} - listed
+            listed |= new
             waiting += new
-    return found - {normal(path)}
+    return listed - {normal(path)}
 
 
 def heavy_array(item: ElementTree.Element, index: Path) -> tuple[Path, str]:
-    """The HDF5 file and the name of the array to which an XDMF DataItem refers."""
+    """Return the HDF5 file and the name of the array to which an XDMF DataItem refers."""
     file, _, name = (item.text or "").strip().rpartition(":")
     return beside(index, file), name
 
 
 def normal(path: Path) -> Path:
-    """The absolute path, without `..`."""
+    """Return the absolute path, without `..`."""
     return Path(os.path.normpath(path.absolute()))
 
 
@@ -66,5 +66,5 @@ def _names_in(index: Path) -> list[str]:
 
 
 def beside(index: Path, name: str) -> Path:
-    """The file that an index calls by this name."""
+    """Return the path of the file that an index file calls by this name."""
     return normal(index.parent / name.replace("\\", "/"))

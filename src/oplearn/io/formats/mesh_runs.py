@@ -128,8 +128,8 @@ def _run_of(
                 )
             yield frame
 
-    def read(table: str, name: str, own: NDArray[Any], box: Box) -> NDArray[Any]:
-        numbers, block = np.searchsorted(times, own[box[0]]), []
+    def read(table: str, name: str, field_times: NDArray[Any], box: Box) -> NDArray[Any]:
+        numbers, block = np.searchsorted(times, field_times[box[0]]), []
         for number, frame in zip(numbers, frames(numbers), strict=True):
             values = getattr(frame, table).get(name)
             if values is None or values.shape != getattr(last, table)[name].shape:
@@ -154,11 +154,14 @@ def _run_of(
     for table in ("on_nodes", "on_cells"):
         fields = getattr(run, table)
         for name, values in getattr(last, table).items():
-            own = np.array(series.own_times.get(name, times), np.float64)
+            field_times = np.array(series.own_times.get(name, times), np.float64)
             fields[name] = MeshField(held(values))
-            if len(own) > 1 or len(own) == len(times) == 1:
-                shape, reader = (len(own), *values.shape), partial(read, table, name, own)
-                fields[name] = MeshField(LazyArray(shape, _float_type(values), reader), own)
+            if len(field_times) > 1 or len(field_times) == len(times) == 1:
+                shape, reader = (
+                    (len(field_times), *values.shape),
+                    partial(read, table, name, field_times),
+                )
+                fields[name] = MeshField(LazyArray(shape, _float_type(values), reader), field_times)
         for name, values in getattr(first, table).items():
             if name not in fields and name in getattr(second, table):
                 run.left_out[name] = f"it is missing at the last time of {place}, {times[-1]:g}"
@@ -168,11 +171,14 @@ def _run_of(
 
 
 def _float_type(values: NDArray[Any]) -> np.dtype[Any]:
-    """The type of a series: a frame of whole numbers does not show that the others are whole."""
+    """Return the floating-point type for a series that has this frame.
+
+    A frame of whole numbers does not show that the other frames are whole.
+    """
     return values.dtype if values.dtype.kind == "f" else np.dtype(np.float64)
 
 
 def time_stamp(constants: Arrays) -> float | None:
-    """The time that a file's field data state, if any."""
+    """Return the time that a file's field data state, if any."""
     stamps = (constants[name] for name in TIME_STAMPS if name in constants)
     return next((float(stamp.item()) for stamp in stamps if stamp.size == 1), None)

@@ -59,14 +59,16 @@ class Frame:
 
 def frame_of(blocks: Sequence[Any], place: str) -> Frame:
     """Return the blocks of the highest dimension as one mesh, with named blocks as its parts."""
-    found = [(block, frame) for block in blocks if (frame := _frame_of_block(block, place))]
-    if not (whole := [frame for block, frame in found if not marks_of(block, SUBSET)]):
+    block_frames = [(block, frame) for block in blocks if (frame := _frame_of_block(block, place))]
+    if not (whole := [frame for block, frame in block_frames if not marks_of(block, SUBSET)]):
         raise OplearnError(f"Cannot read {place}: VTK finds no mesh in it.")
     named: dict[str, list[Frame]] = {}
-    for block, frame in found:
+    for block, frame in block_frames:
         for name in marks_of(block, NAME)[-1:]:
-            own = replace(frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells))
-            named.setdefault(name, []).append(own)
+            frame_copy = replace(
+                frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells)
+            )
+            named.setdefault(name, []).append(frame_copy)
     frame = _joined(whole)
     # A name is as short as it can be: "wall", unless two regions have one.
     ends = Counter(name.rpartition("/")[2] for name in named)
@@ -139,19 +141,19 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
             f"{nodes.min()} to {nodes.max()}. They must count from 0."
         )
     dimensions = cell_dimensions(grid)
-    own, inner = ~(ghosts | hidden_cells), dimensions == dimensions.max(initial=0)
+    real_cells, inner = ~(ghosts | hidden_cells), dimensions == dimensions.max(initial=0)
     for name, values in list(on_cells.items()) if not inner.all() else ():
         first = values[inner][0]
         is_blank = np.isnan(values[inner]).all() or (values[inner] == first).all()
         if is_blank and ((values[~inner] != first) & ~np.isnan(values[~inner])).any():
             del on_cells[name]
             left_out[name] = ON_BOUNDARY
-    if not (own & inner).all():
-        if not (own & inner).any():
+    if not (real_cells & inner).all():
+        if not (real_cells & inner).any():
             return None
-        grid, kept = _extracted(grid, own & inner)
+        grid, kept = _extracted(grid, real_cells & inner)
         on_nodes = {name: values[kept] for name, values in on_nodes.items()}
-        on_cells = {name: values[own & inner] for name, values in on_cells.items()}
+        on_cells = {name: values[real_cells & inner] for name, values in on_cells.items()}
     mesh = shared_mesh(grid)
     if not mesh.dimension:  # in a cloud, a cell is a node
         if np.array_equal(connectivity(grid)[0], np.arange(grid.n_points)):
@@ -161,7 +163,7 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
 
 
 def _arrays(table: Any, left_out: dict[str, str]) -> Arrays:
-    """Copies of the numeric arrays in one of VTK's tables."""
+    """Return copies of the numeric arrays in one of VTK's tables. Note texts in `left_out`."""
     to_numpy = optional("vtkmodules.util.numpy_support", "mesh").vtk_to_numpy
     arrays = {}
     for index in range(table.GetNumberOfArrays()):
@@ -186,7 +188,7 @@ def _blanked(values: NDArray[Any], hidden: NDArray[np.bool_]) -> NDArray[Any]:
 
 
 def _bare(data: Any) -> Any:
-    """The nodes and cells alone, as an unstructured grid."""
+    """Return a data set as an unstructured grid. Of other kinds, only nodes and cells are kept."""
     if data.IsA("vtkUnstructuredGrid"):
         return data
     bare = type(data)()
@@ -196,7 +198,7 @@ def _bare(data: Any) -> Any:
 
 
 def _extracted(grid: Any, cells: NDArray[np.bool_]) -> tuple[Any, NDArray[Any]]:
-    """The chosen cells in their order, and the numbers of the nodes that they use."""
+    """Return a grid of the chosen cells in their order, and the numbers of the nodes they use."""
     bare = type(grid)()
     bare.CopyStructure(grid)
     bare.point_data["node"] = np.arange(grid.n_points)
@@ -229,7 +231,7 @@ def _absorb(whole: Frame, part: Frame) -> bool:
 
 
 def _appended(pieces: Sequence[Frame]) -> Frame:
-    """The pieces as one mesh. A field is NaN on the pieces that lack it."""
+    """Join the pieces into one mesh. A field is NaN on the pieces that lack it."""
     append = optional("vtkmodules.vtkFiltersCore", "mesh").vtkAppendFilter()
     for piece in pieces:
         append.AddInputData(piece.mesh.geometry)

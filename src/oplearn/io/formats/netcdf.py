@@ -29,7 +29,7 @@ _library_lock = threading.RLock()  # the C library is not safe for threads
 
 
 def read_netcdf(file: File) -> Contents:
-    """The variables of the file and its groups, with NaN for the values that netCDF4 masks."""
+    """List the variables of the file and its groups, with NaN for the values that netCDF4 masks."""
     contents, unfilled = Contents(file), []
     with opened(file) as root:
         if root.disk_format == "NETCDF3":
@@ -66,7 +66,7 @@ def _groups(group: Any) -> Iterator[Any]:
 
 
 def _is_prefilled(variable: Any) -> bool:
-    """Whether what was never written reads as a value that the library masks."""
+    """Tell whether a variable's unwritten entries read as a value that the library masks."""
     named = not any(name.startswith(UNNAMED) for name in variable.dimensions)
     return named and variable.dtype is not str and variable.get_fill_value() is not None
 
@@ -110,7 +110,7 @@ def _path(dimension: Any) -> str:
 
 
 def _read_type(variable: Any) -> np.dtype[Any]:
-    """The type of the unpacked values: floats, unless they are integers with none missing."""
+    """Return the type of the unpacked values: float, unless they are integers with none missing."""
     stored, attributes = variable.dtype, variable.__dict__
     packing = [attributes[key] for key in ("scale_factor", "add_offset") if key in attributes]
     if stored.kind != "f" and not packing and variable.size <= SEARCHED_VALUES:
@@ -136,7 +136,7 @@ def _check_complete(file: File, root: Any) -> None:
     offset = 4 if root.file_format == "NETCDF3_CLASSIC" else 8
 
     def sized(value: Any) -> int:
-        """The bytes of a name or a list of values, after its length and padded to four."""
+        """Count the bytes of a name or a list of values, with its length and padded to four."""
         size = len(value) if isinstance(value, str) else np.asarray(value).nbytes
         return count + size + -size % 4
 

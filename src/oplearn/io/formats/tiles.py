@@ -25,7 +25,10 @@ SMALL_BYTES = 2**14
 
 
 def tiled(array: LazyArray, chunk: Shape, *, first_axis_fastest: bool) -> LazyArray:
-    """`array`, read through a scratch copy. `chunk` is the least that its file reads at once."""
+    """Return `array`, read through a scratch copy.
+
+    `chunk` is the least that its file reads at once.
+    """
     if array.ndim < 2 or array.size * array.dtype.itemsize < SMALL_BYTES:
         return array
     tile = list(chunk)
@@ -36,7 +39,7 @@ def tiled(array: LazyArray, chunk: Shape, *, first_axis_fastest: bool) -> LazyAr
 
 
 def moved_to_front(array: LazyArray, axes: Sequence[int]) -> LazyArray:
-    """The array with these axes first, and as quick to read along them as along its first."""
+    """Return the array with these axes first, as quick to read along them as along its first."""
     rest = [axis for axis in range(array.ndim) if axis not in axes]
     if list(axes) == list(range(len(axes))):
         return array
@@ -90,7 +93,7 @@ class _Tiles:
         return block
 
     def _part(self, tile: Box, rows: slice, window: slice) -> NDArray[Any]:
-        """Some rows of a tile, and of each a window along the second axis."""
+        """Read some rows of a tile, and of each row a window along the second axis."""
         corner = tuple(part.start for part in tile)
         _, frames, *frame_shape = box_shape(tile)
         frame_bytes = prod(frame_shape) * self._array.dtype.itemsize

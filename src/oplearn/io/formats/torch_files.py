@@ -36,9 +36,13 @@ def _load(file: File) -> Any:
         return torch.load(file.path, map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         # torch's own message advises weights_only=False, which would run the file.
-        found = torch.serialization.get_unsafe_globals_in_checkpoint(file.path) if mapped else []
+        unsafe_names = (
+            torch.serialization.get_unsafe_globals_in_checkpoint(file.path) if mapped else []
+        )
         what = (
-            f"a pickled object ({found[0]})" if found else "no plain tensors, or a pickled object"
+            f"a pickled object ({unsafe_names[0]})"
+            if unsafe_names
+            else "no plain tensors, or a pickled object"
         )
         raise OplearnError(
             f"{file} holds {what}, and reading a pickle can run code. "

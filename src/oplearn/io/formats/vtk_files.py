@@ -70,7 +70,7 @@ class Series:
 
     Attributes:
         times: The time of each frame. It is empty for a single frame that has no time.
-        read: Yields the blocks of the frames with the given numbers.
+        read: A function that yields the blocks of the frames with the given numbers.
         own_times: The times at which a field is stated, where that is known. In the frames
             between those it keeps its value.
     """
@@ -81,7 +81,7 @@ class Series:
 
 
 def open_series(path: Path) -> Series:
-    """The frames of a mesh file or of an OpenFOAM case folder."""
+    """Open a mesh file or an OpenFOAM case folder as a series of unread frames."""
     pyvista = optional("pyvista", "mesh")
     file, suffix = File(path), ".foam" if path.is_dir() else path.suffix.lower()
     if suffix not in MESH_FORMATS:
@@ -107,12 +107,12 @@ def open_series(path: Path) -> Series:
 
 
 def held_series(data: Any) -> Series:
-    """A PyVista data set or multi-block set that is in memory, as a single frame."""
+    """Return a PyVista data set or multi-block set that is in memory as a series of one frame."""
     return Series((), lambda numbers: (_blocks(data) for _ in numbers))
 
 
 def series_of_files(frames: dict[float, list[Path]], place: str) -> Series:
-    """The series in which each time has its own files."""
+    """Return a series in which each time has its own files."""
     if not frames:
         raise OplearnError(f"Cannot read {place}: it lists no files.")
     for path in (path for paths in frames.values() for path in paths):
@@ -136,8 +136,8 @@ def _xdmf_series(file: File) -> Series:
     tracks, own_times = read_tracks(file), dict[str, set[float]]()
     for time, grids in (pair for track in tracks for pair in track.grids.items()):
         for attribute in (one for grid in grids for one in grid.iterfind("Attribute")):
-            own = own_times.setdefault(attribute.get("Name", ""), set())
-            own.update(() if time is None else [time])
+            field_times = own_times.setdefault(attribute.get("Name", ""), set())
+            field_times.update(() if time is None else [time])
     times = sorted({time for track in tracks for time in track.grids if time is not None})
 
     def block(text: str) -> Blocks:
@@ -153,7 +153,9 @@ def _xdmf_series(file: File) -> Series:
             grids = [one for track in tracks for one in track.at(times[number] if times else None)]
             yield [data for grid in grids for data in block(document(grid))]
 
-    return Series(times, read, {name: sorted(own) for name, own in own_times.items()})
+    return Series(
+        times, read, {name: sorted(field_times) for name, field_times in own_times.items()}
+    )
 
 
 def _exodus_series(first: File) -> Series:
@@ -209,7 +211,7 @@ def _vtk_series(file: File, suffix: str) -> Series:
 
 
 def _reader(path: Path, suffix: str) -> Any:
-    """VTK's reader, set to read every field as it is stored."""
+    """Return VTK's reader for a file, set to read every field as it is stored."""
     module, name = _READERS[suffix]
     reader = getattr(optional(f"vtkmodules.vtkIO{module}", "mesh"), name)()
     if suffix == ".case":

@@ -30,15 +30,17 @@ class Track:
     grids: dict[float | None, list[Element]]
 
     def at(self, time: float | None) -> list[Element]:
-        """The grids of the latest time up to this one."""
+        """Return the grids of the latest time up to the given one."""
         earlier = [
-            own for own in self.grids if own is not None and time is not None and own <= time
+            grid_time
+            for grid_time in self.grids
+            if grid_time is not None and time is not None and grid_time <= time
         ]
         return self.grids.get(max(earlier, default=None), [])
 
 
 def read_tracks(file: File) -> list[Track]:
-    """The series of the file, with all references resolved and all heavy data checked."""
+    """Return the file's series of grids, with all references resolved and heavy data checked."""
     root = _resolved(ElementTree.parse(file.path).getroot(), file.path, file)
     if any(one.get("ItemType") == "FiniteElementFunction" for one in root.iter("Attribute")):
         raise OplearnError(
@@ -58,7 +60,7 @@ def read_tracks(file: File) -> list[Track]:
 
 
 def document(grid: Element) -> str:
-    """The text of an XDMF file that holds this grid alone."""
+    """Return the text of an XDMF file that holds this grid alone."""
     single = Element("Grid", Name="grid", GridType="Uniform")
     single.extend(part for part in grid if part.tag in ("Topology", "Geometry", "Attribute"))
     text = ElementTree.tostring(single, "unicode")
@@ -80,8 +82,8 @@ def _single_grids(grid: Element, time: float | None) -> Iterator[tuple[float | N
         times = list(map(float, range(len(members))))
     if not members and grid.get("GridType", "Uniform") == "Uniform":
         yield time, grid
-    for member, own in zip(members, times, strict=False):
-        yield from _single_grids(member, own)
+    for member, member_time in zip(members, times, strict=False):
+        yield from _single_grids(member, member_time)
 
 
 def _numbers(item: Element) -> np.ndarray:
@@ -93,7 +95,7 @@ def _numbers(item: Element) -> np.ndarray:
 
 
 def _resolved(root: Element, path: Path, file: File) -> Element:
-    """A copy of the tree with what its includes and references point to, and absolute paths."""
+    """Return a copy of the tree with its includes and references filled in, and absolute paths."""
     trees = {path: root}
 
     def copy(element: Element, path: Path, depth: int) -> list[Element]:
@@ -122,7 +124,7 @@ def _resolved(root: Element, path: Path, file: File) -> Element:
 
 
 def _pointed_to(root: Element, pointer: str | None) -> list[Element]:
-    """The elements at an XPath, in the forms that solvers write."""
+    """Return the elements at an XPath, which may have any of the forms that solvers write."""
     if pointer is None:
         return [root]
     if steps := re.fullmatch(r"element\(/1((?:/\d+)*)\)", pointer):
@@ -133,13 +135,13 @@ def _pointed_to(root: Element, pointer: str | None) -> list[Element]:
     query, _, tags = query.partition("/*[self::")
     top = Element("top")
     top.append(root)
-    found = top.findall(f".{query}")
+    matches = top.findall(f".{query}")
     if tags:
         return [
-            child for one in found[:1] for child in one if child.tag in re.findall(r"\w+", tags)
+            child for one in matches[:1] for child in one if child.tag in re.findall(r"\w+", tags)
         ]
     # As in /Xdmf/Domain/Grid/Geometry, a path may match more than the one that is meant.
-    return found[:1] if found and found[0].tag in ("Topology", "Geometry") else found
+    return matches[:1] if matches and matches[0].tag in ("Topology", "Geometry") else matches
 
 
 def _describe_heavy_data(root: Element, file: File) -> None:

@@ -43,7 +43,7 @@ def read_groups(contents: Contents) -> Reading | None:
 
 
 def split_groups(contents: Contents) -> tuple[Contents, dict[str, Contents]]:
-    """What lies outside the numbered groups, and each of them in natural order."""
+    """Return the contents outside the numbered groups, and those of each group in natural order."""
     root = Contents(contents.file)
     groups: Mapping[str, Contents] = defaultdict(lambda: Contents(contents.file))
     for table in ("arrays", "errors", "left_out", "attributes"):
@@ -61,7 +61,7 @@ def split_groups(contents: Contents) -> tuple[Contents, dict[str, Contents]]:
 
 
 def stack_groups(root: Contents, runs: list[Reading]) -> Reading:
-    """One reading from that of each group, and from the arrays outside them."""
+    """Join the readings of the groups, and the arrays outside them, into one reading."""
     reading = join([add_sample_axis(run, stacked=False) for run in runs])
     outside = add_sample_axis(read_plain(root), stacked=True, count=len(runs))
     return replace(
@@ -75,12 +75,15 @@ def stack_groups(root: Contents, runs: list[Reading]) -> Reading:
 
 
 def _with_dimensions(name: str, group: Contents, root: Contents) -> Contents:
-    """The group with its dimensions named as within it, and with their coordinates from outside."""
+    """Return the group with its dimensions named as within it, and their coordinates added.
+
+    Those coordinates may lie outside the group, in `root`.
+    """
     group = replace(group, arrays=dict(group.arrays), attributes=dict(group.attributes))
     for owner, attributes in list(group.attributes.items()):
         paths = attributes.get(DIMENSIONS, ())
-        own = [path.removeprefix(f"{name}/") for path in paths]
-        group.attributes[owner] = attributes | {DIMENSIONS: own}
+        local_names = [path.removeprefix(f"{name}/") for path in paths]
+        group.attributes[owner] = attributes | {DIMENSIONS: local_names}
         for path in (set(paths) & root.attributes.keys()) - group.arrays.keys():
             group.attributes[path] = root.attributes[path]
             if path in root.arrays:

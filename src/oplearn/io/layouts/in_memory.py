@@ -9,6 +9,6 @@ from oplearn.io.reading import Reading
 
 
 def read_xarray(dataset: Any) -> Reading:
-    """What `read_file` returns for the netCDF file of this `xarray.Dataset` or `DataArray`."""
+    """Read an `xarray.Dataset` or a `DataArray` as `read_file` would read its netCDF file."""
     contents = xarray_contents(dataset)
     return read_native(contents) or read_plain(contents)

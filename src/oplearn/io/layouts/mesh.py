@@ -25,16 +25,16 @@ Change = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def as_points(run: MeshRun, *, on_cells: bool) -> Reading:
-    """The run on the mesh's nodes, or on the centres of its cells, weighted by size."""
+    """Return a run as a reading on the mesh's nodes, or its cells' centres, weighted by size."""
     mesh = run.mesh
     reading = _reading(run, on_cells, ("p",), lambda values: values)
     reading.layout, reading.points = MESHES, POINTS
-    own = {POINTS: mesh.centres if on_cells else mesh.points}
+    mesh_arrays = {POINTS: mesh.centres if on_cells else mesh.points}
     if WEIGHTS not in run.on_nodes or on_cells:  # or the file states them
-        own[WEIGHTS] = mesh.sizes if on_cells else mesh.weights
+        mesh_arrays[WEIGHTS] = mesh.sizes if on_cells else mesh.weights
     if not on_cells:
-        own |= {f"{CELLS}/{kind}": rows for kind, rows in mesh.cells.items()}
-    for name, values in own.items():
+        mesh_arrays |= {f"{CELLS}/{kind}": rows for kind, rows in mesh.cells.items()}
+    for name, values in mesh_arrays.items():
         reading.fields[name] = Labelled(held(values))
     return reading
 
@@ -42,7 +42,7 @@ def as_points(run: MeshRun, *, on_cells: bool) -> Reading:
 def as_grid(
     run: MeshRun, coordinates: dict[str, NDArray[Any]], *, on_cells: bool, curvilinear: bool
 ) -> Reading:
-    """The run on a grid with the `coordinates` that `grid_coordinates` gave."""
+    """Return a run as a reading on a grid, with the `coordinates` that `grid_coordinates` gave."""
     shape = next(iter(coordinates.values())).shape
 
     def on_grid(values: NDArray[Any]) -> NDArray[Any]:
@@ -65,8 +65,10 @@ def as_grid(
 
 
 def grid_coordinates(mesh: Mesh, *, on_cells: bool) -> dict[str, NDArray[Any]]:
-    """The coordinate arrays by axis label. Empty unless the mesh is a grid that is not bent out
-    of its line or plane."""
+    """Return the coordinate arrays of a mesh by axis label.
+
+    There are none unless the mesh is a grid that is not bent out of its line or plane.
+    """
     shape = tuple(length - on_cells for length in mesh.shape if length - on_cells > 1)
     if not shape:
         return {}
@@ -82,7 +84,7 @@ def grid_coordinates(mesh: Mesh, *, on_cells: bool) -> dict[str, NDArray[Any]]:
 
 
 def is_rectilinear(coordinates: dict[str, NDArray[Any]]) -> bool:
-    """Whether each coordinate changes along its own axis alone."""
+    """Tell whether each coordinate changes along its own axis alone."""
     return all(
         np.ptp(np.moveaxis(x, axis, 0).reshape(x.shape[axis], -1), axis=1).max()
         <= ROUNDING * np.ptp(x)
@@ -98,7 +100,8 @@ def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Cha
     reading = Reading(run.place, stacked=False, meshes=[run.mesh], on_cells=on_cells)
     reading.left_out = dict(run.left_out)
     reading.vectors, reading.tensors = (
-        tuple(name for name, own in run.kinds.items() if own == kind) for kind in (VECTOR, TENSOR)
+        tuple(name for name, declared_kind in run.kinds.items() if declared_kind == kind)
+        for kind in (VECTOR, TENSOR)
     )
     if run.has_moved:
         reading.notes.append("The nodes move in time, and are taken where they lie at first.")
@@ -145,7 +148,7 @@ def _why_not_data(name: str, run: MeshRun) -> str:
 def _changed(
     field: MeshField, change: Change, shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> LazyArray:
-    """The field with `change` applied to each frame as it is read, which gives it `shape`."""
+    """Return the field with `change` applied to each frame when read, which gives it `shape`."""
     if field.times is None:
         return LazyArray(shape, dtype, lambda box: change(field.values.whole())[box])
 

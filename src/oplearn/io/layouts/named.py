@@ -53,14 +53,16 @@ def label_by_dimensions(contents: Contents, reading: Reading) -> None:
 
 
 def _field(file: Variables, name: str, entry: Labelled) -> Labelled:
-    """The variable with its samples first, and its axes described."""
-    own = [one for one in file.dimensions[name] if one not in file.samples_of(name)]
+    """Return a variable as a field, with its samples first and its axes described."""
+    dimensions = [one for one in file.dimensions[name] if one not in file.samples_of(name)]
     values = _by_sample(file, name)
-    if name in file.curvilinear.values() and "t" in (labels := [file.labels[d] for d in own]):
-        values = values.take(values.ndim - len(own) + labels.index("t"), 0)
-        del own[labels.index("t")]
+    if name in file.curvilinear.values() and "t" in (
+        labels := [file.labels[d] for d in dimensions]
+    ):
+        values = values.take(values.ndim - len(dimensions) + labels.index("t"), 0)
+        del dimensions[labels.index("t")]
     geometry, times = [], ()
-    for dimension in own:
+    for dimension in dimensions:
         label, coordinate = file.labels[dimension], file.along.get(dimension)
         axis: Geometry = None
         if coordinate:
@@ -84,7 +86,11 @@ def _field(file: Variables, name: str, entry: Labelled) -> Labelled:
             times = tuple(rows) if label == "t" else times
         geometry.append(axis)
     return replace(
-        entry, values=values, labels=_of_axes(file, own), geometry=tuple(geometry), times=times
+        entry,
+        values=values,
+        labels=_of_axes(file, dimensions),
+        geometry=tuple(geometry),
+        times=times,
     )
 
 
@@ -99,13 +105,13 @@ def _clock(file: Variables) -> dict[str, Any]:
 
 
 def _by_sample(file: Variables, name: str) -> LazyArray:
-    """The variable with one axis of samples in front, along which it is repeated if need be."""
-    array, own = file.arrays[name], file.dimensions[name]
+    """Return a variable with one axis of samples in front, repeated along it if need be."""
+    array, dimensions = file.arrays[name], file.dimensions[name]
     if not (samples := file.samples_of(name)):
         return array
-    array = moved_to_front(array, [own.index(one) for one in samples if one in own])
+    array = moved_to_front(array, [dimensions.index(one) for one in samples if one in dimensions])
     for axis, dimension in enumerate(samples):
-        if dimension not in own:
+        if dimension not in dimensions:
             array = array.repeat(axis, file.lengths[dimension])
     for _ in samples[1:]:
         array = concatenate([array.take(0, index) for index in range(len(array))])
@@ -113,35 +119,35 @@ def _by_sample(file: Variables, name: str) -> LazyArray:
     return held(np.array(array.whole())) if is_small else array
 
 
-def _of_axes(file: Variables, own: list[str]) -> tuple[str, ...] | None:
-    """The labels of these dimensions; None if the names leave them open.
+def _of_axes(file: Variables, dimensions: list[str]) -> tuple[str, ...] | None:
+    """Return the labels of these dimensions, or None if their names leave the labels open.
 
     An unknown dimension is space, as an axis without a name is, unless it may hold components.
     """
-    labels: list[Any] = [file.labels[one] for one in own]
+    labels: list[Any] = [file.labels[one] for one in dimensions]
     in_use = {file.labels[one] for one in file.main} | set(labels)
     free = [label for label in SPACE if label not in in_use and not file.on_points]
-    if own and not any(labels):
+    if dimensions and not any(labels):
         return None
-    for axis, dimension in enumerate(own):
+    for axis, dimension in enumerate(dimensions):
         if not labels[axis]:
             has_coordinates = dimension in file.along
             if not free or (1 < file.lengths[dimension] <= SHORT and not has_coordinates):
                 return None
             labels[axis] = free.pop(0)
-    long = [label for label, one in zip(labels, own, strict=True) if file.lengths[one] > 1]
+    long = [label for label, one in zip(labels, dimensions, strict=True) if file.lengths[one] > 1]
     return tuple(labels) if len(set(long)) == len(long) and SAMPLES not in labels else None
 
 
 def _points(file: Variables) -> LazyArray:
-    """The scattered coordinates, side by side along a last axis."""
+    """Return the scattered coordinates, side by side along a last axis."""
     columns = [_by_sample(file, name) for name in file.on_points]
     stacked = concatenate([column.repeat(0, 1) for column in columns])
     return stacked.transpose([*range(1, stacked.ndim), 0])
 
 
 def _run_names(file: Variables) -> list[str] | None:
-    """The text along the sample dimension, if that tells the samples apart."""
+    """Return the texts along the sample dimension, if they tell the samples apart."""
     for name in [*file.samples, *file.dimensions] if len(file.samples) == 1 else ():
         text = file.attributes.get(name, {}).get(TEXT) or []
         named = name in file.samples or name in file.declared or "name" in name.lower()

@@ -25,7 +25,10 @@ REPEATED = -1  # in place of a count: the sample has the rows of the one before
 
 
 def read_native(contents: Contents) -> Reading | None:
-    """The reading of a file that oplearn wrote; None if the file says nothing of that."""
+    """Read a file that oplearn wrote.
+
+    Return None if the file does not say that oplearn wrote it.
+    """
     text = contents.attributes.get("/", {}).get(HEADER) or _header_of_npz(contents)
     names, predicted = take_record(contents)
     if text:
@@ -47,19 +50,24 @@ def read_native(contents: Contents) -> Reading | None:
 
 
 def _unpadded(entry: Labelled) -> Labelled:
-    """The field without the frames that fill up its shorter runs, whose times are NaN."""
-    padded = any(np.isnan(own[-1]) for own in entry.times)
+    """Return the field without the frames that fill up its shorter runs, whose times are NaN."""
+    padded = any(np.isnan(run_times[-1]) for run_times in entry.times)
     if not padded or "t" not in (entry.labels or ()) or len(entry.times) != entry.count:
         return entry
     axis = 1 + (entry.labels or ()).index("t")
-    times = tuple(own[~np.isnan(own)] for own in entry.times)
+    times = tuple(run_times[~np.isnan(run_times)] for run_times in entry.times)
     runs = (entry.values.cut(0, row, row + 1) for row in range(entry.count))
-    parts = tuple(run.cut(axis, 0, len(own)) for run, own in zip(runs, times, strict=True))
+    parts = tuple(
+        run.cut(axis, 0, len(run_times)) for run, run_times in zip(runs, times, strict=True)
+    )
     return replace(entry, values=Labelled.ragged(parts, "").values, parts=parts, times=times)
 
 
 def _header_of_npz(contents: Contents) -> str | None:
-    """The description of the fields, unless arrays have been added, dropped or cut since."""
+    """Return an .npz file's description of its fields, if that still holds.
+
+    It does not if arrays have been added, dropped or cut since it was written.
+    """
     if not isinstance(text := contents.texts.get(FIELDS), str):
         return None
     entries = {**contents.arrays, **contents.texts}
@@ -90,23 +98,23 @@ def _read_described(contents: Contents, header: dict[str, Any]) -> Reading:
             reading.fields[name] = replace(Labelled.of_text(contents.texts[path]), not_data="")
             continue
         if array is not None and COUNTS.format(path) in contents.arrays:
-            found = Labelled.ragged(_samples(contents, path, field), "")
+            labelled = Labelled.ragged(_samples(contents, path, field), "")
         elif array is not None and array.ndim == 1 + len(field.layout):
-            found = Labelled(array)
+            labelled = Labelled(array)
         else:
             raise ValueError(f"{path} is not as the header describes it")
         axes = {axis.name: axis for axis in field.domain.axes}
         geometry = tuple(axes.get(label) for label in field.layout)
-        found = replace(found, labels=field.layout, geometry=geometry, unit=field.unit)
+        labelled = replace(labelled, labels=field.layout, geometry=geometry, unit=field.unit)
         if field.frames:
             times: tuple[Any, ...] = ()
             if TIMES.format(path) in contents.arrays:
                 times = tuple(map(np.asarray, _split(contents, TIMES.format(path))))
             elif "times" in entry:
                 times = tuple(np.atleast_2d(contents.arrays[entry["times"]].whole()))
-            found = replace(found, times=times, time_step=field.frames.step)
+            labelled = replace(labelled, times=times, time_step=field.frames.step)
             reading.trajectories |= field.frames.stepped
-        reading.fields[name] = found
+        reading.fields[name] = labelled
         reading.vectors += (name,) if field.kind == VECTOR else ()
         reading.tensors += (name,) if field.kind == TENSOR else ()
         reading.discrete += (name,) if field.kind == DISCRETE else ()
@@ -135,7 +143,7 @@ def _set_aside_mesh(reading: Reading, name: str, field: Field) -> None:
 
 
 def _split(contents: Contents, path: str) -> list[LazyArray]:
-    """The rows of a joined array that each sample has."""
+    """Split a joined array into the rows of each sample."""
     samples, start = list[LazyArray](), 0
     for count in contents.arrays[COUNTS.format(path)].whole().tolist():
         if count == REPEATED:
@@ -146,7 +154,10 @@ def _split(contents: Contents, path: str) -> list[LazyArray]:
 
 
 def _samples(contents: Contents, path: str, field: Field) -> tuple[LazyArray, ...]:
-    """Each sample of a joined field, in the user's layout. Its rows were its frames and points."""
+    """Return each sample of a joined field, in the user's layout.
+
+    In the joined array, the rows are the samples' frames and points.
+    """
     samples, joined = _split(contents, path), [label for label in "tp" if label in field.layout]
     if not field.frames:  # read them at once
         whole = dict(zip(map(id, samples), samples, strict=True))

@@ -34,15 +34,15 @@ def add_parts(reading: Reading, run: MeshRun) -> None:
             geometry[NORMALS], inner = _faces_of(part.mesh, run.mesh)
             if part.has_gradients:
                 part = _with_gradients(part, run, geometry[POINTS], geometry[NORMALS], inner)
-        own = as_points(replace(part, constants={}), on_cells=reading.on_cells)
-        own.fields |= {key: Labelled(held(values)) for key, values in geometry.items()}
+        part_reading = as_points(replace(part, constants={}), on_cells=reading.on_cells)
+        part_reading.fields |= {key: Labelled(held(values)) for key, values in geometry.items()}
         if not reading.on_cells:
-            del own.fields[WEIGHTS]  # `Points` finds them together with the normals
-        for key, entry in own.fields.items():
+            del part_reading.fields[WEIGHTS]  # `Points` finds them together with the normals
+        for key, entry in part_reading.fields.items():
             kind = key.removeprefix(f"{CELLS}/")
             reading.fields[on_part(name, key) if kind == key else f"{CELLS}/{name}/{kind}"] = entry
-        reading.vectors += tuple(on_part(name, key) for key in own.vectors)
-        reading.tensors += tuple(on_part(name, key) for key in own.tensors)
+        reading.vectors += tuple(on_part(name, key) for key in part_reading.vectors)
+        reading.tensors += tuple(on_part(name, key) for key in part_reading.tensors)
         run.mesh.parts[name] = part.mesh
 
 

@@ -25,7 +25,10 @@ def read_pdebench(contents: Contents) -> Reading | None:
 
 
 def _read_fields(contents: Contents) -> Reading | None:
-    """The training files are stacks. A test file, such as a shock tube's, is one run."""
+    """Read a PDEBench file whose fields lie beside their coordinates, or return None.
+
+    The training files are stacks of runs. A test file, such as a shock tube's, is one run.
+    """
     names = [name for name in EVOLVING if name in contents.arrays]
     shapes = {contents.arrays[name].shape for name in names}
     if len(shapes) != 1 or not (labels := _labels(contents, shape := shapes.pop())):
@@ -47,7 +50,10 @@ def _read_fields(contents: Contents) -> Reading | None:
 
 
 def _labels(contents: Contents, shape: Shape) -> tuple[str, ...]:
-    """Time and the axes whose coordinates the shape ends with; none if the file is another's."""
+    """Return the labels of time and of the axes whose coordinates the shape ends with.
+
+    There are none if the file is not PDEBench's.
+    """
     vectors = [contents.arrays.get(f"{label}-coordinate") for label in "xyz"]
     lengths = tuple(vector.size for vector in vectors if vector)
     for count in range(len(lengths), 0, -1):
@@ -62,7 +68,11 @@ def _labels(contents: Contents, shape: Shape) -> tuple[str, ...]:
 
 
 def _read_incompressible(contents: Contents) -> Reading | None:
-    """`velocity` (N, T, X, Y, 2), `particles` (N, T, X, Y, 1), `force` (N, X, Y, 2), `t` (N, T)."""
+    """Read PDEBench's incompressible flow, or return None if the file holds other arrays.
+
+    It has `velocity` (N, T, X, Y, 2), `particles` (N, T, X, Y, 1), `force` (N, X, Y, 2) and `t` (N,
+    T).
+    """
     shape = {name: array.shape for name, array in contents.arrays.items()}
     flow = shape["velocity"]
     fitting = {"particles": (*flow[:-1], 1), "force": (*flow[:1], *flow[2:]), "t": flow[:2]}
@@ -106,7 +116,7 @@ def _read_grouped(contents: Contents) -> Reading | None:
 def _evolving(
     contents: Contents, name: str, labels: tuple[str, ...], pattern: str, periodic: bool
 ) -> Labelled:
-    """A field in time. `pattern` makes the name of each label's coordinates."""
+    """Return an array as a field in time. `pattern` makes the name of each label's coordinates."""
     array = contents.arrays[name]
     points = {
         label: _points(contents, pattern.format(label), label, length)

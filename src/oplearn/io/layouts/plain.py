@@ -32,18 +32,21 @@ Coordinates = Mapping[str, Coordinate]
 def read_plain(
     contents: Contents, place: str = "", inherited: Coordinates | None = None
 ) -> Reading:
-    """The arrays and numeric attributes as fields. `inherited` coordinates lie outside a group."""
+    """Read the arrays and numeric attributes as fields.
+
+    `inherited` holds the coordinates that lie outside a group.
+    """
     reading = Reading(
         place or str(contents.file), errors=contents.errors, left_out=contents.left_out
     )
-    own = find_coordinates(contents)
-    coordinates = {**(inherited or {}), **own}
+    local_coordinates = find_coordinates(contents)
+    coordinates = {**(inherited or {}), **local_coordinates}
     for name, array in contents.arrays.items():
         attributes = contents.attributes.get(name, {})
         unit = attributes.get("units", "")
         entry = Labelled(array, unit=unit if isinstance(unit, str) else "")
         entry = replace(entry, warning=attributes.get(WARNING, ""))
-        if name in own:
+        if name in local_coordinates:
             entry = replace(entry, values=array.squeeze(), not_data="a coordinate vector")
         elif not any(attributes.get(DIMENSIONS, ())):
             geometry = tuple(_along(length, array.shape, coordinates) for length in array.shape)
@@ -63,15 +66,15 @@ def read_plain(
 
 
 def find_coordinates(contents: Contents) -> Coordinates:
-    """The sorted vectors that are named like x or time."""
-    found = {}
+    """Return the sorted vectors that are named like x or time."""
+    coordinates = {}
     for name, array in contents.arrays.items():
         if array.ndim <= 2 and 1 < array.size in array.shape and (label := coordinate_label(name)):
             points = array.whole().astype(np.float64).ravel()
             steps = np.diff(points)
             if np.all(steps > 0) or np.all(steps < 0):
-                found[name] = Coordinate(label, points)
-    return found
+                coordinates[name] = Coordinate(label, points)
+    return coordinates
 
 
 def _labels(geometry: tuple[Geometry, ...]) -> tuple[str, ...] | None:
@@ -83,7 +86,10 @@ def _labels(geometry: tuple[Geometry, ...]) -> tuple[str, ...] | None:
 
 
 def _along(length: int, shape: Shape, coordinates: Coordinates) -> Geometry:
-    """The axis of this length. Space goes before time, which a field has in its `times` too."""
+    """Return the axis of this length, from the coordinate vectors that are as long.
+
+    Space goes before time, which a field has in its `times` too.
+    """
     fitting = {name: one for name, one in coordinates.items() if len(one.points) == length}
     in_space = {name: one for name, one in fitting.items() if one.label != "t"}
     fitting = in_space if len(in_space) >= shape.count(length) else fitting
@@ -102,7 +108,10 @@ def _along(length: int, shape: Shape, coordinates: Coordinates) -> Geometry:
 def _times(
     array: LazyArray, coordinates: Coordinates, contents: Contents
 ) -> tuple[NDArray[np.float64], ...]:
-    """The times of the array's frames, should one of its axes be time: shared, or by sample."""
+    """Return the times of the array's frames, if one of its axes may be time.
+
+    There is one array of times for all samples, or one for each.
+    """
     for one in coordinates.values():
         if one.label == "t" and len(one.points) in array.shape:
             return (one.points,)

@@ -24,7 +24,10 @@ KINDS = (
 
 
 def read_poseidon(contents: Contents) -> Reading | None:
-    """The reading of a file that has more of Poseidon's than a name such as `solution`."""
+    """Read a file in Poseidon's layout, or return None.
+
+    A name such as `solution` is not enough: the file must have more of Poseidon's traits.
+    """
     kind = {name: array.ndim for name, array in contents.arrays.items() if array.ndim > 1}
     if contents.file.path.suffix != ".nc" or kind not in KINDS:
         return None
@@ -57,6 +60,6 @@ def read_poseidon(contents: Contents) -> Reading | None:
 
 
 def _is_mask(solution: LazyArray) -> bool:
-    """Whether the first frame of the first sample is 1 on a body and 0 around it."""
+    """Tell whether the first frame of the first sample is 1 on a body and 0 around it."""
     frame = solution[0, 0]
     return bool(frame.min() == 0 and frame.max() == 1 and np.isin(frame, (0, 1)).mean() > 0.9)

@@ -57,19 +57,22 @@ class Variables:
         self.not_data |= {name: why for name in data if (why := self._why_not_data(name))}
 
     def samples_of(self, name: str) -> list[str]:
-        """The dimensions that count a variable's samples. A test set may have one of its own."""
-        own = self.dimensions[name]
-        apart = own[0] not in self.main and self.labels[own[0]] in ("", SAMPLES)
-        if self.samples and apart and not set(own) & set(self.samples):
-            return [own[0]]
+        """Return the dimensions that count a variable's samples. A test set may have its own."""
+        dimensions = self.dimensions[name]
+        apart = dimensions[0] not in self.main and self.labels[dimensions[0]] in ("", SAMPLES)
+        if self.samples and apart and not set(dimensions) & set(self.samples):
+            return [dimensions[0]]
         return self.samples
 
     def _unnamed(self, name: str, axis: int) -> str:
-        """A name for a dimension that has none, which its likes in other variables share."""
+        """Make up a name for a dimension that has none.
+
+        Like dimensions of other variables share it.
+        """
         return f"dim_{axis}_of_{self.arrays[name].shape[axis]}"
 
     def _named_by(self, key: str) -> list[str]:
-        """The variables that an attribute of any other one names, as in "lon lat"."""
+        """Return the variables that any other one names in its attribute `key`, as in "lon lat"."""
         return [
             owner[: owner.rfind("/") + 1].lstrip("/") + word.rstrip(":")
             for owner, entry in self.attributes.items()
@@ -84,13 +87,17 @@ class Variables:
         labels = {one: self._label_of(one) for one in self.lengths}
         for dimension in [one for one in labels if not labels[one]]:
             vectors = [n for n, names in self.dimensions.items() if names == (dimension,)]
-            found = {
+            vector_labels = {
                 self._label_of(name)
                 for name in vectors
                 if (name in self.declared or POSITIONS.fullmatch(name)) and self._is_sorted(name)
             } & {"t", *SPACE}
             has_text = self.attributes.get(dimension, {}).get(TEXT)
-            label = found.pop() if len(found) == 1 else named_label(dimension, weak=True)
+            label = (
+                vector_labels.pop()
+                if len(vector_labels) == 1
+                else named_label(dimension, weak=True)
+            )
             if has_text and dimension not in self.main[:1]:
                 labels[dimension] = "c"
             elif label not in [labels[other] for other in self.main]:
@@ -115,21 +122,21 @@ class Variables:
         return [unknown[0], *takewhile(lambda one: one in self.arrays, unknown[1:])]
 
     def _scattered(self) -> list[str]:
-        """The coordinates along the first dimension that has several, which is then labelled p."""
+        """Return the coordinates along the first dimension that has several, and label it p."""
         for dimension in (one for one in self.main if one not in {*self.samples, *self.arrays}):
-            found = {
+            name_by_label = {
                 label: name
                 for name in self._along(dimension)
                 if (label := self._label_of(name)) in SPACE and self._is_position(name, label)
             }
             others = {self.labels[one] for one in self.main if one != dimension}
-            if len(found) > 1 and not others & set(SPACE) and POINTS not in self.arrays:
+            if len(name_by_label) > 1 and not others & set(SPACE) and POINTS not in self.arrays:
                 self.labels[dimension] = "p"
-                return [found[label] for label in sorted(found)]
+                return [name_by_label[label] for label in sorted(name_by_label)]
         return []
 
     def _along(self, dimension: str) -> list[str]:
-        """The variables that have this dimension, and no other but those of the samples."""
+        """Return the variables that have this dimension, and no other but those of the samples."""
         return [
             name
             for name, names in self.dimensions.items()
@@ -137,7 +144,7 @@ class Variables:
         ]
 
     def _coordinate(self, dimension: str) -> str:
-        """The variable that says where the entries of this dimension lie, or ""."""
+        """Return the variable that says where the entries of this dimension lie, or ""."""
         label = self.labels[dimension]
         if label in (SAMPLES, "c", "p"):
             return ""
@@ -152,7 +159,7 @@ class Variables:
         )
 
     def _is_position(self, name: str, label: str) -> bool:
-        """Whether the variable is a coordinate with this label, and not data of a like name."""
+        """Tell whether the variable is a coordinate with this label, not data of a like name."""
         if self._label_of(name) != label:
             return False
         if name in self.declared or (label == "t" and name.lower() in ("t", "time", "times")):
@@ -165,17 +172,17 @@ class Variables:
     def _curvilinear(self, names: list[str]) -> dict[str, str]:
         """Name each axis's coordinate that spans several dimensions of the main variable."""
         space = {one for one in self.main if self.labels[one] not in (SAMPLES, "t", "c")}
-        found = {}
+        name_by_label = {}
         for name in names[::-1]:
-            label, own = self._label_of(name), self.dimensions[name]
-            spans = set(own) <= set(self.main) and len(space & set(own)) > 1
+            label, dimensions = self._label_of(name), self.dimensions[name]
+            spans = set(dimensions) <= set(self.main) and len(space & set(dimensions)) > 1
             if spans and label in SPACE and self._is_position(name, label) and self._is_still(name):
-                found[label] = name
+                name_by_label[label] = name
         # Latitudes alone are data, such as an input for the Coriolis force.
-        return dict(sorted(found.items())) if len(found) > 1 else {}
+        return dict(sorted(name_by_label.items())) if len(name_by_label) > 1 else {}
 
     def _is_still(self, name: str) -> bool:
-        """Whether the variable is the same in its first and last frames, if it has frames."""
+        """Tell whether the variable is the same in its first and last frames, if it has frames."""
         labels, array = [self.labels[one] for one in self.dimensions[name]], self.arrays[name]
         if "t" not in labels:
             return True
@@ -184,7 +191,7 @@ class Variables:
         return np.array_equal(first, last, equal_nan=True)
 
     def _why_not_data(self, name: str) -> str:
-        own = self.dimensions[name]
+        dimensions = self.dimensions[name]
         if name in (*self.curvilinear.values(), *self.on_points):
             return "a coordinate"
         if name in self.along.values():
@@ -194,8 +201,10 @@ class Variables:
             counts = values[0] in (0, 1) and (np.diff(values) == 1).all()
             counts = counts and values.dtype.kind != "f"
             return "the numbers of the samples" if counts or self._label_of(name) else ""
-        if own == (name,) or (name in self.declared and not set(own) <= set(self.samples)):
-            is_grid = own == (name,) or self._label_of(name) in ("t", *SPACE)
+        if dimensions == (name,) or (
+            name in self.declared and not set(dimensions) <= set(self.samples)
+        ):
+            is_grid = dimensions == (name,) or self._label_of(name) in ("t", *SPACE)
             return "a coordinate" if is_grid or " since " in self._unit(name) else ""
         return ""
 

@@ -85,7 +85,10 @@ def _axis(contents: Contents, dimension: str, label: str) -> Geometry:
 def _field(
     array: LazyArray, first: int, lengths: list[int], varying: list[bool], order: int
 ) -> Labelled:
-    """The array on the whole grid, whose axes start at `first`, with one axis of components."""
+    """Return an array as a field on the whole grid, with one axis of components.
+
+    The axes of the grid start at the array's axis `first`.
+    """
     # The specification leaves a constant axis out; the project's loader expects a length of one.
     for axis, (length, varies) in enumerate(zip(lengths, varying, strict=True), start=first):
         if not varies and array.shape[axis : axis + 1] == (1,):
@@ -96,7 +99,7 @@ def _field(
 
 
 def _merged(array: LazyArray) -> LazyArray:
-    """The last two axes as one."""
+    """Return the array with its last two axes merged into one."""
 
     def read(box: Box) -> NDArray[Any]:
         values = array.read((*box[:-1], *full_box(array.shape[-2:])))

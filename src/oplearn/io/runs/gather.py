@@ -57,19 +57,19 @@ def gather(
     nodes: NDArray[np.float64] | None = None,
     one_run: bool = False,
 ) -> Reading:
-    """All runs of a source, as one reading.
+    """Gather all runs of a source into one reading.
 
     Files with the same fields follow one another; files with other fields stand side by side.
 
     Args:
         wanted: The names of fields that will be used.
-        only: Whether no others will be.
+        only: Whether no other fields will be used.
         for_model: Whether those are a model's names, which the files may spell otherwise.
         points: The array of coordinates, if the fields lie on points. For mesh files, "nodes" or
             "cells" says where the fields are to lie.
         outputs: The names of the outputs. If those lie on a mesh's cells, all fields do.
         on_cells: Whether the fields of mesh files are to lie on the cells, if that is decided.
-        nodes: Those of a model's mesh. Tables that list the same nodes are put in their order.
+        nodes: The nodes of a model's mesh. Tables that list the same nodes are put in their order.
         one_run: Whether the source is known to hold a single run.
     """
     files = list_files(source)
@@ -159,7 +159,7 @@ def _take_matrices(
 
 
 def _one_run_each(joined: Reading, family: Sequence[Reading]) -> bool:
-    """Whether each file is one run, and holds neither a stack nor groups."""
+    """Tell whether each file of a family is one run, and holds neither a stack nor groups."""
     places = tuple(reading.place for reading in family)
     origin = next(iter(joined.origins.values()), None)
     return origin is not None and origin.counts is None and origin.places == places
@@ -168,7 +168,10 @@ def _one_run_each(joined: Reading, family: Sequence[Reading]) -> bool:
 def _name_bare_arrays(
     readings: dict[Path, Reading], wanted: Collection[str], for_model: bool
 ) -> None:
-    """Name each after its file. A model's only field may have any file name."""
+    """Name each array that has no name after its file.
+
+    A model's only field may have any file name.
+    """
     bare = [path for path, one in readings.items() if BARE in one.names and not one.layout]
     names = bare_names(bare, wanted)
     one_series = len({without_numbers(path.stem) for path in bare}) == 1
@@ -181,7 +184,7 @@ def _name_bare_arrays(
 
 
 def _rename_test_fields(readings: Sequence[Reading], wanted: Collection[str]) -> None:
-    """A model trained on x_train is tested on x_test."""
+    """Give test fields their training names: a model trained on x_train is tested on x_test."""
     present = set().union(*(reading.names for reading in readings))
     for name in set(wanted) - present:
         for reading in readings:
@@ -189,7 +192,7 @@ def _rename_test_fields(readings: Sequence[Reading], wanted: Collection[str]) ->
 
 
 def _families(readings: dict[Path, Reading]) -> list[list[Reading]]:
-    """The files in groups that hold the same fields, or would but for a slip."""
+    """Sort the files into groups that hold the same fields, or would but for a slip."""
 
     def related(first: Path, other: Path) -> bool:
         ours, theirs = readings[first].names, readings[other].names
@@ -220,7 +223,7 @@ def _families(readings: dict[Path, Reading]) -> list[list[Reading]]:
 
 
 def _mesh_arrays(reading: Reading, points: str) -> list[str]:
-    """The arrays of one mesh for all samples, which have no sample axis."""
+    """Return the names of the arrays of one mesh for all samples, which have no sample axis."""
     ranks = {name: 2 for name in reading.fields if name.partition("/")[0] == CELLS}
     ranks |= {points: 2, WEIGHTS: 1}
     for part in parts_in(reading.fields):
@@ -229,7 +232,10 @@ def _mesh_arrays(reading: Reading, points: str) -> list[str]:
 
 
 def _read_as_points(family: list[Reading], points: str) -> None:
-    """A file with one set of coordinates is one run, unless a field stacks samples on those."""
+    """Decide for each file of values on points whether it is one run or a stack of samples.
+
+    A file with one set of coordinates is one run, unless a field stacks samples on those.
+    """
     for reading in family:
         if reading.stacked is None and (entry := reading.fields.get(points)):
             count, fields = entry.count, reading.fields.values()
@@ -311,7 +317,7 @@ def _side_by_side(parts: Sequence[Reading], place: str) -> Reading:
 
 
 def _main_names(parts: Sequence[Reading]) -> list[str] | None:
-    """The names of the runs, if they fit the samples of the largest field."""
+    """Return the names of the runs, if they fit the samples of the largest field."""
     entries = [entry for part in parts for entry in part.data_fields().values()]
     count = max(entries, key=lambda entry: entry.values.size).count if entries else 0
     named = (part.run_names for part in parts if part.run_names)

@@ -82,7 +82,7 @@ def _entries(folder: Path, is_data: Callable[[Path], bool]) -> Iterator[Path]:
 
 
 def _is_own_folder(folder: Path) -> bool:
-    """Tell whether it is that of a fit, or that in which `drive` keeps the solver's files."""
+    """Tell whether a folder is that of a fit, or that in which `drive` keeps the solver's files."""
     return any(folder.glob("*.safetensors")) or folder.with_name(PLAN).exists()
 
 

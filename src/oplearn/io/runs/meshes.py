@@ -36,17 +36,18 @@ def read_meshes(
     points: str | None,
     cells: bool | None = None,
 ) -> list[Reading]:
-    """One reading for each run, all on nodes or all on cells, and all points or all grids.
+    """Return one reading for each run, all on nodes or all on cells, and all points or all grids.
 
     Args:
         run_folders: The folders that are known to hold one run each.
         wanted: The fields that will be used. They choose among several meshes of one run.
-        deciding: The values stay on cells if these fields, or else all, lie on cells alone.
+        deciding: The fields that decide where the values lie. The values stay on cells if these
+            fields, or else all, lie on cells alone.
         points: `NODES` or `CENTRES` to choose the place. With any value, grids become points.
         cells: Whether the values lie on cells, unless `points` says.
     """
-    found = _read_runs(paths, run_folders)
-    runs = _merged(found, wanted)
+    file_runs = _read_runs(paths, run_folders)
+    runs = _merged(file_runs, wanted)
     folders = Counter(run.path.parent for run in runs if run.path)
     for folder in (folder for folder in run_folders if folders[folder] > 1):
         raise OplearnError(
@@ -77,7 +78,7 @@ def read_meshes(
         for reading, run in zip(readings, runs, strict=True):
             add_parts(reading, run)
     moved = sorted((on_nodes - on_cells if keep_cells else on_cells - on_nodes) & set(wanted))
-    holding = {run.path.parent for run in found if run.path}
+    holding = {run.path.parent for run in file_runs if run.path}
     if lost := [one.name for one in run_folders if not folders[one] and one in holding]:
         kind = (runs[0].path or Path()).name
         readings[0].notes.append(f"Left out, with no file like {kind}: {listing(sorted(lost))}.")
@@ -95,7 +96,7 @@ def read_meshes(
 
 
 def _as_grids(runs: Sequence[MeshRun], on_cells: bool) -> list[Reading] | None:
-    """The runs as grids, if all are grids of one shape."""
+    """Return the runs as readings on grids if all are grids of one shape, or else None."""
     grids = {mesh: grid_coordinates(mesh, on_cells=on_cells) for mesh in {r.mesh for r in runs}}
     first = grids[runs[0].mesh]
     if not all(grids.values()) or len({grid["x"].shape for grid in grids.values()}) > 1:
@@ -110,7 +111,7 @@ def _as_grids(runs: Sequence[MeshRun], on_cells: bool) -> list[Reading] | None:
 
 
 def _read_runs(paths: Sequence[Path], run_folders: Collection[Path]) -> list[MeshRun]:
-    """One run for each file, or for the numbered files of a run's folder."""
+    """Read one run from each file, or from the numbered files of a run's folder."""
     groups: dict[object, list[Path]] = defaultdict(list)
     for path in paths:
         groups[(path.parent, _kind(path)) if path.parent in run_folders else path].append(path)
@@ -122,7 +123,7 @@ def _read_runs(paths: Sequence[Path], run_folders: Collection[Path]) -> list[Mes
 
 
 def _numbered_series(paths: Sequence[Path]) -> Series:
-    """The files as frames at the times with which they are stamped."""
+    """Return the files as the frames of a series, at the times with which they are stamped."""
     frames: dict[float, list[Path]] = defaultdict(list)
     folder = paths[0].parent
     for path in paths:
@@ -189,7 +190,7 @@ def _add_fields(run: MeshRun, other: MeshRun) -> None:
 
 
 def _pair_up(ours: Sequence[MeshRun], theirs: Sequence[MeshRun]) -> bool:
-    """Whether the files pair up in their order: by a folder each, or by their numbers."""
+    """Tell whether the files pair up in their order: by a folder each, or by their numbers."""
 
     def keys(runs: Sequence[MeshRun]) -> list[Any]:
         paths = [run.path or Path() for run in runs]
@@ -203,7 +204,7 @@ def _pair_up(ours: Sequence[MeshRun], theirs: Sequence[MeshRun]) -> bool:
 
 
 def _families(runs: list[MeshRun]) -> list[list[MeshRun]]:
-    """The runs in groups of one kind of file. Most sources have one."""
+    """Sort the runs into groups of one kind of file. Most sources have one group."""
     paths = [run.path or Path() for run in runs]
     folders, kinds = {path.parent for path in paths}, Counter(map(_kind, paths))
     once_each = len({(path.parent, _kind(path)) for path in paths}) == len(paths)

@@ -10,18 +10,18 @@ from oplearn.base.files import PathLike
 
 
 def natural_order(name: PathLike) -> list[str | int]:
-    """A sort key that puts run2 before run10."""
+    """Return a sort key that puts run2 before run10."""
     parts = re.split(r"(\d+)", os.fspath(name))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def without_numbers(name: str) -> str:
-    """What the names of numbered runs share: `k` of `k_007`."""
+    """Return a name without its numbers, which is what numbered runs share: `k` of `k_007`."""
     return re.sub(r"[-_. ]*\d+", "", name).strip("-_. ")
 
 
 def bare_names(paths: Sequence[Path], wanted: Collection[str]) -> list[str]:
-    """A name for the one array of each file: its stem, or what a numbered series shares."""
+    """Return a name for the one array of each file: its stem, or what a numbered series shares."""
     shared = [without_numbers(path.stem) for path in paths]
     counts = Counter(shared)
     # inputs/run1.npy beside outputs/run1.npy: only the folders tell the fields apart.
@@ -39,7 +39,7 @@ def bare_names(paths: Sequence[Path], wanted: Collection[str]) -> list[str]:
 
 
 def run_names(paths: Sequence[Path], run_folders: Collection[Path] = ()) -> list[str]:
-    """A name for the run in each file, all different: its stem, or else the name of its folder."""
+    """Return a distinct name for the run in each file: its stem, or else its folder's name."""
     paths = [path.parent if path.parent in run_folders else path for path in paths]
     paths = [Path(os.path.normpath(path.absolute())) for path in paths]
     stems = [p.name if p.suffix != ".zarr" and p.is_dir() else p.stem for p in paths]

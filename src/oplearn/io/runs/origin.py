@@ -38,7 +38,7 @@ class Origin:
         return within if index == 0 else f"sample {sample} ({within})"
 
     def keys(self) -> list[str]:
-        """The part of each place's name that tells it from the others: `7` of `k_007.npy`."""
+        """Return the part of each place's name that sets it apart: `7` of `k_007.npy`."""
         names = [re.sub(r"(?<!\d)0+(?=\d)", "", place) for place in self.places]
         start = len(os.path.commonprefix(names).rstrip("0123456789"))  # noqa: RUF071
         end = len(os.path.commonprefix([name[::-1] for name in names]).rstrip("0123456789"))  # noqa: RUF071

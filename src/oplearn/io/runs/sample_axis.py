@@ -20,13 +20,13 @@ FEW_FILES, MANY_ROWS = 10, 100
 
 
 def coordinate_label(name: str) -> str:
-    """x, y, z or t for a name such as `grid_x` or `time`; else ""."""
+    """Return x, y, z or t for a name such as `grid_x` or `time`, and "" for any other."""
     match = COORDINATE.fullmatch(name)
     return match[1].lower() if match else ""
 
 
 def samples_first(axes: Axes) -> Axes:
-    """The labels of the arrays once `arrange` has moved their samples: "n x y" for "x y n"."""
+    """Return the arrays' labels once `arrange` has moved their samples: "n x y" for "x y n"."""
 
     def moved(text: str) -> str:
         words = str(text).split()
@@ -40,7 +40,7 @@ def samples_first(axes: Axes) -> Axes:
 
 
 def arrange(readings: Sequence[Reading], axes: Axes) -> list[Reading]:
-    """The files with their samples first, and with the coordinates of the axes that `axes` labels.
+    """Put the samples of each reading first, and give coordinates to the axes that `axes` labels.
 
     Raises:
         OplearnError: If the files give a coordinate in different units.
@@ -53,7 +53,10 @@ def arrange(readings: Sequence[Reading], axes: Axes) -> list[Reading]:
 
 
 def labels_of(name: str, shape: Shape, axes: Axes, without: str = "") -> list[str]:
-    """A label for each axis of this array, "" for one of length one; none if they do not fit."""
+    """Return a label for each axis of this array, or no labels if those in `axes` do not fit.
+
+    An axis of length one that `axes` leaves out gets the label "".
+    """
     text = axes.get(name, "") if isinstance(axes, Mapping) else axes
     given = [word for word in str(text).split() if word != without]
     for words in (given, [word for word in given if word != "c"]):
@@ -66,7 +69,7 @@ def labels_of(name: str, shape: Shape, axes: Axes, without: str = "") -> list[st
 
 
 def with_samples_first(reading: Reading, axes: Axes, shared: Collection[str] = ()) -> Reading:
-    """The reading with the axis that `axes` labels n in front, but for the `shared` arrays."""
+    """Return the reading with the axis that `axes` labels n in front, but for `shared` arrays."""
     if reading.origins or (reading.dimensions and reading.stacked):
         return reading  # the file itself says where its samples lie
     fields = {k: entry for k, entry in reading.data_fields().items() if k not in shared}
@@ -92,7 +95,7 @@ def with_samples_first(reading: Reading, axes: Axes, shared: Collection[str] = (
 
 
 def _with_coordinates(reading: Reading, axes: Axes) -> Reading:
-    """The reading with each labelled axis on the vector of that name, such as x on `grid_x`."""
+    """Return the reading with each labelled axis on the vector of that name, as x on `grid_x`."""
     vectors = {
         (coordinate_label(name), entry.values.size): entry.values
         for name, entry in reading.fields.items()
@@ -114,7 +117,10 @@ def _with_coordinates(reading: Reading, axes: Axes) -> Reading:
 
 
 def is_stacked(readings: Sequence[Reading], axes: Axes) -> bool | None:
-    """The answer of `axes`, else of the file, else of the shapes; None if both readings fit."""
+    """Tell whether each file is a stack of samples, and not one run; None if both would fit.
+
+    The answer comes from `axes`, or else from the file, or else from the shapes.
+    """
     first = readings[0]
     if (answer := _from_axes(first, axes)) is not None:
         return answer
@@ -124,7 +130,7 @@ def is_stacked(readings: Sequence[Reading], axes: Axes) -> bool | None:
 
 
 def both_readings(readings: Sequence[Reading]) -> str:
-    """The refusal for files that may be either."""
+    """Return the refusal for files that may be either single runs or stacks of samples."""
     name, entry = max(readings[0].data_fields().items(), key=lambda item: item[1].values.size)
     labels = "xyz"[: len(_long(entry.values.shape))]
     return (
@@ -135,7 +141,10 @@ def both_readings(readings: Sequence[Reading]) -> str:
 
 
 def first_axis_warning(entry: Labelled, readings: Sequence[Reading]) -> str:
-    """The warning for a field whose first axis was taken for the samples on weak evidence."""
+    """Return the warning for a field whose first axis was taken for the samples on weak evidence.
+
+    For any other field, return the warning that it has already.
+    """
     place, shape = readings[0].place, entry.values.shape
     if entry.per_file and entry.count > 1 and len(readings) == 1:
         return (
@@ -153,7 +162,10 @@ def first_axis_warning(entry: Labelled, readings: Sequence[Reading]) -> str:
 
 
 def _may_have_samples_last(entry: Labelled, reading: Reading) -> bool:
-    """Whether the last axis is as long as a vector of data, or follows a square or a cube."""
+    """Tell whether a field's last axis may be the one that counts the samples.
+
+    It may if it is as long as a vector of data, or follows a square or a cube.
+    """
     shape = entry.values.shape
     if not 2 <= len(shape) <= 4 or shape[0] in (1, shape[-1]) or shape[-1] <= SHORT:
         return False

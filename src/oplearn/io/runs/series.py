@@ -50,7 +50,7 @@ def add_sample_axis(
 
 
 def join(readings: Sequence[Reading]) -> Reading:
-    """The samples of all readings. A field on which they disagree gets an error."""
+    """Join the samples of all readings. A field on which they disagree gets an error."""
     joined = replace(
         readings[0],
         fields={},
@@ -105,18 +105,20 @@ def join(readings: Sequence[Reading]) -> Reading:
 
 def _epochs(reading: Reading, clock: dict[str, Any]) -> list[float]:
     """Return for each sample the time on this clock from which its own file counts."""
-    own = reading.dimensions.clock if reading.dimensions else {}
-    return [float(on_clock(0, own, clock, reading.place))] * _sample_count(reading, ())
+    file_clock = reading.dimensions.clock if reading.dimensions else {}
+    return [float(on_clock(0, file_clock, clock, reading.place))] * _sample_count(reading, ())
 
 
 def _is_of_mesh(name: str, reading: Reading) -> bool:
-    """Whether the mesh alone determines this field. Weights that a file states have labels."""
-    own = name in (POINTS, WEIGHTS) or name.startswith(f"{CELLS}/")
-    return name in reading.curvilinear.values() or (own and not reading.fields[name].labels)
+    """Tell whether the mesh alone determines this field. Weights that a file states have labels."""
+    is_mesh_array = name in (POINTS, WEIGHTS) or name.startswith(f"{CELLS}/")
+    return name in reading.curvilinear.values() or (
+        is_mesh_array and not reading.fields[name].labels
+    )
 
 
 def _times(entries: Sequence[Labelled]) -> tuple[NDArray[np.float64], ...]:
-    """The times of each sample, if all have them."""
+    """Return the times of each sample, if all samples have them."""
     if not all(entry.times for entry in entries):
         return ()
     each = (e.times * e.count if len(e.times) == 1 else e.times for e in entries)
@@ -124,7 +126,7 @@ def _times(entries: Sequence[Labelled]) -> tuple[NDArray[np.float64], ...]:
 
 
 def _sample_count(reading: Reading, wanted: Collection[str]) -> int:
-    """The first length of the largest array that matters."""
+    """Return the length of the first axis of the largest array that matters."""
     arrays = [
         entry.values
         for name, entry in reading.fields.items()
@@ -151,11 +153,11 @@ def _difference(name: str, what: str, readings: Sequence[Reading]) -> str:
     by_place = {place: value for place, value in stated.items() if value != ""}
     if len(counts := Counter(by_place.values())) < 2:
         return ""
-    (usual, _), (odd, _) = counts.most_common(2)
+    (commonest, _), (odd, _) = counts.most_common(2)
     first_with = {value: place for place, value in reversed(by_place.items())}
     return (
-        f"A sample of {name!r} has the {what} {odd!r} in {first_with[odd]}, but {usual!r} "
-        f"in {first_with[usual]}. All samples must agree."
+        f"A sample of {name!r} has the {what} {odd!r} in {first_with[odd]}, but {commonest!r} "
+        f"in {first_with[commonest]}. All samples must agree."
     )
 
 
@@ -190,19 +192,19 @@ def _joined_field(entries: Sequence[Labelled]) -> Labelled:
 
 
 def _aligned(entries: Sequence[Labelled]) -> list[Labelled]:
-    """The entries, each with its axes in the directions of the first."""
+    """Return the entries, each with its axes in the directions that the first entry has."""
 
     def aligned(entry: Labelled) -> Labelled:
         geometry, index = list(entry.geometry_by_axis()), [slice(None)] * entry.values.ndim
-        for place, (own, usual) in enumerate(
+        for place, (axis, first_axis) in enumerate(
             zip(geometry, entries[0].geometry_by_axis(), strict=False)
         ):
             if (
-                isinstance(own, Axis)
-                and isinstance(usual, Axis)
-                and own.descending != usual.descending
+                isinstance(axis, Axis)
+                and isinstance(first_axis, Axis)
+                and axis.descending != first_axis.descending
             ):
-                geometry[place] = replace(own, descending=usual.descending)
+                geometry[place] = replace(axis, descending=first_axis.descending)
                 index[1 + place] = slice(None, None, -1)
         if all(part == slice(None) for part in index):
             return entry
@@ -257,7 +259,10 @@ def _joined_origin(origins: Sequence[Origin]) -> Origin:
 
 
 def _check_counts(joined: Reading, readings: Sequence[Reading]) -> None:
-    """Counts that differ in each file but agree in total would pair the wrong samples."""
+    """Refuse fields whose numbers of samples agree in total but differ within a file.
+
+    Such counts would pair the wrong samples.
+    """
     totals: dict[int, str] = {}
     for name, entry in joined.data_fields().items():
         if name.startswith(f"{CELLS}/") and joined.points:

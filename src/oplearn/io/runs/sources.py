@@ -48,7 +48,7 @@ class Files:
 
 
 def as_paths(source: Source) -> list[str]:
-    """The entries of a source, without those in memory."""
+    """Return the entries of a source as paths, without those in memory."""
     entries = [entry for entry in _entries(source) if not (_is_pyvista(entry) or is_xarray(entry))]
     paths = [os.fspath(entry) for entry in entries if isinstance(entry, str | os.PathLike)]
     if not _entries(source) or len(paths) < len(entries) or "" in paths:
@@ -65,7 +65,7 @@ def datasets_in_memory(source: Source) -> list[Any]:
 
 
 def is_in_memory(source: Any) -> TypeGuard[Source]:
-    """Whether it is an xarray data set or a PyVista mesh, or a list of those."""
+    """Tell whether a source is an xarray data set or a PyVista mesh, or a list of those."""
     entries = _entries(source)
     return bool(entries) and all(_is_pyvista(entry) or is_xarray(entry) for entry in entries)
 
@@ -78,10 +78,10 @@ def source_name(source: Source) -> str:
 def list_files(source: Source) -> Files:
     files = Files()
     try:
-        found = [
+        expanded = [
             file for path in as_paths(source) for file in _expand(Path(path).expanduser(), files)
         ]
-        by_path = {normal(file): file for file in _with_whole_runs(found)}
+        by_path = {normal(file): file for file in _with_whole_runs(expanded)}
     except OSError as error:
         raise OplearnError(f"Cannot read {error.filename}: {error.strerror}.") from error
     files.parts = {part for path in by_path.values() for part in listed_files(path)}
@@ -93,7 +93,7 @@ def list_files(source: Source) -> Files:
 
 
 def find_files(source: Source) -> list[Path]:
-    """Every file that is read for a source."""
+    """Return every file that is read for a source."""
     files = list_files(source)
     return [*files.paths, *sorted(files.parts)]
 
@@ -124,26 +124,26 @@ def _expand(path: Path, listed: Files) -> list[Path]:
         return [path]
     if path.is_dir():
         listed.folders.append(path)
-        found = list(path.iterdir())
-        files = _data_among(found)
+        entries = list(path.iterdir())
+        files = _data_among(entries)
         if all(map(is_table, files)):
-            within = _runs_in_subfolders(found)
+            within = _runs_in_subfolders(entries)
             run_folders.update(file.parent for file in within)
             files += within
     else:
-        found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-        if not found:
+        entries = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        if not entries:
             raise OplearnError(f"There is no file or folder {path}.")
-        folders = [match for match in found if match.is_dir() and not _is_data(match)]
+        folders = [match for match in entries if match.is_dir() and not _is_data(match)]
         listed.folders += folders
         series = (f for folder in folders for f in folder.iterdir() if f.suffix.lower() in SERIES)
         run_folders.update(file.parent for file in series)
-        found += [file for folder in folders for file in folder.iterdir()]
-        files = _data_among(found)
+        entries += [file for folder in folders for file in folder.iterdir()]
+        files = _data_among(entries)
         if all(map(is_table, files)):
             run_folders.update(_folders_of_tables(folders, files))
     if not files:
-        deeper = any(entry.is_dir() for entry in found)
+        deeper = any(entry.is_dir() for entry in entries)
         hint = f" To read the folders within it, use '{path / '*'}'." if deeper else ""
         raise OplearnError(f"{path} has no file of a known format ({KNOWN_FORMATS}).{hint}")
     return sorted(files, key=natural_order)
@@ -156,7 +156,10 @@ def _is_data(path: Path) -> bool:
 
 
 def _data_among(paths: Sequence[Path]) -> list[Path]:
-    """The visible files of known formats. Text files count only if they are tables of numbers."""
+    """Return the visible files of known formats.
+
+    Text files count only if they are tables of numbers.
+    """
     known = [path for path in paths if not path.name.startswith((".", "~$")) and _is_data(path)]
     kinds = {path: without_numbers(path.name) for path in known if path.suffix.lower() in TEXTS}
     tables: set[str] = set()
@@ -167,7 +170,7 @@ def _data_among(paths: Sequence[Path]) -> list[Path]:
 
 
 def _folders_of_tables(folders: Sequence[Path], tables: Sequence[Path]) -> list[Path]:
-    """The numbered folders that hold tables, but for those of a fit."""
+    """Return the numbered folders that hold tables, but for those of a fit."""
     parents = {table.parent for table in tables}
     return [
         folder
@@ -189,7 +192,7 @@ def _files_of_run(folder: Path) -> list[Path]:
 
 
 def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:
-    """The files of the subfolders, if each of those is one run."""
+    """Return the files of the subfolders, if each subfolder is one run."""
     folders = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
     held = {folder: _files_of_run(folder) for folder in folders}
     tables = [file for files in held.values() for file in files if is_table(file)]
@@ -207,8 +210,11 @@ def _runs_in_subfolders(entries: Sequence[Path]) -> list[Path]:
 
 
 def _with_whole_runs(files: Sequence[Path]) -> list[Path]:
-    """The files, with the whole run in place of a part: for the pieces of a parallel run that a
-    glob such as *.vtu finds, and for the .foam file that marks a case."""
+    """Return the files, with the whole run in place of each file that is only a part of one.
+
+    Such parts are the pieces of a parallel run that a glob such as *.vtu finds, and the .foam file
+    that marks a case.
+    """
     given, whole = {normal(file) for file in files}, dict[Path, Path]()
     suffixes = {f".p{file.suffix.lower()[1:]}" for file in files} & set(PARALLEL)
     for folder in {file.parent for file in files} if suffixes else ():

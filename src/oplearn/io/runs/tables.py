@@ -67,8 +67,8 @@ class Tables:
         hold_runs: Whether the runs themselves may lie in tables. Beside other files of the runs,
             tables of nodes are extracts, such as the values along a line, and are left out.
         wanted: The fields that will be used, each with its labels if those are known.
-        outputs: The names of those that are results.
-        on_points: Whether those are known to lie on points.
+        outputs: The names of the fields that are results.
+        on_points: Whether the fields are known to lie on points.
     """
 
     def __init__(
@@ -117,7 +117,7 @@ class Tables:
             raise self._errors.get(path, unlike)
 
     def _has_nodes(self, text: TableText) -> bool:
-        """Whether it has columns such as x and y, and nothing shows them to be parameters."""
+        """Tell whether a table has columns such as x and y that nothing shows to be parameters."""
         names = {name_and_unit(text.header[column])[0] for column in coordinate_columns(text)}
         scalars = any(self._wanted.get(name) == ["n"] for name in _names(text))
         parameters = scalars or names & self._wanted.keys() or run_column(text) is not None
@@ -132,7 +132,10 @@ class Tables:
         self._nodes = {path: self._nodes[path] for path in paths if path in self._nodes}
 
     def runs_on_nodes(self, order: Numbers | None) -> list[Reading]:
-        """One reading for each run in tables of nodes, with the nodes in `order` if it has them."""
+        """Return one reading for each run in tables of nodes.
+
+        A run's nodes are put in `order` if those are the same nodes.
+        """
         if not self._nodes:
             return []
         check_coordinate_units([run for runs in self._nodes.values() for run in runs.values()])
@@ -157,34 +160,36 @@ class Tables:
         return readings
 
     def beside(self, parts: Sequence[Reading], runs: Origin | None) -> list[Reading]:
-        """The fields of the other tables, in the order of the `runs` that `parts` hold."""
+        """Return the fields of the other tables, in the order of the `runs` that `parts` hold."""
         files = list(dict.fromkeys(self._file_of_run))
         swept = 1 < len(files) < len(self._file_of_run)
         if swept:  # a row or a history then belongs to a file, and holds for all its samples
             runs = Origin(tuple(map(str, files)))
-        found = [Reading("", left_out=by_kind(self._left_out))]
+        readings = [Reading("", left_out=by_kind(self._left_out))]
         taken = {name for part in parts for name in part.data_fields()}
         places, families = self._tables_of_runs(runs)
         for paths in families:
-            found.append(self._of_each_run(paths, places, taken))
-            taken |= found[-1].names
-        refuse_other_time_units(found, parts, self._wanted)
+            readings.append(self._of_each_run(paths, places, taken))
+            taken |= readings[-1].names
+        refuse_other_time_units(readings, parts, self._wanted)
         if families and runs is None:
             runs = Origin(tuple(map(str, places)))
-            found[-1].run_names = run_names(places, self._run_folders)
-        own = {path for paths in families for path in paths}
-        lists = [path for path in [*self._others, *self._errors] if path not in own]
-        found += self._lists_of_runs(lists, runs, None if swept else [*parts, *found])
+            readings[-1].run_names = run_names(places, self._run_folders)
+        tables_of_runs = {path for paths in families for path in paths}
+        lists = [path for path in [*self._others, *self._errors] if path not in tables_of_runs]
+        readings += self._lists_of_runs(lists, runs, None if swept else [*parts, *readings])
         if swept:
             row_of = {path: row for row, path in enumerate(files)}
-            return [_repeated(part, [row_of[path] for path in self._file_of_run]) for part in found]
-        return found
+            return [
+                _repeated(part, [row_of[path] for path in self._file_of_run]) for part in readings
+            ]
+        return readings
 
     def _lists_of_runs(
         self, paths: Sequence[Path], runs: Origin | None, parts: list[Reading] | None
     ) -> list[Reading]:
         """Return the columns of the tables that have a row for each run, beside these parts."""
-        tables, found, predicted = [], [], set[str]()
+        tables, readings, predicted = [], [], set[str]()
         for path in paths:
             try:
                 table, is_predicted = take_table_record(self._table(path))
@@ -192,7 +197,7 @@ class Tables:
                 predicted |= {table.place} if is_predicted else set()
             except OplearnError as error:
                 names = _names(self._others[path]) if path in self._others else ()
-                found.append(self._unread(str(path), error, names))
+                readings.append(self._unread(str(path), error, names))
         for table in in_batches(tables, self._wanted, self._outputs):
             folders = {table.source_of(row).folder for row in range(len(table.lines))}
             if folders & set(map(Path.absolute, self._run_folders)) and any(
@@ -203,7 +208,7 @@ class Tables:
                     "table. Name the files to read."
                 )
             try:
-                reading = match_rows(table, runs, [] if parts is None else [*parts, *found])
+                reading = match_rows(table, runs, [] if parts is None else [*parts, *readings])
                 has_all = self._wanted and self._wanted.keys() <= table.columns.keys()
                 if (
                     isinstance(runs, TableRuns)
@@ -214,7 +219,7 @@ class Tables:
                         f"{table.place} lists runs that {runs.first and runs.first.place} does not."
                     )
             except OplearnError as error:
-                found.append(self._unread(table.place, error, table.columns))
+                readings.append(self._unread(table.place, error, table.columns))
                 continue
             if isinstance(table, Batches):
                 reading.notes.append(f"The rows of {table.place} are read as one table.")
@@ -225,9 +230,9 @@ class Tables:
             reading.predicted = any(
                 table.source_of(row).place in predicted for row in range(len(table.lines))
             )
-            found.append(reading)
+            readings.append(reading)
             runs = runs or runs_named_by(table)
-        return found
+        return readings
 
     def _unread(self, place: str, error: OplearnError, names: Collection[str]) -> Reading:
         """Return the account of a table that cannot be used. A folder may well hold a summary."""
@@ -245,7 +250,10 @@ class Tables:
         return table_of(self._others[path])
 
     def _tables_of_runs(self, runs: Origin | None) -> tuple[list[Path], list[list[Path | None]]]:
-        """A file of each run, and for each kind of table that belongs to one run, that of each."""
+        """Return a file of each run, and the tables that belong to single runs.
+
+        The tables come as a list for each kind, with each run's table or None.
+        """
         paths = [*self._others, *self._errors]
         timed = {path for path, text in self._others.items() if _is_of_time(text)}
         if runs:
@@ -283,7 +291,7 @@ class Tables:
     def _of_each_run(
         self, paths: list[Path | None], places: list[Path], taken: set[str]
     ) -> Reading:
-        """The histories, or the single values, that each run has in a table of its own."""
+        """Read the histories, or the single values, that each run has in a table of its own."""
         readings, errors = [], []
         for path, place in zip(paths, places, strict=True):
             try:
@@ -325,7 +333,7 @@ def _is_of_time(text: TableText) -> bool:
 
 
 def _own_table(table: Table) -> Reading:
-    """A run's table: its columns as histories, or as scalars if it has one row."""
+    """Read a single run's table: its columns as histories, or as scalars if it has one row."""
     reading, rows = Reading(table.place, stacked=False), list(range(len(table.lines)))
     clock = next((name for name in table.columns if TIME.fullmatch(name)), None)
     if len(rows) > 1:
@@ -366,7 +374,7 @@ def _own_table(table: Table) -> Reading:
 
 
 def _merged(ours: dict[str, Reading], theirs: dict[str, Reading]) -> dict[str, Reading]:
-    """The runs with the fields of another table in the same run's folder."""
+    """Return the runs with the fields of another table in the same run's folder added."""
     for (label, run), other in zip(ours.items(), theirs.values(), strict=False):
         other = in_order_of(other, nodes_of(run))
         same = ours.keys() == theirs.keys() and all(
@@ -383,7 +391,7 @@ def _merged(ours: dict[str, Reading], theirs: dict[str, Reading]) -> dict[str, R
 
 
 def _repeated(reading: Reading, rows: list[int]) -> Reading:
-    """The reading with these of its samples."""
+    """Return the reading with the samples at `rows`, which may repeat."""
     fields, origins = {}, {}
     for name, entry in reading.fields.items():
         fields[name] = replace(

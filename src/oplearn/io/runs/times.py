@@ -16,7 +16,7 @@ AGREEMENT = 0.6
 
 
 def last_frames(reading: Reading, names: Collection[str] | None = None) -> Reading:
-    """The reading with each run's last frame in place of its series, and a note that says so.
+    """Return the reading with each run's last frame in place of its series, and a note on that.
 
     It changes the fields in space that have `times`: all of them, or those among `names`.
     """
@@ -58,15 +58,19 @@ def _stopped_early(
 
     A steady case of OpenFOAM that converges writes a last iteration between its regular ones.
     """
-    ends = np.array([own[-1] for own in times])
-    usual = np.sort(ends)[len(ends) // 2]
-    complete = [own for own in times if np.isclose(own[-1], usual, rtol=1e-3, atol=0)]
+    ends = np.array([run_times[-1] for run_times in times])
+    usual_end = np.sort(ends)[len(ends) // 2]
+    complete = [
+        run_times for run_times in times if np.isclose(run_times[-1], usual_end, rtol=1e-3, atol=0)
+    ]
     if len(complete) < AGREEMENT * len(times):
         return ()
     interval = np.diff(complete[0], prepend=0)[-1] or 1
     converged = (ends % 1 == 0) & (ends % interval != 0) & of_cases
-    early = np.flatnonzero((ends < usual - 1e-3 * abs(usual)) & ~converged)
-    return tuple((int(run), f"at t = {ends[run]:g}, where most end at {usual:g}") for run in early)
+    early = np.flatnonzero((ends < usual_end - 1e-3 * abs(usual_end)) & ~converged)
+    return tuple(
+        (int(run), f"at t = {ends[run]:g}, where most end at {usual_end:g}") for run in early
+    )
 
 
 def _last_frame(entry: Labelled) -> Labelled:

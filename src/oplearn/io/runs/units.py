@@ -13,11 +13,11 @@ def check_coordinate_units(readings: Sequence[Reading]) -> None:
     first: dict[str, tuple[str, str]] = {}
     for reading in readings:
         for name, unit in _stated(reading).items():
-            usual, place = first.setdefault(name, (unit, reading.place))
-            if not same_unit(unit, usual):
+            first_unit, place = first.setdefault(name, (unit, reading.place))
+            if not same_unit(unit, first_unit):
                 raise OplearnError(
                     f"The coordinate {name!r} is in {unit!r} in {reading.place}, but in "
-                    f"{usual!r} in {place}. Save all files with one unit."
+                    f"{first_unit!r} in {place}. Save all files with one unit."
                 )
 
 
@@ -31,25 +31,25 @@ def refuse_other_time_units(
     used = [table for table in histories if table.data_fields().keys() & wanted]
     if not (first := next(filter(_time_unit, [*frames, *used]), None)):
         return
-    usual = _time_unit(first)
+    first_unit = _time_unit(first)
     for table in histories:
-        if (unit := _time_unit(table)) and not same_unit(unit, usual):
+        if (unit := _time_unit(table)) and not same_unit(unit, first_unit):
             for name in table.data_fields():
                 del table.fields[name]
                 table.errors[name] = (
                     f"The times of {name!r} are in {unit!r} in {table.place}, but those of "
-                    f"{first.place} are in {usual!r}. Save all times in one unit."
+                    f"{first.place} are in {first_unit!r}. Save all times in one unit."
                 )
 
 
 def known_time_unit(reading: Reading) -> str:
-    """The symbol of the unit of its times, such as "h", if that is a usual one."""
+    """Return the symbol of the unit of a reading's times, such as "h", if that is a usual one."""
     symbol = unit_symbol(_time_unit(reading))
     return symbol if symbol in TIMES else ""
 
 
 def known_length_unit(reading: Reading) -> str:
-    """Return the symbol of the unit of its first coordinate in space, if that is a usual one."""
+    """Return the symbol of the unit of a reading's first coordinate in space, if a usual one."""
     labels = reading.dimensions.labels if reading.dimensions else {}
     for name, unit in sorted(_stated(reading).items()):
         if name == reading.points or (labels.get(name) or named_label(name)) in ("x", "y", "z"):
@@ -58,7 +58,7 @@ def known_length_unit(reading: Reading) -> str:
 
 
 def _stated(reading: Reading) -> dict[str, str]:
-    """The unit of each coordinate that has one, without the date from which times count."""
+    """Return the unit of each coordinate that has one, without the date from which times count."""
     units = {name: entry.unit for name, entry in reading.fields.items() if entry.not_data}
     units |= reading.coordinate_units
     return {name: unit.partition(" since ")[0] for name, unit in units.items() if unit}

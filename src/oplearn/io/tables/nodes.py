@@ -41,7 +41,7 @@ Numbers = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class _Column:
-    """A title such as `T (K) @ t=0.5, k=2`."""
+    """The parts of a column's title, such as `T (K) @ t=0.5, k=2`."""
 
     name: str
     unit: str
@@ -51,7 +51,10 @@ class _Column:
 
 
 def coordinate_columns(text: TableText) -> list[int]:
-    """The columns that may hold the nodes' coordinates; none if the table cannot be of nodes."""
+    """Return the columns that may hold the nodes' coordinates.
+
+    There are none if the table cannot be one of nodes.
+    """
     names = [_name(title) for title in text.header]
     count = text.settings.get("Dimension", "")
     if count in ("1", "2", "3") and "@" not in "".join(text.header[: int(count)]):
@@ -60,7 +63,7 @@ def coordinate_columns(text: TableText) -> list[int]:
 
 
 def is_export(text: TableText) -> bool:
-    """Whether the header or the rows show that a row is a node."""
+    """Tell whether the header or the rows of a table show that a row is a node."""
     names = [_name(title) for title in text.header]
     if not coordinate_columns(text):
         return False
@@ -74,7 +77,7 @@ def is_export(text: TableText) -> bool:
 
 
 def is_table_of_numbers(path: Path) -> bool:
-    """Whether a .txt or .dat file is a table of nodes, of time or of bare numbers."""
+    """Tell whether a .txt or .dat file is a table of nodes, of time or of bare numbers."""
     try:
         text = read_text(path)
     except OplearnError as error:
@@ -89,7 +92,7 @@ def run_column(text: TableText) -> int | None:
 
 
 def read_nodes(text: TableText) -> dict[str, Reading]:
-    """The table's runs, by what tells them apart: `k=2`, a run's name, or "" for the only one."""
+    """Return the table's runs by what tells them apart: `k=2`, a name, or "" for the only run."""
     table = table_of(replace(text, header=[f"column {i + 1}" for i in range(len(text.header))]))
     table = replace(table, titles=dict(zip(table.columns, text.header, strict=True)))
     axes, key = coordinate_columns(text), run_column(text)
@@ -112,13 +115,13 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
         for settings in sweep:
             label = ",".join(f"{name}={value:.15g}" for name, value, _ in settings if sweep[1:])
             label = ",".join(filter(None, (group, label)))
-            own = [
+            run_columns = [
                 (columns[i], values)
                 for i, values in numbers.items()
                 if columns[i].settings in (settings, ()) and columns[i].name not in coordinates
             ]
             run = runs[label] = _run(
-                f"{text.place} @ {label}" if label else text.place, points, own
+                f"{text.place} @ {label}" if label else text.place, points, run_columns
             )
             run.left_out |= left_out
             unit = columns[axes[0]].unit or text.settings.get("Length unit", "")
@@ -130,12 +133,12 @@ def read_nodes(text: TableText) -> dict[str, Reading]:
 
 
 def nodes_of(run: Reading) -> Numbers | None:
-    """The coordinates of a run's nodes, or None if it lies on a grid."""
+    """Return the coordinates of a run's nodes, or None if the run lies on a grid."""
     return run.fields[POINTS].values.whole() if run.points else None
 
 
 def in_order_of(run: Reading, theirs: Numbers | None) -> Reading:
-    """The run with its nodes in the order of `theirs`, if those are the same nodes."""
+    """Return the run with its nodes in the order of `theirs`, if those are the same nodes."""
     if (ours := nodes_of(run)) is None or theirs is None:
         return run
     if ours.shape != theirs.shape or np.array_equal(ours, theirs):
@@ -160,8 +163,8 @@ def _check_units(columns: dict[int, _Column], axes: list[int], place: str) -> No
         units["the times"].add(column.time_unit)
         for name, _, unit in column.settings:
             units[repr(name)].add(unit)
-    for what, found in units.items():
-        if len(stated := sorted({unit_symbol(unit): unit for unit in found if unit}.values())) > 1:
+    for what, spelt in units.items():
+        if len(stated := sorted({unit_symbol(unit): unit for unit in spelt if unit}.values())) > 1:
             raise OplearnError(
                 f"The titles of {place} give {what} in {listing(stated)}. Export them in one unit."
             )
@@ -203,7 +206,7 @@ def _column(title: str, place: str) -> _Column:
 def _numbers(
     table: Table, columns: dict[int, _Column], rows: list[int]
 ) -> tuple[dict[int, Numbers], dict[str, str]]:
-    """The columns of numbers, and why the others are left out."""
+    """Return the columns of numbers, and the reason why each other column is left out."""
     numbers, left_out, names = {}, {}, list(table.columns)
     for index, column in columns.items():
         if _NUMBERING.fullmatch(column.name):
@@ -216,7 +219,7 @@ def _numbers(
 
 
 def _has_words(table: Table, name: str) -> bool:
-    """Whether the column is text, and not merely empty or NaN throughout."""
+    """Tell whether the column is text, and not merely empty or NaN throughout."""
     return table.is_text(name) and any(parse_number(cell) is None for cell in table.columns[name])
 
 
@@ -232,20 +235,22 @@ def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) ->
             points, columns = _frames_of_rows(place, points, columns, times)
     reading.fields[POINTS] = Labelled(held(points))
 
-    found: dict[str, dict[Any, dict[str, Numbers]]] = defaultdict(lambda: defaultdict(dict))
+    frames_by_field: dict[str, dict[Any, dict[str, Numbers]]] = defaultdict(
+        lambda: defaultdict(dict)
+    )
     units = {}
     for column, values in columns:
         match = _COMPONENT.fullmatch(column.name)
         name, component = (match[1], match[2] or match[3]) if match else (column.name, "")
-        earlier = found[name][column.time].setdefault(component, values)
+        earlier = frames_by_field[name][column.time].setdefault(component, values)
         units[name] = column.unit
         if name == POINTS or not np.array_equal(earlier, values, equal_nan=True):
             reading.errors[name] = (
                 f"{place} has {column.name!r} twice, with different values. Rename one, or if they "
                 "belong to different times or parameters, export those with more digits."
             )
-    for name, frames in found.items():
-        if len({tuple(sorted(own)) for own in frames.values()}) > 1 or (
+    for name, frames in frames_by_field.items():
+        if len({tuple(sorted(components)) for components in frames.values()}) > 1 or (
             None in frames and len(frames) > 1
         ):
             reading.errors[name] = f"The columns of {name!r} in {place} differ from time to time."
@@ -255,7 +260,7 @@ def _run(place: str, points: Numbers, columns: list[tuple[_Column, Numbers]]) ->
 
 
 def _field(frames: dict[Any, dict[str, Numbers]], unit: str) -> Labelled:
-    """One field, from its columns by time and by component."""
+    """Build one field from its columns by time and by component."""
     times = sorted(frames)
     values = np.array([[frames[t][c] for c in sorted(frames[t])] for t in times]).swapaxes(1, 2)
     values, labels = (values, ("p", "c")) if values.shape[2] > 1 else (values[..., 0], ("p",))
@@ -267,21 +272,25 @@ def _field(frames: dict[Any, dict[str, Numbers]], unit: str) -> Labelled:
 def _frames_of_rows(
     place: str, points: Numbers, columns: list[tuple[_Column, Numbers]], times: Numbers
 ) -> tuple[Numbers, list[tuple[_Column, Numbers]]]:
-    """The nodes, and a column for each time, of a table that lists all nodes again at each time."""
+    """Return the nodes and a column for each time, from a table that lists all nodes each time."""
     rows = {float(time): np.flatnonzero(times == time) for time in np.unique(times)}
     first = points[next(iter(rows.values()))]
-    if len(first) < 2 or not all(np.array_equal(points[own], first) for own in rows.values()):
+    if len(first) < 2 or not all(
+        np.array_equal(points[frame_rows], first) for frame_rows in rows.values()
+    ):
         raise OplearnError(
             f"{place} has a column of times, but does not list the same nodes in the same order at "
             "each. If that column is a field, rename it."
         )
     return first, [
-        (replace(c, time=t), values[own]) for c, values in columns for t, own in rows.items()
+        (replace(c, time=t), values[frame_rows])
+        for c, values in columns
+        for t, frame_rows in rows.items()
     ]
 
 
 def _on_a_line(run: Reading) -> Reading:
-    """A run with one coordinate, as a grid."""
+    """Return a run whose nodes have one coordinate as a run on a grid."""
     run.coordinate_units["x"] = run.fields[POINTS].unit
     x = run.fields.pop(POINTS).values.whole()[:, 0]
     order = np.argsort(x, kind="stable")

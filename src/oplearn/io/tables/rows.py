@@ -36,7 +36,7 @@ class TableRuns(Origin):
 
 
 def match_rows(table: Table, runs: Origin | None, parts: Sequence[Reading] = ()) -> Reading:
-    """The table's columns, in the order of the samples.
+    """Return the table's columns as a reading, with the rows in the order of the samples.
 
     Args:
         parts: The source's other files, which may hold the name or the number of each sample.
@@ -113,13 +113,13 @@ def _unmatched(table: Table, runs: Origin, wanted: str) -> OplearnError:
 
 
 def _integer(cell: str) -> int | None:
-    """Seven, of `7`, `7.0` or `7.0e+00`."""
+    """Return the whole number in a cell, such as 7 for `7`, `7.0` or `7.0e+00`, or None."""
     value = parse_number(cell)
     return int(value) if value is not None and value.is_integer() else None
 
 
 def _number(cell: str) -> int | None:
-    """Seven, of those and also of `run_007`."""
+    """Return the whole number that a cell holds or ends with, such as 7 for `run_007`, or None."""
     match = re.fullmatch(r"\D*(\d+)", cell)
     return int(match[1]) if match else _integer(cell)
 
@@ -149,7 +149,7 @@ def _by_position(table: Table, runs: Origin, count: int) -> list[int]:
 def _by_shared_key(
     table: Table, keys: list[str], runs: Origin, parts: Sequence[Reading]
 ) -> tuple[str, list[int]] | None:
-    """A column that tells the samples apart as their own files do, and each sample's row."""
+    """Return a column that tells the samples apart as their own files do, and each sample's row."""
     count = sum(runs.counts) if runs.counts else len(runs.places)
     for name, labels in _stated_keys(table, keys, runs, parts):
         cells: list[Any] = list(map(spelling, table.columns[name]))
@@ -169,26 +169,31 @@ def _by_shared_key(
 def _stated_keys(
     table: Table, keys: list[str], runs: Origin, parts: Sequence[Reading]
 ) -> list[tuple[str, list[str]]]:
-    """Columns of the table, each with what the other files may call the samples in its terms."""
-    found = []
+    """Return columns of the table, each with what the other files may call the samples in it."""
+    candidates = []
     if isinstance(runs, TableRuns) and runs.first:
         # A count of the rows says nothing where another column names the runs.
         others = any(key and not _counts_rows(table, key) for key in keys)
         for name in filter(None, runs.first.columns):
             if name in table.columns and not (others and _counts_rows(table, name)):
-                found.append((name, runs.first.columns[name]))
-        found.sort(key=lambda pair: _counts_rows(table, pair[0]))
+                candidates.append((name, runs.first.columns[name]))
+        candidates.sort(key=lambda pair: _counts_rows(table, pair[0]))
     for part in parts if runs.counts else ():
         if (names := part.run_names) and names != [str(row) for row in range(len(names))]:
-            found += [(k, names) for k in table.columns if k and (k in keys or table.is_text(k))]
+            candidates += [
+                (k, names) for k in table.columns if k and (k in keys or table.is_text(k))
+            ]
         for name in filter(None, keys):
             if (entry := part.fields.get(name)) and entry.is_scalar:
-                found.append((name, list(map(str, entry.values.whole().ravel()))))
-    return found
+                candidates.append((name, list(map(str, entry.values.whole().ravel()))))
+    return candidates
 
 
 def _by_sample_number(table: Table, keys: list[str], runs: Origin) -> list[int]:
-    """Beside a stack, whose samples have no names, only numbers can give an order."""
+    """Return the row of each sample of a stack.
+
+    The samples have no names, so only numbers can give an order.
+    """
     rows = _by_position(table, runs, sum(runs.counts or ()))
     refuse_summary(table, rows)
     for name in sorted(table.columns, key=lambda name: _counts_rows(table, name)):
@@ -218,20 +223,25 @@ def _by_sample_number(table: Table, keys: list[str], runs: Origin) -> list[int]:
 
 def _by_stack(table: Batches, keys: list[str], runs: Origin) -> list[int]:
     """Return the rows of batches that each belong to the stack of their folder, or their name."""
-    starts = [row for row, (_, own) in enumerate(table.rows) if own == 0]
+    starts = [row for row, (_, batch_rows) in enumerate(table.rows) if batch_rows == 0]
     rows = []
     for place, count in zip(map(Path, runs.places), runs.counts or (), strict=True):
         near = [row for row in starts if table.source_of(row).folder == place.absolute().parent]
         named = [row for row in near if Path(table.source_of(row).place).stem == place.stem]
-        if len(own := named or near) != 1 or len(starts) != len(runs.places):
+        if len(batch_rows := named or near) != 1 or len(starts) != len(runs.places):
             return _by_sample_number(table, keys, runs)
-        alone = _by_sample_number(table.source_of(own[0]), keys, Origin((str(place),), (count,)))
-        rows += [own[0] + row for row in alone]
+        alone = _by_sample_number(
+            table.source_of(batch_rows[0]), keys, Origin((str(place),), (count,))
+        )
+        rows += [batch_rows[0] + row for row in alone]
     return rows if len(set(rows)) == len(rows) else _by_sample_number(table, keys, runs)
 
 
 def _by_file(table: Table, runs: Origin) -> list[int]:
-    """The rows by the stack that a column names, and in order within each; or none."""
+    """Return the rows sorted by the stack that a column names, and in order within each stack.
+
+    There are no rows if no column names the stacks.
+    """
     aliases, sizes = _aliases(runs), Counter(dict(enumerate(runs.counts or ())))
     for cells in table.columns.values():
         files = [_run_of(cell, aliases, by_number=False) for cell in cells]
@@ -241,7 +251,7 @@ def _by_file(table: Table, runs: Origin) -> list[int]:
 
 
 def _by_run(table: Table, runs: Origin) -> tuple[str, list[int]] | None:
-    """The column that names the runs, and each run's row; None if there is no such column."""
+    """Return the column that names the runs and each run's row, or None without such a column."""
     # The tables of batches in folders of their own each name the runs of that folder.
     folders = [table.source_of(row).folder for row in range(len(table.lines))]
     aliases = {one: _aliases(runs, one if len(set(folders)) > 1 else None) for one in set(folders)}

@@ -28,8 +28,11 @@ class Sensors:
 
 
 def read_sensors(path: Path, outputs: Mapping[str, Field]) -> Sensors:
-    """A row that is empty under an output has no sensor of that output."""
-    table, found = read_table(path), Sensors({}, {}, {})
+    """Read where the sensors of each output are, and what they read, from a table.
+
+    A row that is empty under an output has no sensor of that output.
+    """
+    table, sensors = read_table(path), Sensors({}, {}, {})
     rows, noisy, used = list(range(len(table.lines))), _title(table, NOISE), set[int]()
     for name, field in outputs.items():
         titles = [f"{name}_{c}" for c in range(field.components)]
@@ -55,21 +58,21 @@ def read_sensors(path: Path, outputs: Mapping[str, Field]) -> Sensors:
         for title, numbers in columns.items():
             for row in np.flatnonzero(~np.isfinite(numbers)):
                 raise table.refusal(_title(table, title), read[row], "is not a number")
-        found.readings[name] = values[read]
+        sensors.readings[name] = values[read]
         if field.shape:
-            found.at[name] = np.stack([columns[label] for label in coordinates], 1)
+            sensors.at[name] = np.stack([columns[label] for label in coordinates], 1)
         if NOISE in columns:
-            found.noise[name] = columns[NOISE].repeat(field.components)
-    if not found.readings:
+            sensors.noise[name] = columns[NOISE].repeat(field.components)
+    if not sensors.readings:
         raise OplearnError(
             f"{table.place} has no readings in a column named after an output "
             f"({listing(outputs)}). Its columns are: {listing(table.columns)}."
         )
-    return found
+    return sensors
 
 
 def _title(table: Table, name: str) -> str:
-    """The column of that name, if need be in other capitals; or none."""
+    """Return the title of the column of that name, if need be in other capitals, or ""."""
     alike = [title for title in table.columns if title.lower() == name.lower()]
     return name if name in alike else alike[0] if len(alike) == 1 else ""
 

@@ -45,7 +45,7 @@ def refuse_summary(table: Table, rows: list[int]) -> None:
 
 
 def _label_columns(table: Table, rows: list[int]) -> list[str]:
-    """The columns that can label a row: the first, unless all of it is numbers, and texts."""
+    """Return the columns that can label a row: the first, unless it is all numbers, and texts."""
     first, cells = next(iter(table.columns.items()))
     worded = any(not cells[row] or parse_number(cells[row]) is None for row in rows)
     # A text that repeats, such as the kind "mean", is a category and no label.
@@ -58,7 +58,10 @@ def _label_columns(table: Table, rows: list[int]) -> list[str]:
 
 
 def _adds_up(table: Table, above: list[int], last: int, tolerance: float) -> bool:
-    """Whether all varying numbers of row `last`, at least two, are their column's sum or mean."""
+    """Tell whether all varying numbers of row `last` are their column's sum or mean.
+
+    There must be at least two such numbers.
+    """
     agree = []
     for cells in table.columns.values():
         numbers = np.array([parse_number(cells[row]) for row in (*above, last)], float)

@@ -25,7 +25,7 @@ DATE_OR_TIME = re.compile(r"\d+[-/]\w+[-/]\d|\d\d?\.\d\d?\.\d\d|\d+:\d\d")
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text.
+    """A table whose cells are text, by column.
 
     Attributes:
         lines: The line of the file on which each row stands.
@@ -41,7 +41,7 @@ class Table:
 
     @property
     def is_plain(self) -> bool:
-        """Whether every cell is a number as a program writes it."""
+        """Tell whether every cell is a number as a program writes it."""
         return self._plain is not None
 
     @property
@@ -54,7 +54,7 @@ class Table:
         return not any(NUMERIC.match(cell) or parse_number(cell) is not None for cell in cells)
 
     def numbers(self, name: str, rows: list[int]) -> NDArray[np.float64]:
-        """The values of a column in these rows."""
+        """Return the values of a column in these rows."""
         if self._plain is not None:
             return self._plain[name][rows]
         return np.array([self._number(name, row) for row in rows])
@@ -72,7 +72,10 @@ class Table:
 
     @cached_property
     def _plain(self) -> dict[str, NDArray[np.float64]] | None:
-        """All columns as numbers, if none needs a look at each cell. That is much quicker."""
+        """Return all columns as numbers, or None if any needs a look at each cell.
+
+        Converting whole columns is much quicker.
+        """
         if self.separator == ";" or any("_" in "".join(cells) for cells in self.columns.values()):
             return None
         try:
@@ -100,14 +103,14 @@ class Table:
 
     @cached_property
     def _marks(self) -> tuple[set[str], set[str]]:
-        """The marks of decimals and of thousands in the table's unambiguous numbers."""
+        """Return the marks of decimals and of thousands in the table's unambiguous numbers."""
         cells = (cell for column in self.columns.values() for cell in column)
         clear = [c for c in cells if parse_number(c) is not None and not AMBIGUOUS.fullmatch(c)]
         decimals = set("".join(map(_ungrouped, clear))) & set(".,")
         thousands = {match[1] for cell in clear if (match := GROUPED.fullmatch(cell))}
         # Semicolons come from spreadsheets that write decimal commas.
-        usual = set() if self.separator == ";" else {"."} - thousands
-        return decimals or usual, thousands
+        default_decimals = set() if self.separator == ";" else {"."} - thousands
+        return decimals or default_decimals, thousands
 
 
 def read_table(path: Path) -> Table:
@@ -138,7 +141,10 @@ def table_of(text: TableText) -> Table:
 
 
 def parse_number(cell: str) -> float | None:
-    """The cell's value, or None. The mark of an ambiguous number is read as a decimal one."""
+    """Return the cell's value, or None.
+
+    The mark of an ambiguous number is read as a decimal one.
+    """
     text = _ungrouped(cell).replace("−", "-").lower()
     if text in WORDS:
         return WORDS[text]
@@ -156,6 +162,6 @@ def spelling(cell: str) -> str | float:
 
 
 def _ungrouped(cell: str) -> str:
-    """1234.5 of 1,234.5."""
+    """Return a cell without its marks of thousands, if unambiguous: 1234.5 for 1,234.5."""
     match = GROUPED.fullmatch(cell)
     return cell.replace(match[1], "") if match and not AMBIGUOUS.fullmatch(cell) else cell

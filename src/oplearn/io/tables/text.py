@@ -58,9 +58,9 @@ def read_text(path: Path) -> TableText:
     comments = [line for line in above if rows[line][0].startswith("%")]
     widths = {line: _width(row) for line, row in rows.items()}
     counts = Counter(widths.values())
-    usual = max(counts, key=lambda width: (counts[width], width), default=0)
+    commonest_width = max(counts, key=lambda width: (counts[width], width), default=0)
     # The header is the first row that reaches the last column, so titles above it are skipped.
-    wide = [line for line in rows if widths[line] >= usual]
+    wide = [line for line in rows if widths[line] >= commonest_width]
     start = next(iter(wide), 0)
     # Ansys Workbench describes the columns in a comment, and names them below it.
     named = next((line for line in wide if not _is_comment(rows[line][0])), start)
@@ -68,7 +68,7 @@ def read_text(path: Path) -> TableText:
         start = named
     last = rows[comments[-1]] if comments else [""]
     titled = len(comments) > 1 or _FIRST_COORDINATE.match(" ".join(last))  # unlike "% load"
-    comments = comments if titled and len(last) >= usual else []
+    comments = comments if titled and len(last) >= commonest_width else []
     start = comments[-1] if comments else start
     body = {k: row for k, row in rows.items() if k > start and not _is_comment(row[0])}
     if not body:
@@ -76,7 +76,7 @@ def read_text(path: Path) -> TableText:
 
     header = rows[start][: widths[start]]
     if separator == SPACES:
-        header = _spaced_header(lines[start - 1].lstrip("%# "), usual)
+        header = _spaced_header(lines[start - 1].lstrip("%# "), commonest_width)
     # np.savetxt writes "# " before the header.
     header[0] = header[0].lstrip("% ") if comments else header[0].removeprefix("# ")
     header = _with_whole_titles(header)
@@ -100,7 +100,7 @@ def has_no_header(text: TableText) -> bool:
 
 
 def _separator(lines: list[str], *, spaces: bool) -> str:
-    """The first that splits most rows."""
+    """Return the first of the known separators that splits most rows."""
     sample = [line for line in lines if line.strip() and not line.startswith(("%", '"%'))][:1000]
     for separator in SEPARATORS:
         rows = _rows(sample, separator)
@@ -110,7 +110,7 @@ def _separator(lines: list[str], *, spaces: bool) -> str:
 
 
 def _rows(lines: list[str], separator: str) -> Rows:
-    """The rows that hold anything, by line number."""
+    """Return the rows that hold anything, by line number."""
     if separator == SPACES:
         return {number: row for number, line in enumerate(lines, 1) if (row := line.split())}
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -137,7 +137,7 @@ def _spaced_header(line: str, count: int) -> list[str]:
 
 
 def _with_whole_titles(header: list[str]) -> list[str]:
-    """The header with `T @ k=1` and `h=2` joined, where a separator has cut one title in two."""
+    """Return the header with `T @ k=1` and `h=2` joined, where a separator has cut a title."""
     titles: list[str] = []
     for cell in header:
         if titles and "@" in titles[-1] and "=" in cell and "@" not in cell:

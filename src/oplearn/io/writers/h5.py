@@ -19,7 +19,7 @@ from oplearn.io.writers.result import Result
 
 
 def header_of(data: Dataset, command: str) -> dict[str, Any]:
-    """The description of the fields, with the path of each one's array."""
+    """Return the description of the fields, with the path of each one's array."""
 
     def entries(side: str, names: Iterable[str]) -> list[dict[str, Any]]:
         # HDF5 cannot take every name, and no identifier can clash with a number.

@@ -89,7 +89,7 @@ def is_zarr_store(path: Path) -> bool:
 
 
 def zarr_written_by(path: Path, command: str) -> bool:
-    """Whether the command wrote the store, and nobody has changed it or added to it since."""
+    """Tell whether the command wrote the store, and nobody has changed it or added to it since."""
     root = optional("zarr", "netcdf").open_group(path, mode="r", use_consolidated=False)
     stated = dict(root.attrs)
     ours = str(stated.get("history")).startswith(mark(command))
@@ -139,7 +139,7 @@ def _writing() -> Iterator[None]:
 
 
 def _padded(samples: Ragged, shape: list[int]) -> NDArray[Any]:
-    """One array, with NaN after the last frame of a short run."""
+    """Return ragged samples as one array, with NaN after the last frame of a short run."""
     block = np.full((len(samples), *shape), np.nan, np.result_type(samples.dtype, np.float32))
     for row, sample in zip(block, samples, strict=True):
         row[*map(slice, sample.shape)] = np.asarray(sample)
@@ -147,6 +147,6 @@ def _padded(samples: Ragged, shape: list[int]) -> NDArray[Any]:
 
 
 def _storable(values: NDArray[Any]) -> NDArray[Any]:
-    """The values in a type that netCDF has."""
+    """Return the values in a type that netCDF has."""
     wider: dict[str, Any] = {"bool": np.int8, "float16": np.float32}
     return values.astype(wider.get(values.dtype.name, values.dtype.newbyteorder("=")), copy=False)

@@ -49,7 +49,10 @@ def write_npz(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
 
 
 def _coordinates(result: Result, block: Dataset) -> dict[str, NDArray[Any]]:
-    """The coordinates and times, with a description of the fields. None on the plain unit box."""
+    """Return the arrays of coordinates and times, with a description of the fields.
+
+    There are none for fields on the plain unit box.
+    """
     header, stored = header_of(block, result.record.command), block.inputs | block.outputs
     arrays, needed = dict[str, NDArray[Any]](), False
     for entry in header["inputs"] + header["outputs"]:

@@ -19,8 +19,8 @@ class Result:
 
     Attributes:
         runs: A data set of the same samples, with their meshes, their times and their source.
-        fields: All that are written.
-        outputs: The names of those that are outputs.
+        fields: All the fields that are written.
+        outputs: The names of the fields that are outputs.
     """
 
     runs: Dataset
@@ -30,7 +30,7 @@ class Result:
 
     @property
     def names(self) -> list[str]:
-        """The name or number of each run."""
+        """Return the name or number of each run."""
         known = self.record.names
         return list(map(str, range(len(self.runs)) if known is None else known))
 
@@ -40,18 +40,18 @@ class Result:
         return source if isinstance(source, SourceForm) else SourceForm([], None)
 
     def times(self, name: str) -> list[Numbers] | None:
-        """The times of a field's frames in each run; None if they are not known."""
+        """Return the times of a field's frames in each run, or None if they are not known."""
         described = self.fields[name]
         if frames := described.frames:
             if stated := times_of(self.runs).get(name):
-                return [own[: frames.count] for own in stated]
+                return [run_times[: frames.count] for run_times in stated]
             if frames.times or frames.step:
-                own = frames.times or np.arange(frames.count) * float(frames.step or 1)
-                return [np.array(own)] * len(self.runs)
+                run_times = frames.times or np.arange(frames.count) * float(frames.step or 1)
+                return [np.array(run_times)] * len(self.runs)
         return None
 
     def differs_in_size(self, name: str) -> bool:
-        """Whether the runs differ in this field's number of points or frames."""
+        """Tell whether the runs differ in this field's number of points or frames."""
         values = (self.runs.inputs | self.runs.outputs).get(name)
         if isinstance(values, Ragged):
             return len({sample.shape for sample in values}) > 1

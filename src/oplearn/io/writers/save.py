@@ -23,7 +23,7 @@ class Writer:
     """One file format.
 
     Attributes:
-        write: Takes the blocks, the result and the path.
+        write: The function that writes a file. It takes the blocks, the result and the path.
         obstacle: Why a file with this suffix cannot hold a result, or "".
         written_by: Whether a file was written by a command.
         replaced: The files that a command, writing runs of these names to a path,
@@ -93,13 +93,13 @@ def save_blocks(
 
 
 def written_to(path: Path, names: Names) -> str:
-    """The file or files that these runs go to, for a message."""
+    """Name the file or files that these runs go to, for a message."""
     first, *rest = vtk.paths(path, names) if path.suffix.lower() in vtk.SUFFIXES else [path]
     return f"{first} to {rest[-1]}" if rest else str(first)
 
 
 def holds(path: PathLike, field: Field) -> bool:
-    """Whether the format of `path` has a place for such a field."""
+    """Tell whether a path's format can hold this field."""
     return _writer(path).holds(field)
 
 
@@ -155,7 +155,7 @@ def _writer(path: PathLike) -> Writer:
 
 
 def _checked(blocks: Iterable[Dataset], count: int, path: PathLike) -> Iterator[Dataset]:
-    """The blocks, refused unless they fit together and have `count` samples."""
+    """Yield the blocks, and refuse them unless they fit together and have `count` samples."""
     first, total = None, 0
     for block in blocks:
         dtypes = [values.dtype for values in (block.inputs | block.outputs).values()]

@@ -47,8 +47,8 @@ def write_csv(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
                     cells.append(spreadsheet_text(field.categories[values[name][index].argmax()]))
                 else:
                     cells += values[name][index].tolist()
-            own = [int(array[row] if array.ndim else array) for array in flags.values()]
-            table.writerow([spreadsheet_text(names[row]), *cells, *own, "oplearn  "])
+            flag_cells = [int(array[row] if array.ndim else array) for array in flags.values()]
+            table.writerow([spreadsheet_text(names[row]), *cells, *flag_cells, "oplearn  "])
             row += 1
     text = buffer.getvalue()
     text = text if text.isascii() else f"\ufeff{text}"  # by which Excel knows UTF-8
@@ -56,7 +56,7 @@ def write_csv(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
 
 
 def written_by(path: Path, command: str) -> bool:
-    """Whether the command wrote the table, and nobody has changed it since."""
+    """Tell whether the command wrote the table, and nobody has changed it since."""
     text = path.read_text("utf-8")
     return bool(_LAST_CELL.search(text)) and text == _signed(text, command)
 

@@ -29,7 +29,7 @@ DERIVED = re.compile(r"_(lower|upper|spread)$")
 
 @dataclass
 class Variable:
-    """`values` is None for a field, whose values come a block at a time."""
+    """A variable to write. `values` is None for a field, whose values come a block at a time."""
 
     dimensions: tuple[str, ...]
     values: NDArray[Any] | None = None
@@ -40,7 +40,7 @@ class Variables:
     """The dimensions and variables of a result. Every field has the runs as its first dimension.
 
     Attributes:
-        lengths: Of each dimension.
+        lengths: The length of each dimension.
         variables: The fields and their coordinates, by their names in the file.
         of_field: The name in the file of each field but the geometry.
     """
@@ -63,7 +63,7 @@ class Variables:
         self._declare_coordinates()
 
     def _free(self, name: str) -> str:
-        """A name like this that netCDF and Zarr allow, and that is not in use."""
+        """Return a name like this one that netCDF and Zarr allow, and that is not in use."""
         word = re.sub(r"^[^\w]|^_(?=_)|[/\\:\x00-\x1f\x7f]|\s$", "_", name) or "_"
         words = (word if number == 1 else f"{word}_{number}" for number in count_from(1))
         return next(one for one in words if one not in self.variables and one not in self.lengths)
@@ -81,14 +81,14 @@ class Variables:
         }
 
     def _stated(self, name: str) -> NDArray[Any] | None:
-        """The values of a coordinate of the source."""
+        """Return the values of a coordinate of the source, or None if it has no such coordinate."""
         values = self._source.coordinates.get(name)
         if isinstance(values, LazyArray):
             return values.whole()
         return None if values is None else np.array(values)
 
     def _labelled(self, label: str) -> list[str]:
-        return [name for name, own in self._source.labels.items() if own == label]
+        return [name for name, source_label in self._source.labels.items() if source_label == label]
 
     def _add_runs(self) -> str:
         names, samples = self._result.names, self._labelled(SAMPLES)
@@ -124,17 +124,19 @@ class Variables:
     def _dimensions(self, name: str, model: str) -> Iterator[str]:
         """Name a field's dimensions after the runs. `model` is the source's variable like it."""
         described, source = self._result.fields[name], self._source
-        own = [d for d in source.of_variable.get(model, ()) if source.labels.get(d) != SAMPLES]
+        source_dimensions = [
+            d for d in source.of_variable.get(model, ()) if source.labels.get(d) != SAMPLES
+        ]
         lengths = dict(zip(described.packed_labels, described.shape, strict=True))
         for index, label in enumerate(described.layout):
             if label == DROPPED:
                 continue
             length, values = lengths.get(label, described.components), self._along(name, label)
             like = self._labelled(label)
-            if len(own) == len(described.layout):
-                like = [own[index]]
-            like.sort(key=lambda one: (one not in own, not self._fits(one, length)))
-            if label == COMPONENTS and not set(like) & set(own):
+            if len(source_dimensions) == len(described.layout):
+                like = [source_dimensions[index]]
+            like.sort(key=lambda one: (one not in source_dimensions, not self._fits(one, length)))
+            if label == COMPONENTS and not set(like) & set(source_dimensions):
                 like = [one for one in like if self._fits(one, length)]
             yield self._dimension(label, length, values, like[0] if like else "")
 
@@ -142,7 +144,10 @@ class Variables:
         return len(self._source.coordinates.get(dimension, ())) == length
 
     def _along(self, name: str, label: str) -> NDArray[Any] | None:
-        """A field's coordinates along one axis: (length,), or (runs, length) for times by run."""
+        """Return a field's coordinates along one axis.
+
+        Their shape is (length,), or (runs, length) for times that differ by run.
+        """
         described = self._result.fields[name]
         positions = self._result.fields.get(POSITIONS)
         curved = positions.space.labels if positions and positions.is_geometry else ()
@@ -153,21 +158,29 @@ class Variables:
         if not (times := self._result.times(name) or lines * len(self._result.runs)):
             return None
         rows = np.full((len(times), described.shape[-1]), np.nan)
-        for row, own in zip(rows, times, strict=True):
-            row[: len(own)] = own
+        for row, run_times in zip(rows, times, strict=True):
+            row[: len(run_times)] = run_times
         if (delays := self._result.source.delays) is not None:
             rows += delays[source_rows(self._result.runs), None]
         return rows[0] if len(_once(rows)) == 1 else rows
 
     def _dimension(self, label: str, length: int, values: NDArray[Any] | None, like: str) -> str:
-        """The dimension with these coordinates, added if it is new. `like` is the source's."""
+        """Return the dimension with these coordinates, and add it if it is new.
+
+        `like` is the source's dimension that it stands for.
+        """
         key = (label, length, like if values is None else values.tobytes())
         if key in self._known:
             return self._known[key]
-        usual, coordinate = _short(like) or USUAL_NAMES.get(label, label), self._coordinate(like)
-        name, stated = _short(coordinate) or usual, self._stated(coordinate)
+        preferred, coordinate = (
+            _short(like) or USUAL_NAMES.get(label, label),
+            self._coordinate(like),
+        )
+        name, stated = _short(coordinate) or preferred, self._stated(coordinate)
         by_run = values is not None and values.ndim == 2
-        dimension = self._known[key] = self._free("frame" if by_run and name == usual else usual)
+        dimension = self._known[key] = self._free(
+            "frame" if by_run and name == preferred else preferred
+        )
         self.lengths[dimension] = length
         fits = stated is not None and stated.shape == (length,) and not by_run
         if values is None:  # what the source's first run states must hold for all
@@ -177,7 +190,7 @@ class Variables:
         if values is not None:
             attributes = self._attributes(coordinate)
             variable = Variable((self._run,) * by_run + (dimension,), values, attributes)
-            if name == usual and not by_run:
+            if name == preferred and not by_run:
                 self.variables[dimension] = variable
             else:
                 self._add(name, variable)
@@ -188,7 +201,7 @@ class Variables:
         return len(_once(np.asarray(self._result.runs.inputs[POSITIONS][:]))) == 1
 
     def _coordinate(self, dimension: str) -> str:
-        """The variable of the source that has the coordinates along a dimension, or ""."""
+        """Return the variable of the source that has the coordinates along a dimension, or ""."""
         source, label = self._source, self._source.labels.get(dimension)
         fitting = [
             name
@@ -206,7 +219,7 @@ class Variables:
         return label_of(name, self._source.attributes.get(name, {}))
 
     def _add_geometry(self) -> None:
-        """The positions of points or of a curvilinear grid's nodes, stored once if shared."""
+        """Add the positions of points or of a curvilinear grid's nodes, once if runs share them."""
         runs, described = self._result.runs, self._result.fields[POSITIONS]
         labels = [label for label in described.layout if label not in (COMPONENTS, DROPPED)]
         lengths = dict(zip(described.packed_labels, described.shape, strict=True))
@@ -217,7 +230,7 @@ class Variables:
             for name in self.of_field
             if fields[name].space.shape[: len(labels)] == described.space.shape
         ]
-        own = (
+        dimension_of = (
             dict(
                 zip(
                     (k for k in fields[alike[0]].layout if k != DROPPED),
@@ -229,7 +242,8 @@ class Variables:
             else {}
         )
         dimensions = [
-            own.get(label) or self._dimension(label, lengths[label], None, "") for label in labels
+            dimension_of.get(label) or self._dimension(label, lengths[label], None, "")
+            for label in labels
         ]
 
         def variable(values: NDArray[Any], attributes: dict[str, Any]) -> Variable:
@@ -273,12 +287,14 @@ class Variables:
             if one.values is not None and name not in (*self.lengths, *mappings, WEIGHTS)
         }
         for variable in map(self.variables.__getitem__, self.of_field.values()):
-            if own := [name for name, spans in others.items() if spans <= {*variable.dimensions}]:
-                variable.attributes["coordinates"] = " ".join(own)
+            if coordinates := [
+                name for name, spans in others.items() if spans <= {*variable.dimensions}
+            ]:
+                variable.attributes["coordinates"] = " ".join(coordinates)
 
 
 def without_single_axes(values: NDArray[Any], described: Field) -> NDArray[Any]:
-    """Samples without the axes of length one, which get no dimension."""
+    """Return the samples without the axes of length one, which get no dimension."""
     return values[:, *(0 if label == DROPPED else slice(None) for label in described.layout)]
 
 
@@ -287,13 +303,13 @@ def _whole(values: Any, described: Field) -> NDArray[Any]:
 
 
 def _once(rows: NDArray[Any]) -> NDArray[Any]:
-    """The first row alone, if all are the same."""
+    """Return the first row alone if all rows are the same, and otherwise all rows."""
     same = all(np.array_equal(row, rows[0], equal_nan=True) for row in rows)
     return rows[:1] if same else rows
 
 
 def _same_nodes(ours: NDArray[Any], stated: Any, *, exact: bool) -> bool:
-    """Whether the source has these coordinates, but for rounding or a slight unevenness."""
+    """Tell whether the source has these coordinates, but for rounding or a slight unevenness."""
     if stated.dtype.kind == "U":
         return False
     cell = np.abs(np.diff(ours)).min() if len(ours) > 1 else 0
@@ -301,7 +317,7 @@ def _same_nodes(ours: NDArray[Any], stated: Any, *, exact: bool) -> bool:
 
 
 def _short(name: str) -> str:
-    """The name without its group."""
+    """Return the name without its group."""
     return name.rpartition("/")[2]
 
 

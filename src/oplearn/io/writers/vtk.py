@@ -32,7 +32,7 @@ LONGEST_NAME = 40  # characters of a run's name that go into a file's
 
 
 def paths(path: Path, names: Names) -> list[Path]:
-    """The file of each run: `path` itself for one run, and NAME_RUN.vtu for several."""
+    """Return the file of each run: `path` itself for one run, and NAME_RUN.vtu for several."""
     if len(names) == 1:
         return [path]
     words = [re.sub(r"[^\w.+-]", "_", valid_text(str(name)))[-LONGEST_NAME:] for name in names]
@@ -42,17 +42,24 @@ def paths(path: Path, names: Names) -> list[Path]:
 
 
 def replaced(path: Path, names: Names, command: str) -> list[Path]:
-    """The files of the runs, those left of an earlier series of this name, and their frames."""
-    own = paths(path, names)
+    """Return the files that writing these runs would replace or delete.
+
+    They are the runs' files, those left of an earlier series of this name, and their frames.
+    """
+    run_files = paths(path, names)
 
     def in_series(file: Path) -> bool:
         return has_mark(file, command) and read_xml_comment(file)["series"] == path.name
 
-    alike = set(path.parent.glob(f"{escape_glob(path.stem)}*{path.suffix}")) - {*own}
-    files = {*own, *(file for file in alike if passes(in_series, file))}
-    if command != Record.command and own[0].stem == f"{path.stem}_0" and own[0].exists():
+    alike = set(path.parent.glob(f"{escape_glob(path.stem)}*{path.suffix}")) - {*run_files}
+    files = {*run_files, *(file for file in alike if passes(in_series, file))}
+    if (
+        command != Record.command
+        and run_files[0].stem == f"{path.stem}_0"
+        and run_files[0].exists()
+    ):
         # Whoever wrote them, the files that follow on would be read as part of the new series.
-        numbered = (path.with_stem(f"{path.stem}_{row}") for row in count_from(len(own)))
+        numbered = (path.with_stem(f"{path.stem}_{row}") for row in count_from(len(run_files)))
         files.update(takewhile(Path.is_file, numbered))
     for index in list(files) if path.suffix.lower() in (SERIES, BLOCKS) else ():
         listed = _folder_of(index).glob("*.vt[uirs]")
@@ -108,8 +115,8 @@ def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
             comment = xml_comment({"series": path.name, "name": title})
             ending = marked_markup(comment, result.record.command)
             if path.suffix.lower() == SERIES:
-                own = {name: times[name][row] for name in placed if name in times}
-                _write_series(file, canvas, _frames(on_mesh, own), beside, ending)
+                frame_times = {name: times[name][row] for name in placed if name in times}
+                _write_series(file, canvas, _frames(on_mesh, frame_times), beside, ending)
             elif path.suffix.lower() == BLOCKS:
                 _write_blocks(file, result, run, {k: values[k] for k in placed}, beside, ending)
             else:
@@ -123,7 +130,10 @@ def write_vtk(blocks: Iterable[Dataset], result: Result, path: Path) -> None:
 
 
 def _main(result: Result) -> str | None:
-    """The field whose mesh or grid is written: the output with the most axes, or else an input."""
+    """Return the field whose mesh or grid is written.
+
+    That is the output with the most axes, or else an input.
+    """
 
     def rank(name: str) -> tuple[bool, int]:
         return name in result.outputs, len(nodes_of(result.fields[name])[0])
@@ -133,24 +143,27 @@ def _main(result: Result) -> str | None:
 
 
 def _placed(result: Result) -> list[str]:
-    """The fields that lie on the mesh. The others become field data."""
+    """Return the names of the fields that lie on the mesh. The others become field data."""
     nodes = nodes_of(result.fields[str(_main(result))])
     fields = {name: field for name, field in result.fields.items() if not field.is_geometry}
     return [name for name, field in fields.items() if field.on_points or nodes_of(field) == nodes]
 
 
 def _times(result: Result, name: str) -> list[Numbers]:
-    """The times of a field in each run. Where they are not known, the frames' numbers."""
+    """Return a field's times in each run, or the frames' numbers where times are not known."""
     field: Field = result.fields[name]
     count = field.shape[-1]
-    own = np.arange(float(count)) if field.frames else field.axes[-1].coordinates(count)
-    return result.times(name) or [own] * len(result.runs)
+    default_times = np.arange(float(count)) if field.frames else field.axes[-1].coordinates(count)
+    return result.times(name) or [default_times] * len(result.runs)
 
 
 def _frames(
     values: dict[str, NDArray[Any]], times: dict[str, Numbers]
 ) -> Iterator[tuple[float, dict[str, NDArray[Any]]]]:
-    """Each time, and the fields then. Those that have no `times` are in every frame."""
+    """Yield each time with the fields at that time.
+
+    Fields that have no `times` are in every frame.
+    """
     first = next(iter(times), None)
     for frame, time in enumerate(times[first][: values[first].shape[-2]] if first else [0]):
         yield float(time), values | {name: values[name][..., frame, :] for name in times}
@@ -178,8 +191,10 @@ def _write_blocks(
     for number, (part, field) in enumerate({one.part: one for one in spatial}.items()):
         canvas = canvas_of(result, run, field)
         file = folder / f"part_{number}{canvas.suffix}"
-        own = {k.removeprefix(f"{part}/"): v for k, v in values.items() if fields[k].part == part}
-        _write_mesh(file, canvas, own, {} if part else beside, ending)
+        part_values = {
+            k.removeprefix(f"{part}/"): v for k, v in values.items() if fields[k].part == part
+        }
+        _write_mesh(file, canvas, part_values, {} if part else beside, ending)
         name, path = quoteattr(part or WHOLE), quoteattr(f"{folder.name}/{file.name}")
         lines.append(f'<DataSet index="{number}" name={name} file={path}/>')
     _write_index(index, "vtkMultiBlockDataSet", lines, ending)

@@ -32,11 +32,11 @@ class Canvas:
 
     @property
     def suffix(self) -> str:
-        """The suffix of the mesh's own kind of file."""
+        """Return the suffix of the mesh's own kind of file."""
         return _SUFFIXES.get(type(self.mesh).__name__, ".vtu")
 
     def cast(self, suffix: str) -> Any:
-        """A copy of the mesh for a file with this suffix; None if that cannot hold it."""
+        """Return a copy of the mesh for a file with this suffix, or None if that cannot hold it."""
         mesh = self.mesh.copy(deep=False)
         if suffix == ".vtu":
             return unstructured(mesh)
@@ -55,25 +55,27 @@ class Canvas:
 
 
 def has_time(field: Field) -> bool:
-    """Whether the field has frames, or a grid with an axis of time."""
+    """Tell whether the field has frames, or a grid with an axis of time."""
     return "t" in field.packed_labels
 
 
 def nodes_of(field: Field) -> tuple[tuple[int, ...], tuple[Axis, ...]]:
-    """The shape and the axes of the field's space, without time."""
+    """Return the shape and the axes of the field's space, without time."""
     shape = field.shape[:-1] if has_time(field) else field.shape
     return shape, field.axes[: len(shape)]
 
 
 def sample_of(run: Dataset) -> dict[str, NDArray[Any]]:
-    """The packed fields of a data set of one sample."""
+    """Return the packed fields of a data set of one sample."""
     return {name: values[0] for name, values in packed(run).items()}
 
 
 def canvas_of(result: Result, run: Dataset, field: Field) -> Canvas:
-    """The mesh for a field of a data set of one sample."""
-    own = {k: f for k, f in run.fields.items() if f.is_geometry and f.part == field.part}
-    geometry = {f.kind: f.pack(run.inputs[k])[0] for k, f in own.items()}
+    """Return the mesh on which to write a field of a data set of one sample."""
+    geometry_fields = {
+        k: f for k, f in run.fields.items() if f.is_geometry and f.part == field.part
+    }
+    geometry = {f.kind: f.pack(run.inputs[k])[0] for k, f in geometry_fields.items()}
     meshes, on_cells = result.source.meshes, bool(provenance_of(run).on_cells)
     source: Mesh | None = meshes[source_rows(run)[0]] if meshes else None
     if field.on_points:
@@ -92,19 +94,19 @@ def canvas_of(result: Result, run: Dataset, field: Field) -> Canvas:
 
 def _staggered_points(result: Result, shape: tuple[int, ...]) -> NDArray[Any]:
     """Return the source's positions for a field that lies between a curvilinear grid's nodes."""
-    source, found = result.source.dimensions or Dimensions(), dict[str, NDArray[Any]]()
+    source, by_label = result.source.dimensions or Dimensions(), dict[str, NDArray[Any]]()
     for name, values in source.coordinates.items():
         labels = [source.labels.get(one, "") for one in source.of_variable[name]]
         order = np.argsort(labels)
         if tuple(np.take(np.shape(values), order)) == shape:
             label = label_of(name, source.attributes.get(name, {}))
-            found[label] = np.asarray(values).transpose(order)
-    if not found.keys() >= {"x", "y"}:
+            by_label[label] = np.asarray(values).transpose(order)
+    if not by_label.keys() >= {"x", "y"}:
         raise OplearnError(
             f"A field of shape {shape} does not lie on the nodes of the curvilinear grid, and its "
             "own positions are not known. Write it as .nc or .npz."
         )
-    return np.stack([found[label] for label in "xyz" if label in found], -1)
+    return np.stack([by_label[label] for label in "xyz" if label in by_label], -1)
 
 
 def _on_points(
