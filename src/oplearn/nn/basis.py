@@ -21,7 +21,7 @@ FFT_FROM_MODES = 144
 
 
 def capacity(kind: str, count: int, nodes: str) -> int:
-    """The most modes that `count` nodes tell apart."""
+    """Return the most modes that `count` nodes tell apart."""
     intervals = cells(count, nodes)
     return {"fourier": (intervals + 1) // 2, "sine": intervals - 1, "cosine": intervals}[kind]
 
@@ -51,7 +51,7 @@ class Basis:
 
     @property
     def parts(self) -> int:
-        """Real functions for each mode."""
+        """Return the number of real functions for each mode."""
         return 2 if self.kind == "fourier" else 1
 
     @property
@@ -86,13 +86,16 @@ class Basis:
         return torch.fft.irfft(torch.complex(cosine, -sine), count, axis, norm="forward")
 
     def matrices(self, count: int, like: Tensor) -> tuple[Tensor, Tensor]:
-        """Analysis (functions, count) and synthesis (count, functions), of the kind of `like`."""
+        """Return the analysis and synthesis matrices, of the type and on the device of `like`.
+
+        Their shapes are (functions, count) and (count, functions).
+        """
         return _matrices(
             self.kind, self.modes, self.nodes, self.padding, count, like.dtype, like.device
         )
 
     def functions(self, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The basis at the nodes (count, functions), and each function's squared norm."""
+        """Return the basis at the nodes (count, functions), and each function's squared norm."""
         k = np.arange(self.modes) + (self.kind == "sine")
         x = positions(count, self.nodes)[:, None]
         norms = np.where(k == 0, 1.0, 0.5)
@@ -134,12 +137,12 @@ def _matrices(
 
 
 def _whole(values: Tensor) -> Tensor:
-    """The FFT takes no half precision."""
+    """Return the values in at least single precision, since the FFT takes no half precision."""
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 def _multiplicity(modes: int, like: Tensor, axis: int, repeats: int = 1) -> Tensor:
-    """1 for the constant mode and 2 for the others, which stand for both k and −k."""
+    """Return 1 for the constant mode and 2 for the others, which stand for both k and −k."""
     counts = like.new_full((repeats, modes), 2.0)
     counts[:, 0] = 1
     return counts.view(-1, *[1] * (like.ndim - axis - 1))

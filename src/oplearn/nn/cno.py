@@ -28,9 +28,9 @@ class CNO(nn.Module):
 
     Args:
         shape: The grid that sets the band limit.
-        width: Channels on that grid. They double at each coarser level.
+        width: The number of channels on that grid. They double at each coarser level.
         depth: How often the grid is halved.
-        blocks: Residual blocks on the coarsest level.
+        blocks: The number of residual blocks on the coarsest level.
         periodic: Whether filters and convolutions wrap around, for all axes or for each.
     """
 
@@ -85,7 +85,7 @@ class CNO(nn.Module):
         return self._resample(self.project(v), a.shape[2:]).movedim(-1, 1)
 
     def _activate(self, v: Tensor, grid: Sequence[int]) -> Tensor:
-        """σ(v) without aliasing, on `grid`."""
+        """Return σ(v) without aliasing, on `grid`."""
         fine = self._resample(v, [2 * count for count in v.shape[1:-1]])
         return self._resample(functional.leaky_relu(fine, 0.2), grid)
 
@@ -97,7 +97,7 @@ class CNO(nn.Module):
 
 
 class _Convolution(nn.Module):
-    """Three taps along each axis, on channels-last fields."""
+    """A convolution with three taps along each axis, on channels-last fields."""
 
     def __init__(self, inputs: int, outputs: int, periodic: Sequence[bool]) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from oplearn.nn.mlp import ACTIVATIONS, MLP
 
 
 class DeepONet(nn.Module):
-    """G(u)(y) = Σ_k branch_k(u(x_1), …, u(x_m)) · trunk_k(y) + bias.
+    """The network G(u)(y) = Σ_k branch_k(u(x_1), …, u(x_m)) · trunk_k(y) + bias.
 
     The output channels share the trunk, and each has its own `terms` outputs of the branch.
 
@@ -46,7 +46,7 @@ class DeepONet(nn.Module):
         readings: Float[Tensor, "batch sensors"],
         points: Float[Tensor, "*maybe_batch points dimensions"],
     ) -> Float[Tensor, "batch points channels"]:
-        """G(u) at `points`, which all samples share unless they have a batch axis."""
+        """Return G(u) at `points`, which all samples share unless they have a batch axis."""
         if readings.shape[1:] != (self.sensors,) or points.shape[-1] != self.dimensions:
             raise OplearnError(
                 f"This DeepONet takes readings (batch, {self.sensors}) and points "

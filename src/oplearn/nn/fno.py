@@ -20,14 +20,15 @@ BLOCKS = ("residual", "plain")
 
 
 class FNO(nn.Module):
-    """Q ∘ layer ∘ … ∘ layer ∘ P, from (batch, in_channels, *grid) to (batch, out_channels, *grid).
+    """The Fourier neural operator Q ∘ layer ∘ … ∘ layer ∘ P.
 
+    It maps (batch, in_channels, *grid) to (batch, out_channels, *grid).
     A plain layer is σ(F⁻¹ R F v + W v + b); a residual one adds a linear map of that to v.
     Where an argument concerns the axes, give one value for all of them or one for each.
 
     Args:
         modes: For each axis, how many frequencies of one sign R acts on.
-        width: Channels between the lifting P and the projection Q.
+        width: The number of channels between the lifting P and the projection Q.
         depth: The number of layers.
         block: "residual" or "plain".
         basis: "fourier", "sine" (fields that vanish at both ends) or "cosine" (whose slope does).

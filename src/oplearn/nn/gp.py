@@ -16,13 +16,13 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 def bands(count: int) -> list[slice]:
-    """Slices for the modes 1, 2, 3-4, 5-8, and so on, up to `count`."""
+    """Return slices for the modes 1, 2, 3-4, 5-8, and so on, up to `count`."""
     ends = [0, *(2**power for power in range(count.bit_length()) if 2**power < count), count]
     return [slice(start, stop) for start, stop in pairwise(ends) if start < stop]
 
 
 def covariance(kernel: str, settings: Settings, x: Tensor, y: Tensor) -> Tensor:
-    """The covariances between the rows of x and those of y, whose features are of order one.
+    """Return the covariances between the rows of x and of y, whose features are of order one.
 
     With w the warped features, ρ the named kernel, and each dot product weighted by a setting:
     1 + ρ(|w − w'|) (1 + x · x') + x · x' + w · w'.
@@ -46,7 +46,7 @@ def covariance(kernel: str, settings: Settings, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _warped(x: Tensor, settings: Settings) -> Tensor:
-    """asinh(bend (x − pivot)), scaled so that −2 and 2 stay in place, or x where bend is zero.
+    """Return asinh(bend (x − pivot)), scaled so that −2 and 2 stay in place, or x for no bend.
 
     It is linear near the pivot and logarithmic far from it, and unlike a logarithm takes any x.
     """
@@ -116,7 +116,7 @@ class Output(nn.Module):
 
 
 class GP(nn.Module):
-    """Maps a flat vector for each input to all outputs as one vector."""
+    """A model that maps a flat vector for each input to all outputs as one vector."""
 
     def __init__(self, inputs: Sequence[Basis], outputs: Sequence[Output], centres: int) -> None:
         super().__init__()
@@ -133,7 +133,7 @@ class GP(nn.Module):
 
 
 def module_list(modules: Iterable[Module]) -> Sequence[Module]:
-    """An `nn.ModuleList` whose entries keep their type."""
+    """Return an `nn.ModuleList` whose entries keep their type."""
     return cast(Sequence[Module], nn.ModuleList(modules))
 
 

@@ -35,14 +35,14 @@ class Kernel:
     noise: Tensor
 
     def matrix(self, x: Tensor) -> Tensor:
-        """The covariances of noisy values at x."""
+        """Return the covariances of noisy values at x."""
         settings = dict(zip(SETTINGS, self.settings, strict=True))
         return _with_noise(covariance(self.name, settings, x, x), self.noise)
 
 
 @dataclass(frozen=True)
 class Features:
-    """Says of each feature its input, the group that shares its settings, and if it is warped."""
+    """For each feature: its input, the group that shares its settings, and whether it is warped."""
 
     inputs: Sequence[int]
     groups: Sequence[int]
@@ -50,10 +50,11 @@ class Features:
 
 
 class _Search:
-    """Maximises the marginal likelihood times a Gaussian prior, over a vector of hyperparameters.
+    """A search for the hyperparameters that maximise marginal likelihood times a Gaussian prior.
 
     Each setting of a feature is the sum of a term for its group and one for its input, so that the
-    groups of a field learn from each other. The last entry is the logarithm of the noise.
+    groups of a field learn from each other. The last entry of the vector of hyperparameters is the
+    logarithm of the noise.
     """
 
     def __init__(self, x: Tensor, features: Features, steps: int) -> None:
@@ -92,7 +93,7 @@ class _Search:
     def best(
         self, name: str, y: Tensor, shares: Tensor, start: Vector, mean: Vector, effort: float = 1
     ) -> Vector:
-        """The most probable hyperparameters under a prior about `mean`, searched from `start`.
+        """Find the most probable hyperparameters under a prior about `mean`, from `start`.
 
         Each column of y counts by its share. `effort` is the share of the steps to spend.
         """
@@ -101,27 +102,29 @@ class _Search:
         def cost(point: Vector) -> tuple[float, Vector]:
             vector = mean + point * unit
             (settings, slopes), noise = self._settings(vector), np.exp(vector[-1])
-            found = likelihood(name, settings, noise + _LEAST_NOISE, x, columns, counts)
-            gradient = np.append((found.settings * slopes) @ self.terms.T, found.noise * noise)
+            marginal = likelihood(name, settings, noise + _LEAST_NOISE, x, columns, counts)
+            gradient = np.append(
+                (marginal.settings * slopes) @ self.terms.T, marginal.noise * noise
+            )
             prior = point * unit / self.deviation
             total = gradient + prior / self.deviation
-            return (found.value + prior @ prior / 2) / len(x), total * unit / len(x)
+            return (marginal.value + prior @ prior / 2) / len(x), total * unit / len(x)
 
         unit = np.minimum(self.deviation, 4)
         ends = (self.mean + np.outer([-5, 5], self.deviation) - mean) / unit
         ends[1, -1] = (3 - mean[-1]) / unit[-1]
         limit = max(1, int(self.steps * effort))
         options = {"maxiter": limit, "maxfun": limit, "ftol": 1e-5, "maxls": 8, "maxcor": 20}
-        found = minimize(
+        optimum = minimize(
             cost, (start - mean) / unit, jac=True, method="L-BFGS-B", bounds=ends.T, options=options
         )
-        return mean + found.x * unit
+        return mean + optimum.x * unit
 
 
 # SciPy's idle threads would otherwise spin against PyTorch's, which takes four times as long.
 @ThreadpoolController().wrap(limits=1, user_api="blas")
 def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list[Kernel]:
-    """A kernel for each band of the columns of y, which are principal components, largest first.
+    """Choose a kernel for each band of the columns of y: principal components, largest first.
 
     Kernels are fitted to all the columns together, and the best of them again to each band. A band
     takes the one with the least leave-one-out error. `steps` bounds each search.
@@ -147,8 +150,8 @@ def choose_kernels(x: Tensor, y: Tensor, features: Features, steps: int) -> list
             for _, kernel in sorted(scored, key=lambda pair: pair[0])[:2]:
                 start = common[kernel.name]
                 vector = search.best(kernel.name, part, shares, start, start, 0.5)
-                own = search.kernel(kernel.name, vector)
-                scored.append((float(_errors(own, x, part).sum()), own))
+                band_kernel = search.kernel(kernel.name, vector)
+                scored.append((float(_errors(band_kernel, x, part).sum()), band_kernel))
         least, kernel = min(scored, key=lambda pair: pair[0])
         chosen.append(kernel)
         total += least
@@ -204,7 +207,7 @@ def _with_noise(matrix: Tensor, noise: Tensor) -> Tensor:
 
 
 def _cholesky(matrix: Tensor) -> Tensor:
-    """The lower factor, with as little more noise as rounding makes necessary."""
+    """Return the lower Cholesky factor, with as little more noise as rounding makes necessary."""
     for noise in JITTERS:
         factor, failed = torch.linalg.cholesky_ex(_with_noise(matrix, matrix.new_tensor(noise)))
         if not failed:

@@ -31,7 +31,7 @@ def likelihood(
 
     Args:
         settings: A row for each of `nn.gp.SETTINGS`.
-        noise: As a share of the mean variance.
+        noise: The noise, as a share of the mean variance.
         shares: What each column counts for.
     """
     bend, pivot, inverse_length, product, linear, warped_linear = settings
@@ -73,16 +73,18 @@ def likelihood(
 
 def _warp(x: Array, bend: Array, pivot: Array) -> tuple[Array, Array, Array]:
     """Return the warped features, and their derivatives by the bend and by the pivot."""
-    bent, found = bend > 0, (x.copy(), np.zeros_like(x), np.zeros_like(x))
+    bent, warped_and_slopes = bend > 0, (x.copy(), np.zeros_like(x), np.zeros_like(x))
     ends = np.outer([-2, 2], np.ones(bent.sum()))
     bend, offsets = bend[bent], np.concatenate([x[:, bent], ends]) - pivot[bent]
     curve, steepness = np.arcsinh(bend * offsets), 1 / np.hypot(1, bend * offsets)
     span = curve[-1] - curve[-2]
     share = (curve[:-2] - curve[-2]) / span
-    found[0][:, bent] = 4 * share - 2
-    for slope, change in zip(found[1:], (offsets * steepness, -bend * steepness), strict=True):
+    warped_and_slopes[0][:, bent] = 4 * share - 2
+    for slope, change in zip(
+        warped_and_slopes[1:], (offsets * steepness, -bend * steepness), strict=True
+    ):
         slope[:, bent] = 4 * (change[:-2] - change[-2] - share * (change[-1] - change[-2])) / span
-    return found
+    return warped_and_slopes
 
 
 def _correlation(kernel: str, squares: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from oplearn.nn.stencil import Stencil
 
 
 class Layer(nn.Module):
-    """v + V σ(F⁻¹ R F v + S v + W v + b) + c on channels-last fields.
+    """The layer v + V σ(F⁻¹ R F v + S v + W v + b) + c, on channels-last fields.
 
     σ is GELU. `inner` is W and b, `outer` V and c. Each term but W v + b is optional.
     """

@@ -16,7 +16,10 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 
 
 class MLP(nn.Sequential):
-    """`depth` hidden layers x ← σ(W x + b), then an affine one: (…, inputs) → (…, outputs)."""
+    """A network of `depth` hidden layers x ← σ(W x + b), and then an affine one.
+
+    It maps (…, inputs) to (…, outputs).
+    """
 
     def __init__(
         self,

@@ -20,9 +20,9 @@ class RNO(nn.Module):
         z, r = σ(G(a, h));   c, y = F(a, r h);   h ← (1 − z) h + z tanh c;   u = y + W h
 
     Args:
-        modes, width: Of both maps. So are the further `options` of `FNO`.
-        depth: The layers of F. The gates G have one.
-        memory: The channels of h.
+        modes, width: The modes and width of both maps, which share the further `options` of `FNO`.
+        depth: The number of layers of F. The gates G have one.
+        memory: The number of channels of h.
     """
 
     def __init__(
@@ -45,11 +45,14 @@ class RNO(nn.Module):
         self._dimensions = len(modes)
 
     def forward(self, a: Channels, h: Channels | None = None) -> tuple[Channels, Channels]:
-        """The output and the next hidden state, each (batch, channels, *grid). At first h is 0."""
+        """Return the output and the next hidden state, each (batch, channels, *grid).
+
+        At first h is 0.
+        """
         check_grid_input("RNO", a, self.in_channels, self._dimensions)
         if h is None:
             h = a.new_zeros(a.shape[0], self.memory, *a.shape[2:])
         z, r = self.gates(torch.cat([a, h], 1)).sigmoid().chunk(2, 1)
-        found = self.body(torch.cat([a, r * h], 1))
-        h = h + z * (found[:, : self.memory].tanh() - h)
-        return found[:, self.memory :] + self.readout(h.movedim(1, -1)).movedim(-1, 1), h
+        c_and_y = self.body(torch.cat([a, r * h], 1))
+        h = h + z * (c_and_y[:, : self.memory].tanh() - h)
+        return c_and_y[:, self.memory :] + self.readout(h.movedim(1, -1)).movedim(-1, 1), h

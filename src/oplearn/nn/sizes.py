@@ -9,7 +9,7 @@ from oplearn.base.errors import OplearnError
 
 
 def per_axis(name: str, value: object, dimensions: int) -> tuple[Any, ...]:
-    """One value for each axis, from one for all or one for each."""
+    """Return one value for each axis, given one for all or one for each."""
     if isinstance(value, str) or not isinstance(value, Sequence):
         return (value,) * dimensions
     if len(value) != dimensions:

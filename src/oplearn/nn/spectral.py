@@ -64,7 +64,7 @@ class SpectralConvolution(nn.Module):
         return last.synthesise(rows, axis, v.shape[axis])
 
     def convolve_rows(self, rows: Tensor, multiply: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """The convolution of a field whose last grid axis is already in the basis, and stays so."""
+        """Convolve a field whose last grid axis is already in the basis, and stays so."""
         counts = rows.shape
         others = list(enumerate(self.bases[:-1], start=1))
         for axis, basis in reversed(others):
@@ -75,7 +75,7 @@ class SpectralConvolution(nn.Module):
         return rows
 
     def matrices(self) -> Tensor:
-        """R, as (modes, parts, channels or 1, channels)."""
+        """Return the matrices R, as (modes, parts, channels or 1, channels)."""
         R: Tensor = self.weight
         if self._waves:
             R = torch.tensordot(_smooth_functions(self._waves, R.dtype, R.device), R, 1)
@@ -127,7 +127,10 @@ def _smooth_functions(
 
 
 def _count_taps(basis: Basis, reach: int | float) -> int:
-    """The nodes within `reach` of one, where a period has 2 · modes − 1. With 0, all of them."""
+    """Count the nodes within `reach` of one node, where a period has 2 · modes − 1 nodes.
+
+    With a reach of 0, all nodes count.
+    """
     check_amounts(True, reach=reach)
     spacing = (1 + basis.padding) / (2 * basis.modes - 1)
     return 1 + 2 * int(min(basis.modes - 1, (reach or np.inf) / spacing))
@@ -150,7 +153,10 @@ def _phases(axes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
 
 
 def _signed_phases(axes: int) -> Iterator[NDArray[Any]]:
-    """exp(−i k·x) in products of cosines and sines, for each choice of signs of all but one k."""
+    """Yield exp(−i k·x) in products of cosines and sines, once for each choice of signs.
+
+    The signs of all wavenumbers but one are chosen.
+    """
     for signs in product((1, -1), repeat=axes - 1):
         yield reduce(np.kron, [np.array([1, -1j * sign]) for sign in (*signs, 1)])
 
@@ -167,7 +173,7 @@ def _order(axes: int) -> list[int]:
 
 @table
 def complex_product(parts: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Two small matrices that turn products of real numbers into the complex product R(k) v(k).
+    """Return two small matrices that turn real products into the complex product R(k) v(k).
 
     On one axis, a cos + b sin has the complex coefficient a ∓ ib at ±k. `spread` forms the real
     and imaginary part of that for each choice of signs, once for Re R and once for Im R. `gather`

@@ -17,7 +17,7 @@ _CONVOLUTIONS = (functional.conv1d, functional.conv2d, functional.conv3d)
 
 
 class Stencil(nn.Module):
-    """(S v)(x) = Σ_j w_j ⊙ v(x + j h) for j in {−1, 0, 1}^d, each channel by itself.
+    """The stencil (S v)(x) = Σ_j w_j ⊙ v(x + j h) for j in {−1, 0, 1}^d, each channel by itself.
 
     h is 1 / `intervals` of each axis. On a grid of that spacing this is a depthwise 3 × 3
     convolution. On any other, v(x ± h) is interpolated, so that it remains the same operator.
@@ -54,7 +54,7 @@ class Stencil(nn.Module):
         )
 
     def taps(self, grid: Sequence[int]) -> Tensor:
-        """The stencil on a grid of that many nodes: (*taps, channels)."""
+        """Return the stencil's weights on a grid of that many nodes, as (*taps, channels)."""
         taps: Tensor = self.weight
         for axis, reach in enumerate(self.reaches(grid)):
             if reach != 1:
@@ -62,7 +62,7 @@ class Stencil(nn.Module):
         return taps
 
     def is_compact(self, grid: Sequence[int]) -> bool:
-        """Whether it takes no more than each node's nearest neighbours on that grid."""
+        """Tell whether the stencil takes no more than each node's nearest neighbours on a grid."""
         return max(self.reaches(grid)) <= 1
 
     def reaches(self, grid: Sequence[int]) -> list[float]:

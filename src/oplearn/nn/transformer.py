@@ -16,7 +16,7 @@ _AT_ONCE = 2**12  # points of a large cloud, which then stay in the processor's 
 
 
 class Transformer(nn.Module):
-    """Maps (batch, points, in_channels) to (batch, points, out_channels), at linear cost.
+    """A network from (batch, points, in_channels) to (batch, points, out_channels), at linear cost.
 
     In each layer every point x spreads itself over the tokens, with shares s_k(x) that it computes
     from its own features v(x). A token is the mean t_k = ∫ s_k v / ∫ s_k. The tokens attend to one
@@ -25,9 +25,9 @@ class Transformer(nn.Module):
     like any other.
 
     Args:
-        width: Channels between the lifting and the projection.
+        width: The number of channels between the lifting and the projection.
         depth: The number of layers.
-        tokens: Their number in each layer.
+        tokens: The number of tokens in each layer.
         heads: The tokens form this many groups, each of which divides the whole domain.
     """
 
@@ -57,7 +57,10 @@ class Transformer(nn.Module):
         a: Float[Tensor, "batch points _"],
         weights: Float[Tensor, "#batch points"] | None = None,
     ) -> Float[Tensor, "batch points _"]:
-        """`weights` may have any scale, and are equal by default. A weight of zero is padding."""
+        """Return the output at each point, from the input `a` and the quadrature `weights`.
+
+        `weights` may have any scale, and are equal by default. A weight of zero is padding.
+        """
         if a.ndim != 3 or a.shape[2] != self.in_channels:
             raise OplearnError(
                 f"This Transformer takes (batch, points, {self.in_channels}), not {tuple(a.shape)}."
@@ -96,9 +99,9 @@ class _Layer(nn.Module):
         """Update each piece of the cloud in its place, against the tokens of the whole."""
         sums: Any = 0
         sizes: Any = 0
-        for v, own in zip(pieces, weights, strict=True):
+        for v, piece_weights in zip(pieces, weights, strict=True):
             normed, s = self._shared_out(v)
-            weighted = (s * own).mT
+            weighted = (s * piece_weights).mT
             sums, sizes = sums + weighted @ normed, sizes + weighted.sum(2, keepdim=True)
         t = self._tokens(sums, sizes)
         for index, v in enumerate(pieces):

@@ -25,7 +25,7 @@ _SHARED_FROM = 2**14  # values in a layer. Less work does not repay a second thr
 
 
 class ForwardPass:
-    """The pass for inputs of one `shape`, (batch, *grid, channels), and unchanging layers."""
+    """The forward pass of unchanging layers for inputs of one `shape`, (batch, *grid, channels)."""
 
     def __init__(self, layers: Sequence[Layer], shape: Sequence[int], lanes: int) -> None:
         *self._leading, self._nodes, inputs = shape
@@ -62,7 +62,10 @@ class ForwardPass:
         x: Tensor | None,
         rows: Tensor | None,
     ) -> tuple[Any, Tensor, Tensor | None]:
-        """Returns the call, its result, and that with the last axis in the next layer's basis."""
+        """Add a layer's kernel call to the pass.
+
+        Return the call, its result, and that result with the last axis in the next layer's basis.
+        """
         W, b = self._add_weights(layer.inner, inputs)
         V, c = self._add_weights(layer.outer, b.numel()) if layer.outer else (None, None)
         hidden, outputs = b.numel(), (b if c is None else c).numel()
@@ -87,7 +90,10 @@ class ForwardPass:
         return self._add("layer_forward", LayerCall, threads=self._threads, **values), y, rows
 
     def _add_weights(self, linear: nn.Linear, inputs: int) -> tuple[Tensor, Tensor]:
-        """The transposed weight and the bias, with zeros up to whole vectors of channels."""
+        """Add the steps that transpose a weight and its bias, and return their results.
+
+        Both are padded with zeros up to whole vectors of channels.
+        """
         width = linear.out_features + -linear.out_features % self._lanes
         padded = linear.weight.new_zeros(inputs, width), linear.weight.new_zeros(width)
         for source, result, columns in zip(
@@ -99,7 +105,7 @@ class ForwardPass:
         return padded
 
     def _add_convolution(self, spectral: SpectralConvolution, rows: Tensor) -> Tensor:
-        """What `SpectralConvolution.convolve_rows` does."""
+        """Add the steps that do what `SpectralConvolution.convolve_rows` does."""
         others = list(enumerate(spectral.bases[:-1], start=1))
         for axis, basis in reversed(others):
             rows = self._add_product(basis.matrices(self._grid[axis - 1], rows)[0], rows, axis)
@@ -113,7 +119,10 @@ class ForwardPass:
         return result
 
     def _add_product(self, matrix: Tensor, values: Tensor, signed_axis: int) -> Tensor:
-        """`along(matrix, values, axis)`. The sign keeps the way there and the way back apart."""
+        """Add a step that computes `along(matrix, values, axis)`, and return its result.
+
+        The sign of the axis keeps the memory of the way there and of the way back apart.
+        """
         axis = abs(signed_axis)
         before, after = values.shape[:axis], values.shape[axis + 1 :]
         result = self._room(("along", signed_axis), *before, len(matrix), *after)
@@ -123,7 +132,7 @@ class ForwardPass:
         return result
 
     def _current(self, make: Callable[[], Tensor]) -> Tensor:
-        """Memory that holds `make()` in every run: a weight's own, or a copy that is renewed."""
+        """Return memory that holds `make()` in every run: a weight's own, or a renewed copy."""
         first = make()
         if isinstance(first, nn.Parameter) and first.is_contiguous():
             return first.detach()
@@ -132,7 +141,7 @@ class ForwardPass:
         return copy
 
     def _room(self, purpose: object, *shape: int) -> Tensor:
-        """All layers share the memory of one purpose and shape."""
+        """Return the memory for one purpose and shape, which all layers share."""
         if (purpose, shape) not in self._memory:
             self._memory[purpose, shape] = torch.empty(shape, dtype=self._dtype, device="cpu")
         return self._memory[purpose, shape]

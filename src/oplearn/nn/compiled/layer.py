@@ -21,7 +21,7 @@ LayerCall = structure(
 
 @dataclass(frozen=True)
 class Plan:
-    """All of a layer's call that is not differentiated."""
+    """The parts of a layer's call that are not differentiated."""
 
     lanes: int
     activated: bool
@@ -34,7 +34,10 @@ class Plan:
 
 
 class CompiledLayer(torch.autograd.Function):
-    """Maps (plan, x, spectrum, W, b, V, c, taps) to (y, coefficients). Matrices are (out, in)."""
+    """A layer that maps (plan, x, spectrum, W, b, V, c, taps) to (y, coefficients).
+
+    Matrices are (out, in).
+    """
 
     @staticmethod
     def forward(ctx: Any, plan: Plan, *arguments: Any) -> tuple[Tensor, Tensor | None]:
@@ -89,10 +92,12 @@ class CompiledLayer(torch.autograd.Function):
             **partial,
         )
 
-        found = flows | {name: sums.sum(0) for name, sums in partial.items()}
-        for name in {"d_W", "d_V"} & found.keys():
-            found[name] = found[name].T.clone(memory_format=torch.contiguous_format)
-        return None, *map(found.get, ("d_x", "d_spectrum", "d_W", "d_b", "d_V", "d_c", "d_taps"))
+        derivatives = flows | {name: sums.sum(0) for name, sums in partial.items()}
+        for name in {"d_W", "d_V"} & derivatives.keys():
+            derivatives[name] = derivatives[name].T.clone(memory_format=torch.contiguous_format)
+        return None, *map(
+            derivatives.get, ("d_x", "d_spectrum", "d_W", "d_b", "d_V", "d_c", "d_taps")
+        )
 
 
 def padded(linear: nn.Linear, inputs: int, lanes: int) -> tuple[Tensor, Tensor]:

@@ -135,8 +135,12 @@ class _HigherDerivatives(torch.autograd.Function):
         with without_kernels():
             y = torch.func.functional_call(ctx.module, weights, sources[: -len(names)])
         wanted = [source for source in sources if source.requires_grad]
-        found = iter(torch.autograd.grad(y, wanted, gradients, create_graph=True))
-        return None, None, *(next(found) if source.requires_grad else None for source in sources)
+        derivatives = iter(torch.autograd.grad(y, wanted, gradients, create_graph=True))
+        return (
+            None,
+            None,
+            *(next(derivatives) if source.requires_grad else None for source in sources),
+        )
 
 
 @cache

@@ -17,7 +17,7 @@ ModesCall = structure(
 
 
 class CompiledModes(torch.autograd.Function):
-    """Maps (bases, coefficients, R) to the coefficients, each mode multiplied by its R."""
+    """A function of (bases, coefficients, R) that multiplies each mode's coefficients by its R."""
 
     @staticmethod
     def forward(ctx: Any, bases: tuple[Basis, ...], coefficients: Tensor, R: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class CompiledModes(torch.autograd.Function):
 
 
 def settings_of(bases: tuple[Basis, ...], batch: int, R: Tensor) -> dict[str, Any]:
-    """The sizes and tables of a call, and the `room` that each thread needs."""
+    """Return the sizes and tables of a kernel call, and the `room` that each thread needs."""
     modes, parts, fan_in, channels = R.shape
     copies = min(parts, 2)
     spread, gather = complex_product(parts, R.dtype, R.device)

@@ -24,7 +24,7 @@ def rotated_adam(
     R: Tensor,
     numbers: Tensor,
 ) -> None:
-    """Updates `weight`, `mean` and `square`. The last two are (count, rows, columns)."""
+    """Update `weight`, `mean` and `square` in place. The last two are (count, rows, columns)."""
     count, rows, columns = mean.shape
     sizes = {"count": count, "rows": rows, "columns": columns}
     read = {"numbers": numbers, "L": L, "R": R, "R_T": R.T.contiguous(), "G": gradient.contiguous()}

@@ -29,7 +29,7 @@ _PREPARED_UP_TO = 2**16  # nodes in a batch. With more, the work outweighs the c
 
 
 class _Prepared(threading.local):
-    """Holds each thread's last `ForwardPass` of each stack, and the state that it is for."""
+    """A store of each thread's last `ForwardPass` of each stack, and the state that it is for."""
 
     def __init__(self) -> None:
         self.passes = WeakKeyDictionary[nn.Module, tuple[list[Any], ForwardPass]]()
@@ -39,7 +39,7 @@ _prepared = _Prepared()
 
 
 def run(stack: nn.Sequential, v: Tensor) -> Tensor:
-    """`stack(v)`, for a lifting, layers that share their bases, and a projection."""
+    """Return `stack(v)`, for a lifting, layers that share their bases, and a projection."""
     if not torch.is_grad_enabled() and usable(v) and (forward := _forward_pass(stack, v)):
         return forward(v)
     if not applies(stack, v):
@@ -56,7 +56,10 @@ def run(stack: nn.Sequential, v: Tensor) -> Tensor:
 
 
 def applies(stack: nn.Sequential, v: Tensor) -> bool:
-    """Whether the kernels would compute just what the modules do. A user may have changed those."""
+    """Tell whether the kernels would compute just what the modules do.
+
+    A user may have changed the modules.
+    """
     layers = cast(list[Layer], list(stack))
     if not (usable(v) and all(map(_unchanged, layers))) or layers[0].spectral is not None:
         return False
@@ -79,10 +82,17 @@ def _forward_pass(stack: nn.Sequential, v: Tensor) -> ForwardPass | None:
         assert layer is not None
         for module in (layer, *layer._modules.values()):
             if module is not None:
-                own = vars(module)
-                state += module, own["_forward_hooks"] or own["_forward_pre_hooks"] or None
-                state += "forward" in own, own.get("activated"), own.get("residual")
-                for weight in own["_parameters"].values():
+                attributes = vars(module)
+                state += (
+                    module,
+                    attributes["_forward_hooks"] or attributes["_forward_pre_hooks"] or None,
+                )
+                state += (
+                    "forward" in attributes,
+                    attributes.get("activated"),
+                    attributes.get("residual"),
+                )
+                for weight in attributes["_parameters"].values():
                     state += (
                         () if weight is None else (weight.data_ptr(), weight.shape, weight.stride())
                     )
@@ -112,7 +122,10 @@ def _weights(layer: Layer) -> list[Any]:
 
 
 def _widths_agree(layers: Sequence[Layer], width: int) -> bool:
-    """The kernels trust the shapes, where PyTorch would refuse those that do not fit."""
+    """Tell whether the layers' numbers of channels fit together, from an input of `width`.
+
+    The kernels trust the shapes, where PyTorch would refuse those that do not fit.
+    """
     for layer in layers:
         hidden, inputs = layer.inner.weight.shape
         outputs, middle = (hidden, hidden) if layer.outer is None else layer.outer.weight.shape
@@ -133,7 +146,10 @@ def _lanes(layers: Sequence[Layer]) -> int:
 def _run_layer(
     layer: Layer, following: Layer | None, v: Tensor, rows: Tensor | None, lanes: int
 ) -> tuple[Tensor, Tensor | None]:
-    """`rows` is v with its last axis in the basis. The layer returns the same for the next one."""
+    """Run one layer through the kernels, and return its result and the next layer's `rows`.
+
+    `rows` is v with its last axis in the basis.
+    """
     grid = tuple(v.shape[1:-1])
     spectrum = synthesis = analysis = taps = None
     functions, tables = 0, {}

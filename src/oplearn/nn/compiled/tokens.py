@@ -65,9 +65,13 @@ def run(network: Any, a: Tensor, weights: Tensor) -> Tensor:
     v = functional.pad(a, more) if any(more) else a
     v = _perceptron(network.lift, v.unflatten(1, (-1, BLOCK)), lanes)
     for layer in network.layers:
-        own = _weights_of(layer)
+        parameters = _weights_of(layer)
         plan = _plan(v, layer.shares.out_features, layer.heads) | {"w": w, "lanes": lanes}
-        v = _Layer.apply(plan, v, *own) if torch.is_grad_enabled() else _in_place(plan, v, own)
+        v = (
+            _Layer.apply(plan, v, *parameters)
+            if torch.is_grad_enabled()
+            else _in_place(plan, v, parameters)
+        )
     y = _perceptron(network.project, v, lanes).flatten(1, 2)
     y = y[:, :points, : network.project[-1].out_features]
     return differentiable_again(network, y, a, weights).contiguous()
@@ -125,6 +129,6 @@ class _Layer(torch.autograd.Function):
         v, s, z, flat, tapes = ctx.saved_tensors
         d_v, d_weights = empty(v, *v.shape), v.new_zeros(torch.get_num_threads(), len(flat))
         kept = {"weights": flat, "tapes": tapes, "s": s, "z": z, "d_y": dense(gradients[0])}
-        found = {"d_v": d_v, "d_weights": d_weights, "d_tapes": torch.zeros_like(tapes)}
-        _call("tokens_backward", ctx.plan, v, **kept, **found)
+        derivatives = {"d_v": d_v, "d_weights": d_weights, "d_tapes": torch.zeros_like(tapes)}
+        _call("tokens_backward", ctx.plan, v, **kept, **derivatives)
         return None, d_v, *_unflatten_dense_tensors(d_weights.sum(0), ctx.weights)
