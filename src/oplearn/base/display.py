@@ -11,7 +11,7 @@ _MOST_ROWS = 24
 
 class Tabular:
     def _summary(self) -> tuple[str, Rows]:
-        """A title, and the table's heads followed by its rows."""
+        """Return a title, and the table's heads followed by its rows."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -43,15 +43,15 @@ def span(low: float, high: float, unit: str, digits: int) -> str:
     return f"{amount(low, '', digits)} to {amount(high, unit, digits)}"
 
 
-def digits_for(low: float, high: float, usual: int) -> int:
-    """Return the usual digits, and more for a range that is narrow beside its distance from 0."""
+def digits_for(low: float, high: float, digits: int) -> int:
+    """Return `digits`, or more for a range that is narrow beside its distance from 0."""
     if not 0 < high - low < np.inf:
-        return usual
-    return usual + max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
+        return digits
+    return digits + max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
 
 
 def amount(value: float | None, unit: str, digits: int) -> str:
-    """`1200 MPa` or `3.4e-07 m`."""
+    """Format a value with its unit, as in `1200 MPa` or `3.4e-07 m`."""
     if value is None or not np.isfinite(value):
         return "not finite"
     rounded = float(f"{value:.{digits}g}")

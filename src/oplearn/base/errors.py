@@ -17,7 +17,7 @@ class OplearnError(Exception):
 
 
 class OplearnWarning(UserWarning):
-    """The work goes on, but its result may not be what you expect."""
+    """A warning that the work goes on, but its result may not be what you expect."""
 
 
 def warn(message: str) -> None:
@@ -30,14 +30,14 @@ def warn(message: str) -> None:
 
 
 def listing(names: Iterable[object], limit: int = 12) -> str:
-    """`a, b, c`, cut off after `limit` names."""
+    """Return the names as a text such as `a, b, c`, cut off after `limit` names."""
     words = [str(name) for name in names]
     rest = f" and {len(words) - limit} more" if len(words) > limit else ""
     return ", ".join(words[:limit]) + rest if words else "none"
 
 
 def unknown(kind: str, name: object, known: Iterable[str], where: str = "") -> OplearnError:
-    """The refusal of a misspelt name: what was asked for, what there is, and the nearest match."""
+    """Return the refusal of a misspelt name, with the known names and the nearest match."""
     known = list(known)
     nearest = difflib.get_close_matches(str(name), known, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -58,7 +58,7 @@ def optional(module: str, extra: str) -> Any:
 
 
 def lookup(kind: str, name: str, table: Mapping[str, T], where: str = "") -> T:
-    """`table[name]`, or a refusal that lists the choices."""
+    """Return `table[name]`, or raise a refusal that lists the choices."""
     if name not in table:
         raise unknown(kind, name, table, where)
     return table[name]

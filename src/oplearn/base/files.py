@@ -64,12 +64,12 @@ def write_text(path: PathLike, text: str) -> None:
 
 
 def valid_text(text: str) -> str:
-    """`text` with escapes in place of the bytes of a file name that are not UTF-8."""
+    """Return `text` with escapes in place of the bytes of a file name that are not UTF-8."""
     return text.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    """Strict JSON, in which NaN and infinity are null."""
+    """Return a value as strict JSON, in which NaN and infinity are null."""
     plain = json.loads(json.dumps(value), parse_constant=lambda _: None)
     return json.dumps(plain, indent=indent)
 

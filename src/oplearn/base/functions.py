@@ -15,10 +15,10 @@ def function_in(text: str) -> Any:
         raise OplearnError(f"{text!r} is not FILE.py:NAME, a Python file and its function.")
     sys.path.append(str(Path(path).absolute().parent))
     try:
-        found = runpy.run_path(path)
+        namespace = runpy.run_path(path)
     except Exception as error:
         raise OplearnError(f"{path} failed with {type(error).__name__}: {error}") from error
-    functions = {key: value for key, value in found.items() if callable(value)}
+    functions = {key: value for key, value in namespace.items() if callable(value)}
     if name not in functions:
         raise unknown("function", name, functions, path)
     return functions[name]

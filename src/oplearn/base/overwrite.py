@@ -42,7 +42,7 @@ def check_replaceable(
 
 
 def passes(test: Callable[[Path], bool], path: Path) -> bool:
-    """`test(path)`, or False if the file cannot be read."""
+    """Return `test(path)`, or False if the file cannot be read."""
     try:
         return (path.is_file() or path.is_dir()) and test(path)
     except Exception:  # parsers meet a foreign file with every kind of exception
@@ -50,36 +50,39 @@ def passes(test: Callable[[Path], bool], path: Path) -> bool:
 
 
 def mark(command: str) -> str:
-    """The sentence with which a command ends its files, in a comment of their format."""
+    """Return the sentence with which a command ends its files, in a comment of their format."""
     return f"Written by oplearn {command}."
 
 
 def has_mark(path: Path, command: str) -> bool:
-    """Whether the file ends in the mark. A file to which text was added does not."""
+    """Tell whether the file ends in the command's mark. A file to which text was added does not."""
     wanted = mark(command).encode()
     return wanted in tail(path, len(wanted) + _CLOSING_BYTES)
 
 
 def tail(path: Path, size: int) -> bytes:
-    """The last `size` bytes of a file."""
+    """Return the last `size` bytes of a file."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - size))
         return file.read()
 
 
 def marked_markup(text: str, command: str) -> str:
-    """HTML, XML or Markdown with the mark in a last comment."""
+    """Return HTML, XML or Markdown with the command's mark in a last comment."""
     return f"{text}\n<!-- {mark(command)} -->\n"
 
 
 def marked_png(image: bytes, command: str) -> bytes:
-    """A PNG file with the mark in a text chunk, before the 12 bytes of the closing chunk."""
+    """Return a PNG file with the mark in a text chunk, before the closing chunk's 12 bytes."""
     chunk = b"tEXtComment\0" + mark(command).encode()
     framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
     return image[:-12] + framed + image[-12:]
 
 
 def _identity(path: Path) -> object:
-    """The same for all names of a file. Some network drives number no files."""
+    """Return a key that is the same for all names of a file.
+
+    Some network drives number no files, and there the key is the resolved path.
+    """
     status = path.stat()
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
