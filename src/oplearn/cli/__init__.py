@@ -61,13 +61,13 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    usual = warnings.showwarning
+    default_show = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
         if issubclass(category, OplearnWarning):
             typer.echo(f"Warning: {message}", err=True)
         else:
-            usual(message, category, *rest, **more)
+            default_show(message, category, *rest, **more)
 
     warnings.showwarning = show
     try:

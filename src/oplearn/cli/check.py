@@ -32,10 +32,11 @@ def check(
     data = open_for(source, engine_of(surrogate).schema, outputs=False, **selection)
     errors = estimate_error(surrogate, data, residual, steps=steps)
     if json:
-        found = {name: values.tolist() for name, values in errors.items()}
-        typer.echo(to_json({"runs": data.names, "relative_l2": found}, 2))
+        error_lists = {name: values.tolist() for name, values in errors.items()}
+        typer.echo(to_json({"runs": data.names, "relative_l2": error_lists}, 2))
         return
     rows = (
-        [run, *map(number, own)] for run, *own in zip(data.names, *errors.values(), strict=True)
+        [run, *map(number, run_errors)]
+        for run, *run_errors in zip(data.names, *errors.values(), strict=True)
     )
     table("Estimated relative L2 error", ["run", *errors], rows)

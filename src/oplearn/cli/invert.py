@@ -37,9 +37,11 @@ def invert(
 
     surrogate = options.load_model(model, device, force=force)
     deviations, given = _noise(noise), options.pairs(known, "--known")
-    found = invert_to_file(surrogate, readings, out, deviations, given, seed, overwrite=overwrite)
+    inversion = invert_to_file(
+        surrogate, readings, out, deviations, given, seed, overwrite=overwrite
+    )
     typer.echo(f"Wrote {out}.")
-    show_inversion(found)
+    show_inversion(inversion)
 
 
 def _noise(texts: list[str] | None) -> float | dict[str, float] | None:

@@ -30,7 +30,7 @@ def lesson(
     lookup("lesson", name, LESSONS)
 
     def figures() -> dict[Path, int]:
-        """The files that are named like the lesson's figures, and when each was written."""
+        """Return the files that are named like the lesson's figures, and when each was written."""
         files = [*out.glob(f"{name}.png"), *out.glob(f"{name}-*.png")]
         return {file: file.lstat().st_mtime_ns for file in files}
 

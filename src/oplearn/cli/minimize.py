@@ -60,27 +60,29 @@ def minimize(
         "starts": starts,
         "seed": seed,
     }
-    found, written = minimize_to_file(
+    solution, written = minimize_to_file(
         surrogate, objective, constraints, out, *stated, overwrite=overwrite, **search
     )
     if json:
-        _print_json(found)
+        _print_json(solution)
     else:
-        _show(found, objective, constraints, surrogate.promise, safe=safe)
+        _show(solution, objective, constraints, surrogate.promise, safe=safe)
     if written:
         typer.echo(f"Wrote {' and '.join(map(str, written))}.", err=json)
 
 
-def _print_json(found: "Solution") -> None:
+def _print_json(solution: "Solution") -> None:
     """Print a design as JSON, with only the scalars among its fields."""
     import numpy as np
 
     from oplearn.base.files import to_json
 
-    design = found.design
+    design = solution.design
     scalars = [name for name, values in design.outputs.items() if np.isscalar(values)]
     fields = {
-        "inputs": {name: np.asarray(design.inputs[name]).tolist() for name in found.ranges.shapes},
+        "inputs": {
+            name: np.asarray(design.inputs[name]).tolist() for name in solution.ranges.shapes
+        },
         "outputs": {name: design.outputs[name] for name in scalars},
         "band": {name: design.band[name] for name in scalars if design.band},
     }
@@ -88,7 +90,7 @@ def _print_json(found: "Solution") -> None:
 
 
 def _show(
-    found: "Solution", objective: str, constraints: list[str], promise: str | None, *, safe: bool
+    solution: "Solution", objective: str, constraints: list[str], promise: str | None, *, safe: bool
 ) -> None:
     import numpy as np
 
@@ -96,10 +98,10 @@ def _show(
         low, high = np.nanmin(arrays), np.nanmax(arrays)
         return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
 
-    design, fields, rows = found.design, found.values.schema.fields, []
+    design, fields, rows = solution.design, solution.values.schema.fields, []
     heading(f"Least {objective}: {design.objective:.6g}")
-    values = [value for name in found.ranges.shapes for value in np.ravel(design.inputs[name])]
-    for one, value in zip(found.ranges.parameters, values, strict=True):
+    values = [value for name in solution.ranges.shapes for value in np.ravel(design.inputs[name])]
+    for one, value in zip(solution.ranges.parameters, values, strict=True):
         bounds = listing(map(one.spelt, one.choices)) or span(one.low, one.high)
         note = (
             "on a bound" if one.varies and not one.choices and value in (one.low, one.high) else ""

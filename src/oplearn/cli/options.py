@@ -87,18 +87,18 @@ def pairs(texts: list[str] | None, flag: str) -> dict[str, str]:
 
 
 def settings(texts: list[str] | None) -> dict[str, Any]:
-    """`--set width=16 --set basis=sine --set scaling.k=log`."""
-    found: dict[str, Any] = {}
+    """Read the settings in flags such as `--set width=16 --set basis=sine --set scaling.k=log`."""
+    by_name: dict[str, Any] = {}
     for key, text in pairs(texts, "--set").items():
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:  # a word needs no quotes
             value = text
         table, dot, entry = key.partition(".")
-        if dot and not isinstance(found.get(table, {}), dict):
+        if dot and not isinstance(by_name.get(table, {}), dict):
             raise OplearnError(f"--set gives both {table} and {key}.")
-        found[table] = found.get(table, {}) | {entry: value} if dot else value
-    return found
+        by_name[table] = by_name.get(table, {}) | {entry: value} if dot else value
+    return by_name
 
 
 def sample_range(text: str | None) -> slice | None:
@@ -111,7 +111,7 @@ def sample_range(text: str | None) -> slice | None:
 
 
 def recorded_command(words: list[str]) -> str:
-    """The command line for a model's record, without the folders that lead to its files."""
+    """Return the command line for a model's record, without the folders that lead to its files."""
 
     def shortened(word: str) -> str:
         flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
@@ -138,8 +138,8 @@ def including(group: Callable[..., Any]) -> Callable[[Callable[..., Any]], Calla
 
         parameters = [
             one
-            for name, own in signature(command).parameters.items()
-            for one in (flags.values() if name == group.__name__ else [own])
+            for name, parameter in signature(command).parameters.items()
+            for one in (flags.values() if name == group.__name__ else [parameter])
         ]
         parameters = [one.replace(kind=Parameter.KEYWORD_ONLY) for one in parameters]
         run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]

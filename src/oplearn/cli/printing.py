@@ -11,7 +11,7 @@ def heading(text: str) -> None:
 
 
 def section(title: str, lines: Iterable[str]) -> None:
-    """Nothing if there are no lines."""
+    """Print a heading and its indented lines, or nothing if there are no lines."""
     if lines := list(lines):
         _console().print()
         heading(title)

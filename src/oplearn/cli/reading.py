@@ -45,7 +45,7 @@ def statements(
     samples: options.Samples = None,
     resolution: options.Resolution = None,
 ) -> dict[str, Any]:
-    """What any command may be told about its files, in place of what they say."""
+    """Return what any command may be told about its files, in place of what the files say."""
     changes: dict[str, Any] = {
         "extent": _numbers(extent, "--extent"),
         "origin": _numbers(origin, "--origin"),
@@ -65,7 +65,8 @@ def statements(
         "time_step": time_step,
         "missing": missing,
         "constants": {
-            name: own[0] if own and len(own) == 1 else own for name, own in values.items()
+            name: numbers[0] if numbers and len(numbers) == 1 else numbers
+            for name, numbers in values.items()
         },
         "points": points,
         "stride": stride,
@@ -97,7 +98,7 @@ def reading(
     ] = False,
     forcing: Annotated[Text, Option(metavar="F,G", help="Inputs that have frames.")] = None,
 ) -> dict[str, Any]:
-    """The options of `open_source`."""
+    """Return the options of `open_source` from their flags."""
     return statements | {
         "inputs": options.names(inputs),
         "outputs": options.names(outputs),
@@ -112,7 +113,7 @@ def reading(
 
 @options.including(statements)
 def selection(statements: dict[str, Any], split: options.Split = None) -> dict[str, Any]:
-    """The options of `open_for`: the model says the rest."""
+    """Return the options of `open_for` from their flags. The model says the rest."""
     return statements | {"split": split}
 
 

@@ -45,60 +45,69 @@ def show_steps(by_step: Mapping[str, Any], persistence_by_step: Mapping[str, Any
     table("Mean relative L2 error by step", *step_table(by_step, persistence_by_step))
 
 
-def show_inversion(found: "Inversion") -> None:
+def show_inversion(inversion: "Inversion") -> None:
     def cell(values: Any) -> str:
         numbers = np.ravel(values)
         low, high = numbers.min(), numbers.max()
         return f"{low:.5g}" if len(numbers) == 1 else f"{low:.4g} to {high:.4g}"
 
-    columns = found.estimate, found.spread, found.prior_mean
-    rows = ([name, *(cell(column[name]) for column in columns)] for name in found.estimate)
+    columns = inversion.estimate, inversion.spread, inversion.prior_mean
+    rows = ([name, *(cell(column[name]) for column in columns)] for name in inversion.estimate)
     table("Inputs", ("field", "estimate", "spread", "prior mean"), rows)
-    verb = "explains" if found.explained else "does not explain"
-    section("Verdict", [f"It {verb} the readings: χ² per reading is {found.misfit:.3g}."])
+    verb = "explains" if inversion.explained else "does not explain"
+    section("Verdict", [f"It {verb} the readings: χ² per reading is {inversion.misfit:.3g}."])
 
 
-def show_evaluation(found: Evaluation, record: Record, *, json: bool) -> None:
+def show_evaluation(evaluation: Evaluation, record: Record, *, json: bool) -> None:
     if json:
-        results: dict[str, Any] = {"relative_l2": found.relative_l2, **physical_errors(found)}
+        results: dict[str, Any] = {
+            "relative_l2": evaluation.relative_l2,
+            **physical_errors(evaluation),
+        }
         results |= {
-            "samples": found.samples,
-            "zero_targets": found.zero_targets,
-            "skipped": found.skipped,
+            "samples": evaluation.samples,
+            "zero_targets": evaluation.zero_targets,
+            "skipped": evaluation.skipped,
         }
         results |= {"unusable": record["unusable"]} if record.get("unusable") else {}
         for key in ("peak_bias", "peak_distance", "by_step", "persistence_by_step", "coverage"):
-            if values := getattr(found, key):
+            if values := getattr(evaluation, key):
                 results[key] = {name: np.asarray(one).tolist() for name, one in values.items()}
         typer.echo(to_json(results, 2))
         return
     rows = []
-    for name, errors in found.per_sample.items():
+    for name, errors in evaluation.per_sample.items():
         scored = errors[~np.isnan(errors)]
         spread = (np.median(scored), scored.max()) if len(scored) else (None, None)
-        rows.append([name, *map(number, (found.relative_l2[name], *spread))])
+        rows.append([name, *map(number, (evaluation.relative_l2[name], *spread))])
     table(
-        f"Relative L2 error (samples: {found.samples})", ("field", "mean", "median", "worst"), rows
+        f"Relative L2 error (samples: {evaluation.samples})",
+        ("field", "mean", "median", "worst"),
+        rows,
     )
     table(
-        "Errors in physical units", *physical_table(physical_errors(found), record.get("units", {}))
+        "Errors in physical units",
+        *physical_table(physical_errors(evaluation), record.get("units", {})),
     )
     if peaks := [
-        [k, f"{v:+.3g}", number(found.peak_distance[k])] for k, v in found.peak_bias.items()
+        [k, f"{v:+.3g}", number(evaluation.peak_distance[k])]
+        for k, v in evaluation.peak_bias.items()
     ]:
         table("Peaks, on average", ("field", "predicted − true", "distance"), peaks)
     section(
         "This model should not be used",
         (f"{k}: {why}" for k, why in record.get("unusable", {}).items()),
     )
-    if found.by_step:
-        show_steps(found.by_step, found.persistence_by_step)
-    section("Held by the band", (f"{name}: {share:.1%}" for name, share in found.coverage.items()))
+    if evaluation.by_step:
+        show_steps(evaluation.by_step, evaluation.persistence_by_step)
+    section(
+        "Held by the band", (f"{name}: {share:.1%}" for name, share in evaluation.coverage.items())
+    )
     left_out = {
         f"Of the relative error, since {name} is zero everywhere": n
-        for name, n in found.zero_targets.items()
+        for name, n in evaluation.zero_targets.items()
     }
-    left_out["NaN or infinity"] = found.skipped
+    left_out["NaN or infinity"] = evaluation.skipped
     section("Samples left out", (f"{reason}: {n}" for reason, n in left_out.items() if n))
 
 

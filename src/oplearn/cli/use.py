@@ -75,12 +75,14 @@ def rollout(
 
     surrogate = options.load_model(model, device, force=force)
     writing = Writing(strict, extrapolate, overwrite, batch_size)
-    names, found = rollout_to_file(surrogate, source, out, steps, writing, given=given, **selection)
+    names, evaluation = rollout_to_file(
+        surrogate, source, out, steps, writing, given=given, **selection
+    )
     if quiet:
         return
     typer.echo(f"Wrote {steps} new frames to {written_to(out, names)}. Samples: {len(names)}.")
-    if found:
-        show_steps(found.by_step, found.persistence_by_step)
+    if evaluation:
+        show_steps(evaluation.by_step, evaluation.persistence_by_step)
 
 
 @options.including(selection)
@@ -100,8 +102,8 @@ def evaluate(
 
     engine = engine_of(Surrogate.load(model, device=device))
     data = open_for(source, engine.schema, **selection)
-    found = evaluated(engine, data, batch_size=batch_size, skip_bad=skip_bad)
-    show_evaluation(found, engine.record, json=json)
+    evaluation = evaluated(engine, data, batch_size=batch_size, skip_bad=skip_bad)
+    show_evaluation(evaluation, engine.record, json=json)
 
 
 @options.including(selection)

@@ -51,7 +51,7 @@ def sensitivity(
 
     surrogate = options.load_model(model, device, force=force)
     stated = read_over(over, surrogate), options.pairs(known, "--known")
-    found = sensitivity_to_file(
+    analysis = sensitivity_to_file(
         surrogate,
         quantity,
         out,
@@ -61,7 +61,7 @@ def sensitivity(
         seed=seed,
         overwrite=overwrite,
     )
-    _show_sensitivity(quantity, found, json=json)
+    _show_sensitivity(quantity, analysis, json=json)
     if out:
         typer.echo(f"Wrote {out}.", err=json)
 
@@ -97,7 +97,7 @@ def suggest(
 
     surrogate = options.load_model(model, device, force=force)
     stated = read_over(over, surrogate), options.pairs(known, "--known"), candidates
-    found, written = suggest_to_file(
+    suggestions, written = suggest_to_file(
         surrogate,
         count,
         out,
@@ -114,10 +114,10 @@ def suggest(
         "improvement": "promise most",
         "uncertainty": "tell the model most",
         "spread": "fill the gaps",
-    }[found.method]
+    }[suggestions.method]
     typer.echo(
         f"Wrote {' and '.join(map(str, written))}. Runs: {count}, where they {reason} "
-        f"(method {found.method}). The most useful comes first."
+        f"(method {suggestions.method}). The most useful comes first."
     )
 
 
@@ -165,7 +165,7 @@ def read_range(name: str, text: str) -> Any:
     )
 
 
-def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
+def _show_sensitivity(quantity: str, analysis: Any, *, json: bool) -> None:
     import numpy as np
 
     from oplearn.base.files import to_json
@@ -175,13 +175,15 @@ def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
             return listing(np.unique(values).tolist())
         return f"{values.min():.5g} to {values.max():.5g}"
 
-    quantiles = dict(zip(_QUANTILES, np.quantile(found.values, _QUANTILES).tolist(), strict=True))
+    quantiles = dict(
+        zip(_QUANTILES, np.quantile(analysis.values, _QUANTILES).tolist(), strict=True)
+    )
     if json:
-        kept = {k: v for k, v in vars(found).items() if k not in ("values", "draws")}
+        kept = {k: v for k, v in vars(analysis).items() if k not in ("values", "draws")}
         typer.echo(to_json(kept | {"quantiles": quantiles}, 2))
         return
-    heading(f"{quantity}: mean {found.mean:.6g}, standard deviation {found.std:.3g}")
-    outside = "not known" if np.isnan(found.outside) else f"{found.outside:.1%}"
+    heading(f"{quantity}: mean {analysis.mean:.6g}, standard deviation {analysis.std:.3g}")
+    outside = "not known" if np.isnan(analysis.outside) else f"{analysis.outside:.1%}"
     lines = [
         f"Quantiles: {listing(f'{share:.0%} {value:.6g}' for share, value in quantiles.items())}.",
         f"Draws outside the region of training: {outside}.",
@@ -190,11 +192,15 @@ def _show_sensitivity(quantity: str, found: Any, *, json: bool) -> None:
     rows = [
         [
             label,
-            drawn(found.draws[label]),
-            "{:.2f} ({:.2f} to {:.2f})".format(found.first[label], *found.first_interval[label]),
-            "{:.2f} ({:.2f} to {:.2f})".format(found.total[label], *found.total_interval[label]),
+            drawn(analysis.draws[label]),
+            "{:.2f} ({:.2f} to {:.2f})".format(
+                analysis.first[label], *analysis.first_interval[label]
+            ),
+            "{:.2f} ({:.2f} to {:.2f})".format(
+                analysis.total[label], *analysis.total_interval[label]
+            ),
         ]
-        for label in sorted(found.total, key=found.total.get, reverse=True)
+        for label in sorted(analysis.total, key=analysis.total.get, reverse=True)
     ]
     heads = ["input", "drawn from", "first order", "total"]
     table("Shares of its variance (Sobol indices, with 95% intervals)", heads, rows)
