@@ -18,11 +18,14 @@ class Budget:
 
     @property
     def steps_between(self) -> int:
-        """The fewest steps between two validations. In a budget of seconds, their cost decides."""
+        """Return the fewest steps between two validations.
+
+        In a budget of seconds, the cost of a validation decides instead.
+        """
         return max(STEPS_BETWEEN, self.steps // VALIDATIONS) if self.steps else 2**31
 
     def share(self, steps: int, seconds: float) -> float:
-        """How much of it is spent. There is always room for a first step."""
+        """Return the share of the budget that is spent. There is always room for a first step."""
         if self.steps is not None:
             return steps / self.steps
         assert self.seconds is not None
@@ -39,5 +42,8 @@ class Budget:
 
 
 def schedule(share: float) -> float:
-    """A share of the peak learning rate: a short warm-up, then a straight line down to zero."""
+    """Return the learning rate, as a share of its peak, once `share` of the budget is spent.
+
+    It has a short warm-up, and then falls in a straight line down to zero.
+    """
     return min(0.1 + 0.9 * share / WARM_UP, (1 - share) / (1 - WARM_UP))

@@ -33,8 +33,9 @@ class Execution:
     """How a step is computed.
 
     Attributes:
-        precision: Of the matrix products in training. Validation and prediction are float32.
-        compile: Use `torch.compile`, with CUDA graphs on a GPU.
+        precision: The precision of matrix products in training. Validation and prediction are
+            float32.
+        compile: Whether to use `torch.compile`, with CUDA graphs on a GPU.
         micro_batch: The most samples in one pass, or 0 for all. It halves when a GPU is full.
     """
 
@@ -49,7 +50,7 @@ class Execution:
 
 
 class Gradient:
-    """Called with a share, leaves the gradient of the batch's mean loss on the module's weights."""
+    """A callable that leaves the gradient of a batch's mean loss on the module's weights."""
 
     def __init__(
         self, module: nn.Module, objective: Objective, execution: Execution, ranks: Ranks
@@ -65,7 +66,7 @@ class Gradient:
         self._forward = self._prepared()
 
     def __call__(self, share: Share) -> Tensor:
-        """Returns this rank's estimate of the loss."""
+        """Compute the gradient from this rank's share, and return its estimate of the loss."""
         count = len(next(iter(share.batch.values())))
         while True:
             size = min(self._size or count, count)

@@ -43,8 +43,10 @@ def train(
     """Minimise the mean of `objective`, and leave `module` with its best weights.
 
     Args:
-        batches: Depends on the step alone, so that a resumed run sees what an unbroken one does.
-        validate: Returns JSON values for the history. The lowest "score" marks the best weights.
+        batches: A function that gives each step's samples. It depends on the step alone, so that
+            a resumed run sees what an unbroken one does.
+        validate: A function that returns JSON values for the history. The lowest "score" marks
+            the best weights.
         checkpoint: Training goes on from it if it exists, and keeps it up to date.
     """
     gradient = Gradient(module, objective, execution or Execution(), ranks)
@@ -112,17 +114,17 @@ def _blown_up(log: Log, losses: list[Tensor]) -> bool:
 def _validate(state: State, validate: Validate, share: float) -> None:
     def entry() -> dict[str, Any]:
         start = time.monotonic()
-        found = validate()
-        if not isfinite(found["score"]):
-            found["score"] = torch.finfo(torch.float32).max  # JSON has no infinity
-        return found | {"cost": time.monotonic() - start}
+        scores = validate()
+        if not isfinite(scores["score"]):
+            scores["score"] = torch.finfo(torch.float32).max  # JSON has no infinity
+        return scores | {"cost": time.monotonic() - start}
 
     log = state.log
     state.module.eval()
-    found = state.ranks.from_leader(entry)
+    validation = state.ranks.from_leader(entry)
     state.module.train()
     state.synchronise()
-    log.history.append({"step": log.steps, "seconds": log.seconds, "share": share} | found)
-    if found["score"] <= log.history[log.best]["score"]:
+    log.history.append({"step": log.steps, "seconds": log.seconds, "share": share} | validation)
+    if validation["score"] <= log.history[log.best]["score"]:
         log.best = len(log.history) - 1
         state.keep_weights()

@@ -5,19 +5,19 @@ from torch import Tensor
 
 
 def norms(values: Tensor) -> Tensor:
-    """The root mean square."""
+    """Return the root mean square of each sample."""
     return torch.linalg.vector_norm(values.flatten(1), dim=1) / values[0].numel() ** 0.5
 
 
 def relative(error: Tensor, truth: Tensor, floor: Tensor | float) -> Tensor:
-    """‖error‖ / ‖truth‖, where no truth counts as smaller than `floor`."""
+    """Return ‖error‖ / ‖truth‖ for each sample, where no truth counts as smaller than `floor`."""
     return norms(error) / norms(truth).clamp(min=floor)
 
 
 def of_differences(
     error: Tensor, truth: Tensor, floor: float, weights: Tensor | None = None
 ) -> Tensor:
-    """The relative error of the finite differences, summed over the grid's axes.
+    """Return the relative error of the finite differences, summed over the grid's axes.
 
     With `weights`, only differences between two nodes that have weight count.
     """

@@ -18,7 +18,9 @@ from oplearn.base.errors import OplearnError
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process is `index` of `count`. The first one leads: it keeps the clock and writes.
+    """The processes of a training run, among which this one is `index` of `count`.
+
+    The first one leads: it keeps the clock and writes.
 
     Attributes:
         control: The group for all but gradients. It runs on the CPU, so it never waits for a GPU.
@@ -33,12 +35,12 @@ class Ranks:
         return self.index == 0
 
     def largest(self, *values: float) -> list[float]:
-        """The maximum of each value over the ranks."""
+        """Return the maximum of each value over the ranks."""
         if self.count == 1:
             return list(values)
-        found = torch.tensor(values, dtype=torch.float64)
-        distributed.all_reduce(found, distributed.ReduceOp.MAX, self.control)
-        return found.tolist()
+        maxima = torch.tensor(values, dtype=torch.float64)
+        distributed.all_reduce(maxima, distributed.ReduceOp.MAX, self.control)
+        return maxima.tolist()
 
     def from_leader(self, work: Callable[[], Any]) -> Any:
         """Let only the leader do `work`. All get its JSON result, or its refusal."""
@@ -70,7 +72,7 @@ ALONE = Ranks()
 
 
 def join(device: str | None = None) -> Ranks:
-    """The ranks that `torchrun` has started, or that the caller has already connected."""
+    """Return the ranks that `torchrun` has started, or that the caller has already connected."""
     if not (distributed.is_available() and distributed.is_initialized()):
         if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) < 2:
             return ALONE
@@ -98,22 +100,22 @@ def _connect(*, gpus: bool) -> None:
 
 
 def attempt_name(store: Any, rank: int, count: int) -> str:
-    """A new name on which the living ranks agree, under which they publish their addresses.
+    """Return a new name on which the living ranks agree, to publish their addresses under.
 
     torchrun keeps its store when it restarts them, with the addresses of the dead in it. Its own
     count of restarts will not do, since it may differ between machines.
     """
-    own = uuid.uuid4().hex
+    token = uuid.uuid4().hex
     if rank:
-        store.set(f"oplearn/asks/{rank}", own)
-        name: str = store.get(f"oplearn/answer/{own}").decode()
+        store.set(f"oplearn/asks/{rank}", token)
+        name: str = store.get(f"oplearn/answer/{token}").decode()
         store.add(f"oplearn/agreed/{name}", 1)
         return name
     deadline = time.monotonic() + store.timeout.total_seconds()
-    while store.add(f"oplearn/agreed/{own}", 0) < count - 1:
+    while store.add(f"oplearn/agreed/{token}", 0) < count - 1:
         if time.monotonic() > deadline:
             raise OplearnError(f"Not all of the {count} ranks have started.")
         for other in range(1, count):
-            store.set(f"oplearn/answer/{store.get(f'oplearn/asks/{other}').decode()}", own)
+            store.set(f"oplearn/answer/{store.get(f'oplearn/asks/{other}').decode()}", token)
         time.sleep(0.02)
-    return own
+    return token

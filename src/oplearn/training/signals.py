@@ -14,17 +14,17 @@ def deferred(signals: Sequence[signal.Signals]) -> Iterator[threading.Event]:
     A second SIGTERM does not, since Slurm and torchrun each send one.
     """
     received = threading.Event()
-    usual: dict[signal.Signals, Any] = {}
+    previous_handlers: dict[signal.Signals, Any] = {}
 
     def note(*_: object) -> None:
         received.set()
-        if signal.SIGINT in usual:
-            signal.signal(signal.SIGINT, usual[signal.SIGINT])
+        if signal.SIGINT in previous_handlers:
+            signal.signal(signal.SIGINT, previous_handlers[signal.SIGINT])
 
     if threading.current_thread() is threading.main_thread():
-        usual.update({number: signal.signal(number, note) for number in signals})
+        previous_handlers.update({number: signal.signal(number, note) for number in signals})
     try:
         yield received
     finally:
-        for number, handler in usual.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)

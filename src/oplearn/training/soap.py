@@ -41,24 +41,24 @@ class Soap:
         gradients = [group.take_gradients() for group in self._groups]
         lengths = [torch.stack(torch._foreach_norm(some)) for some in gradients]
         length = torch.cat(lengths).norm()
-        usual = self._usual.where(self._usual > 0, length)
-        allowed = torch.minimum(length, CLIP * usual)
-        self._usual.copy_(usual.lerp(allowed, 0.05))
+        typical_length = self._usual.where(self._usual > 0, length)
+        allowed = torch.minimum(length, CLIP * typical_length)
+        self._usual.copy_(typical_length.lerp(allowed, 0.05))
         shrink = (allowed / length).nan_to_num(1.0)
 
         size = rate * (1 - BETAS[1] ** steps) ** 0.5 / (1 - BETAS[0] ** steps)
         early = steps <= REFRESH_EVERY
-        for group, some, own in zip(self._groups, gradients, lengths, strict=True):
+        for group, some, group_lengths in zip(self._groups, gradients, lengths, strict=True):
             if early or steps % OBSERVE_EVERY == 0:
                 group.observe(some, shrink, steps // OBSERVE_EVERY)
             if steps % REFRESH_EVERY == 0 or (early and steps.bit_count() == 1):
                 group.refresh()
             if self._weight_decay and group.members[0].ndim > 1:
                 torch._foreach_mul_(group.members, 1 - rate * self._weight_decay)
-            group.move(some, own, shrink, size)
+            group.move(some, group_lengths, shrink, size)
 
     def state(self) -> dict[str, Tensor]:
-        """The tensors themselves: writing to them changes the optimiser."""
+        """Return the state's tensors themselves: writing to them changes the optimiser."""
         tensors = {"steps": self._steps, "usual": self._usual}
         for index, group in enumerate(self._groups):
             tensors |= {f"{index}.{name}": tensor for name, tensor in group.state.items()}

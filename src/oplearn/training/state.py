@@ -22,8 +22,9 @@ class Log:
     Attributes:
         history: One entry for each validation: its step and time, and what `validate` returned.
         best: The index of the entry whose weights are kept.
-        ending: "finished", "diverged", "interrupted", or "unreadable" if the samples were.
-        error: Why they were. It is not stored, since it may name a path.
+        ending: "finished", "diverged", "interrupted", or "unreadable" if the samples could not
+            be read.
+        error: Why the samples could not be read. It is not stored, since it may name a path.
     """
 
     steps: int = 0
@@ -85,11 +86,14 @@ class State:
         self.synchronise()
 
     def synchronise(self) -> None:
-        """Machines that round differently would otherwise drift apart."""
+        """Copy the leading rank's state to the other ranks.
+
+        Machines that round differently would otherwise drift apart.
+        """
         self.ranks.copy_from_leader(self._tensors().values())
 
     def save(self, checkpoint: Checkpoint) -> float:
-        """Returns the seconds that it took."""
+        """Write the checkpoint, and return the seconds that this took."""
 
         def write() -> float:
             start = time.monotonic()
