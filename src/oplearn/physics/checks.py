@@ -22,10 +22,10 @@ UNSOLVABLE = (
 
 
 def misfit(solver: Solver, runs: Samples, guesses: Numbers) -> float:
-    """How far solved runs are from solving the residual, over how far their trivial `guesses` are.
+    """Return how far solved runs are from solving the residual, relative to trivial `guesses`.
 
-    It is the distance to the nearest solution, since a raw residual is mostly fine detail. A
-    residual that is too far off is refused.
+    Each is measured by its distance to the nearest solution, since a raw residual is mostly fine
+    detail. A residual that is too far off is refused.
     """
     system, rows = solver.system, evenly(len(runs), _FEW)
     sides = runs[rows], runs.at(system.with_boundaries(guesses))[rows]
@@ -52,7 +52,7 @@ def misfit(solver: Solver, runs: Samples, guesses: Numbers) -> float:
 
 
 def free_constants(solver: Solver, guesses: Samples) -> dict[str, Flags]:
-    """The outputs' components to each of which any constant may be added.
+    """Return the outputs' components to each of which any constant may be added.
 
     Any other freedom is refused: two different guesses have to lead to the same solution.
     """
@@ -92,7 +92,7 @@ def free_constants(solver: Solver, guesses: Samples) -> dict[str, Flags]:
 
 
 def met(system: System, samples: Samples) -> Flags:
-    """Which samples solve all the equations, and are not just a compromise between them.
+    """Tell which samples solve all the equations, and are not just a compromise between them.
 
     Each row is compared with its own response to noise, so that its unit does not matter.
     """
@@ -101,23 +101,23 @@ def met(system: System, samples: Samples) -> Flags:
     with np.errstate(all="ignore"):
         changes = [np.abs(system(samples.at(samples.x + noise)) - rows) for noise in noises]
         largest = np.max(changes, 0)
-        usual = np.nan_to_num(largest, posinf=0).mean(1, keepdims=True)
-        shares = rows / np.where(largest == 0, usual, largest)
+        mean_change = np.nan_to_num(largest, posinf=0).mean(1, keepdims=True)
+        shares = rows / np.where(largest == 0, mean_change, largest)
     squares = np.square(np.nan_to_num(shares, posinf=0, neginf=0)).sum(1)
     limit = 0.3 if system.dtype.itemsize < 8 else 0.01
     return squares <= limit**2 * np.isfinite(shares).sum(1)
 
 
 def centred(system: System, x: Numbers, constants: Mapping[str, Flags]) -> Numbers:
-    """`x` with a mean of zero in these components."""
+    """Return `x` with a mean of zero in the components that `constants` flags."""
     means = system.split(_means(system, x))
     return x - system.join({k: v * constants.get(k, 0) for k, v in means.items()})
 
 
 def _scales(system: System, x: Numbers) -> Numbers:
-    """How much each output varies."""
-    found = sizes(system, x - _means(system, x)) + 1e-3 * sizes(system, x)
-    return np.where(found > 0, np.maximum(found, 1e-9 * found.max()), found.max() or 1.0)
+    """Return how much each output varies."""
+    spreads = sizes(system, x - _means(system, x)) + 1e-3 * sizes(system, x)
+    return np.where(spreads > 0, np.maximum(spreads, 1e-9 * spreads.max()), spreads.max() or 1.0)
 
 
 def _noise(system: System, scales: Numbers, count: int) -> Numbers:
@@ -126,12 +126,15 @@ def _noise(system: System, scales: Numbers, count: int) -> Numbers:
 
 
 def sizes(system: System, x: Numbers) -> Numbers:
-    """The root mean square of each output over all samples."""
+    """Return the root mean square of each output over all samples."""
     return np.array([np.sqrt(np.nanmean(np.square(v))) for v in system.split(x).values()])
 
 
 def _means(system: System, x: Numbers) -> Numbers:
-    """Each component of each sample as its mean. A scalar has nothing to take the mean over."""
+    """Replace each component of each sample by its mean.
+
+    A scalar has nothing to take the mean over, and gives zero.
+    """
     means = {
         name: 0 * values + np.nanmean(values, tuple(range(1, values.ndim - 1)), keepdims=True)
         for name, values in system.split(x).items()

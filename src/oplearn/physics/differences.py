@@ -22,7 +22,7 @@ _MEANS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def gradient(u: Tensor, grid: Grid) -> tuple[Tensor, ...]:
-    """The derivatives of `u` along x, y and z, in that order, at every node.
+    """Return the derivatives of `u` along x, y and z, in that order, at every node.
 
     They are central differences, and one-sided at a boundary or beside an inactive node.
     """
@@ -30,7 +30,7 @@ def gradient(u: Tensor, grid: Grid) -> tuple[Tensor, ...]:
 
 
 def divergence(components: Sequence[Tensor], grid: Grid) -> Tensor:
-    """The divergence of a vector field, from a list of its components along x, y and z."""
+    """Return the divergence of a vector field, from a list of its components along x, y and z."""
     if not (isinstance(components, list | tuple) and components):
         raise OplearnError("Give the divergence a list of components, as in v.unbind(-1).")
     lines = _lines(components[0], grid)
@@ -41,12 +41,12 @@ def divergence(components: Sequence[Tensor], grid: Grid) -> Tensor:
 
 
 def laplacian(u: Tensor, grid: Grid) -> Tensor:
-    """Δu, which is `diffusion` with a = 1."""
+    """Return Δu, which is `diffusion` with a = 1."""
     return diffusion(1.0, u, grid)
 
 
 def diffusion(a: Tensor | float, u: Tensor, grid: Grid, *, mean: str = "arithmetic") -> Tensor:
-    """div(a ∇u) in flux form, so that what leaves one cell enters the next.
+    """Return div(a ∇u) in flux form, so that what leaves one cell enters the next.
 
     Nothing flows to an inactive node, or through a "neumann" boundary. The result is NaN where
     the equation does not apply: at inactive nodes, at the ends of a "free" axis, and at nodes that
@@ -73,13 +73,18 @@ class _Line:
     dim: int
 
     def apply(self, difference: Callable[..., Tensor], *fields: Tensor) -> Tensor:
-        """`difference` sees the axis last, ascending, and without a repeated periodic node."""
+        """Apply `difference` to the fields along this axis.
+
+        `difference` sees the axis last, ascending, and without a repeated periodic node.
+        """
         axis, count = self.axis, fields[0].shape[self.dim]
         kept = count - (axis.periodic and axis.nodes == "endpoints")
         turned = [self._ascending(values.movedim(self.dim, -1))[..., :kept] for values in fields]
-        found = difference(axis, axis.extent * axis.positions(count)[:kept], *turned)
-        found = torch.cat([found, found[..., :1]], -1) if kept < count else found
-        return self._ascending(found).movedim(-1, self.dim)
+        derivative = difference(axis, axis.extent * axis.positions(count)[:kept], *turned)
+        derivative = (
+            torch.cat([derivative, derivative[..., :1]], -1) if kept < count else derivative
+        )
+        return self._ascending(derivative).movedim(-1, self.dim)
 
     def _ascending(self, values: Tensor) -> Tensor:
         return values.flip(-1) if self.axis.descending else values
@@ -114,21 +119,21 @@ def _with_ghosts(axis: Axis, x: Numbers, values: Tensor, count: int) -> tuple[Nu
 
 def _derivative(axis: Axis, x: Numbers, u: Tensor) -> Tensor:
     """Differentiate the parabola through three active nodes, or else the line through two."""
-    count, found = len(x), torch.full_like(u, torch.nan)
+    count, slopes = len(x), torch.full_like(u, torch.nan)
     x, u = _with_ghosts(axis, x, u, 2)
     active, u = ~u.isnan(), u.nan_to_num()
     for offsets in ((-1, 0, 1), (0, 1, 2), (-2, -1, 0), (0, 1), (-1, 0), (0,)):
         parts = [slice(2 + offset, 2 + offset + count) for offset in offsets]
-        wanted = found.isnan() & torch.stack([active[..., part] for part in parts]).all(0)
+        wanted = slopes.isnan() & torch.stack([active[..., part] for part in parts]).all(0)
         if wanted.any():
             weights = _slope_weights(np.stack([x[part] - x[2:-2] for part in parts]))
             terms = [u.new_tensor(w) * u[..., part] for w, part in zip(weights, parts, strict=True)]
-            found = sum(terms[1:], terms[0]).where(wanted, found)
-    return found
+            slopes = sum(terms[1:], terms[0]).where(wanted, slopes)
+    return slopes
 
 
 def _slope_weights(distances: Numbers) -> Numbers:
-    """What each of one, two or three nodes at these distances adds to the slope at zero."""
+    """Return what each of one, two or three nodes at these distances adds to the slope at zero."""
     if len(distances) < 3:
         return 1 / (distances - distances[::-1]) if len(distances) == 2 else 0 * distances
     first, second = np.roll(distances, 1, 0), np.roll(distances, 2, 0)

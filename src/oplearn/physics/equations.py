@@ -20,7 +20,10 @@ _RADIANS = 2.0  # that the fastest mode may turn in one substep
 
 
 def residual_of(problem: "str | problems.Problem") -> Residual:
-    """The residual of "darcy", "poisson", "burgers-trajectories" or "vorticity", for `fit`."""
+    """Return the residual of a built-in problem, for `fit`.
+
+    The problems that have one are "darcy", "poisson", "burgers-trajectories" and "vorticity".
+    """
     problem = problems.get(problem) if isinstance(problem, str) else problem
     if problem.name not in _RESIDUALS:
         raise OplearnError(
@@ -30,12 +33,12 @@ def residual_of(problem: "str | problems.Problem") -> Residual:
 
 
 def _darcy(problem: Any, fields: Fields) -> Tensor:
-    """The five-point scheme."""
+    """Return the residual of Darcy's equation in the five-point scheme."""
     return diffusion(fields["a"], fields["u"], Grid(boundary="dirichlet")) + problem.forcing
 
 
 def _poisson(problem: Any, fields: Fields) -> Tensor:
-    """The Laplacian of the sine series, on the interior nodes."""
+    """Return Poisson's residual on the interior nodes, with the Laplacian of the sine series."""
     u, f = (fields[name][:, 1:-1, 1:-1] for name in ("u", "f"))
     return f + _second_derivative(u.shape[1], u) @ u + u @ _second_derivative(u.shape[2], u)
 
@@ -47,7 +50,7 @@ def _second_derivative(count: int, like: Tensor) -> Tensor:
 
 
 def _burgers(problem: Any, fields: Fields) -> Tensor:
-    """Crank and Nicolson's step, with derivatives by Fourier series."""
+    """Return the residual of Crank and Nicolson's step, with derivatives by Fourier series."""
     u = fields["u"]
     k = torch.arange(u.shape[-1] // 2 + 1, dtype=u.dtype, device=u.device)
     modes = -0.5j * k * torch.fft.rfft(u**2) - problem.viscosity * k**2 * torch.fft.rfft(u)
@@ -56,7 +59,10 @@ def _burgers(problem: Any, fields: Fields) -> Tensor:
 
 
 def _vorticity(problem: Any, fields: Fields) -> Tensor:
-    """The flow turns too far between two frames for one difference, so it takes substeps."""
+    """Return how far each frame is from the frame before it, advanced in time.
+
+    The flow turns too far between two frames for one difference, so it takes substeps.
+    """
     w = fields["w"]
     return w[:, 1:] - _advanced(w[:, :-1].detach(), problem)
 

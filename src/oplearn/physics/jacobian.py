@@ -32,7 +32,7 @@ class _Colouring:
 
     Attributes:
         reaches: (rows, positions): whether a row depends on any node at that position.
-        colours: For each position. No row depends on two of one colour.
+        colours: The colour of each position. No row depends on two of one colour.
         owners: (colours, rows): the position of that colour which the row depends on, or −1.
     """
 
@@ -67,14 +67,14 @@ class Jacobian:
             yield from self._system.response(sample[[0] * len(some)], np.stack(some))
 
     def _change(self, name: str, values: ArrayLike, free: Flags) -> Numbers:
-        """A vector of unknowns in which only this output is not zero."""
+        """Return a vector of unknowns in which only this output is not zero."""
         parts = {k: np.zeros((1, *shape)) for k, shape in self._system.shapes.items()}
         parts[name] += np.asarray(values)
         return self._system.join(parts)[0] * free
 
     def _learn(self, sample: Samples, free: Flags) -> None:
         for name, shape in self._system.shapes.items() if self.affordable else ():
-            found, sizes = [], self._random.uniform(1, 2, shape)
+            colourings, sizes = [], self._random.uniform(1, 2, shape)
             for dim, positions in enumerate(np.indices(shape, sparse=True)):
                 slabs = (self._change(name, sizes * (positions == k), free) for k in positions.flat)
                 hits = [
@@ -82,8 +82,8 @@ class Jacobian:
                 ]
                 reaches = sparse.hstack(hits, format="csc")
                 reaches += self._pattern[name][dim].reaches if name in self._pattern else reaches
-                found.append(_coloured(reaches))
-            self._pattern[name] = found
+                colourings.append(_coloured(reaches))
+            self._pattern[name] = colourings
         counts = [prod(len(one.owners) for one in axes) for axes in self._pattern.values()]
         self.affordable &= sum(counts) <= _MOST_PROBES
 
@@ -94,7 +94,11 @@ class Jacobian:
             colours = np.ix_(*(axis.colours for axis in axes))
             choices = list(product(*(range(len(axis.owners)) for axis in axes)))
             changes = (
-                self._change(name, prod(own == k for own, k in zip(colours, c, strict=True)), free)
+                self._change(
+                    name,
+                    prod(axis_colours == k for axis_colours, k in zip(colours, c, strict=True)),
+                    free,
+                )
                 for c in choices
             )
             for choice, values in zip(choices, self._responses(sample, changes), strict=True):
@@ -119,7 +123,10 @@ def _coloured(reaches: sparse.csc_array) -> _Colouring:
 
 
 def _inverse(matrix: sparse.csr_array) -> Inverse | None:
-    """The solution by sparse LU, or if it is not unique or not exact, that of least squares."""
+    """Return a function that solves with the matrix by sparse LU, or None for an empty matrix.
+
+    If the solution is not unique or not exact, the function gives that of least squares.
+    """
     if not matrix.nnz:
         return None
     by_row = _reciprocals(abs(matrix).max(1))

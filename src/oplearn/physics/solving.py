@@ -23,7 +23,10 @@ _AT_ONCE = 2**16  # unknowns
 
 
 class Solver:
-    """Solves a system for any inputs. It learns the preconditioner from some `typical` samples."""
+    """A solver of a system for any inputs.
+
+    It learns the preconditioner from some `typical` samples.
+    """
 
     def __init__(self, system: System, typical: Samples) -> None:
         system.adapt(typical[[0, 0]])
@@ -38,16 +41,16 @@ class Solver:
 
     @np.errstate(all="ignore")
     def __call__(self, guesses: Samples) -> tuple[Numbers, Flags]:
-        """The unknowns of each sample, and whether they have converged."""
+        """Solve for the unknowns of each sample, and return them with whether they converged."""
         x, solved = self.system.with_boundaries(guesses.x), np.zeros(len(guesses), bool)
-        usual = (_gaps(guesses) == self._gaps).all(1)
+        has_typical_gaps = (_gaps(guesses) == self._gaps).all(1)
         for first in range(0, len(x), self.batch_size):
-            some = first + np.flatnonzero(usual[first : first + self.batch_size])
+            some = first + np.flatnonzero(has_typical_gaps[first : first + self.batch_size])
             if self._modes and len(some) and (self._lead > -4 or not self._jacobian.affordable):
                 x[some], solved[some] = self._anderson(guesses.at(x)[some], self._modes)
                 self._lead += 2 * solved[some].sum() - len(some)
         for row in np.flatnonzero(~solved).tolist():
-            x[row], solved[row] = self._newton(guesses.at(x)[[row]], bool(usual[row]))
+            x[row], solved[row] = self._newton(guesses.at(x)[[row]], bool(has_typical_gaps[row]))
         return self.system.with_boundaries(x), solved
 
     def _free(self, samples: Samples) -> Flags:
@@ -67,7 +70,10 @@ class Solver:
         return np.hstack([np.tile(c, prod(s[:-1])) for c, s in zip(columns, shapes, strict=True)])
 
     def _anderson(self, samples: Samples, modes: ModeInverse) -> tuple[Numbers, Flags]:
-        """Anderson's acceleration, which for a linear equation is GMRES. Failures are unchanged."""
+        """Solve by Anderson's acceleration, which for a linear equation is GMRES.
+
+        Return the unknowns, and which samples converged. Those that fail are unchanged.
+        """
 
         def correction(x: Numbers) -> Numbers:
             return -modes(np.where(self._rows, self.system(samples.at(x + gaps)), 0))
@@ -96,11 +102,14 @@ class Solver:
                 step[solved] = 0
         return result, solved
 
-    def _newton(self, sample: Samples, usual: bool) -> tuple[Numbers, bool]:
-        """A step is halved until it shortens the next one (Deuflhard's test)."""
+    def _newton(self, sample: Samples, has_typical_gaps: bool) -> tuple[Numbers, bool]:
+        """Solve one sample by Newton's method, and return its unknowns and whether it converged.
+
+        A step is halved until it shortens the next one (Deuflhard's test).
+        """
         system, x, free = self.system, sample.x.copy(), self._free(sample)[0]
         residual, inverse = system(sample)[0], None
-        rows = self._rows if usual else np.isfinite(residual)
+        rows = self._rows if has_typical_gaps else np.isfinite(residual)
         for _ in range(_NEWTON_STEPS if rows.any() and np.isfinite(residual[rows]).all() else 0):
             fresh = inverse is None
             if not (inverse := inverse or self._jacobian.inverse(sample.at(x), free, rows)):
@@ -141,7 +150,7 @@ def _check_rows(system: System, typical: Samples, rows: Numbers) -> None:
 
 
 def _gaps(samples: Samples) -> Flags:
-    """Where each sample's inputs and outputs are NaN."""
+    """Return where each sample's inputs and outputs are NaN."""
     parts = [*samples.given.values(), samples.x]
     return np.hstack([np.isnan(values).reshape(len(samples), -1) for values in parts])
 

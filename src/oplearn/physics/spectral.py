@@ -18,7 +18,7 @@ _MOST = 2**24  # values in all probes
 
 
 class ModeInverse:
-    """Maps rows to the change of the unknowns that would cause them: roughly, to the error.
+    """A map from rows to the change of the unknowns that would cause them: roughly, the error.
 
     It is exact for constant coefficients. The modes are Fourier's on a periodic axis, sines between
     fixed ends, and else cosines. Each has a matrix between the components of a system.
@@ -56,16 +56,16 @@ class ModeInverse:
             return None
         if unknowns.shape != equations.shape:
             return None
-        found, random = cls(system, free), np.random.default_rng(0)
+        inverse, random = cls(system, free), np.random.default_rng(0)
         amplitudes = np.ones(1)
         for number in [count] * (_ROUNDS - 1) + [min(8 * count, _MOST // 8 // len(free) + count)]:
             samples = typical[np.arange(number) % len(typical)]
             noise = system.split(random.standard_normal((number, len(free))) * free).values()
-            probes = found._synthesised(found._analysed(noise) * amplitudes)
-            gains = found._fit(probes, system.response(samples, probes) * rows)
+            probes = inverse._synthesised(inverse._analysed(noise) * amplitudes)
+            gains = inverse._fit(probes, system.response(samples, probes) * rows)
             # With like energy in all modes, the strong no longer drown the weak ones.
             amplitudes = np.maximum(gains / gains.max(), 1e-8) ** -0.5
-        return found if found._complete else None
+        return inverse if inverse._complete else None
 
     def __call__(self, rows: Numbers) -> Numbers:
         modes = self._analysed(_split_rows(self._system, rows))

@@ -25,7 +25,7 @@ _MARGINS = (0, 2, 4, 6)  # nodes that a residual on the interior may lack along 
 
 
 class UnknownField(OplearnError, KeyError):
-    """The residual asked for the field `name`, which the data do not have."""
+    """The error of a residual that asked for the field `name`, which the data do not have."""
 
     name = ""
     __str__ = OplearnError.__str__
@@ -40,7 +40,7 @@ class NamedTensors(dict[str, Tensor]):
 
     @property
     def grid(self) -> Grid:
-        """The grid of the outputs, with its axes in the order in which the arrays store them."""
+        """Return the outputs' grid, with its axes in the order in which the arrays store them."""
         if any(field.is_geometry for field in self._schema.inputs.values()):
             raise OplearnError("The grid is curvilinear. Its nodes are in fields['points'].")
         field = largest(self._schema.outputs)
@@ -56,7 +56,7 @@ class NamedTensors(dict[str, Tensor]):
 class Samples:
     """Some samples' packed inputs, and their outputs as one vector each, with NaN where inactive.
 
-    Of a step in time, `given` holds each state's frame before it, and each forcing's two frames.
+    For a step in time, `given` holds each state's frame before it, and each forcing's two frames.
     """
 
     given: Packed
@@ -121,7 +121,7 @@ class System:
         return np.hstack([outputs[name].reshape(len(outputs[name]), -1) for name in self.shapes])
 
     def split(self, x: Any) -> dict[str, Any]:
-        """The packed outputs in an array or a tensor of unknowns."""
+        """Split an array or a tensor of unknowns into the packed outputs."""
         ends = np.cumsum([0, *map(prod, self.shapes.values())]).tolist()
         return {
             name: x[:, start:end].reshape(len(x), *shape)
@@ -129,21 +129,21 @@ class System:
         }
 
     def with_boundaries(self, x: Numbers) -> Numbers:
-        """`x` with the values that its boundary conditions give."""
+        """Return `x` with the values that its boundary conditions give."""
         x = np.where(np.isnan(self._fixed) | np.isnan(x), x, self._fixed)
         return self.join({k: v.numpy() for k, v in self._tied(torch.from_numpy(x)).items()})
 
     def __call__(self, samples: Samples) -> Numbers:
-        """The rows of each sample. They are NaN where no equation applies."""
+        """Return the residual's rows for each sample. They are NaN where no equation applies."""
         with torch.no_grad():
             return self._rows(samples.given, self._tensor(samples.x)).double().numpy()
 
     def response(self, samples: Samples, changes: Numbers) -> Numbers:
-        """The Jacobian times each sample's change of the unknowns. Zero stands for NaN."""
+        """Return the Jacobian times each sample's change of the unknowns. Zero stands for NaN."""
         points = (self._tensor(samples.x),), (self._tensor(changes),)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # torch's own
-            found = torch.func.jvp(lambda x: self._rows(samples.given, x), *points)
-        rows, slopes = (values.detach().double().numpy() for values in found[:2])
+            rows_and_slopes = torch.func.jvp(lambda x: self._rows(samples.given, x), *points)
+        rows, slopes = (values.detach().double().numpy() for values in rows_and_slopes[:2])
         return np.where(np.isfinite(rows) & np.isfinite(slopes), slopes, 0.0)
 
     def _tensor(self, values: Numbers) -> Tensor:
@@ -159,7 +159,7 @@ class System:
         described = self.schema.fields
         named = {k: described[k].unpack(v).contiguous().clone() for k, v in fields.items()}
         try:
-            found = self.residual(NamedTensors(named, self.schema))
+            returned = self.residual(NamedTensors(named, self.schema))
         except OplearnError:
             raise
         except Exception as error:
@@ -168,17 +168,20 @@ class System:
                 f"The residual failed with {type(error).__name__}: {error}. It has to be made of "
                 f"torch operations, and was given the tensors {shapes}."
             ) from error
-        parts = [self._on_grid(name, part) for name, part in _named_parts(found, len(x))]
+        parts = [self._on_grid(name, part) for name, part in _named_parts(returned, len(x))]
         self.placed = [tuple(part.shape[1:]) if placed else None for part, placed in parts]
         return [part for part, _ in parts]
 
     def _on_grid(self, name: object, part: Tensor) -> tuple[Tensor, bool]:
-        """A part that lies on the grid or its interior comes back packed, on all nodes."""
+        """Return a part of the residual, and whether it lies on the grid or its interior.
+
+        A part that does comes back packed, on all nodes.
+        """
         field = self.field
         labels = [label for label in field.layout if label in field.space.labels]
         counts = [field.space.shape[field.space.labels.index(label)] for label in labels]
-        usual = 1 + field.layout.index(labels[0]) if labels else 0
-        for first in sorted(range(1, part.ndim - len(labels) + 1), key=lambda at: at != usual):
+        expected = 1 + field.layout.index(labels[0]) if labels else 0
+        for first in sorted(range(1, part.ndim - len(labels) + 1), key=lambda at: at != expected):
             dims = list(range(first, first + len(labels)))
             margins = [count - part.shape[dim] for count, dim in zip(counts, dims, strict=True)]
             if labels and set(margins) <= set(_MARGINS) and part.shape[first] > 2:
@@ -191,16 +194,19 @@ class System:
         return part, False
 
     def _without_equation(self, name: object) -> Tensor:
-        """The nodes at which the output of that name is not free, or else none of the outputs."""
+        """Flag the nodes at which the named output is not free.
+
+        If no output has that name, flag the nodes at which none of the outputs is free.
+        """
         space, free = self.field.space, self.split(self.free[None])
         names = [k for k, field in self.schema.outputs.items() if field.space == space]
         flags = [free[k].reshape(*space.shape, -1) for k in ([name] if name in names else names)]
         return torch.from_numpy(~np.concatenate(flags, -1).any(-1, keepdims=True))
 
     def _open_sides(self, sample: Samples, parts: list[Tensor]) -> Flags:
-        """The unknowns on each side that has no rows, and that no row off the grid reads."""
+        """Flag the unknowns on each side that has no rows, and that no row off the grid reads."""
         placed = [bool(shape) for shape in self.placed]
-        found = self.split(np.zeros((1, len(self.free)), bool))
+        is_open = self.split(np.zeros((1, len(self.free)), bool))
         for name, field in self.schema.outputs.items():
             dims = range(1, 1 + len(field.space.shape)) if field.space == self.field.space else ()
             for dim, end in product(dims, (0, -1)):
@@ -215,11 +221,11 @@ class System:
                     else old.nan_to_num().equal(new.nan_to_num())
                     for old, new, on_grid in zip(parts, after, placed, strict=True)
                 ):
-                    np.moveaxis(found[name], dim, 0)[end] = True
-        return self.join(found)[0].astype(bool)
+                    np.moveaxis(is_open[name], dim, 0)[end] = True
+        return self.join(is_open)[0].astype(bool)
 
     def _ties(self, name: str) -> Iterator[tuple[int, int, dict[int, float]]]:
-        """A dimension, one of its ends, and the weights of the nodes that give that end's value."""
+        """Yield a dimension, one of its ends, and the weights of the nodes that give its value."""
         field = self.schema.outputs[name]
         for dim, (axis, count) in enumerate(zip(field.axes, field.shape, strict=False), start=1):
             if axis.periodic and axis.nodes == "endpoints":
@@ -246,21 +252,21 @@ class System:
 
 
 def unknown_shape(schema: Schema, name: str) -> tuple[int, ...]:
-    """The packed shape of one sample of an output, which for a state is one frame."""
+    """Return the packed shape of one sample of an output, which for a state is one frame."""
     field = schema.outputs[name]
     return (*((*field.space.shape, 1) if schema.history else field.shape), field.components)
 
 
 def largest(fields: Mapping[str, Field]) -> Field:
-    """The first of those with the most nodes."""
+    """Return the first of the fields with the most nodes."""
     return max(fields.values(), key=lambda field: prod(field.space.shape))
 
 
-def _named_parts(found: Any, count: int) -> list[Any]:
-    if isinstance(found, list | tuple):
-        found = dict(enumerate(found))
-    parts = list(found.items()) if isinstance(found, Mapping) else [(None, found)]
-    for _, part in parts or [(None, found)]:
+def _named_parts(returned: Any, count: int) -> list[Any]:
+    if isinstance(returned, list | tuple):
+        returned = dict(enumerate(returned))
+    parts = list(returned.items()) if isinstance(returned, Mapping) else [(None, returned)]
+    for _, part in parts or [(None, returned)]:
         real = isinstance(part, Tensor) and part.is_floating_point()
         if not (real and part.shape[:1] == (count,) and part.numel()):
             what = f"the shape {tuple(part.shape)}" if real else f"a {type(part).__name__}"
