@@ -38,12 +38,12 @@ _BY_NAME = {equation.name: equation for equation in _EQUATIONS}
 
 
 def names() -> list[str]:
-    """The names that `get` knows."""
+    """Return the names of the problems that `get` knows."""
     return list(_BY_NAME)
 
 
 def get(name: str, **constants: Any) -> Problem:
-    """A problem by name, perhaps with other physical constants: `get("wave", speed=0.2)`."""
+    """Return a problem by name, perhaps with other physical constants: `get("wave", speed=0.2)`."""
     equation = lookup("problem", name, _BY_NAME)
     known = {constant.name: constant for constant in fields(equation)}
     for given in constants:

@@ -19,7 +19,7 @@ MIN_STEPS = 20
 
 @dataclass(frozen=True, kw_only=True)
 class AllenCahn(Problem):
-    """u0 → u(time), where u_t = Δu − ε² u (u² − 1), with the periodic five-point Laplacian.
+    """The map u0 → u(time) for u_t = Δu − ε² u (u² − 1), with the periodic five-point Laplacian.
 
     `euler_step` is the longest forward Euler step; the benchmark's data are 373 of the default.
     With `euler_step=None` the stiff stepper gives a solution that has converged in time.
@@ -76,7 +76,7 @@ class AllenCahn(Problem):
         return -(self.epsilon**2) * u * (u**2 - 1)
 
     def _reaction_rate(self, u: Array) -> float:
-        """A bound on the reaction's slope from now on: |u| never passes max(|u|, 1)."""
+        """Return a bound on the reaction's slope from now on: |u| never passes max(|u|, 1)."""
         return self.epsilon**2 * (3 * max(np.abs(u).max(), 1) ** 2 - 1)
 
     def _domain(self) -> Grid:

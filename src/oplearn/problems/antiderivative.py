@@ -16,7 +16,7 @@ SOLVER_NODES = 397
 
 @dataclass(frozen=True, kw_only=True)
 class Antiderivative(Problem):
-    """u → s, where s' = u and s(0) = 0 on [0, 1]."""
+    """The map u → s, where s' = u and s(0) = 0 on [0, 1]."""
 
     name = "antiderivative"
     resolution = 100

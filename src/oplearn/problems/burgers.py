@@ -25,7 +25,7 @@ MIN_STEP_RATE = 100
 
 @dataclass(frozen=True, kw_only=True)
 class Burgers(Problem):
-    """u0 → u(time), where u_t + u u_x = viscosity · u_xx, periodic on (0, 2π)."""
+    """The map u0 → u(time), where u_t + u u_x = viscosity · u_xx, periodic on (0, 2π)."""
 
     viscosity: float = constant(0.1)
     time: float = constant(1.0)
@@ -41,7 +41,7 @@ class Burgers(Problem):
         return u0[::stride], self._solve(u0)[::stride]
 
     def _initial(self, random: Generator, nodes: int, shifted: bool) -> tuple[Array, int]:
-        """u0 on a grid that holds all its modes, and the stride that leaves `nodes` of that."""
+        """Return u0 on a grid that holds all its modes, and the stride that leaves `nodes`."""
         shift = 100 if shifted else 25
         deviations = np.sqrt(2) * shift / ((2 * np.pi * np.arange(INPUT_MODES)) ** 2 + shift)
         deviations[0] = 0
@@ -73,7 +73,7 @@ class Burgers(Problem):
         return np.array([values(frame)[::stride] for frame in frames][1:])
 
     def _refinement(self, u0: Array) -> int:
-        """How much finer a grid dealiases u0 and resolves the steepest shock that it can form."""
+        """Return how much finer a grid must be to dealias u0 and resolve its steepest shock."""
         # A shock of height H has the spectrum exp(−2π viscosity k / H): 1e-6 at k = nodes/3.
         nodes = 7 * np.ptp(u0) / self.viscosity
         if nodes > MAX_NODES:
@@ -92,7 +92,7 @@ class Burgers(Problem):
 
 @dataclass(frozen=True, kw_only=True)
 class BurgersTrajectories(Evolution, Burgers):
-    """The same equation from the same u0, in `steps` steps up to `time`."""
+    """Trajectories of Burgers' equation from the u0 of `Burgers`, in `steps` steps up to `time`."""
 
     time: float = constant(2.0)
     steps: int = constant(40, count)

@@ -35,7 +35,7 @@ def positive_or_none(name: str, value: Any) -> float | None:
 
 
 def pair(name: str, value: Any) -> tuple[float, float]:
-    """An x and a y component. One number stands for both."""
+    """Check a value, and return it as an x and a y component. One number stands for both."""
     match value.tolist() if isinstance(value, np.ndarray) else value:
         case [x, y]:
             return finite(name, x), finite(name, y)
@@ -55,12 +55,12 @@ def count(name: str, value: Any) -> int:
 
 
 def constant(default: Any, check: Check = positive) -> Any:
-    """A physical constant of a problem: a dataclass field, and the check that its value passes."""
+    """Declare a physical constant of a problem: a dataclass field with a check of its value."""
     return field(default=default, metadata={"check": check})
 
 
 def read_input(inputs: Any, name: str, axes: str) -> Array:
-    """The one field of `inputs` in float64, if it has this name, these axes and finite values."""
+    """Return the one field of `inputs` in float64, if it has this name, axes and finite values."""
     if not isinstance(inputs, Mapping):
         raise OplearnError(f"`solve` takes arrays by name, as in solve({{{name!r}: array}}).")
     if set(inputs) != {name}:

@@ -19,7 +19,10 @@ SAMPLE_TOLERANCE = 1e-4  # leaves about 1e-5 in u, far below the error of the sc
 
 @dataclass(frozen=True, kw_only=True)
 class Darcy(Problem):
-    """a → u, where −div(a ∇u) = forcing and u = 0 on the boundary. Random a is `low` or `high`."""
+    """The map a → u, where −div(a ∇u) = forcing and u = 0 on the boundary.
+
+    A random a is `low` or `high`.
+    """
 
     forcing: float = constant(1.0, finite)
     low: float = constant(3.0)

@@ -17,7 +17,7 @@ SOLVER_NODES = 397
 
 @dataclass(frozen=True, kw_only=True)
 class DiffusionReaction(Problem):
-    """u(x) → s(x, t), where s_t = diffusivity · s_xx + reaction · s² + u.
+    """The map u(x) → s(x, t), where s_t = diffusivity · s_xx + reaction · s² + u.
 
     s is zero at t = 0 and at both ends of [0, 1]. It has as many nodes in t as in x.
     """

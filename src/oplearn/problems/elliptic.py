@@ -15,7 +15,7 @@ MAX_ITERATIONS = 150
 
 
 def solve_elliptic(a: Array, f: Array | float, *, tolerance: float = 1e-7) -> Array:
-    """u on the nodes of `a`, which is positive and includes the boundary.
+    """Solve for u on the nodes of `a`, which is positive and includes the boundary.
 
     `tolerance` is roughly the relative error of ∇u.
     """
@@ -28,7 +28,10 @@ def solve_elliptic(a: Array, f: Array | float, *, tolerance: float = 1e-7) -> Ar
 
 
 def five_point_matrix(a: Array) -> sparse.dia_array:
-    """−div(a ∇·) on the interior nodes, row by row. On a face, a is the mean of its two nodes."""
+    """Return the matrix of −div(a ∇·) on the interior nodes, row by row.
+
+    On a face, a is the mean of its two nodes.
+    """
     x_faces = (a[1:, 1:-1] + a[:-1, 1:-1]) / 2 * (a.shape[0] - 1) ** 2
     y_faces = (a[1:-1, 1:] + a[1:-1, :-1]) / 2 * (a.shape[1] - 1) ** 2
     centre = x_faces[1:] + x_faces[:-1] + y_faces[:, 1:] + y_faces[:, :-1]
@@ -42,7 +45,7 @@ def five_point_matrix(a: Array) -> sparse.dia_array:
 
 @lru_cache(maxsize=1)
 def _poisson_solver(rows: int, columns: int) -> Callable[[Array], Array]:
-    """The inverse of the scheme for a = 1, in single precision: enough for a preconditioner.
+    """Return the scheme's inverse for a = 1, in single precision: enough for a preconditioner.
 
     A sine transform along x leaves a tridiagonal system along y for each mode.
     """
@@ -69,7 +72,7 @@ def _conjugate_gradients(
     precondition: Callable[[Array], Array],
     tolerance: float,
 ) -> Array | None:
-    """The solution, or None if it is not reached in `MAX_ITERATIONS`."""
+    """Solve by conjugate gradients. Return None if `MAX_ITERATIONS` do not reach the solution."""
     u, residual = np.zeros(len(source)), source.astype(np.float64)
     direction = precondition(residual)
     energy = _dot(residual, direction)

@@ -12,14 +12,17 @@ from oplearn.problems.problem import Problem, allocate
 
 @dataclass(frozen=True, kw_only=True)
 class Evolution(Problem):
-    """`_sample` gives a state's `steps` + 1 frames. `solve` gives the others from the first."""
+    """A problem whose samples are trajectories.
+
+    `_sample` gives a state's `steps` + 1 frames. `solve` gives the others from the first.
+    """
 
     steps: int = constant(40, count)
 
     @property
     @abstractmethod
     def _time_step(self) -> float:
-        """The time between two frames."""
+        """Return the time between two frames."""
 
     def _collect(self, drawn: Iterator[Any], samples: int, nodes: int, shifted: bool) -> Dataset:
         _, *space = self._input_axes.split()

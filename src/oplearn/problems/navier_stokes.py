@@ -16,7 +16,7 @@ SOLVER_NODES = 128
 
 @dataclass(frozen=True, kw_only=True)
 class NavierStokes(Problem):
-    """u0 → u(time): the x-velocity of an incompressible flow on the periodic unit square.
+    """The map u0 → u(time) of the x-velocity of incompressible flow on the periodic unit square.
 
     A mode of angular wavenumber κ decays at the rate viscosity · κ² (1 − exp(−(κ/cutoff)¹⁸)).
     With `cutoff=None` the viscosity is the plain one, and acts on the largest eddies too.
@@ -47,7 +47,7 @@ class NavierStokes(Problem):
         return fourier_resample(u1, u0.shape)
 
     def _evolve(self, flow: PeriodicFlow, vorticity: Array, *, mean: float) -> Sample:
-        """The x-velocity at the start and at the end."""
+        """Advance the flow, and return its x-velocity at the start and at the end."""
         damping = self.viscosity * flow.kappa**2
         if self.cutoff is not None:
             damping *= 1 - np.exp(-((flow.kappa / self.cutoff) ** 18))
@@ -65,7 +65,7 @@ class NavierStokes(Problem):
 
 
 def _shear_layers(random: Generator, nodes: int, shifted: bool) -> Array:
-    """An x-velocity of +1 between two wavy lines and −1 outside them."""
+    """Draw an x-velocity of +1 between two wavy lines and −1 outside them."""
     thickness, lower, upper = (0.09, 0.3, 0.7) if shifted else (0.1, 0.25, 0.75)
     amplitudes, phases = random.uniform(0, 1, 10), random.uniform(0, 2 * np.pi, 10)
     x = np.arange(nodes) / nodes

@@ -14,7 +14,10 @@ R = TypeVar("R")
 
 
 def parallel_map(work: Callable[[T], R], tasks: Iterable[T], *, workers: int | None) -> Iterable[R]:
-    """`map(work, tasks)`. With `workers=None`, `joblib.parallel_config` decides, or all cores."""
+    """Compute `map(work, tasks)` in parallel.
+
+    With `workers=None`, `joblib.parallel_config` decides, or else all cores are used.
+    """
     if workers == 1:
         return map(work, tasks)
     backend, configured = get_active_backend()

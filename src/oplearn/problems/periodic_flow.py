@@ -17,11 +17,13 @@ MIN_STEP_RATE = 50
 
 
 class PeriodicFlow:
-    """ω_t + (u, v) · ∇ω = −damping ω + forcing, with ω = v_x − u_y, on nodes j/N of `shape`.
+    """The flow ω_t + (u, v) · ∇ω = −damping ω + forcing, with ω = v_x − u_y.
+
+    It lies on the nodes j/N of `shape`.
 
     Attributes:
         kx, ky: The angular wavenumbers of a spectrum's rows and columns.
-        kappa: Their modulus.
+        kappa: The modulus of the wavenumbers.
     """
 
     def __init__(self, shape: tuple[int, int]) -> None:
@@ -39,11 +41,11 @@ class PeriodicFlow:
         self._from_products = (np.stack([kx**2 - ky**2, kx * ky]) * self._kept).astype(np.float32)
 
     def spectrum(self, values: Array) -> Array:
-        """The dealiased spectrum of values on the nodes."""
+        """Return the dealiased spectrum of values on the nodes."""
         return self._transform(values) * self._kept
 
     def values(self, spectrum: Array) -> Array:
-        """Values on the nodes."""
+        """Return the values on the nodes, from their spectrum."""
         columns = fft.ifft(spectrum, axis=-2, norm="forward")
         return fft.irfft(columns, self.shape[1], norm="forward")
 
@@ -63,8 +65,9 @@ class PeriodicFlow:
         forcing: Array | None = None,
         least_rate: float = MIN_STEP_RATE,
     ) -> Array:
-        """The spectrum of vorticity `time` later, in at least `least_rate` steps a unit of time.
+        """Return the spectrum of vorticity `time` later.
 
+        A unit of time takes at least `least_rate` steps.
         `damping` and `forcing` are given by mode.
         """
 

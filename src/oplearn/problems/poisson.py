@@ -13,7 +13,7 @@ from oplearn.problems.series import Array, sine_eigenvalues, sine_series, sine_t
 
 @dataclass(frozen=True, kw_only=True)
 class Poisson(Problem):
-    """f → u, where −Δu = f and u = 0 on the boundary."""
+    """The map f → u, where −Δu = f and u = 0 on the boundary."""
 
     name = "poisson"
     _input = "f"

@@ -21,7 +21,7 @@ _OUTLINE = np.linspace(0, 2 * np.pi, 1024, endpoint=False)
 
 @dataclass(frozen=True, kw_only=True)
 class PoissonShapes(Problem):
-    """f → u, where −Δu = f in a star-shaped domain and u = 0 on its boundary.
+    """The map f → u, where −Δu = f in a star-shaped domain and u = 0 on its boundary.
 
     The boundary is r(θ) = r0 exp(roughness · Σ (a_k cos kθ + b_k sin kθ) / k). The inputs also hold
     each point's distance from it. `resolution` is the number of mesh widths across the unit disc.
@@ -35,7 +35,10 @@ class PoissonShapes(Problem):
     _costly = True
 
     def solve(self, inputs: Any) -> dict[str, Any]:
-        """`inputs` is a `Dataset` with the field f, on `Points` whose cells are triangles."""
+        """Solve for u on your own meshes.
+
+        `inputs` is a `Dataset` with the field f, on `Points` whose cells are triangles.
+        """
         meshed = isinstance(inputs, Dataset) and list(cells_of(inputs, 0)) == ["triangle"]
         if not meshed or "f" not in inputs.inputs or inputs.fields[POINTS].components != 2:
             raise OplearnError(
@@ -82,7 +85,10 @@ class PoissonShapes(Problem):
 
 
 def _mesh(radius: Any, width: float, random: Generator) -> tuple[Array, Any, Array]:
-    """Points evenly along the boundary and on a turned, shaken lattice; triangles; distances."""
+    """Return the points and triangles of a shape, and each point's distance from its boundary.
+
+    The points lie evenly along the boundary, and on a turned, shaken lattice.
+    """
     outline = radius(_OUTLINE) * np.exp(1j * _OUTLINE)
     lengths = np.concatenate([[0], np.abs(np.roll(outline, -1) - outline).cumsum()])
     stations = np.linspace(0, lengths[-1], max(8, round(lengths[-1] / width)), endpoint=False)

@@ -32,7 +32,7 @@ class Problem(ABC):
     """An equation with a law for its inputs and a solver. `oplearn.problems.get` makes one.
 
     Attributes:
-        name: What `get` calls it.
+        name: The name by which `get` knows the problem.
         resolution: The default number of nodes along each axis.
     """
 
@@ -54,7 +54,7 @@ class Problem(ABC):
 
     @property
     def sizes(self) -> Mapping[str, int]:
-        """The number of samples in each split."""
+        """Return the number of samples in each split."""
         train, validation, test = self._sizes
         return {"train": train, "validation": validation, "test": test, "shifted": test}
 
@@ -81,13 +81,16 @@ class Problem(ABC):
     def split(
         self, name: str, *, resolution: int | None = None, workers: int | None = None
     ) -> Dataset:
-        """The fixed "train", "validation", "test" or "shifted" samples."""
+        """Generate the fixed "train", "validation", "test" or "shifted" samples."""
         samples = lookup("split", name, self.sizes)
         shifted = name == "shifted"
         return self._generate(samples, 0, SPLIT_STREAMS[name], resolution, shifted, workers)
 
     def solve(self, inputs: Mapping[str, ArrayLike] | Dataset) -> dict[str, Any]:
-        """The outputs, in float64, for your own (samples, *grid) inputs on any number of nodes."""
+        """Return the outputs, in float64, for your own inputs.
+
+        The inputs are (samples, *grid), on any number of nodes.
+        """
         values = read_input(
             inputs.inputs if isinstance(inputs, Dataset) else inputs, self._input, self._input_axes
         )
@@ -101,18 +104,21 @@ class Problem(ABC):
 
     @abstractmethod
     def _sample(self, random: Generator, nodes: int, shifted: bool) -> Any:
-        """One input and its output. What is drawn from `random` must not depend on `nodes`."""
+        """Return one input and its output.
+
+        What is drawn from `random` must not depend on `nodes`.
+        """
 
     @abstractmethod
     def _solve(self, values: Any, /) -> Array:
-        """The output for one input."""
+        """Return the output for one input."""
 
     def _domain(self) -> Grid:
-        """Where the fields live."""
+        """Return the grid on which the fields lie."""
         return Grid()
 
     def _symmetries(self, nodes: int, shifted: bool) -> tuple[str, ...]:
-        """Generators of the symmetries that commute with the map and keep the input law."""
+        """Return generators of the symmetries that commute with the map and keep the input law."""
         return ()
 
     def _generate(
@@ -143,7 +149,7 @@ class Problem(ABC):
         return self._collect(drawn(), samples, nodes, shifted)
 
     def _collect(self, drawn: Iterator[Any], samples: int, nodes: int, shifted: bool) -> Dataset:
-        """The data set of what `_sample` gives."""
+        """Collect what `_sample` gives into a data set."""
         axes = {self._input: self._input_axes, self._output: self._output_axes}
         inputs, outputs = (
             allocate(samples, *[nodes] * (len(labels.split()) - 1)) for labels in axes.values()

@@ -9,7 +9,10 @@ from oplearn.problems.series import Array, squared_norms
 
 
 def sine_coefficients(random: Generator, *, modes: int, exponent: float) -> Array:
-    """c_ij = a_ij (i² + j²)^exponent / (K + 1)² for i, j = 1..K, with a_ij uniform on [−1, 1]."""
+    """Draw the coefficients c_ij = a_ij (i² + j²)^exponent / (K + 1)² for i, j = 1..K.
+
+    Each a_ij is uniform on [−1, 1].
+    """
     k = np.arange(1.0, modes + 1)
     return (
         random.uniform(-1, 1, (modes, modes)) * squared_norms(k, k) ** exponent / (modes + 1) ** 2
@@ -17,7 +20,7 @@ def sine_coefficients(random: Generator, *, modes: int, exponent: float) -> Arra
 
 
 def neumann_field(random: Generator, nodes: int, *, modes: int, shift: float) -> Array:
-    """A draw from N(0, (−Δ + shift)⁻²) on [0, 1]², with zero mean and zero normal derivative."""
+    """Draw from N(0, (−Δ + shift)⁻²) on [0, 1]², with zero mean and zero normal derivative."""
     k = np.arange(modes)
     coefficients = random.standard_normal((modes, modes)) / (np.pi**2 * squared_norms(k, k) + shift)
     coefficients[0, 0] = 0
@@ -26,7 +29,10 @@ def neumann_field(random: Generator, nodes: int, *, modes: int, shift: float) ->
 
 
 def periodic_field(random: Generator, nodes: int, *, deviations: Array) -> Array:
-    """Σ σ_k (a_k cos kθ + b_k sin kθ) over k = 0, 1, ..., at θ = 2πj/nodes; a, b are N(0, 1)."""
+    """Draw Σ σ_k (a_k cos kθ + b_k sin kθ) over k = 0, 1, ..., at θ = 2πj/nodes.
+
+    The a_k and b_k are N(0, 1).
+    """
     a, b = deviations * random.standard_normal((2, len(deviations)))
     spectrum = np.zeros(nodes, complex)
     # Modes too high for the grid are folded onto their aliases, so the values are exact.
@@ -35,7 +41,10 @@ def periodic_field(random: Generator, nodes: int, *, deviations: Array) -> Array
 
 
 def gaussian_process(random: Generator, nodes: int, *, length: float) -> Array:
-    """A process with covariance exp(−d²/(2 length²)) on [0, 1], exact for 0.08 ≤ length ≤ 0.5."""
+    """Draw from a process with covariance exp(−d²/(2 length²)) on [0, 1].
+
+    The draw is exact for 0.08 ≤ length ≤ 0.5.
+    """
     period, modes = 4, 64  # so long a period that the two ends of [0, 1] do not feel each other
     variances = np.exp(-((2 * np.pi * np.arange(modes) / period * length) ** 2) / 2)
     variances[0] /= 2  # every other mode stands for +k and −k
@@ -45,7 +54,7 @@ def gaussian_process(random: Generator, nodes: int, *, length: float) -> Array:
 
 @lru_cache(maxsize=1)
 def _cosine_basis(nodes: int, modes: int) -> Array:
-    """The orthonormal functions 1 and √2 cos(πkx), as (nodes, modes)."""
+    """Return the orthonormal functions 1 and √2 cos(πkx), as (nodes, modes)."""
     basis = np.sqrt(2) * np.cos(np.pi * np.outer(np.linspace(0, 1, nodes), np.arange(modes)))
     basis[:, 0] = 1
     return basis

@@ -12,12 +12,12 @@ Array = NDArray[Any]
 
 
 def squared_norms(*axes: Array) -> Array:
-    """|k|² for every combination of one wavenumber from each axis."""
+    """Return |k|² for every combination of one wavenumber from each axis."""
     return np.asarray(sum(k**2 for k in np.ix_(*axes)))
 
 
 def sine_series(coefficients: Array, nodes: int) -> Array:
-    """Σ c_ij sin(πix) sin(πjy) over i, j = 1..K, from (K, K) to (nodes, nodes) on [0, 1]²."""
+    """Sum c_ij sin(πix) sin(πjy) over i, j = 1..K, from (K, K) to (nodes, nodes) on [0, 1]²."""
     modes = np.arange(1, len(coefficients) + 1)
     basis = np.sin(np.pi * np.outer(np.linspace(0, 1, nodes), modes))
     basis[-1] = 0  # sin(πi) is only nearly zero in floating point
@@ -25,17 +25,20 @@ def sine_series(coefficients: Array, nodes: int) -> Array:
 
 
 def sine_transform(values: Array) -> Array:
-    """Values on the interior nodes to sine coefficients, or back: it is its own inverse."""
+    """Turn values on the interior nodes into sine coefficients, or back: it is its own inverse."""
     return fft.dstn(values, type=1, norm="ortho")
 
 
 def sine_eigenvalues(shape: Sequence[int]) -> Array:
-    """π²|k|², the eigenvalue of −Δ, for each mode of `sine_transform` on these interior nodes."""
+    """Return π²|k|², the eigenvalue of −Δ, for each mode of `sine_transform`.
+
+    `shape` is that of the interior nodes.
+    """
     return np.pi**2 * squared_norms(*(np.arange(1, count + 1) for count in shape))
 
 
 def fourier_resample(values: Array, shape: Sequence[int]) -> Array:
-    """A periodic field on other numbers of nodes, by dropping high modes or adding zero ones."""
+    """Resample a periodic field to other numbers of nodes: drop high modes, or add zero ones."""
     for axis, (old, new) in enumerate(zip(values.shape, shape, strict=True)):
         spectrum = fft.rfft(values, axis=axis, norm="forward")
         if new > old and old % 2 == 0:  # the highest mode splits into +k and −k
@@ -45,9 +48,9 @@ def fourier_resample(values: Array, shape: Sequence[int]) -> Array:
 
 
 def refine(nodes: int, *, at_least: int) -> tuple[int, int]:
-    """The coarsest grid of `at_least` nodes that contains these, and the stride back to them.
+    """Return the size of the coarsest grid of `at_least` nodes that contains these, and a stride.
 
-    Both grids have a node at each end.
+    The stride leads back to the given nodes. Both grids have a node at each end.
     """
     stride = ceil((at_least - 1) / (nodes - 1))
     return stride * (nodes - 1) + 1, stride

@@ -20,7 +20,7 @@ STEPS_PER_CHECK = 8
 
 
 def count_steps(time: float, rate: float) -> int:
-    """How many equal steps cover `time`, given at least `rate` of them to a unit of time."""
+    """Count the equal steps that cover `time`, given at least `rate` of them to a unit of time."""
     if not time * rate <= MAX_STEPS:  # also true of NaN
         raise OplearnError(
             f"A stable solve would take over {MAX_STEPS:,} time steps. The solution blows up, or "
@@ -31,11 +31,11 @@ def count_steps(time: float, rate: float) -> int:
 
 @dataclass(eq=False)
 class Stepper:
-    """Advances a state, usually the coefficients of a series.
+    """A method that advances a state in time. The state is usually the coefficients of a series.
 
     Attributes:
         linear: The real diagonal of L. Its precision is that of the arithmetic.
-        nonlinear: N(v).
+        nonlinear: The function N(v).
         step_rate: The fewest steps to a unit of time that are stable and accurate near a state.
     """
 
@@ -47,7 +47,7 @@ class Stepper:
         self._weights = lru_cache(maxsize=1)(lambda step: _weights(self.linear, step))
 
     def advance(self, state: Array, time: float) -> Array:
-        """The state `time` later. Steps shrink and grow as `step_rate` asks."""
+        """Return the state `time` later. Steps shrink and grow as `step_rate` asks."""
         with np.errstate(over="ignore", invalid="ignore"):
             while time > 0:
                 steps = count_steps(time, self.step_rate(state))
@@ -86,7 +86,7 @@ def _weights(linear: Array, step: float) -> list[Array]:
 
 
 def _phi(z: Array) -> tuple[Array, Array, Array]:
-    """φ₁, φ₂ and φ₃, where φ_n(z) = Σ_j z^j / (j + n)!."""
+    """Return φ₁, φ₂ and φ₃, where φ_n(z) = Σ_j z^j / (j + n)!."""
     small = np.abs(z) < 0.1  # here the closed forms lose their digits by cancellation
     near, far = np.where(small, z, 0), np.where(small, 1, z)
     series3 = np.polyval([1 / factorial(j + 3) for j in reversed(range(8))], near)

@@ -21,7 +21,7 @@ BLUR_PIXELS = 1.75
 
 @dataclass(frozen=True, kw_only=True)
 class Transport(Problem):
-    """u0 → u(time), where u_t + velocity · ∇u = 0, so that u = u0(x − velocity · time)."""
+    """The map u0 → u(time), where u_t + velocity · ∇u = 0, so that u = u0(x − velocity · time)."""
 
     velocity: tuple[float, float] = constant((0.2, 0.2), pair)
     time: float = constant(1.0)

@@ -19,7 +19,7 @@ LEAST_STEP_RATE = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Vorticity(Evolution):
-    """w_t + v · ∇w = viscosity · Δw + forcing · (sin + cos)(2π(x + y)), with w = curl v."""
+    """The flow w_t + v · ∇w = viscosity · Δw + forcing · (sin + cos)(2π(x + y)), w = curl v."""
 
     viscosity: float = constant(1e-3)
     forcing: float = constant(0.1, finite)

@@ -14,7 +14,7 @@ from oplearn.problems.series import Array, sine_eigenvalues, sine_series, sine_t
 
 @dataclass(frozen=True, kw_only=True)
 class Wave(Problem):
-    """u0 → u(time), where u_tt = speed² Δu, u_t(0) = 0, and u = 0 on the boundary."""
+    """The map u0 → u(time), where u_tt = speed² Δu, u_t(0) = 0, and u = 0 on the boundary."""
 
     speed: float = constant(0.1)
     time: float = constant(5.0)
