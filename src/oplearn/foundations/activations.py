@@ -9,39 +9,40 @@ from oplearn.foundations.checks import Array
 
 
 def sigmoid(z: Array) -> Array:
-    """σ(z) = 1 / (1 + e^−z)."""
+    """Return σ(z) = 1 / (1 + e^−z)."""
     with np.errstate(over="ignore"):  # e^−z = ∞ gives 0, which is right
         return 1 / (1 + np.exp(-z))
 
 
 def softplus(z: Array) -> Array:
-    """log(1 + e^z), with no exponential of a large number."""
+    """Return log(1 + e^z), with no exponential of a large number."""
     return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
 
 
 def softmax(z: Array) -> Array:
-    """e^z / Σ e^z along the last axis."""
+    """Return e^z / Σ e^z along the last axis."""
     powers = np.exp(z - z.max(axis=-1, keepdims=True))  # the shift cancels, and prevents overflow
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def cross_entropy(z: Array, Y: Array) -> float:
-    """−(1/m) Σ_i Σ_k [y log h + (1 − y) log(1 − h)] with h = σ(z), for z and Y of shape (m, K).
+    """Return the cost −(1/m) Σ_i Σ_k [y log h + (1 − y) log(1 − h)], with h = σ(z).
 
-    The bracket equals y z − log(1 + e^z), which stays finite where h rounds to 0 or 1.
+    z and Y have the shape (m, K). The bracket equals y z − log(1 + e^z), which stays finite where
+    h rounds to 0 or 1.
     """
     return float(np.sum(softplus(z) - Y * z) / len(Y))
 
 
 def class_shares(z: Array) -> Array:
-    """σ(z_k) / Σ σ(z_k): separate sigmoids, scaled to sum to one even where all underflow."""
+    """Return σ(z_k) / Σ σ(z_k): separate sigmoids, scaled to sum to one even if all underflow."""
     return softmax(-softplus(-z))
 
 
 class Activation(NamedTuple):
     function: Callable[[Array], Array]
     slope: Callable[[Array], Array]
-    """σ′(z), written in terms of x = σ(z), which the forward pass has already computed."""
+    """The slope σ′(z), in terms of x = σ(z), which the forward pass has already computed."""
 
 
 ACTIVATIONS = {

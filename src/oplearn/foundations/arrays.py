@@ -20,7 +20,7 @@ def mean_and_scale(X: Array) -> tuple[Array, Array]:
 
 
 def with_ones(X: Array) -> Array:
-    """X and a last column of ones, whose weight is the bias: w·x + b = (w, b)·(x, 1)."""
+    """Return X with a last column of ones, whose weight is the bias: w·x + b = (w, b)·(x, 1)."""
     return np.column_stack([X, np.ones(len(X))])
 
 
@@ -29,7 +29,7 @@ def flatten(arrays: Sequence[Array]) -> Array:
 
 
 def unflatten(vector: Array, like: Sequence[Array]) -> list[Array]:
-    """The inverse of `flatten`: `vector` cut into arrays of the shapes in `like`."""
+    """Cut `vector` into arrays of the shapes in `like`. This is the inverse of `flatten`."""
     arrays, start = [], 0
     for array in like:
         arrays.append(vector[start : start + array.size].reshape(array.shape))

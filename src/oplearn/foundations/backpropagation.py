@@ -50,17 +50,17 @@ class DenseNetwork:
         self.biases = [random.normal(size=n) / np.sqrt(k) for k, n in pairwise(widths)]
 
     def __call__(self, X: ArrayLike) -> Array:
-        """h, of shape (samples, K), for X of shape (samples, features)."""
+        """Return the output h, of shape (samples, K), for X of shape (samples, features)."""
         z = self.scores(X)
         return sigmoid(z) if self.output == "sigmoid" else z
 
     def scores(self, X: ArrayLike) -> Array:
-        """z_L, of shape (samples, K): the last layer before any sigmoid."""
+        """Return z_L, of shape (samples, K): the last layer before any sigmoid."""
         _, z = self._forward(self._inputs(X))
         return z
 
     def cost(self, X: ArrayLike, Y: ArrayLike, *, penalty: float = 0.0) -> float:
-        """J, for targets Y of shape (samples, K)."""
+        """Return the cost J, for targets Y of shape (samples, K)."""
         X, Y = self._examples(X, Y, penalty)
         m = len(X)
         _, z = self._forward(X)
@@ -68,7 +68,7 @@ class DenseNetwork:
         return float(misfit + penalty / (2 * m) * sum(np.sum(W**2) for W in self.weights))
 
     def gradient(self, X: ArrayLike, Y: ArrayLike, *, penalty: float = 0.0) -> Array:
-        """∇J, as one vector in the order of `parameters`.
+        """Return the gradient ∇J, as one vector in the order of `parameters`.
 
         Backpropagation carries δ_l, the derivative of a sample's cost by z_l, from the last layer
         to the first. Then ∂J/∂W_l is δ_l x_{l−1}ᵀ, averaged over the samples, plus (λ/m) W_l.
@@ -90,11 +90,11 @@ class DenseNetwork:
 
     @property
     def parameters(self) -> Array:
-        """Every weight, layer by layer, and then every bias, as one vector."""
+        """Return every weight, layer by layer, and then every bias, as one vector."""
         return flatten(self.weights + self.biases)
 
     def with_parameters(self, parameters: ArrayLike) -> Self:
-        """A network of the same shape with these parameters."""
+        """Return a network of the same shape with these parameters."""
         arrays = self.weights + self.biases
         size = sum(array.size for array in arrays)
         arrays = unflatten(checks.shaped("parameters", np.array(parameters, float), size), arrays)
@@ -103,7 +103,7 @@ class DenseNetwork:
         return network
 
     def _forward(self, X: Array) -> tuple[list[Array], Array]:
-        """What each layer was given, x_0 … x_{L−1}, and the last layer's z_L."""
+        """Return what each layer was given, x_0 … x_{L−1}, and the last layer's z_L."""
         sigma = ACTIVATIONS[self.activation].function
         x = [X]
         for W, b in zip(self.weights[:-1], self.biases[:-1], strict=True):

@@ -13,7 +13,7 @@ from oplearn.foundations.checks import Array
 
 
 def convolution(v: ArrayLike, kernel: ArrayLike, *, periodic: bool = False) -> Array:
-    """out_o(x) = Σ_c Σ_s K_oc(s) v_c(x + s): the same small stencil at every node.
+    """Apply the same small stencil at every node: out_o(x) = Σ_c Σ_s K_oc(s) v_c(x + s).
 
     `v` is (channels, *grid), and `kernel` is (outputs, channels, *window), odd and centred on x.
     The result is (outputs, *grid). Beyond the edges v is zero, or wraps round if `periodic`.
@@ -35,7 +35,7 @@ def convolution(v: ArrayLike, kernel: ArrayLike, *, periodic: bool = False) -> A
 
 
 def recurrence(x: ArrayLike, W: ArrayLike, U: ArrayLike, b: ArrayLike) -> Array:
-    """h_t = tanh(W x_t + U h_{t−1} + b), from h = 0: a state that carries the past.
+    """Compute h_t = tanh(W x_t + U h_{t−1} + b), from h = 0: a state that carries the past.
 
     `x` is (times, inputs), `W` (states, inputs), `U` (states, states) and `b` (states,).
     The result is every state: (times, states).
@@ -51,7 +51,7 @@ def recurrence(x: ArrayLike, W: ArrayLike, U: ArrayLike, b: ArrayLike) -> Array:
 
 
 def attention(queries: ArrayLike, keys: ArrayLike, values: ArrayLike) -> Array:
-    """softmax(Q Kᵀ / √d) V: each query averages the values, favouring keys that resemble it.
+    """Return softmax(Q Kᵀ / √d) V: each query averages the values, favouring keys like itself.
 
     `queries` is (n, d), `keys` (m, d) and `values` (m, outputs). The result is (n, outputs).
     """
@@ -63,7 +63,7 @@ def attention(queries: ArrayLike, keys: ArrayLike, values: ArrayLike) -> Array:
 
 
 def fourier_layer(v: ArrayLike, R: ArrayLike, W: ArrayLike, b: ArrayLike) -> Array:
-    """GELU(F⁻¹ R F v + W v + b): one layer of a Fourier neural operator, on a periodic line.
+    """Apply one layer of a Fourier neural operator on a periodic line: GELU(F⁻¹ R F v + W v + b).
 
     `v` is (channels, nodes). `R` is complex, (modes, outputs, channels): one matrix for each of the
     lowest frequencies. `W` is (outputs, channels), `b` (outputs,) and the result (outputs, nodes).
@@ -79,11 +79,11 @@ def fourier_layer(v: ArrayLike, R: ArrayLike, W: ArrayLike, b: ArrayLike) -> Arr
 
 
 def spectral_convolution(v: Array, R: Array) -> Array:
-    """F⁻¹ R F v: keep the lowest modes, and mix the channels of each by its own matrix."""
+    """Return F⁻¹ R F v: keep the lowest modes, and mix the channels of each by its own matrix."""
     kept = np.fft.rfft(v)[:, : len(R)]
     return np.fft.irfft(np.einsum("koc,ck->ok", R, kept), n=v.shape[1])
 
 
 def gelu(z: Array) -> Array:
-    """z Φ(z), where Φ is the normal distribution function: a ReLU with its corner rounded."""
+    """Return z Φ(z), where Φ is the normal distribution function: a ReLU with a rounded corner."""
     return z * (1 + np.vectorize(math.erf)(z / np.sqrt(2))) / 2

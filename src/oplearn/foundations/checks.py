@@ -14,7 +14,7 @@ Array = NDArray[Any]
 
 
 def numbers(name: str, values: ArrayLike, *, allow_complex: bool = False) -> Array:
-    """A double-precision copy of `values`, which must be finite and not empty."""
+    """Return a double-precision copy of `values`, which must be finite and not empty."""
     array = _rectangular(name, values)
     if array.dtype.kind == "c" and not allow_complex:
         raise OplearnError(f"{name} must be real, but it holds complex numbers.")
@@ -30,10 +30,13 @@ def numbers(name: str, values: ArrayLike, *, allow_complex: bool = False) -> Arr
 
 
 def shaped(name: str, array: Array, *lengths: int | str) -> Array:
-    """`array`, if it has these lengths. A word stands for an axis of any length."""
+    """Return `array` if it has these lengths, or refuse it.
+
+    A word stands for an axis of any length.
+    """
     if array.ndim != len(lengths) or any(
-        not isinstance(wanted, str) and wanted != found
-        for wanted, found in zip(lengths, array.shape, strict=True)
+        not isinstance(wanted, str) and wanted != actual
+        for wanted, actual in zip(lengths, array.shape, strict=True)
     ):
         expected = ", ".join(map(str, lengths)) + "," * (len(lengths) == 1)
         raise OplearnError(f"{name} must have shape ({expected}), but it has {array.shape}.")
@@ -41,12 +44,15 @@ def shaped(name: str, array: Array, *lengths: int | str) -> Array:
 
 
 def array(name: str, values: ArrayLike, *lengths: int | str) -> Array:
-    """Finite real numbers of the given shape."""
+    """Return `values` as an array. They must be finite real numbers of the given shape."""
     return shaped(name, numbers(name, values), *lengths)
 
 
 def rows(name: str, values: ArrayLike, columns: int | str = "features") -> Array:
-    """A table with one sample to a row. A flat list is read as a single column, if one will do."""
+    """Return `values` as a table with one sample to a row.
+
+    A flat list is read as a single column, if one will do.
+    """
     table = numbers(name, values)
     if table.ndim == 1 and (columns == 1 or isinstance(columns, str)):
         table = table[:, None]
@@ -54,15 +60,18 @@ def rows(name: str, values: ArrayLike, columns: int | str = "features") -> Array
 
 
 def bits(name: str, values: ArrayLike) -> Array:
-    found = numbers(name, values)
-    others = found[(found != 0) & (found != 1)]
+    checked = numbers(name, values)
+    others = checked[(checked != 0) & (checked != 1)]
     if others.size:
         raise OplearnError(f"{name} must hold only 0 and 1, but it holds {others[0]:g}.")
-    return found.astype(int)
+    return checked.astype(int)
 
 
 def one_hot(y: ArrayLike, samples: int) -> tuple[Array, Array]:
-    """The K sorted classes in `y`, and the (samples, K) table with a 1 at each sample's class."""
+    """Return the K sorted classes in `y`, and a (samples, K) table of zeros and ones.
+
+    The table has a 1 at each sample's class.
+    """
     labels = shaped("y", _rectangular("y", y), samples)
     if np.any(labels != labels):
         raise OplearnError("y holds NaN; remove the samples that have no label.")

@@ -23,11 +23,11 @@ class Formula(NamedTuple):
     zeta: Array  # (p,)
 
     def hidden(self, u: Array, sigma: Activation) -> Array:
-        """σ(Σ_j ξ_ijk u(x_j) + θ_ik), of shape (samples, n, p)."""
+        """Return the branch's units σ(Σ_j ξ_ijk u(x_j) + θ_ik), of shape (samples, n, p)."""
         return sigma.function(np.tensordot(u, self.xi, axes=(1, 1)) + self.theta)
 
     def trunk(self, y: Array, sigma: Activation) -> Array:
-        """σ(w_k·y + ζ_k), of shape (points, p)."""
+        """Return the trunk's units σ(w_k·y + ζ_k), of shape (points, p)."""
         return sigma.function(y @ self.w.T + self.zeta)
 
     def __call__(self, u: Array, y: Array, sigma: Activation) -> Array:
@@ -35,7 +35,7 @@ class Formula(NamedTuple):
         return branch @ self.trunk(y, sigma).T
 
     def gradient(self, u: Array, y: Array, G: Array, sigma: Activation) -> "Formula":
-        """The derivative, by each parameter, of half the mean of (formula − G)²."""
+        """Return the derivative, by each parameter, of half the mean of (formula − G)²."""
         hidden, trunk = self.hidden(u, sigma), self.trunk(y, sigma)
         branch = np.einsum("ik,sik->sk", self.c, hidden)
         residual = (branch @ trunk.T - G) / G.size
@@ -53,7 +53,7 @@ class Formula(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class ChenChenNetwork:
-    """G(u)(y) ≈ Σ_k [Σ_i c_ik σ(Σ_j ξ_ijk u(x_j) + θ_ik)] · σ(w_k·y + ζ_k).
+    """The network G(u)(y) ≈ Σ_k [Σ_i c_ik σ(Σ_j ξ_ijk u(x_j) + θ_ik)] · σ(w_k·y + ζ_k).
 
     There are p = `terms` values of k and n = `width` values of i. The bracket is a DeepONet's
     branch, and the last factor is its trunk. The formula is linear in c, so the `method`
@@ -97,7 +97,10 @@ class ChenChenNetwork:
         return self
 
     def predict(self, readings: ArrayLike, points: ArrayLike) -> Array:
-        """G(u)(y), (samples, points). The sensors are those of `fit`; the points may be any."""
+        """Return G(u)(y), of shape (samples, points).
+
+        The sensors are those of `fit`; the points may be any.
+        """
         checks.fitted(self)
         u = checks.array("readings", readings, "samples", self.xi_.shape[1])
         y = checks.rows("points", points, self.w_.shape[1])
@@ -105,7 +108,7 @@ class ChenChenNetwork:
         return formula(u, y, ACTIVATIONS[self.activation])
 
     def _draw(self, u: Array, y: Array) -> Formula:
-        """Gently curved branch units, and trunk units whose rises are spread over the points."""
+        """Draw gently curved branch units, and trunk units whose rises spread over the points."""
         random = checks.generator(self.seed)
         n, m, p, dimensions = self.width, u.shape[1], self.terms, y.shape[1]
         xi = random.normal(size=(n, m, p)) / (10 * np.sqrt(m))

@@ -17,7 +17,10 @@ MOST_UNITS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class SigmoidSum:
-    """g(x) = constant + Σ_j α_j σ(w_j x + θ_j): one hidden layer and an affine last one."""
+    """The function g(x) = constant + Σ_j α_j σ(w_j x + θ_j).
+
+    It is a network of one hidden layer and an affine last one.
+    """
 
     constant: float
     alpha: Array
@@ -49,7 +52,7 @@ class SigmoidSum:
 def approximate_function(
     function: Callable[[Any], Any], interval: tuple[float, float], *, tolerance: float = 0.01
 ) -> SigmoidSum:
-    """A sum of sigmoids within ε = `tolerance` of a continuous `function` on all of `interval`.
+    """Sum sigmoids to within ε = `tolerance` of a continuous `function` on all of `interval`.
 
     Cut the interval into N cells, on each of which f varies by at most 0.9 ε. Give each cell one
     sigmoid, centred in it, that climbs by as much as f does from the cell's left end to its right.
@@ -108,7 +111,7 @@ def _cut(function: Callable[[Any], Any], a: float, b: float, variation: float) -
 
 
 def _fine_grid(knots: Array, overall: int, per_cell: int) -> Array:
-    """An even grid over the whole interval, joined with an even grid in every cell."""
+    """Return an even grid over the whole interval, joined with an even grid in every cell."""
     inside = np.linspace(knots[:-1], knots[1:], per_cell + 1)
     return np.union1d(np.linspace(knots[0], knots[-1], overall + 1), inside)
 

@@ -18,15 +18,15 @@ class Descent:
     path: Array
     """The points visited, the start first: (steps + 1, *p.shape)."""
     values: Array
-    """f at each point visited: (steps + 1,)."""
+    """The value of f at each point visited: (steps + 1,)."""
     converged: bool
-    """The gradient fell below the tolerance."""
+    """Whether the gradient fell below the tolerance."""
     diverged: bool
-    """The numbers overflowed or left f's domain, or f ended higher than it began."""
+    """Whether the numbers overflowed or left f's domain, or f ended higher than it began."""
 
     @property
     def solution(self) -> Array:
-        """The last point. A descent that diverged has none, and refuses."""
+        """Return the last point. A descent that diverged has none, and refuses."""
         _refuse_divergence(self)
         return self.path[-1]
 
@@ -98,7 +98,7 @@ def _refuse_divergence(descent: Descent) -> None:
 def _evaluate(
     function: Callable[[Array], float], gradient: Callable[[Array], ArrayLike], p: Array
 ) -> tuple[float, Array]:
-    """f(p) and ∇f(p). Overflow is no accident here: it is how a divergence ends."""
+    """Return f(p) and ∇f(p). Overflow is no accident here: it is how a divergence ends."""
     try:
         with np.errstate(all="ignore"):
             return np.asarray(function(p), float).item(), np.asarray(gradient(p), float)

@@ -14,7 +14,10 @@ from oplearn.foundations.checks import Array
 
 @dataclass(frozen=True)
 class ThresholdUnit:
-    """Fires (gives 1) where w·x ≥ θ. Call it with one number or array for each weight."""
+    """A unit that fires (gives 1) where w·x ≥ θ.
+
+    Call it with one number or array for each weight.
+    """
 
     weights: Sequence[float]
     threshold: float
@@ -45,12 +48,12 @@ NAND = ThresholdUnit(weights=(-1, -1), threshold=-1)
 
 
 def XOR(a: ArrayLike, b: ArrayLike) -> Array:
-    """One or the other, but not both. It takes two layers."""
+    """Return 1 where one input or the other is 1, but not both. It takes two layers."""
     return AND(OR(a, b), NAND(a, b))
 
 
 def find_threshold_unit(X: ArrayLike, y: ArrayLike) -> ThresholdUnit | None:
-    """A unit that gives y (samples,) on the rows of X (samples, inputs), or None if none can.
+    """Find a unit that gives y (samples,) on the rows of X (samples, inputs), or None if none can.
 
     A unit that is right on finitely many points can be shifted and scaled until
 

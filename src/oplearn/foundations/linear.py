@@ -15,7 +15,7 @@ from oplearn.foundations.descent import expect_convergence, gradient_descent
 
 @dataclass(kw_only=True, eq=False)
 class LinearRegression:
-    """y = w·x + b, with the w and b that minimise J = (1/2m) Σ_i (w·x_i + b − y_i)².
+    """The model y = w·x + b, with the w and b that minimise J = (1/2m) Σ_i (w·x_i + b − y_i)².
 
     With A = [X 1] and p = (w, b), the gradient is Aᵀ(A p − y)/m. The `method` "least_squares" sets
     it to zero; "descent" follows it downhill, for at most `steps`. Both work on standardised
@@ -30,7 +30,10 @@ class LinearRegression:
     steps: int = 10_000
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (samples, features), or (samples,) for one feature; y is (samples,)."""
+        """Fit the weights and the bias.
+
+        X is (samples, features), or (samples,) for one feature; y is (samples,).
+        """
         checks.choice("method", self.method, ["least_squares", "descent"])
         X = checks.rows("X", X)
         y = checks.array("y", y, len(X))

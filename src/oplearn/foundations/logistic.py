@@ -15,7 +15,7 @@ from oplearn.foundations.descent import expect_convergence, gradient_descent
 
 @dataclass(kw_only=True, eq=False)
 class LogisticRegression:
-    """h = σ(w·x + b), fitted by gradient descent to the cost
+    """The model h = σ(w·x + b), fitted by gradient descent to the cost
 
         J = −(1/m) Σ_i [y log h + (1 − y) log(1 − h)] + λ/(2m) Σ w²,    λ = `penalty`.
 
@@ -30,7 +30,7 @@ class LogisticRegression:
     steps: int = 10_000
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (samples, features); y is (samples,), of whole numbers or strings."""
+        """Fit the model to X, (samples, features), and y, (samples,) whole numbers or strings."""
         checks.non_negative("penalty", self.penalty)
         X = checks.rows("X", X)
         classes, Y = checks.one_hot(y, len(X))
@@ -79,7 +79,7 @@ class LogisticRegression:
 
 
 def _whitening(B: Array) -> Array:
-    """T such that Tᵀ B T = I, leaving out the directions in which the symmetric B vanishes."""
+    """Return T such that Tᵀ B T = I, without the directions in which the symmetric B vanishes."""
     size = np.sqrt(np.where(B.diagonal() > 0, B.diagonal(), 1))
     curvatures, directions = np.linalg.eigh(B / np.outer(size, size))
     kept = curvatures > 1e-13 * curvatures.max()

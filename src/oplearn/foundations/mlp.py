@@ -69,7 +69,7 @@ class MLPClassifier(_MLP):
     steps: int = 300
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (samples, features); y is (samples,), of whole numbers or strings."""
+        """Train on X, (samples, features), and y, (samples,) whole numbers or strings."""
         X = checks.rows("X", X)
         classes, Y = checks.one_hot(y, len(X))
         self._train(X, Y, output="sigmoid")
@@ -95,7 +95,7 @@ class MLPRegressor(_MLP):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (samples, features); y is (samples,) or (samples, outputs)."""
+        """Train on X, (samples, features), and y, (samples,) or (samples, outputs)."""
         X, Y = checks.rows("X", X), checks.rows("y", y, "outputs")
         checks.shaped("y", Y, len(X), "outputs")
         mean, scale = mean_and_scale(Y)

@@ -13,7 +13,7 @@ from oplearn.foundations.checks import Array
 
 @dataclass(kw_only=True, eq=False)
 class Perceptron:
-    """Output 1 where w·x + b ≥ 0, else 0. From random weights, sample by sample,
+    """A unit with the output 1 where w·x + b ≥ 0, else 0. From random weights, sample by sample,
 
         w ← w + η (label − output) x,    b ← b + η (label − output),    η = `rate`,
 
@@ -28,7 +28,7 @@ class Perceptron:
     seed: int = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """X is (samples, features); y is (samples,), of zeros and ones."""
+        """Train on X, (samples, features), and y, (samples,) zeros and ones."""
         checks.positive("rate", self.rate)
         checks.count("passes", self.passes)
         X = checks.rows("X", X)

@@ -13,7 +13,7 @@ NODES = 24
 
 
 def layers() -> dict[str, tuple[Layer, int]]:
-    """Four layers from a signal of NODES numbers to another, each with its number of parameters."""
+    """Return four layers between signals of NODES numbers, each with its number of parameters."""
     dense = DenseNetwork([NODES, NODES])
     kernel = np.array([[[0.2, 0.5, 1.0, 0.5, 0.2]]])
     W, U, b = np.array([[0.3]]), np.array([[0.9]]), np.zeros(1)
@@ -32,7 +32,7 @@ def layers() -> dict[str, tuple[Layer, int]]:
 
 
 def jacobian(layer: Layer, v: Array, h: float = 1e-5) -> Array:
-    """∂ output_i / ∂ input_j."""
+    """Return the matrix ∂ output_i / ∂ input_j, by central differences."""
     return np.array([(layer(v + h * e) - layer(v - h * e)) / (2 * h) for e in np.eye(len(v))]).T
 
 

@@ -35,7 +35,7 @@ Findings = Iterator[str | Picture]
 def panels(
     columns: int, rows: int = 1, size: tuple[float, float] = (4, 3.5)
 ) -> tuple[Figure, list[Axes]]:
-    """A figure and its panels in reading order, each `size` inches wide and high."""
+    """Return a figure and its panels in reading order, each `size` inches wide and high."""
     figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
     figure.subplots(rows, columns)
     for axes in figure.axes:
@@ -53,7 +53,7 @@ def log_scale(axes: Axes, which: str = "y") -> None:
 
 
 def plane(low: float, high: float, nodes: int = 200) -> Array:
-    """The nodes of a square grid, one to a row."""
+    """Return the nodes of a square grid, one to a row."""
     x = np.linspace(low, high, nodes)
     return np.stack(np.meshgrid(x, x), axis=-1).reshape(-1, 2)
 
@@ -75,7 +75,7 @@ def regions(axes: Axes, grid: Array, outputs: Array) -> None:
 
 
 def samples(axes: Axes, X: Array, y: Array, size: float = 25) -> None:
-    """Points of class 1 as blue discs, and of class 0 as orange squares."""
+    """Draw the points of class 1 as blue discs, and those of class 0 as orange squares."""
     axes.scatter(
         X[y == 1, 0], X[y == 1, 1], s=size, color=BLUE, marker="o", label="label 1", zorder=3
     )

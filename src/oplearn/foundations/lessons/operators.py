@@ -24,17 +24,17 @@ SIZES = {
 
 
 def u(amplitudes: Array, x: Array) -> Array:
-    """Σ_k a_k cos πkx, for each row a of `amplitudes`."""
+    """Return the input function Σ_k a_k cos πkx, for each row a of `amplitudes`."""
     return amplitudes @ np.cos(np.pi * np.outer(FREQUENCIES, x))
 
 
 def antiderivative(amplitudes: Array, y: Array) -> Array:
-    """Σ_k a_k sin(πky) / πk, exactly."""
+    """Return the exact antiderivative Σ_k a_k sin(πky) / πk."""
     return amplitudes @ (y * np.sinc(np.outer(FREQUENCIES, y)))
 
 
 def learn(training: Array, unseen: Array, sensors: int, width: int, terms: int) -> Array:
-    """What a network of these sizes predicts for the `unseen` functions."""
+    """Fit a network of these sizes, and return what it predicts for the `unseen` functions."""
     x = np.linspace(0, 1, sensors)
     network = ChenChenNetwork(width=width, terms=terms)
     network.fit(u(training, x), POINTS, antiderivative(training, POINTS))

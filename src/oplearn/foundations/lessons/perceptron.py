@@ -53,7 +53,10 @@ def run() -> Findings:
 
 
 def one_update(w: Array, x: Array, rate: float) -> Findings:
-    """A sample of label 1 that was missed. The bias is left out, so the line passes through 0."""
+    """Show the update for a sample of label 1 that was missed.
+
+    The bias is left out, so the line passes through 0.
+    """
     new = w + rate * x
     yield f"One update raises w·x by η |x|², here from {w @ x:.2f} to {new @ x:.2f}."
     figure, (before, after) = panels(2, size=(4.2, 4.4))

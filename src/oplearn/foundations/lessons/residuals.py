@@ -17,13 +17,19 @@ NODES, STEPS = 63, 200
 
 
 def operator(a: Array) -> Array:
-    """The matrix of −(a u')' on the inner nodes, where `a` holds between them and u = 0 outside."""
+    """Return the matrix of −(a u')' on the inner nodes.
+
+    `a` holds between the nodes, and u = 0 outside them.
+    """
     slopes = np.diff(np.eye(NODES), axis=0, prepend=0, append=0) * (NODES + 1)
     return slopes.T @ (a[:, None] * slopes)
 
 
 def descend(A: Array, f: Array, P: Array) -> tuple[Array, float]:
-    """The steps of descent on ‖P (A u − f)‖² / 2 at the best rate, and the condition number."""
+    """Return the steps of descent on ‖P (A u − f)‖² / 2, and the condition number.
+
+    The descent takes the best rate.
+    """
     curvatures = np.linalg.eigvalsh(A.T @ P.T @ P @ A)
     rate, steps = 2 / (curvatures[0] + curvatures[-1]), [np.zeros(NODES)]
     for _ in range(STEPS):
