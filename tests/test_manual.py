@@ -17,11 +17,11 @@ from oplearn.workflows.tune import Search
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-# The course has its own test. The others' commands are benchmarks, need a cluster or a solver, or
-# only show the form of a command.
-ELSEWHERE = {"course", "results", "speed", "clusters", "development", "saving"}
+# The course has its own test. The others' commands are benchmarks, or need a solver.
+ELSEWHERE = {"course", "results", "speed", "development"}
 ELSEWHERE |= {"index", "reference", "report", "shapes"}
-AFTER_THE_GUIDE = ["files", "models", "trust", "inversion", "export", "tuning"]
+AFTER_THE_GUIDE = ["files", "models", "trust", "exploring", "training"]
+NOT_HERE = ("fit brackets", "torchrun", "dask.distributed")  # these need CalculiX or a cluster
 STORIES = [["guide", *AFTER_THE_GUIDE]]
 STORIES += [[name] for name in PAGES if name not in {*ELSEWHERE, *STORIES[0]}]
 
@@ -66,7 +66,7 @@ def test_the_code_runs(story, run, monkeypatch):
         blocks = re.findall(r"```(python|sh)\n(.*?)```", text, flags=re.DOTALL)
         assert blocks
         for language, code in blocks:
-            if "fit brackets" in code:  # its runs need CalculiX
+            if any(words in code for words in NOT_HERE):
                 continue
             code = re.sub(r"runs([ =])40\b", r"runs\g<1>6", code).replace("\\\n", "")
             code = code.replace("-- examples/", f"-- {ROOT}/examples/")
