@@ -4,6 +4,7 @@ import gc
 import mmap
 
 import numpy as np
+import pytest
 import pyvista as pv
 from numpy.testing import assert_array_equal
 
@@ -18,10 +19,12 @@ def is_on_disk(array):
     return isinstance(array, mmap.mmap)
 
 
-def test_spilled_meshes_fit_predict_and_save_alike(tmp_path, monkeypatch, quick_fit):
+@pytest.mark.parametrize("growth", [0, 1], ids=["one size", "several sizes"])
+def test_spilled_meshes_fit_predict_and_save_alike(tmp_path, monkeypatch, quick_fit, growth):
     (folder := tmp_path / "runs").mkdir()
     for run in range(8):
-        mesh = pv.ImageData(dimensions=(4 + run, 4, 3)).to_tetrahedra()
+        mesh = pv.ImageData(dimensions=(4 + growth * run, 4, 3), spacing=(1 + run / 9, 1, 1))
+        mesh = mesh.to_tetrahedra()
         mesh.point_data["u"], mesh.field_data["load"] = mesh.points[:, 0] * (run + 1), [run * 3 % 8]
         mesh.save(folder / f"run_{run}.vtu")
 

@@ -174,6 +174,18 @@ def test_a_hot_spot_on_a_face_of_a_block_is_shown_and_named(quick_fit, tmp_path)
     assert list(true.lines[0].get_xydata()[0]) == [1, 10]
 
 
+def test_a_well_is_ringed_and_its_error_is_stated(quick_fit, tmp_path):
+    rate = np.linspace(1, 2, 12)
+    head = np.full((12, 5, 6), 50.0)
+    head[:, 3, 1] -= 4 * rate**2
+    data = Dataset({"rate": rate}, {"head": head}, domain=oplearn.Grid((4, 5)), units={"head": "m"})
+    model = quick_fit(data[::2], network="linear", test=data[1::2], out=tmp_path)
+    error = np.abs(model.predict(data[1::2])["head"] - head[1::2])[:, 3, 1].mean()
+    text = Page(tmp_path / "report.html").text
+    assert "The lowest value of head is 34 m, at x = 3, y = 1" in text
+    assert f"of the lowest value, {error:.2g} m" in text
+
+
 def test_each_output_has_its_own_worst_run_and_the_side_of_its_peak(quick_fit, tmp_path):
     a, x = np.linspace(1, 2, 24), np.linspace(0, 1, 5)
     u, v = np.outer(a, x), np.outer(a, 1 - x)

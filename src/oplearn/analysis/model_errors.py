@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from oplearn.data.batch import Batch, filled
-from oplearn.data.dataset import Dataset, numbered_alike, packed, spread
+from oplearn.data.dataset import Dataset, packed, spread
 from oplearn.data.field import Field
-from oplearn.data.schema import Schema, shapes_of
+from oplearn.data.schema import shapes_of
 from oplearn.data.transfer import leaves_grid, to_model_frames, to_model_nodes
 from oplearn.operators.adapter import folded
 from oplearn.operators.operator import Fields
@@ -30,11 +30,7 @@ def model_errors(engine: Engine, data: Dataset, held_out: Engine) -> dict[str, A
     "other priors" is that for all other fields together.
     """
     schema, size = engine.schema, engine.batch_size(data)
-    if (
-        schema.history
-        or not schema.common_nodes
-        or (schema.on_points and not _on_its_mesh(schema, data))
-    ):
+    if schema.history or not schema.has_nodes_of(data):
         return {}
     data = spread(data, *MEASURED)
     given, truth = _on_model(engine, packed(data))
@@ -94,12 +90,6 @@ def _on_model(engine: Engine, batch: Batch) -> list[Fields]:
     schema = engine.schema
     batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
     return [encode(side, engine.scalings) for side in schema.split(to_model_frames(schema, batch))]
-
-
-def _on_its_mesh(schema: Schema, data: Dataset) -> bool:
-    return numbered_alike(data) and all(
-        data.fields[k].space.shape == f.space.shape for k, f in schema.fields.items()
-    )
 
 
 def _described(field: Field, error: Tensor) -> dict[str, Tensor]:

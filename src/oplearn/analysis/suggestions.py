@@ -19,7 +19,6 @@ from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, set_provenance
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
-from oplearn.operators.blend import part_of
 from oplearn.operators.formulas import Function
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.inputs import check_inputs, unusable_warnings
@@ -119,7 +118,7 @@ def schema_for(engine: Engine, given: Mapping[str, Any]) -> Schema:
     others = [name for name in schema.given if name not in scalars]
     if not scalars or not _lacking(schema, given) or any(name in given for name in others):
         return schema
-    return replace(part_of(schema, scalars), history=0)
+    return replace(schema.only(scalars), history=0)
 
 
 def _ranges(engine: Engine, over: Any, known: Any) -> Ranges:

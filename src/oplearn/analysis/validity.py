@@ -67,7 +67,7 @@ def influences(engine: Engine, name: str) -> Figures:
     def peak(fields: Mapping[str, Tensor]) -> Tensor:
         values = field.pack(fields[name])
         if field.kind == TENSOR:
-            values = von_mises(values)
+            values = von_mises(field.as_tensor(values))
         elif field.kind == VECTOR:
             values = values.norm(dim=-1)
         return values.abs().nan_to_num().flatten(1).amax(1) if field.shape else values

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from oplearn.data.batch import Batch, filled
-from oplearn.data.dataset import Dataset, numbered_alike, packed, times_of
+from oplearn.data.dataset import Dataset, packed, times_of
 from oplearn.data.describe import Shapes
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema
@@ -23,11 +23,10 @@ _LEAST = 0.02  # of the typical error: no node is taken to be better than that
 def usual_shapes(schema: Schema, data: Dataset) -> Shapes:
     """The nodes and frames that get a usual error of their own: those that all runs share."""
     shapes, times = {}, times_of(data)
+    is_shared = not schema.mesh_varies and schema.has_nodes_of(data)
     for name in schema.outputs:
-        field, shape = data.fields[name], list(data.fields[name].shape)
-        shared = schema.geometry.mesh and field.space == schema.outputs[name].space
-        if field.on_points and not (shared and numbered_alike(data)):
-            shape[0] = 1
+        field = data.fields[name] if is_shared else data.fields[name].on_mesh_of(1)
+        shape = list(field.shape)
         if field.frames:
             alike = len(set(frame_counts(data.outputs[name], field))) == 1
             alike &= all(same_times(times[name][0], own) for own in times.get(name, ()))

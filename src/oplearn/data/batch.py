@@ -111,6 +111,18 @@ class Batch(Mapping[str, Any]):
         shape = self.shapes[name][row] if name in self.shapes else ()
         return self[name][row][tuple(map(slice, shape))]
 
+    def placed(self, field: Field) -> Field:
+        """Return a field on the points that these samples are padded to, if it lies on a mesh."""
+        if not field.on_points:
+            return field
+        return field.on_mesh_of(self.geometry[field.part].positions.shape[1])
+
+    def point_counts(self, field: Field) -> list[int]:
+        """Count each sample's own points under a field, if that lies on padded meshes."""
+        return (
+            [shape[0] for shape in self.shapes.get(field.positions, ())] if field.on_points else []
+        )
+
     def sizes(self, name: str, *, integral: bool = False) -> Any:
         """The size of each node's cell, in any unit. It broadcasts against the field.
 

@@ -1,5 +1,6 @@
 """Whether two statements of an axis, a mesh or a number agree, but for rounding."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,3 +46,8 @@ def same_nodes(first: Axis, second: Axis, count: int) -> bool:
 
 def _rounding(axis: Axis) -> float:
     return min(_FLOAT32 * (abs(axis.origin) + axis.extent), 0.01 * axis.extent)
+
+
+def is_reordered(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Tell whether two fields have the same named components, but in different orders."""
+    return tuple(first) != tuple(second) and sorted(first) == sorted(second)

@@ -5,7 +5,7 @@ components), with a lattice's axes ascending and in the order x, y, z, t.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from math import prod
 from typing import Any, Self
@@ -28,6 +28,28 @@ NUMBERS, VECTOR, TENSOR, DISCRETE = "numbers", "vector", "tensor", "discrete"
 GEOMETRY = POSITIONS, WEIGHTS, NORMALS = "points", "weights", "normal"
 CURVATURE = "curvature"  # of a mesh that is a surface, at several scales
 
+# What the components of a vector or a tensor are, unless a file names them.
+_DIRECTIONS = {
+    (VECTOR, 2): ("x", "y"),
+    (VECTOR, 3): ("x", "y", "z"),
+    (TENSOR, 6): ("xx", "yy", "zz", "xy", "yz", "xz"),
+    (TENSOR, 9): ("xx", "xy", "xz", "yx", "yy", "yz", "zx", "zy", "zz"),
+}
+
+
+def tensor_order(names: Sequence[str]) -> list[int] | None:
+    """Return the order that makes the usual tensor of components named like SZX or S13.
+
+    It is None if they are not the components of a tensor.
+    """
+    directions = _DIRECTIONS.get((TENSOR, len(names)))
+    ends = [name[-2:].lower().translate(str.maketrans("123", "xyz")) for name in names]
+    if len(names) == 6:  # It is symmetric.
+        ends = ["".join(sorted(end)) for end in ends]
+    if directions is None or sorted(ends) != sorted(directions):
+        return None
+    return [ends.index(direction) for direction in directions]
+
 
 def on_part(part: str, name: str) -> str:
     """Return the name of a field on a part, such as "wall/p", or on the whole mesh."""
@@ -44,6 +66,7 @@ class Field:
         flipped: The axes that the user's array stores in descending order.
         categories: The texts that it may hold, one for each sample. As numbers it has a component
             for each, of which one is 1 and the others are 0 (one-hot).
+        component_names: What its file calls the components, if anything.
     """
 
     layout: tuple[str, ...]
@@ -54,6 +77,7 @@ class Field:
     unit: str = ""
     flipped: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    component_names: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -117,6 +141,13 @@ class Field:
         return bool(self.categories) or self.kind == DISCRETE
 
     @property
+    def component_labels(self) -> tuple[str, ...]:
+        """Return the names of its components, or else the directions of a vector or a tensor."""
+        if len(self.component_names) == self.components:
+            return self.component_names
+        return _DIRECTIONS.get((self.kind, self.components), ())
+
+    @property
     def frame_count(self) -> int:
         return self.frames.count if self.frames else 0
 
@@ -172,6 +203,11 @@ class Field:
         """The packed values of `frame`, at the start."""
         return packed[..., 0, :] if self.frames else packed
 
+    def as_tensor(self, packed: Any) -> Any:
+        """Return a tensor's packed values in the usual order, whichever its file has named."""
+        order = tensor_order(self.component_labels)
+        return packed if order is None or order == sorted(order) else packed[..., order]
+
     def with_axes(self, axes: Iterable[Axis]) -> Self:
         """This field on other axes, which may be descending."""
         axes = tuple(axes)
@@ -218,8 +254,8 @@ class Field:
                 f"Field {name!r} has shape {shape}, but it should have the axes '{self.labels}' "
                 f"({self.describe()} in training), with samples along the first."
             )
-        field = self.with_shape([sizes[label] for label in self.packed_labels])
-        return replace(field, layout=_with_dropped(kept, shape, lone))
+        resized = self.with_shape([sizes[label] for label in self.packed_labels])
+        return replace(resized, layout=_with_dropped(kept, shape, lone))
 
     def _packed_order(self) -> list[str]:
         return [label for label in (*self.packed_labels, COMPONENTS) if label in self.layout]

@@ -233,7 +233,8 @@ def _samples(name: str, values: Any) -> Ragged:
         values = as_values(name, values)
     if not (isinstance(values, LazyArray) or _depth(values)) or not len(values):
         raise OplearnError(f"Field {name!r} needs a leading sample axis with at least one sample.")
-    return Ragged(np.asarray(as_values(name, sample)) for sample in values)
+    samples = (np.asarray(as_values(name, sample)) for sample in values)
+    return Ragged(map(spilled if isinstance(values, LazyArray) else np.asarray, samples))
 
 
 def _check_coordinates(row: int, places: Any, first: Any) -> None:

@@ -1,13 +1,13 @@
 """The fields that an operator takes and gives."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.batch import Batch
-from oplearn.data.compare import same_number
-from oplearn.data.dataset import Dataset, provenance_of, unused_of
+from oplearn.data.compare import same_cells, same_number
+from oplearn.data.dataset import Dataset, all_cells, numbered_alike, provenance_of, unused_of
 from oplearn.data.describe import Shapes
 from oplearn.data.field import POSITIONS, Field, on_part
 from oplearn.data.geometry import Geometry
@@ -91,6 +91,20 @@ class Schema:
         return [name for name, described in self.fields.items() if not described.on_points]
 
     @property
+    def by_part(self) -> dict[str, list[str]]:
+        """Name the fields on the mesh, under "", and on each of its parts. A grid has none."""
+        names: dict[str, list[str]] = {}
+        for name, described in self.fields.items():
+            if described.on_points:
+                names.setdefault(described.part, []).append(name)
+        return names
+
+    @property
+    def most_points(self) -> int:
+        """Count the points of the largest mesh or part. A grid has none."""
+        return max((self.fields[names[0]].shape[0] for names in self.by_part.values()), default=0)
+
+    @property
     def mesh_varies(self) -> bool:
         """Whether each run has a mesh of its own, which then has to be given."""
         return self.on_points and not self.geometry.mesh
@@ -129,6 +143,37 @@ class Schema:
     @property
     def output_shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: described.shape for name, described in self.outputs.items()}
+
+    def has_nodes_of(self, data: Dataset) -> bool:
+        """Tell whether a node's number means the same in these runs as in those of training."""
+        if not self.on_points:
+            return True
+        if self.geometry.cells is None or not numbered_alike(data):
+            return False
+        spaces = {name: data.fields[name].space for name in self.inputs}
+        cells = all_cells(data, 0)
+        return all(space == self.inputs[name].space for name, space in spaces.items()) and (
+            not (cells and self.geometry.cells) or same_cells(cells, self.geometry.cells)
+        )
+
+    def only(self, names: Collection[str]) -> Self:
+        """Return the schema of only these fields."""
+        if set(names) >= self.fields.keys():
+            return self
+        inputs = {name: one for name, one in self.inputs.items() if name in names}
+        outputs = {name: one for name, one in self.outputs.items() if name in names}
+        geometry = self.geometry
+        if self.on_points and not any(one.on_points for one in inputs.values()):
+            geometry = Geometry()
+        masks = {name: mask for name, mask in geometry.masks.items() if name in names}
+        mesh = {name: values for name, values in geometry.mesh.items() if name in names}
+        return replace(
+            self,
+            inputs=inputs,
+            outputs=outputs,
+            geometry=replace(geometry, masks=masks, mesh=mesh),
+            quantities={name: text for name, text in self.quantities.items() if name in names},
+        )
 
     def split(self, batch: Batch) -> tuple[Batch, Batch]:
         """Samples as what is given and what is to be predicted. No frame is in both."""

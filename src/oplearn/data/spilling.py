@@ -71,6 +71,11 @@ def spilled(array: NDArray[Any]) -> NDArray[Any]:
         ) from error
 
 
+def is_large(array: Any) -> bool:
+    """Tell whether an array, which may still be unread, would by itself fill the room."""
+    return bool(array.size * array.dtype.itemsize > IN_MEMORY)
+
+
 def is_full() -> bool:
     """Tell whether further large arrays go to files."""
     return sum(array.nbytes for array in _kept.values()) >= IN_MEMORY

@@ -33,7 +33,8 @@ def field_to_json(name: str, field: Field) -> Json:
         "unit": field.unit,
     }
     entry |= _unless(_usual_kind(name, field.on_points), kind=field.kind)
-    return entry | _unless([], categories=list(field.categories)) | _unless("", part=field.part)
+    entry |= _unless([], categories=[*field.categories], component_names=[*field.component_names])
+    return entry | _unless("", part=field.part)
 
 
 def field_from_json(name: str, entry: Json) -> Field:
@@ -45,6 +46,7 @@ def field_from_json(name: str, entry: Json) -> Field:
     kind = entry.get("kind", _usual_kind(name, on_points))
     field = Field(tuple(entry["layout"]), space, frames, entry["components"], kind, entry["unit"])
     field = replace(field, categories=tuple(entry.get("categories", ())))
+    field = replace(field, component_names=tuple(entry.get("component_names", ())))
     if len(grid) != len(shape):
         raise ValueError(f"the grid of {name!r} does not fit its shape")
     return field if on_points else field.with_axes(map(_axis_from_json, grid))

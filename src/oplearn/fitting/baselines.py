@@ -8,8 +8,7 @@ import torch
 from scipy.spatial import KDTree
 
 from oplearn.data.batch import Batch, filled
-from oplearn.data.compare import same_cells
-from oplearn.data.dataset import Dataset, all_cells, blocks, numbered_alike, packed, spread
+from oplearn.data.dataset import Dataset, blocks, packed, spread
 from oplearn.data.describe import Shapes
 from oplearn.data.metrics import persistence
 from oplearn.data.points import WEIGHTS
@@ -70,14 +69,9 @@ def _has_inputs(schema: Schema) -> bool:
 
 def _share_nodes(schema: Schema, scored: Dataset) -> bool:
     """Tell whether a node's number means the same in the training samples and in these."""
-    if not schema.on_points:
-        return True
-    geometry, on_points = schema.geometry, [k for k, one in schema.inputs.items() if one.on_points]
-    alike = numbered_alike(scored) and all(
-        scored.fields[k].shape == schema.inputs[k].shape for k in on_points
-    )
-    cells = same_cells(all_cells(scored, 0), geometry.cells or {})
-    return alike and cells and bool(geometry.mesh or geometry.cells)
+    # Points that move and have no cells may be as many by chance.
+    is_loose = schema.mesh_varies and not schema.geometry.cells
+    return schema.has_nodes_of(scored) and not is_loose
 
 
 def _mean_by_node(training: Dataset, schema: Schema) -> Predictor:
@@ -107,32 +101,32 @@ def _nearest_mean(some: Dataset, schema: Schema) -> Predictor:
     """Return the mean over samples of the value at each one's nearest point."""
     samples = [packed(some, slice(row, row + 1)) for row in range(len(some))]
     trees, means = {}, dict[str, Any](dict.fromkeys(schema.outputs, 0.0))
-    for own in {field.positions for field in schema.outputs.values()}:
-        places = np.concatenate([sample[own][0] for sample in samples])
-        trees[own] = KDTree(np.random.default_rng(0).permutation(places)[:_PLACES])
+    for part in schema.by_part:
+        places = np.concatenate([sample.geometry[part].positions[0] for sample in samples])
+        trees[part] = KDTree(np.random.default_rng(0).permutation(places)[:_PLACES])
     for sample in samples:
-        nearest = {
-            own: KDTree(sample[own][0], balanced_tree=False).query(tree.data)[1]
-            for own, tree in trees.items()
-        }
+        values = {name: filled(sample[name])[0] for name in schema.outputs}
+        for part, names in schema.by_part.items():
+            tree = KDTree(sample.geometry[part].positions[0], balanced_tree=False)
+            nearest = tree.query(trees[part].data)[1]
+            values |= {name: values[name][nearest] for name in names if name in values}
         for name, field in schema.outputs.items():
-            values = filled(sample[name])[0]
             if field.frames and schema.history:
-                values = values.mean(-2, keepdims=True)
+                values[name] = values[name].mean(-2, keepdims=True)
             elif field.frames:  # a short run stays as it ended
-                frames = np.arange(field.frames.count).clip(max=values.shape[-2] - 1)
-                values = values[..., frames, :]
-            values = values[nearest[field.positions]] if field.on_points else values
-            means[name] = means[name] + values / len(some)
+                frames = np.arange(field.frames.count).clip(max=values[name].shape[-2] - 1)
+                values[name] = values[name][..., frames, :]
+            means[name] = means[name] + values[name] / len(some)
 
     def predict(given: Batch, shapes: Shapes) -> Packed:
-        nearest, predicted = {own: tree.query(given[own])[1] for own, tree in trees.items()}, {}
-        for name, field in schema.outputs.items():
-            values = means[name][nearest[field.positions]] if field.on_points else means[name]
-            predicted[name] = np.broadcast_to(
-                values, (given.count, *shapes[name], values.shape[-1])
-            )
-        return predicted
+        predicted = dict(means)
+        for part, names in schema.by_part.items():
+            nearest = trees[part].query(given.geometry[part].positions)[1]
+            predicted |= {name: means[name][nearest] for name in names if name in means}
+        return {
+            name: np.broadcast_to(values, (given.count, *shapes[name], values.shape[-1]))
+            for name, values in predicted.items()
+        }
 
     return predict
 
@@ -144,7 +138,7 @@ def _pointwise(some: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -
     def features(given: Batch) -> Packed:
         """Return the features as (samples, points, features), or for scalars their mean."""
         outputs, fields, found = schema.outputs, schema.fields, {}
-        shapes = {k: given[f.weights].shape[1:2] if f.on_points else () for k, f in outputs.items()}
+        shapes = {name: given.placed(field).shape for name, field in outputs.items()}
         known = {**given, **mean(given, shapes)}
         known = {
             k: scalings[k].encode_array(v) for k, v in known.items() if fields[k].kind != WEIGHTS
@@ -157,7 +151,7 @@ def _pointwise(some: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -
                 if v.ndim < 3 or fields[k].part == field.part
             ]
             local = np.nan_to_num(np.concatenate([*rows, np.ones_like(weights)], -1))
-            found[name] = local if field.on_points else (local * weights).sum(1) / weights.sum(1)
+            found[name] = local if field.shape else (local * weights).sum(1) / weights.sum(1)
         return found
 
     given, truth = schema.split(packed(some))

@@ -1,14 +1,16 @@
 """Scaled, shuffled and augmented training batches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from oplearn.data.dataset import Dataset, blocks, from_fields, numbered_alike, packed
+from oplearn.data.dataset import Dataset, blocks, numbered_alike, packed
 from oplearn.data.ragged import Ragged
 from oplearn.data.retiming import cut_frames
+from oplearn.data.schema import Schema
+from oplearn.data.thinning import some_points
 from oplearn.fitting.stepping import Stepping, window_counts
 from oplearn.operators.operator import Fields
 from oplearn.operators.scaling import Scaling, encode
@@ -31,20 +33,6 @@ def scaled(data: Dataset, scalings: Mapping[str, Scaling]) -> Fields:
         for name, values in encode(batch, scalings).items():
             fields[name][batch.rows[0] : batch.rows[-1] + 1] = values
     return fields
-
-
-def some_points(data: Dataset, count: int, seeds: Sequence[Sequence[int]]) -> Dataset:
-    """Return each sample on a random subset of its points, which keep their weights."""
-    values, fields = data.inputs | data.outputs, dict(data.fields)
-    for name, field in data.fields.items():
-        if field.on_points and field.space.shape[0] > count:
-            axis, samples = field.layout.index("p"), Ragged()
-            for sample, seed in zip(values[name], seeds, strict=True):
-                own = sample.shape[axis]  # The fields of one part draw the same points.
-                chosen = np.random.default_rng(seed).choice(own, min(own, count), replace=False)
-                samples.append(np.take(sample, chosen, axis))
-            values[name], fields[name] = samples, field.on_mesh_of(count)
-    return from_fields(values, fields, data.inputs, data)
 
 
 class Batches:
@@ -76,11 +64,9 @@ class Batches:
         self._group = Group(self._schema, self._device) if data.symmetries else None
         self._epoch, self._resident = -1, {}
         values = len(data) * sum(field.size for field in data.fields.values())
+        is_large = Schema.of(data).most_points > POINTS_A_STEP
+        self._thinning = engine.operator.takes_any_mesh and is_large
         # Meshes that differ are padded batch by batch, which is less than padding to the largest.
-        largest = max(
-            field.space.shape[0] if field.on_points else 0 for field in data.fields.values()
-        )
-        self._thinning = engine.operator.takes_any_mesh and largest > POINTS_A_STEP
         if values <= _room(self._device) and numbered_alike(data) and not self._thinning:
             self._resident = {
                 k: v.to(self._device) for k, v in scaled(data, self._scalings).items()

@@ -14,7 +14,6 @@ from oplearn.fitting.recipe import resolve
 from oplearn.fitting.start import left_to_learn
 from oplearn.fitting.symmetry_search import with_symmetries
 from oplearn.operators.amplitudes import clear_of_zero
-from oplearn.operators.blend import part_of
 from oplearn.operators.local import is_local
 from oplearn.operators.scaling import Scaling, ranges
 from oplearn.surrogate.engine import Engine
@@ -148,9 +147,7 @@ def closed_forms(
         }
         for candidate in CANDIDATES:
             overruled = any(asked.get(k, v) != v for k, v in candidate.settings.items())
-            if overruled or not (
-                changes[candidate.logs] and candidate.suits(part_of(schema, names))
-            ):
+            if overruled or not (changes[candidate.logs] and candidate.suits(schema.only(names))):
                 continue
             if candidate.settings.get("amplitudes") and not may_scale:
                 continue
@@ -189,7 +186,7 @@ def corrections(guess: Engine, data: Dataset, steps: int) -> Iterator[Learner]:
 def only_fields(data: Dataset, names: Collection[str]) -> Dataset:
     """Return the data without the other fields."""
     values = {k: v for k, v in (data.inputs | data.outputs).items() if k in names}
-    geometry = part_of(Schema.of(data), list(names)).geometry
+    geometry = Schema.of(data).only(names).geometry
     return set_provenance(from_fields(values, data.fields, data.inputs, data), geometry=geometry)
 
 

@@ -53,7 +53,7 @@ def stored_plan(earlier: dict[str, Any], split: Split) -> Plan:
     )
     if "variant" not in entries:  # then the last candidate was taken without a trial
         training = split.parts(None)[0]
-        plan.variant = 0 if Schema.of(training).on_points and not _were_few(training) else -1
+        plan.variant = 0 if Schema.of(training).mesh_varies and not _were_few(training) else -1
     return plan
 
 
@@ -149,6 +149,7 @@ def _first_format_runs(data: Dataset, given: dict[str, Dataset], skip_bad: bool)
         return replace(axis, assumed=(axis.extent, axis.origin) == (1, 0))
 
     described = {name: one.with_axes(map(plain, one.axes)) for name, one in data.fields.items()}
+    described = {name: replace(one, component_names=()) for name, one in described.items()}
     values = data.inputs | data.outputs
     data = from_fields(values, described, data.inputs, data, symmetries=data.symmetries)
     data = set_provenance(data, geometry=Geometry(ignores_coordinates=True), missing=np.nan)

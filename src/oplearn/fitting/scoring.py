@@ -19,7 +19,6 @@ from oplearn.fitting.judging import why_unusable
 from oplearn.fitting.race import Race
 from oplearn.fitting.stacking import Weights, bound_factor
 from oplearn.fitting.table import MEAN, HeldOut, Table
-from oplearn.operators.blend import part_of
 from oplearn.surrogate.engine import Engine, members_of
 
 TRAINING_SCORE = (256, 2**21)  # the most samples and values
@@ -99,7 +98,7 @@ def held_out(model: Engine, weights: Mapping[str, Weights], table: Table) -> Sco
     by_run = dict(zip(source_rows(data), answers, strict=True))
     engine = HeldOut(model.operator, model.scalings, model.record, model.device, answers=by_run)
     return Scored(
-        engine, data, tally(answers, data, part_of(model.schema, [*model.schema.inputs, *weights]))
+        engine, data, tally(answers, data, model.schema.only([*model.schema.inputs, *weights]))
     )
 
 
@@ -126,7 +125,7 @@ def _validate(model: Engine, weights: Mapping[str, Weights], race: Race) -> dict
     stated, record["validated_on"], record["bound"] = {}, {}, {}
     solved = split.solved and _widened(model.score(split.solved), bound_factor(len(split.solved)))
     for name, blend in weights.items():
-        rows, schema = table.rows(blend), part_of(model.schema, [*model.schema.inputs, name])
+        rows, schema = table.rows(blend), model.schema.only([*model.schema.inputs, name])
         factor = bound_factor(len(np.unique(split.designs[rows]))) if split.drawn else 1.0
         errors = tally(table.comparisons({name: blend}, rows), table.data[rows], schema)
         stated[name] = _widened(errors, factor)

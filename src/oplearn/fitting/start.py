@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oplearn.base.errors import OplearnError, listing
-from oplearn.data.dataset import Dataset, from_fields, numbered_alike
+from oplearn.data.dataset import Dataset, from_fields
 from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.transfer import leaves_grid
 from oplearn.fitting.combining import blended, is_network
@@ -77,7 +77,7 @@ def can_guess(start: Engine, data: Dataset) -> bool:
         return False
     for member in members_of(start):
         schema = member.operator.schema
-        if schema.on_points and member.operator.flat and not numbered_alike(data):
+        if member.operator.flat and not schema.has_nodes_of(data):
             return False
         placed = schema.geometry.masks or schema.geometry.mesh or schema.frames
         if _other_nodes(member.operator, data) and (placed or leaves_grid(schema, data.fields)):

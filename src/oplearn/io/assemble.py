@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from oplearn.data.grid import MAX_AXES
 from oplearn.data.points import POINTS, part_named_by
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
-from oplearn.data.spilling import spilled
+from oplearn.data.spilling import is_large, spilled
 from oplearn.data.values import Values
 from oplearn.io.dimensions import Dimensions
 from oplearn.io.domains import Layouts, stated_domain, with_changes
@@ -94,9 +94,12 @@ def assemble(
             "not used."
         )
         symmetries = ()
-    data = from_fields(
-        data.inputs | data.outputs, data.fields, data.inputs, data, symmetries=symmetries
-    )
+    fields = data.fields | {
+        name: replace(data.fields[name], component_names=entry.component_names)
+        for name, entry in entries.items()
+        if len(entry.component_names) == data.fields[name].components
+    }
+    data = from_fields(data.inputs | data.outputs, fields, data.inputs, data, symmetries=symmetries)
     for name in schema.outputs.keys() & reading.fields.keys() - entries.keys() if schema else ():
         if (
             reading.fields[name].times and schema and schema.outputs[name].frames
@@ -153,7 +156,7 @@ def values_of(entry: Labelled, rows: range, *, lazily: bool = True) -> Values:
     if entry.parts:
         samples = [part.take(0, row) for part in entry.parts for row in range(len(part))]
         return Ragged(samples[row] if lazily else spilled(samples[row].whole()) for row in rows)
-    if lazily and entry.values.seekable and not entry.is_scalar:
+    if (lazily or is_large(entry.values)) and entry.values.seekable and not entry.is_scalar:
         return entry.values.subset(np.array(rows))
     array = entry.values.whole()
     if rows != range(entry.count):
@@ -222,7 +225,7 @@ def _described(
         else vectors,
         tensors=[
             *(as_names(request.tensors, "tensors") or ()),
-            *(k for k in reading.tensors if k in entries),
+            *(k for k, entry in entries.items() if k in reading.tensors or entry.names_a_tensor),
         ],
         discrete=[*(discrete or ()), *(name for name in reading.discrete if name in entries)],
         times=times if times or (framed and timed and not stepped) else None,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oplearn.data.field import GEOMETRY, NORMALS, on_part
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
-from oplearn.data.spilling import spilled
+from oplearn.data.spilling import is_large, spilled
 from oplearn.io.reading import Labelled, Reading
 from oplearn.io.tables.nodes import NODE_TABLES
 
@@ -37,7 +37,14 @@ def parts_in(names: Collection[str]) -> list[str]:
 
 
 def samples_of(entry: Labelled) -> list[NDArray[Any]]:
-    return [sample for part in entry.parts or [entry.values] for sample in spilled(part.whole())]
+    """Read each sample of a field. Those of a large stack are read and spilled one by one."""
+    samples: list[NDArray[Any]] = []
+    for part in entry.parts or [entry.values]:
+        if is_large(part) and part.seekable:
+            samples += [spilled(part.take(0, row).whole()) for row in range(len(part))]
+        else:
+            samples += list(spilled(part.whole()))
+    return samples
 
 
 def points_of(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from oplearn.base.errors import OplearnError
 from oplearn.data import axis
 from oplearn.data.axis import Axis
+from oplearn.data.field import tensor_order
 from oplearn.data.lazy import LazyArray, held
 from oplearn.io.dimensions import Dimensions
 from oplearn.io.mesh import Mesh
@@ -37,6 +38,7 @@ class Labelled:
         times: The time of each frame along t: one array for all samples, or one for each.
         time_step: The time between its frames, if the file states no more than that.
         stopped: The samples whose last frame is too early to be a result, each with its time.
+        component_names: What the file calls its components, if anything.
     """
 
     values: LazyArray
@@ -53,6 +55,7 @@ class Labelled:
     times: tuple[NDArray[np.float64], ...] = ()
     time_step: float | None = None
     stopped: tuple[tuple[int, str], ...] = ()
+    component_names: tuple[str, ...] = ()
 
     @classmethod
     def ragged(cls, parts: tuple[LazyArray, ...], unit: str, uneven: str = "") -> Self:
@@ -80,6 +83,12 @@ class Labelled:
     @property
     def is_constant(self) -> bool:
         return self.is_scalar and len(np.unique(self.values.whole())) == 1
+
+    @property
+    def names_a_tensor(self) -> bool:
+        """Tell whether its components are named for a tensor's directions, as SXX and SXY are."""
+        names = self.component_names
+        return tensor_order(names) is not None and all(name[-1].isalpha() for name in names)
 
     def geometry_by_axis(self) -> tuple[Geometry, ...]:
         """Return the field's geometry with one entry for each axis after the samples."""

@@ -153,12 +153,12 @@ def _is_positive(
 ) -> bool:
     """Whether an input is a positive scalar, or a log-scaled field on a grid."""
     field, scaling = schema.inputs[name], scalings[name]
-    if field.on_points or field.is_geometry or field.frames or not any(scaling.scale):
+    if field.is_geometry or field.frames or not any(scaling.scale):
         return False
+    if field.shape:
+        return scaling.kind == "log" and bool(field.axes)
     if scaling.kind == "log":
         return True
-    if field.shape:
-        return False
     low, high = scaling.decode(samples[name]).aminmax(dim=0)
     return clear_of_zero(low, high, len(samples[name]))
 

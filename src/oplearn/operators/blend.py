@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from oplearn.data.describe import Shapes
-from oplearn.data.geometry import Geometry
 from oplearn.data.schema import Schema
 from oplearn.operators.formulas import parse_quantity
 from oplearn.operators.operator import FACES, Fields, Operator
@@ -40,8 +39,8 @@ class Blend(Operator):
         # The first parameter tells the engine in which type to hand the inputs over.
         self.precision = nn.Parameter(torch.zeros(0, dtype=torch.float64), requires_grad=False)
         self.operators = nn.ModuleList(member.operator for member in members)
-        on_points = [member.operator for member in members if member.operator.schema.on_points]
-        self.takes_points = all(one.takes_points for one in on_points)  # type: ignore[misc]
+        on_mesh = [member.operator for member in members if member.operator.needs_mesh]
+        self.takes_points = all(one.takes_points for one in on_mesh)  # type: ignore[misc]
         self.needs_faces = any(member.operator.needs_faces for member in members)
         learned = {name for member in members for name in member.shares}
         self.formulas = {
@@ -63,16 +62,16 @@ class Blend(Operator):
 
     def without_mesh(self) -> "Blend | None":
         """The members that need no mesh, for the outputs that they give alone."""
-        free = [member for member in self.members if not member.operator.schema.on_points]
-        bound = {k for m in self.members if m.operator.schema.on_points for k in m.shares}
+        free = [member for member in self.members if not member.operator.needs_mesh]
+        bound = {k for m in self.members if m.operator.needs_mesh for k in m.shares}
         whole = [name for name in self.schema.outputs if name not in {*bound, *self.formulas}]
-        if not (self.schema.on_points and whole):
+        if not (self.needs_mesh and whole):
             return None
         members = [
             replace(m, shares={k: m.shares[k] for k in whole if k in m.shares}) for m in free
         ]
         inputs = [name for member in free for name in member.operator.schema.inputs]
-        return Blend(part_of(self.schema, [*inputs, *whole]), self.scalings, members)
+        return Blend(self.schema.only([*inputs, *whole]), self.scalings, members)
 
     def _mixed(self, inputs: Fields, shapes: Shapes, *, quick: bool) -> Fields:
         faces = {FACES: inputs[FACES]} if FACES in inputs else {}
@@ -90,20 +89,3 @@ class Blend(Operator):
         for name, formula in self.formulas.items():
             found[name] = formula.of_packed(physical | found).unsqueeze(1)
         return {k: self.scalings[k].encode(found[k], torch.float64) for k in self.schema.outputs}
-
-
-def part_of(schema: Schema, names: Sequence[str]) -> Schema:
-    """The schema of only these fields."""
-    if set(names) >= schema.fields.keys():
-        return schema
-    inputs, outputs = (
-        {k: f for k, f in side.items() if k in names} for side in (schema.inputs, schema.outputs)
-    )
-    geometry = schema.geometry
-    if schema.on_points and not any(field.on_points for field in inputs.values()):
-        geometry = Geometry()
-    masks = {name: mask for name, mask in geometry.masks.items() if name in names}
-    mesh = {name: values for name, values in geometry.mesh.items() if name in names}
-    geometry = replace(geometry, masks=masks, mesh=mesh)
-    quantities = {name: text for name, text in schema.quantities.items() if name in names}
-    return replace(schema, inputs=inputs, outputs=outputs, geometry=geometry, quantities=quantities)

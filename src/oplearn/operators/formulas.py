@@ -222,7 +222,8 @@ class _Evaluation:
                     f"{function}(…) takes a tensor. Declare it: tensors= (--tensors)."
                 )
             plain = replace(field, kind=NUMBERS)
-            return _Term(_OF_TENSORS[function](values), active.all(-1, keepdim=True), plain)
+            invariants = _OF_TENSORS[function](field.as_tensor(values))
+            return _Term(invariants, active.all(-1, keepdim=True), plain)
         if function == "integral":
             return self._integral(terms[0])
         if function in ("argmax", "argmin"):

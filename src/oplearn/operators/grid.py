@@ -72,7 +72,7 @@ class GridOperator(Operator):
     @classmethod
     def grid_of(cls, schema: Schema) -> tuple[tuple[Axis, ...], tuple[int, ...]]:
         axes, shape = common_grid(schema)
-        if not (has_grid(schema) or schema.on_points):
+        if not has_grid(schema):
             raise OplearnError(
                 f"The network {cls.name!r} needs fields on 1 to 3 axes, and these have: "
                 f"{listing(axis.name for axis in axes)}. Use 'mlp', 'deeponet' or 'linear'."

@@ -47,7 +47,7 @@ class MorphOperator(Operator):
         self, schema: Schema, arguments: dict[str, Any], revision: int | None = None
     ) -> None:
         super().__init__(schema, arguments, revision)
-        if POSITIONS not in schema.inputs or not schema.on_points:
+        if not schema.mesh_varies:
             raise OplearnError("The network 'morph' needs meshes that differ. Use 'gp'.")
         self.needs_faces, shapes = arguments.get("by_shape", False), arguments.get("mesh", {})
         kind = ShapeProcess if self.needs_faces else GPOperator
@@ -105,9 +105,9 @@ class MorphOperator(Operator):
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         found, outputs = self._on_nodes(inputs), self.schema.outputs
-        on_mesh = {name: field for name, field in outputs.items() if field.on_points}
-        for part in {field.part for field in on_mesh.values()}:
-            names = [name for name, field in on_mesh.items() if field.part == part]
+        for part, fields in self.schema.by_part.items():
+            if not (names := [name for name in fields if name in outputs]):
+                continue
             nodes, points = found[on_part(part, POSITIONS)], inputs[on_part(part, POSITIONS)]
             values = torch.cat([found[name] for name in names], 2)
             values = _carried(nodes, values, points, None if part else self._count)

@@ -90,10 +90,15 @@ class Operator(nn.Module):
         return cls(schema, arguments, revision)
 
     @property
+    def needs_mesh(self) -> bool:
+        """Tell whether any of its inputs lies on a mesh."""
+        return self.schema.on_points
+
+    @property
     def takes_any_mesh(self) -> bool:
         """Whether it knows nothing by the numbers of the nodes, not even a mask."""
         masked = any(mask.fixed is not None for mask in self.schema.geometry.masks.values())
-        return self.schema.on_points and self.takes_points and not masked
+        return self.needs_mesh and self.takes_points and not masked
 
     def fit_all(self, batches: Callable[[], Iterable[Fields]]) -> None:
         """Find closed-form weights again, from all training samples. `batches()` gives them."""

@@ -16,7 +16,7 @@ from oplearn.data.dataset import (
     provenance_of,
     set_provenance,
 )
-from oplearn.data.field import Field
+from oplearn.data.field import WEIGHTS, Field, on_part
 from oplearn.data.schema import Schema
 from oplearn.data.space import Lattice
 from oplearn.operators.formulas import Quantity, parse_quantity
@@ -51,11 +51,9 @@ def quantity_of(formula: Quantity, batch: Batch) -> Numbers:
 
 def _check_sizes(formula: Quantity, data: Dataset) -> None:
     """Refuse an integral over points that have no sizes, which would only be their sum."""
-    for field in (data.fields[name] for name in formula.names if "integral" in formula.text):
-        bare = field.on_points and not cells_of(data, 0, field.part)
-        if (
-            bare
-            and (np.asarray(data.inputs[field.weights][0]) == 1).all()
-            and provenance_of(data).on_cells is not True
-        ):
+    if "integral" not in formula.text or provenance_of(data).on_cells:
+        return
+    for part, names in Schema.of(data).by_part.items():
+        unweighted = (np.asarray(data.inputs[on_part(part, WEIGHTS)][0]) == 1).all()
+        if {*names} & {*formula.names} and unweighted and not cells_of(data, 0, part):
             raise OplearnError(f"{formula.text!r} needs the cells or the weights of the points.")

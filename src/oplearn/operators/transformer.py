@@ -50,6 +50,10 @@ class TransformerOperator(GridOperator):
         self.network = Transformer(channels, self.out_channels, **sizes)
 
     @classmethod
+    def grid_of(cls, schema: Schema) -> tuple[tuple[Axis, ...], tuple[int, ...]]:
+        return ((), ()) if schema.on_points else super().grid_of(schema)
+
+    @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
         sizes = {"width": 32, "depth": 4, "tokens": 32, "heads": 2, "frequencies": 2}
         if (resources.seconds or 0) * _NODES_A_SECOND > _MANY_SAMPLES * cls._node_count(schema):
@@ -68,9 +72,7 @@ class TransformerOperator(GridOperator):
 
     @classmethod
     def _node_count(cls, schema: Schema) -> int:
-        if schema.on_points:
-            return min(POINTS_A_STEP, *schema.inputs[POINTS].shape)
-        return prod(cls.grid_of(schema)[1])
+        return min(POINTS_A_STEP, schema.most_points) or prod(cls.grid_of(schema)[1])
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         if not self.schema.on_points:

@@ -66,7 +66,7 @@ class Panel:
         elif scene.places.ndim == 2:
             canvas = scene.canvas(scene.view_of(node))
             redraw, ring = (
-                self._on_points(axes, canvas, values),
+                self._as_image(axes, canvas, values),
                 canvas.place_of(scene.places[node]),
             )
         else:
@@ -112,7 +112,7 @@ class Panel:
             axes.set_aspect("equal")
         return lambda values: mesh.set_array(values[plane])
 
-    def _on_points(self, axes: Axes, canvas: Canvas, values: Numbers) -> Redraw:
+    def _as_image(self, axes: Axes, canvas: Canvas, values: Numbers) -> Redraw:
         left, right, bottom, top = canvas.extent
         placed: dict[str, Any] = {"origin": "lower", "extent": canvas.extent}
         placed["aspect"] = "equal" if keeps_aspect(right - left, top - bottom) else "auto"

@@ -40,13 +40,13 @@ def shown_outputs(example: Example) -> list[Shown]:
 
 
 def compared(findings: Findings, example: Example, shown: Shown) -> list[Panel]:
-    """Return the truth and the prediction through the true peak, and the error at its largest."""
+    """Return the truth and the prediction through the hot spot, and the error at its largest."""
     name, unit, scene = shown.name, shown.field.unit, example.scenes[shown.name]
     sides = [side[name][0] for side in (example.truth, example.prediction)]
     truth, prediction = (scene.framed(shown.of(side)) for side in sides)
     shared = scale_of(np.stack([truth, prediction]), name in findings.logarithmic)
     true = Panel(
-        f"true {shown.label}", scene, truth, shared, fields.TRUE, scene.largest(truth), True
+        f"true {shown.label}", scene, truth, shared, fields.TRUE, scene.hot_spot(truth), True
     )
     predicted = replace(true, text=f"predicted {shown.label}", values=prediction)
     predicted = replace(predicted, style=fields.PREDICTED)
@@ -78,15 +78,20 @@ def input_panels(findings: Findings, example: Example) -> Iterator[Panel]:
 
 def rings_in_words(shown: Shown, true: Panel, predicted: Panel, error: Panel) -> str:
     """Say what the rings in these three panels mark."""
-    peak, there, largest = (
-        amount(panel.values[*panel.spot.node, panel.spot.frame], shown.field.unit, digits)
-        for panel, digits in ((true, 4), (predicted, 4), (error, 2))
-    )
-    return (
-        f"The peak of {shown.title} is {peak}, at {true.scene.in_words(true.spot)}. The model "
-        f"gives {there} there. Its largest error is {largest}, "
-        f"at {true.scene.in_words(error.spot)}."
-    )
+
+    def value(panel: Panel, spot: Spot, digits: int = 4) -> str:
+        return amount(panel.values[*spot.node, spot.frame], shown.field.unit, digits)
+
+    def compare(what: str, spot: Spot) -> str:
+        return (
+            f"The {what} of {shown.title} is {value(true, spot)}, at {true.scene.in_words(spot)}. "
+            f"The model gives {value(predicted, spot)} there."
+        )
+
+    peak = true.scene.largest(true.values)
+    sentences = [] if peak == true.spot else [compare("lowest value", true.spot)]
+    largest = f"{value(error, error.spot, 2)}, at {true.scene.in_words(error.spot)}"
+    return " ".join([*sentences, compare("peak", peak), f"Its largest error is {largest}."])
 
 
 def panel_figure(panel: Panel) -> Figure:
@@ -96,14 +101,14 @@ def panel_figure(panel: Panel) -> Figure:
 
 
 def history_figures(shown: Shown, true: Panel, predicted: Panel, error: Panel) -> list[Figure]:
-    """Return the history at the place of the peak, and the error against time, if there is time."""
+    """Return the history at the hot spot, and the error against time, if there is time."""
     times, node = true.scene.times, true.spot.node
     if len(times) < 2:
         return []
     (history, at_peak), (errors, in_time) = single(), single()
     at_peak.plot(times, true.values[node], color=TRUTH, label="true")
     at_peak.plot(times, predicted.values[node], "--", color=PREDICTION, label="predicted")
-    title(at_peak, shown.label, "at the place of its peak")
+    title(at_peak, shown.label, "at the ring")
     sizes = np.ma.masked_invalid(np.abs(error.values).reshape(-1, len(times)))
     in_time.plot(times, sizes.max(0), color=ERROR, label="largest")
     in_time.plot(times, sizes.mean(0), "--", color=ERROR, label="mean over the nodes")
@@ -138,8 +143,9 @@ def prediction_figure(findings: Findings) -> Figure:
     some = f" (the first {MOST_ROWS} of {len(outputs)} rows)" * (len(outputs) > MOST_ROWS)
     heading(
         figure,
-        f"The median {findings.record['scored_on']} run{some}. Rings mark the peak and the largest "
-        f"error. Relative L2 error: {errors}. {scalars_in_words(findings, example)}",
+        f"The median {findings.record['scored_on']} run{some}. Rings mark the peak or the dip, "
+        "and the largest error. "
+        f"Relative L2 error: {errors}. {scalars_in_words(findings, example)}",
     )
     return figure
 

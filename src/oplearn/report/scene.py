@@ -14,7 +14,7 @@ from oplearn.data.cells import Cells
 from oplearn.data.field import POSITIONS
 from oplearn.data.schema import Schema
 from oplearn.report.canvas import USUAL_VIEW, Canvas, View, canvas_of, line_axis, view_from
-from oplearn.report.shown import with_unit
+from oplearn.report.shown import dips, with_unit
 
 Node = tuple[int, ...]
 
@@ -109,6 +109,10 @@ class Scene:
         sizes = np.nan_to_num(np.abs(self.framed(values)), nan=-1)
         *node, frame = map(int, np.unravel_index(sizes.argmax(), sizes.shape))
         return Spot(tuple(node), frame)
+
+    def hot_spot(self, values: Numbers) -> Spot:
+        """Return where one component peaks, or where it is least if it dips more than it rises."""
+        return self.largest(np.nanmax(values) - values if dips(values) else values)
 
     def in_words(self, spot: Spot) -> str:
         """Return a place such as "x = 2 mm, y = 0.5 mm, t = 3 s"."""

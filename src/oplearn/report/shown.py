@@ -9,12 +9,6 @@ from matplotlib.colors import LogNorm, Normalize
 from oplearn.data.axis import Numbers
 from oplearn.data.field import TENSOR, VECTOR, Field
 
-_DIRECTIONS = {
-    (VECTOR, 2): "x y",
-    (VECTOR, 3): "x y z",
-    (TENSOR, 6): "xx yy zz xy yz xz",
-    (TENSOR, 9): "xx xy xz yx yy yz zx zy zz",
-}
 _WIDE = 30  # the ratio of a field's 95th to its 5th percentile, from which colours are logarithmic
 
 
@@ -32,8 +26,8 @@ class Shown:
         name, field = self.name, self.field
         if self.component is None:
             return f"|{name}|" if field.kind == VECTOR else f"von Mises of {name}"
-        if directions := _DIRECTIONS.get((field.kind, field.components)):
-            return f"{name} {directions.split()[self.component]}"
+        if field.component_labels:
+            return f"{name} {field.component_labels[self.component]}"
         return name if field.components == 1 else f"{name}[{self.component}]"
 
     @property
@@ -46,6 +40,7 @@ class Shown:
             return packed[..., self.component]
         if self.field.kind == VECTOR:
             return np.linalg.norm(packed, axis=-1)
+        packed = self.field.as_tensor(packed)
         if packed.shape[-1] == 9:
             packed = (packed[..., [0, 4, 8, 1, 5, 2]] + packed[..., [0, 4, 8, 3, 7, 6]]) / 2
         normal = packed[..., :3] - packed[..., :3].mean(-1, keepdims=True)
@@ -57,7 +52,7 @@ class Shown:
             return self.of(sizes)
         # A deviator is no larger than its tensor. Of six components, each shear counts twice.
         counts = [1, 1, 1, 2, 2, 2] if sizes.shape[-1] == 6 else np.ones(9)
-        return np.sqrt(1.5 * np.square(sizes) @ counts)
+        return np.sqrt(1.5 * np.square(self.field.as_tensor(sizes)) @ counts)
 
 
 def components_of(name: str, field: Field) -> list[Shown]:
@@ -81,6 +76,12 @@ def peak_of(field: Field, packed: Numbers) -> float:
     """Return the largest size of a vector or a tensor, or else the value farthest from zero."""
     values = Shown("", field, None).of(packed) if field.kind in (VECTOR, TENSOR) else packed
     return float(values.flat[np.nan_to_num(np.abs(values), nan=-1).argmax()])
+
+
+def dips(values: Numbers) -> bool:
+    """Tell whether a positive field falls below its median more than it rises, as at a well."""
+    low, middle, high = np.nanquantile(values, [0, 0.5, 1])
+    return bool(low > 0 and middle - low > high - middle)
 
 
 def with_unit(text: str, unit: str) -> str:

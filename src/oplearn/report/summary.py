@@ -80,12 +80,18 @@ def _peak_error(findings: Findings, name: str) -> str:
     errors, unit = _peak_errors(findings, name), findings.schema.outputs[name].unit
     count, side = max(((errors < 0).sum(), "low"), ((errors > 0).sum(), "high"))
     sides = f", too {side} in {count} of {len(errors)} runs" if count else ""
-    return amount(np.abs(errors).mean(), unit, 2) + (sides if np.isfinite(errors).all() else "")
+    text = amount(np.abs(errors).mean(), unit, 2) + (sides if np.isfinite(errors).all() else "")
+    if (dip := findings.outputs[name].dip_error) is not None:
+        text += f"; of the lowest value, {amount(_bound_factor(findings, name) * dip, unit, 2)}"
+    return text
 
 
 def _peak_errors(findings: Findings, name: str) -> Numbers:
-    factor = findings.record["bound"][name] if is_bound(findings.record, name) else 1
-    return factor * findings.outputs[name].parity.peak_errors
+    return _bound_factor(findings, name) * findings.outputs[name].parity.peak_errors
+
+
+def _bound_factor(findings: Findings, name: str) -> float:
+    return findings.record["bound"][name] if is_bound(findings.record, name) else 1.0
 
 
 def valid_ranges(findings: Findings) -> dict[str, str]:

@@ -25,7 +25,6 @@ from oplearn.data.points import is_cells
 from oplearn.data.schema import Schema
 from oplearn.data.skins import OTHER_SHAPE, SAME_SHAPE, Surface, boundary_of, departure, skin_of
 from oplearn.data.surfaces import area_vectors
-from oplearn.operators.blend import part_of
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.own_mesh import by_keys, own_geometry, parameters_in, parameters_of
@@ -201,7 +200,7 @@ def _facing(own: Mapping[str, Part], engine: Engine, inputs: Any, parts: list[st
 
 
 def _without(engine: Engine, names: Collection[str]) -> Schema:
-    return part_of(engine.schema, [name for name in engine.schema.inputs if name not in names])
+    return engine.schema.only([name for name in engine.schema.inputs if name not in names])
 
 
 def _parameters(engine: Engine, inputs: Inputs, added: dict[str, Any]) -> Dataset:

@@ -26,7 +26,7 @@ from oplearn.data.skins import skin_of
 from oplearn.data.transfer import Packed
 from oplearn.nn.precision import matmul_precision
 from oplearn.operators.amplitudes import floors_of
-from oplearn.operators.blend import Blend, Member, part_of
+from oplearn.operators.blend import Blend, Member
 from oplearn.operators.formulas import Quantity
 from oplearn.operators.operator import FACES, Operator, Places
 from oplearn.operators.scaling import Scaling, encode
@@ -104,7 +104,7 @@ class Engine:
         """
         operator = self._in_float64() if precise else self.operator
         dtype = next(operator.parameters()).dtype
-        if self.schema.on_points and not self.had_weights:
+        if self.operator.needs_mesh and not self.had_weights:
             given = {**given, WEIGHTS: given[WEIGHTS].sign()}
         scaled = {
             k: v if k == FACES else self.scalings[k].encode(v, dtype) for k, v in given.items()
@@ -268,7 +268,7 @@ def usable_part(engine: Engine) -> Engine:
     ]
     members = [member for member in members if member.shares]
     return _with_part(
-        engine, Blend(part_of(schema, [*schema.inputs, *usable]), engine.scalings, members)
+        engine, Blend(schema.only([*schema.inputs, *usable]), engine.scalings, members)
     )
 
 

@@ -34,7 +34,6 @@ from oplearn.data.values import Values, as_samples, as_values, count_samples, wi
 from oplearn.io.load import read
 from oplearn.io.request import Request
 from oplearn.io.runs.sources import is_in_memory
-from oplearn.operators.blend import part_of
 from oplearn.operators.quantities import with_quantities
 from oplearn.surrogate.frames import checked_times
 from oplearn.surrogate.statements import (
@@ -69,11 +68,11 @@ def match_to_model(
     named: Mapping[str, Any] = given.inputs | given.outputs if isinstance(given, Dataset) else given
     known = schema.fields if outputs else schema.given
     if outputs and schema.quantities:  # Their truth comes from the fields, whatever else is given.
-        solved = part_of(schema, [name for name in known if name not in schema.quantities])
+        solved = schema.only([name for name in known if name not in schema.quantities])
         data = match_to_model(given, solved, outputs=True, times=times, time_step=time_step)
         return with_quantities(data, schema.quantities)
     if features := features_among(known):  # They come from the cells, whatever else is given.
-        bare = part_of(schema, [name for name in schema.fields if name not in features])
+        bare = schema.only([name for name in schema.fields if name not in features])
         given = given if origin else {k: v for k, v in named.items() if k not in features}
         data = match_to_model(given, bare, outputs=outputs, times=times, time_step=time_step)
         return with_features(data)

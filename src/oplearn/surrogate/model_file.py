@@ -19,7 +19,7 @@ from oplearn.data.stored import geometry_arrays, schema_from_json, schema_to_jso
 from oplearn.nn.store import TensorFormat
 from oplearn.operators.adapter import adapted, plain_schema
 from oplearn.operators.amplitudes import Amplified, Amplitude
-from oplearn.operators.blend import Blend, Member, part_of
+from oplearn.operators.blend import Blend, Member
 from oplearn.operators.networks import NETWORKS, outline
 from oplearn.operators.operator import Operator
 from oplearn.operators.own import OwnOperator
@@ -121,7 +121,7 @@ def _restored(
 
 def _schema_of(member: dict[str, Any], whole: Schema) -> Schema:
     """A member of a blend may have fewer fields, and another grid."""
-    schema, shapes = part_of(whole, list(member["scaling"])), member.get("shapes", {})
+    schema, shapes = whole.only(member["scaling"]), member.get("shapes", {})
     inputs, outputs = (
         {k: f.with_shape(tuple(shapes[k])) if k in shapes else f for k, f in side.items()}
         for side in (schema.inputs, schema.outputs)

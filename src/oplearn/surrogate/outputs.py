@@ -84,7 +84,7 @@ def predictions(
     places = {name: probe.places for name, probe in probes.items()} if plain else None
     predict = partial(engine.run, places=places, precise=precise)
     counts = {k: list(map(len, runs)) for k, runs in output_times(engine, data, steps).items()}
-    on_mesh = [k for k in wanted if k not in schema.off_mesh and not wanted[k].part]
+    on_mesh = [name for name in schema.by_part.get("", ()) if name in wanted]
     for given in blocks(
         data, 1 if one_by_one(engine, data) else engine.batch_size(data, batch_size)
     ):
@@ -93,7 +93,7 @@ def predictions(
             at_mesh = {name: probes[name].places for name in on_mesh if name in probes}
             solid = Solid(engine, given, at_mesh, locate(data, POSITIONS, given.rows[0]))
             asked = solid.batch
-        found = answer(predict, schema, asked, _on_points_of(asked, wanted))
+        found = answer(predict, schema, asked, {k: asked.placed(f) for k, f in wanted.items()})
         _check_finite(engine, found, wanted, given, data, counts)
         if schema.history and findings is not None:
             scaled = {k: engine.scalings[k].encode_array(values) for k, values in found.items()}
@@ -154,14 +154,6 @@ def _joined(batches: Iterable[Outputs], count: int) -> Outputs:
     return results
 
 
-def _on_points_of(given: Batch, fields: Mapping[str, Field]) -> dict[str, Field]:
-    """A batch is padded only to its own largest mesh."""
-    return {
-        name: field.on_mesh_of(given[field.positions].shape[1]) if field.on_points else field
-        for name, field in fields.items()
-    }
-
-
 def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed: bool) -> Any:
     def unpack(some: Any) -> Any:
         if not probed:
@@ -170,12 +162,12 @@ def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed
             some = some.swapaxes(1, 2)
         return some[..., 0] if field.components == 1 else some
 
-    meshes = given.shapes.get(field.positions) if field.on_points and not probed else None
-    if not meshes and len(set(frames)) < 2:
+    points = [] if probed else given.point_counts(field)
+    if not points and len(set(frames)) < 2:
         return unpack(values)
     samples = Ragged()
     for index, (row, sample) in enumerate(zip(given.rows, values, strict=True)):
-        sample = sample[: meshes[index][0]] if meshes else sample
+        sample = sample[: points[index]] if points else sample
         samples.append(unpack((sample[..., : frames[row], :] if frames else sample)[None])[0])
     return samples
 

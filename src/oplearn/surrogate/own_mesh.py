@@ -16,7 +16,7 @@ from oplearn.data.field import NORMALS, POSITIONS, WEIGHTS, on_part
 from oplearn.data.points import named_cells
 from oplearn.data.schema import Schema
 from oplearn.data.skins import OTHER_SHAPE, SAME_SHAPE, boundary_of, departure, skin_of, topology
-from oplearn.operators.blend import Member, part_of
+from oplearn.operators.blend import Member
 from oplearn.operators.morph import morph_in
 from oplearn.operators.operator import FACES
 from oplearn.surrogate.engine import Engine, faces_of, members_of
@@ -25,7 +25,7 @@ from oplearn.trust.region import PLACE, Finding, Verdict
 
 def makes_mesh(engine: Engine) -> bool:
     """Tell whether all the model's fields on meshes come from a `morph` of the parameters."""
-    on_mesh = [one.operator for one in members_of(engine) if one.operator.schema.on_points]
+    on_mesh = [one.operator for one in members_of(engine) if one.operator.needs_mesh]
     return 0 < len(on_mesh) == len(morphs_of(engine)) and not engine.operator.needs_faces
 
 
@@ -36,7 +36,7 @@ def morphs_of(engine: Engine) -> list[Member]:
 
 def parameters_of(schema: Schema) -> Schema:
     """Return the schema of the inputs other than the mesh."""
-    return part_of(schema, [name for name in schema.off_mesh if name in schema.inputs])
+    return schema.only([name for name in schema.off_mesh if name in schema.inputs])
 
 
 def parameters_in(data: Dataset) -> dict[str, Numbers]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from oplearn.base.errors import OplearnError, warn
+from oplearn.base.errors import OplearnError, listing, warn
 from oplearn.data.axis import NODES, Axis, axis_through, cells
-from oplearn.data.compare import same_interval, same_nodes, same_number
+from oplearn.data.compare import is_reordered, same_interval, same_nodes, same_number
 from oplearn.data.dataset import Dataset, locate, provenance_of, times_of
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema
@@ -37,6 +37,7 @@ def like_known(
     """
     if stated:
         _compare_units(name, stated, known)
+        _compare_components(name, stated, known)
     if stated and stated is not field and stated.packed_labels == field.packed_labels:
         field = replace(
             field.with_axes(stated.domain.axes),
@@ -50,7 +51,16 @@ def like_known(
     field = _with_time_as(name, field, known, times, count)
     _compare_shapes(name, field, known)
     field = _on_known_axes(name, field, known, schema)
-    return replace(field, kind=known.kind, unit=known.unit or (stated.unit if stated else ""))
+    unit = known.unit or (stated.unit if stated else "")
+    return replace(field, kind=known.kind, unit=unit, component_names=known.component_names)
+
+
+def _compare_components(name: str, stated: Field, known: Field) -> None:
+    if is_reordered(stated.component_names, known.component_names):
+        raise OplearnError(
+            f"Field {name!r} has the components {listing(stated.component_names)}, and had "
+            f"{listing(known.component_names)} in training. Put them in that order."
+        )
 
 
 def output_directions(data: Dataset, schema: Schema) -> dict[str, tuple[str, ...]]:

@@ -161,7 +161,7 @@ def _measure(model: Surrogate, problem: str) -> Row:
         "training_seconds": record["training"]["seconds"],
         "prediction_seconds": _seconds_each(lambda: engine.run(given, shapes_of(truth))),
         "solver_seconds": _seconds_each(
-            lambda: solver.solve(some if engine.schema.on_points else start)
+            lambda: solver.solve(some if engine.schema.mesh_varies else start)
         ),
         "generation_seconds": _seconds_each(lambda: solver.generate(TIMED_SAMPLES, workers=1)),
         **{key: record["settings"][key] for key in ("minutes", "epochs", "seed", "recipe")},
@@ -172,7 +172,7 @@ def _measure(model: Surrogate, problem: str) -> Row:
 
 def _is_one_array(engine: Engine) -> bool:
     """Whether the output is a plain field, as those of the published errors are."""
-    return not (engine.schema.history or engine.schema.on_points)
+    return not (engine.schema.history or engine.schema.mesh_varies)
 
 
 def _errors(engine: Engine, data: Dataset, name: str, lowest: float | None) -> Row:

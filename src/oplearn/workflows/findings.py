@@ -18,7 +18,7 @@ from oplearn.data.units import same_unit
 from oplearn.fitting.scoring import Scored
 from oplearn.report.findings import Example, Findings, Output, Parity, Spectrum
 from oplearn.report.scene import Scene
-from oplearn.report.shown import Shown, peak_of
+from oplearn.report.shown import Shown, dips, peak_of
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.own_mesh import makes_mesh
 
@@ -54,6 +54,7 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
             spectrum=_spectrum(name, own.data.fields[name], studied) if field.axes else None,
             ends=ends[name],
             peak_output=_peak_output(name, schema, peaks),
+            dip_error=_dip_error(name, studied) if field.shape and field.components == 1 else None,
             half_width=half_widths.get(name),
             influences=influences(engine, name),
         )
@@ -162,6 +163,18 @@ def _parity(name: str, field: Field, studied: list[Comparison]) -> Parity:
             both = both.reshape(2, -1)
             pairs.append(both[:, random.permutation(both.shape[1])[: 1 + _PLOTTED // count]])
     return Parity(*np.hstack(pairs), *np.transpose(peaks))
+
+
+def _dip_error(name: str, studied: list[Comparison]) -> float | None:
+    """Return the mean error of a field's lowest value, if it dips in most runs."""
+    runs = [
+        (truth[name][row][weights > 0], predicted[name][row][weights > 0])
+        for _, truth, predicted in studied
+        for row, weights in enumerate(truth.weights(name))
+    ]
+    if np.mean([dips(true) for true, _ in runs]) <= 0.5:
+        return None
+    return float(np.mean([abs(guess.min() - true.min()) for true, guess in runs]))
 
 
 def _spectrum(name: str, field: Field, studied: list[Comparison]) -> Spectrum | None:

@@ -10,7 +10,6 @@ from oplearn.data.dataset import Dataset, packed
 from oplearn.data.field import POSITIONS
 from oplearn.io.runs.sources import Source
 from oplearn.io.writers.openfoam import initial_files, write_initial_fields
-from oplearn.operators.blend import part_of
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.outputs import checked_predictions
@@ -36,7 +35,7 @@ def start_case(
     data = _only_run(open_for(source, schema, outputs=False, **reading))
     data = match_to_model(data, schema, outputs=False)
 
-    centres = packed(open_for(case, part_of(schema, [POSITIONS]), outputs=False))[POSITIONS]
+    centres = packed(open_for(case, schema.only([POSITIONS]), outputs=False))[POSITIONS]
     points = packed(data)[POSITIONS]
     if points.shape != centres.shape or not same_places(points[0], centres[0]):
         raise OplearnError(f"The source has another mesh than {case}. Give the case as the source.")

@@ -12,7 +12,6 @@ from oplearn.data.points import named_cells
 from oplearn.data.schema import Schema
 from oplearn.io.runs.gather import gather
 from oplearn.io.runs.sources import Source, is_in_memory, is_table
-from oplearn.operators.blend import part_of
 from oplearn.workflows.sources import files_read, open_for
 
 
@@ -69,7 +68,7 @@ def is_table_of_runs(source: Source) -> bool:
 
 
 def only_inputs(schema: Schema, names: Collection[str]) -> Schema:
-    return replace(part_of(schema, list(names)), history=0)
+    return replace(schema.only(names), history=0)
 
 
 def _number(text: str) -> float | None:

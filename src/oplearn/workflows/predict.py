@@ -31,7 +31,6 @@ from oplearn.io.request import Request
 from oplearn.io.runs.sources import Source
 from oplearn.io.writers.result import Result
 from oplearn.io.writers.save import check_result, check_target, holds, save_blocks
-from oplearn.operators.blend import part_of
 from oplearn.surrogate.completing import completed, shaping
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.inputs import check_use, tell
@@ -92,7 +91,7 @@ def open_for_morph(engine: Engine, source: Source | Dataset, reading: dict[str, 
             unstated -= open_reading(source, Request()).fields.keys()
         if not (names := shaping(engine, unstated)):
             raise
-    kept = part_of(schema, [name for name in schema.fields if name not in names])
+    kept = schema.only([name for name in schema.fields if name not in names])
     return open_for(source, kept, outputs=False, **reading)
 
 

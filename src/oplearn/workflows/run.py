@@ -173,6 +173,9 @@ class Run:
         summary = untrained.summary if same else self._summary(model)
         model = replace(model, record=record, summary=summary, device=untrained.device, band=None)
         self._note_scalings(model)
+        for member in members_of(model):  # Whether it averages is decided after the training.
+            if "average" in member.operator.arguments.keys() & record["recipe"].keys():
+                record["recipe"]["average"] = member.operator.arguments["average"]
         if selection.choosing and weights:
             record |= {"chosen": weights, "tried": selection.tried()}
             record["notes"] += chosen_lines(weights)

@@ -153,7 +153,8 @@ def _space(recipe: Recipe, schema: Schema) -> Space:
         "batch_size": sorted(sizes),
         "weight_decay": [0.0, 0.02, 0.1],
     }
-    space |= {} if schema.on_points else {"derivative_weight": [0.0, 0.2, 0.6]}
+    if any(field.axes for field in schema.outputs.values()):
+        space["derivative_weight"] = [0.0, 0.2, 0.6]
     if recipe.stepping:
         longest = schema.frame_count - recipe.stepping.history
         space |= {"unroll": [n for n in (1, 2, 4, 8) if n <= longest], "noise": [0.0, 0.001, 0.01]}

@@ -29,6 +29,7 @@ _ELEMENTS: dict[int, tuple[int, Any]] = {
 }
 # A block has a key, such as 2 for the nodes, the rest of its heading, and lines up to " -3".
 _BLOCK = re.compile(rb"^ +(2|3|100)C(.*)\n((?: -[1245].*\n)*) -3", re.MULTILINE)
+_COMPONENT = re.compile(rb"^ -5  (.{8})", re.MULTILINE)
 _FREQUENCY, _BUCKLING = b"2", b"4"  # the kinds of analysis whose steps are modes
 _VECTOR, _MATRIX = b"2", b"4"
 _VALUE = 12  # characters
@@ -76,6 +77,9 @@ def read_frd(file: File) -> tuple[list[float], Callable[[int], Any], dict[str, l
                 mesh.point_data[name] = np.full((len(tags), values.shape[1]), np.nan)
                 whole = mesh.point_data[name].reshape(len(tags), -1)
                 whole[positions_of_tags(node_tags, tags)] = values
+                array = mesh.GetPointData().GetArray(name)
+                for index, text in enumerate(_COMPONENT.findall(lines)[: values.shape[1]]):
+                    array.SetComponentName(index, text.decode(errors="replace").strip())
                 if kinds[0] in (_VECTOR, _MATRIX):
                     mark(mesh, VECTORS if kinds[0] == _VECTOR else TENSORS, name)
         return [mesh]

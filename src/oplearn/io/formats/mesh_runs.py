@@ -36,7 +36,7 @@ class MeshRun:
 
     Attributes:
         path: Its file or case folder; None for a mesh in memory.
-        constants, left_out, kinds, has_gradients: As in `Frame`.
+        constants, left_out, kinds, has_gradients, component_names: As in `Frame`.
         parts: Its named parts, each as a run of its own.
         has_moved: Whether its nodes move in time. `mesh` then has them where they started.
     """
@@ -50,6 +50,7 @@ class MeshRun:
     left_out: dict[str, str] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     has_gradients: bool = False
+    component_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     has_moved: bool = False
     parts: dict[str, "MeshRun"] = field(default_factory=dict)
 
@@ -116,6 +117,7 @@ def _run_of(
         last.left_out,
         last.kinds,
         last.has_gradients,
+        last.component_names,
     )
 
     def frames(numbers: Iterable[int]) -> Iterator[Frame]:

@@ -43,6 +43,7 @@ class Frame:
         constants: The arrays that belong to the whole mesh, which VTK calls field data.
         left_out: Why each other array is no field.
         kinds: Which arrays the file declares vectors or tensors.
+        component_names: What it calls the components of some arrays.
         parts: The named blocks that are not all of the mesh, such as its boundaries.
         has_gradients: Whether the cells hold a finite-volume solver's own values.
     """
@@ -55,6 +56,7 @@ class Frame:
     kinds: dict[str, str] = field(default_factory=dict)
     parts: dict[str, "Frame"] = field(default_factory=dict)
     has_gradients: bool = False
+    component_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def frame_of(blocks: Sequence[Any], place: str) -> Frame:
@@ -95,6 +97,7 @@ def _joined(parts: Sequence[Frame]) -> Frame:
             frame.left_out |= dict.fromkeys([*part.on_nodes, *part.on_cells], ON_BOUNDARY)
         frame.left_out, frame.kinds = part.left_out | frame.left_out, part.kinds | frame.kinds
         frame.has_gradients |= part.has_gradients
+        frame.component_names = part.component_names | frame.component_names
     for name in [*frame.on_nodes, *frame.on_cells]:
         frame.left_out.pop(name, None)
     return frame
@@ -117,6 +120,7 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         [*declared, *marks_of(block, TENSORS)], TENSOR
     )
     marked: dict[str, Any] = {"kinds": kinds, "has_gradients": bool(marks_of(block, GRADIENTS))}
+    marked["component_names"] = _component_names(block)
     node_flags = on_nodes.get(GHOSTS, np.zeros(block.n_points)).astype(np.uint8)
     cell_flags = on_cells.get(GHOSTS, np.zeros(block.n_cells)).astype(np.uint8)
     ghosts = (cell_flags & DUPLICATE_CELL > 0) | (on_cells.get("vtkGhostLevels", 0) > 0)
@@ -181,6 +185,17 @@ def _arrays(table: Any, left_out: dict[str, str]) -> Arrays:
             if array.IsA("vtkStringArray") and array.GetNumberOfValues() == 1:
                 arrays[name] = np.array([array.GetValue(0)], str)
     return arrays
+
+
+def _component_names(block: Any) -> dict[str, tuple[str, ...]]:
+    """Return the names of the components of each array that names them all."""
+    names = {}
+    for table in (block.GetCellData(), block.GetPointData()):
+        for array in map(table.GetAbstractArray, range(table.GetNumberOfArrays())):
+            texts = tuple(map(array.GetComponentName, range(array.GetNumberOfComponents())))
+            if len(texts) > 1 and all(isinstance(text, str) and text for text in texts):
+                names[array.GetName()] = texts
+    return names
 
 
 def _blanked(values: NDArray[Any], hidden: NDArray[np.bool_]) -> NDArray[Any]:

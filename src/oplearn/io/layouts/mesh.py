@@ -130,6 +130,7 @@ def _reading(run: MeshRun, on_cells: bool, labels: tuple[str, ...], arrange: Cha
             ("t",) * (timed is not None) + labels + ("c",) * len(row),
             not_data=_why_not_data(name, run),
             times=() if timed is None else (timed,),
+            component_names=run.component_names.get(name, ()),
         )
     return reading
 

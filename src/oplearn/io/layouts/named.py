@@ -8,6 +8,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Axis
+from oplearn.data.field import COMPONENTS
 from oplearn.data.lazy import LazyArray, concatenate, held
 from oplearn.data.points import POINTS
 from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, is_latitude, on_clock
@@ -61,10 +62,12 @@ def _field(file: Variables, name: str, entry: Labelled) -> Labelled:
     ):
         values = values.take(values.ndim - len(dimensions) + labels.index("t"), 0)
         del dimensions[labels.index("t")]
-    geometry, times = [], ()
+    geometry, times, names = [], (), ()
     for dimension in dimensions:
         label, coordinate = file.labels[dimension], file.along.get(dimension)
         axis: Geometry = None
+        if label == COMPONENTS:
+            names = tuple(file.attributes.get(dimension, {}).get(TEXT) or ())
         if coordinate:
             shared = file.arrays[coordinate].ndim == 1
             points = file.arrays[coordinate] if shared else _by_sample(file, coordinate)
@@ -91,6 +94,7 @@ def _field(file: Variables, name: str, entry: Labelled) -> Labelled:
         labels=_of_axes(file, dimensions),
         geometry=tuple(geometry),
         times=times,
+        component_names=names,
     )
 
 

@@ -106,6 +106,7 @@ def _read_described(contents: Contents, header: dict[str, Any]) -> Reading:
         axes = {axis.name: axis for axis in field.domain.axes}
         geometry = tuple(axes.get(label) for label in field.layout)
         labelled = replace(labelled, labels=field.layout, geometry=geometry, unit=field.unit)
+        labelled = replace(labelled, component_names=field.component_names)
         if field.frames:
             times: tuple[Any, ...] = ()
             if TIMES.format(path) in contents.arrays:

@@ -187,6 +187,7 @@ def _add_fields(run: MeshRun, other: MeshRun) -> None:
                     f"{run.place} and {other.place} differ in it. Choose one of them with a glob"
                 )
     run.constants, run.kinds = other.constants | run.constants, other.kinds | run.kinds
+    run.component_names = other.component_names | run.component_names
 
 
 def _pair_up(ours: Sequence[MeshRun], theirs: Sequence[MeshRun]) -> bool:

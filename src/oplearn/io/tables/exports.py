@@ -30,6 +30,10 @@ def workbook_rows(path: Path) -> Rows:
     return next(iter(sheets.values()), {})
 
 
+class TecplotError(OplearnError):
+    """A Tecplot file that cannot be read."""
+
+
 def tecplot_rows(text: str, place: str) -> tuple[list[str], Rows]:
     """Return the names and the nodes' rows of a Tecplot file with one zone, point by point."""
     stated = TECPLOT.search(text)
@@ -39,7 +43,7 @@ def tecplot_rows(text: str, place: str) -> tuple[list[str], Rows]:
     lines = list(enumerate(text[stated.end() :].split("\n"), 1 + text[: stated.end()].count("\n")))
     zone = " ".join(line for _, line in lines if not _NUMBERS.match(line)).upper()
     if re.search(r"\bZONE\b|BLOCK", re.sub(r'"[^"]*"', "", zone)):
-        raise OplearnError(
+        raise TecplotError(
             f"{place} is a Tecplot file in blocks, or of several zones. Save it as one zone in "
             "the POINT format, or as .vtu from ParaView."
         )
@@ -50,7 +54,7 @@ def tecplot_rows(text: str, place: str) -> tuple[list[str], Rows]:
     count = prod(map(int, sizes)) if sizes else len(rows)
     rows = dict(list(rows.items())[:count])  # the cells of a mesh follow its nodes
     if len(rows) < count or any(len(row) != len(names) for row in rows.values()):
-        raise OplearnError(
+        raise TecplotError(
             f"{place} is a Tecplot file of {count} nodes, but does not have a line of "
             f"{len(names)} values for each. Is it cut short, or not in the POINT format?"
         )

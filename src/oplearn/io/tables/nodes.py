@@ -15,6 +15,7 @@ from oplearn.data.lazy import held
 from oplearn.data.points import POINTS
 from oplearn.data.units import unit_symbol
 from oplearn.io.reading import Labelled, Reading, axis_through
+from oplearn.io.tables.exports import TecplotError
 from oplearn.io.tables.table import Table, name_and_unit, parse_number, table_of
 from oplearn.io.tables.text import TableText, has_no_header, read_text
 
@@ -81,7 +82,7 @@ def is_table_of_numbers(path: Path) -> bool:
     try:
         text = read_text(path)
     except OplearnError as error:
-        return "Tecplot" in str(error)  # which is to be refused, and not passed over
+        return isinstance(error, TecplotError)  # which is to be refused, and not passed over
     timed = TIME.fullmatch(name_and_unit(text.header[0])[0])
     numeric = all(parse_number(cell) is not None for cell in next(iter(text.body.values())))
     return numeric and bool(timed or coordinate_columns(text) or has_no_header(text))

@@ -161,7 +161,8 @@ def _by_shared_key(
         if not len(samples) == len(labels) == count:
             continue
         named = [samples.get(cell) for cell in cells]
-        if set(named) >= set(range(count)) or (name in keys and runs.counts and any(named)):
+        names_some = name in keys and runs.counts and any(one is not None for one in named)
+        if set(named) >= set(range(count)) or names_some:
             return name, _rows_of(table, name, named, Origin(tuple(labels)))
     return None
 

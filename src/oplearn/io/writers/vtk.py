@@ -238,6 +238,8 @@ def _write_mesh(
     for name, values in on_mesh.items():
         rows = canvas.in_order(values)
         arrays.set_array(np.array(rows[:, 0] if rows.shape[1] == 1 else rows), title(name))
+        for index, text in enumerate(canvas.components.get(name, ())):
+            arrays.VTKObject.GetAbstractArray(title(name)).SetComponentName(index, title(text))
     for name, values in beside.items():
         mesh.field_data.set_array(np.ravel(values), title(name))
     writer = getattr(

@@ -1,6 +1,7 @@
 """The PyVista mesh on which a run's fields are written: that of its source, or a new one."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,13 @@ class Canvas:
 
     Attributes:
         flipped: The axes of a packed field along which the mesh descends.
+        components: The names of the components of some fields, by their names on this mesh.
     """
 
     mesh: Any
     on_cells: bool = False
     flipped: tuple[int, ...] = ()
+    components: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def suffix(self) -> str:
@@ -72,6 +75,12 @@ def sample_of(run: Dataset) -> dict[str, NDArray[Any]]:
 
 def canvas_of(result: Result, run: Dataset, field: Field) -> Canvas:
     """Return the mesh on which to write a field of a data set of one sample."""
+    labels = {k: f.component_labels for k, f in result.fields.items() if f.part == field.part}
+    labels |= {name.removeprefix(f"{field.part}/"): texts for name, texts in labels.items()}
+    return replace(_bare_canvas(result, run, field), components=labels)
+
+
+def _bare_canvas(result: Result, run: Dataset, field: Field) -> Canvas:
     geometry_fields = {
         k: f for k, f in run.fields.items() if f.is_geometry and f.part == field.part
     }
