@@ -18,17 +18,17 @@ UNEVENNESS = 0.02
 
 
 def positions(count: int, nodes: str) -> Numbers:
-    """Where `count` evenly spaced nodes lie on [0, 1]."""
+    """Return where `count` evenly spaced nodes lie on [0, 1]."""
     return (np.arange(count) + (0.5 if nodes == "centres" else 0.0)) / cells(count, nodes)
 
 
 def cells(count: int, nodes: str) -> int:
-    """The number of intervals that `count` nodes divide an axis into."""
+    """Return the number of intervals that `count` nodes divide an axis into."""
     return max(count - 1, 1) if nodes == "endpoints" else count
 
 
 def quadrature(count: int, nodes: str) -> Numbers:
-    """Weights of the trapezoid or midpoint rule for evenly spaced nodes on [0, 1]."""
+    """Return the trapezoid or midpoint rule's weights for evenly spaced nodes on [0, 1]."""
     weights = np.full(count, 1 / cells(count, nodes))
     if nodes == "endpoints" and count > 1:
         weights[[0, -1]] /= 2
@@ -37,12 +37,12 @@ def quadrature(count: int, nodes: str) -> Numbers:
 
 @dataclass(frozen=True)
 class Axis:
-    """The interval [origin, origin + extent].
+    """One axis of a grid: the interval [origin, origin + extent].
 
     Attributes:
         trimmed: Whether a stride has moved its ends.
         assumed: Whether nobody stated its extent and origin.
-        places: Of an uneven axis, its nodes on [0, 1], ascending.
+        places: The nodes of an uneven axis on [0, 1], ascending.
         descending: Whether arrays store its last node first.
         declared: Whether a user stated its boundary, so that `fit` does not look for one.
         latitude: Whether its coordinates are degrees north, so that cells shrink to the poles.
@@ -73,7 +73,7 @@ class Axis:
 
     @classmethod
     def unstated(cls, name: str) -> Self:
-        """The unit interval, which stands in where nothing is known."""
+        """Return the unit interval as an axis, which stands in where nothing is known."""
         return cls(name, 1.0, 0.0, "endpoints", "free", assumed=True)
 
     @property
@@ -82,12 +82,12 @@ class Axis:
 
     @property
     def zero_ends(self) -> tuple[int, ...]:
-        """The indices of the nodes that lie on a Dirichlet boundary."""
+        """Return the indices of the nodes that lie on a Dirichlet boundary."""
         ends = {"endpoints": (0, -1), "left": (0,), "centres": ()}[self.nodes]
         return ends if self.boundary == "dirichlet" and not self.trimmed else ()
 
     def positions(self, count: int) -> Numbers:
-        """Where `count` nodes lie on [0, 1], ascending."""
+        """Return where `count` nodes lie on [0, 1], ascending."""
         even = positions(count, self.nodes)
         if not self.places:
             return even
@@ -97,11 +97,11 @@ class Axis:
         return np.interp(even, [0, *positions(len(places), self.nodes), 1], [0, *places, 1])
 
     def coordinates(self, count: int) -> Numbers:
-        """The physical positions of `count` nodes, in the order in which they are stored."""
+        """Return the physical positions of `count` nodes, in the order in which they are stored."""
         return (self.origin + self.extent * self.positions(count))[:: -1 if self.descending else 1]
 
     def cell_sizes(self, count: int) -> Numbers:
-        """The size of the cell around each node, over their mean. Even nodes all have 1."""
+        """Return the size of the cell around each node, over their mean. Even nodes all have 1."""
         sizes = np.gradient(self.positions(count)) if self.places else np.ones(count)
         if self.latitude and not self.assumed:
             degrees = self.origin + self.extent * self.positions(count)
@@ -111,12 +111,15 @@ class Axis:
         return sizes / sizes.mean()
 
     def quadrature(self, count: int) -> Numbers:
-        """Weights of the trapezoid or midpoint rule on [0, 1]."""
+        """Return the weights of the trapezoid or midpoint rule on [0, 1]."""
         weights = self.cell_sizes(count) * quadrature(count, self.nodes)
         return weights / weights.sum()
 
     def interpolation(self, count: int, targets: Numbers, order: int = 4) -> Numbers:
-        """The (targets, count) matrix that interpolates to places on [0, 1]. Order 4 is cubic."""
+        """Return the (targets, count) matrix that interpolates to places on [0, 1].
+
+        Order 4 is cubic.
+        """
         nodes = self.positions(count)
         if not self.periodic:
             return lagrange(nodes, targets, order)
@@ -129,7 +132,7 @@ class Axis:
 
 
 def lagrange(nodes: Numbers, targets: Numbers, order: int) -> Numbers:
-    """The (targets, nodes) matrix of piecewise polynomials through `order` neighbouring nodes."""
+    """Return the (targets, nodes) matrix of piecewise polynomials through `order` near nodes."""
     order = min(order, len(nodes))
     first = np.searchsorted(nodes, targets, "right") - 1 - (order - 1) // 2
     columns = first.clip(0, len(nodes) - order)[:, None] + np.arange(order)
@@ -141,7 +144,7 @@ def lagrange(nodes: Numbers, targets: Numbers, order: int) -> Numbers:
 
 
 def even_step(points: Numbers) -> float | None:
-    """The distance between ascending points, if it is the same throughout."""
+    """Return the distance between ascending points, or None if it varies."""
     if len(points) < 2:
         return None
     step = float(points[-1] - points[0]) / (len(points) - 1)
@@ -152,7 +155,7 @@ def even_step(points: Numbers) -> float | None:
 def axis_through(
     name: str, coordinates: Any, boundary: str = "free", nodes: str | None = None
 ) -> Axis:
-    """The axis whose nodes have these coordinates, which may be uneven or descending."""
+    """Return the axis whose nodes have these coordinates, which may be uneven or descending."""
     points = np.asarray(coordinates, np.float64)
     descending = bool(points[-1] < points[0])
     points = points[::-1] if descending else points
@@ -177,7 +180,10 @@ def axis_through(
 
 
 def _are_centres(points: Numbers, step: float) -> bool:
-    """Cells usually start at zero, or lie symmetrically about it with a round total length."""
+    """Tell whether evenly spaced points look like the centres of cells.
+
+    Cells usually start at zero, or lie symmetrically about it with a round total length.
+    """
     length = len(points) * step
     rounder = len(f"{length:.5g}") < len(f"{length - step:.5g}")
     symmetric = abs(points[0] + points[-1]) < 2e-3 * step
@@ -192,7 +198,7 @@ def _tidy(extent: float, origin: float, step: float) -> tuple[float, float]:
         return short if abs(short - value) <= min(3e-7 * abs(value), 1e-3 * step) else value
 
     extent = rounded(extent)
-    for usual in (0.0, -extent / 2):
-        if abs(origin - usual) < 1e-3 * step:
-            return extent, usual
+    for round_origin in (0.0, -extent / 2):
+        if abs(origin - round_origin) < 1e-3 * step:
+            return extent, round_origin
     return extent, rounded(origin)

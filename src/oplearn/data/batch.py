@@ -24,7 +24,7 @@ class Part:
         nodes: The field of the positions.
         positions, weights, normals: Packed arrays or tensors. Only a boundary has normals.
         shapes: Each sample's own numbers of nodes, if they are padded.
-        cells: Those of each sample, if they are known.
+        cells: The cells of each sample, if they are known.
     """
 
     nodes: Field
@@ -53,11 +53,11 @@ class Batch(Mapping[str, Any]):
     Attributes:
         fields: Describes the values, and perhaps other fields of the same samples.
         rows: Where the samples stand in their data set.
-        times: For each field whose frames have stated times, those of each sample.
+        times: For each field whose frames have stated times, the times of each sample.
         shapes: For each field that is padded, each sample's own `Field.shape`.
         cells: Each sample's cells, with those of a part under keys such as "wall/triangle".
-        geometry: By the name of each part; that of the whole mesh is "". It comes from the arrays,
-            and stays when the batch goes on to hold others.
+        geometry: The geometry of each part by its name, which is "" for the whole mesh. It comes
+            from the arrays, and stays when the batch goes on to hold others.
     """
 
     arrays: Mapping[str, Any]
@@ -96,18 +96,18 @@ class Batch(Mapping[str, Any]):
 
     @property
     def count(self) -> int:
-        """The number of samples."""
+        """Return the number of samples."""
         return len(next(iter(self.arrays.values())))
 
     def holding(self, arrays: Mapping[str, Any]) -> "Batch":
-        """The same samples with these values, such as some of the fields or their predictions."""
+        """Return the same samples with these values, such as some fields or their predictions."""
         return replace(self, arrays=arrays)
 
     def only(self, names: Iterable[str]) -> "Batch":
         return self.holding({name: self[name] for name in names})
 
     def own(self, name: str, row: int) -> Any:
-        """One sample of a field, without its padding."""
+        """Return one sample of a field, without its padding."""
         shape = self.shapes[name][row] if name in self.shapes else ()
         return self[name][row][tuple(map(slice, shape))]
 
@@ -124,7 +124,7 @@ class Batch(Mapping[str, Any]):
         )
 
     def sizes(self, name: str, *, integral: bool = False) -> Any:
-        """The size of each node's cell, in any unit. It broadcasts against the field.
+        """Return the size of each node's cell, in any unit. It broadcasts against the field.
 
         For an `integral`, a node on the boundary has only the part of its cell that lies inside.
         """
@@ -137,11 +137,11 @@ class Batch(Mapping[str, Any]):
         return sizes[..., *[None] * (values.ndim - sizes.ndim)]
 
     def weights(self, name: str, *, integral: bool = False) -> Any:
-        """What each value of a field counts for, in the field's shape."""
+        """Return the weight of each value of a field, in the field's shape."""
         return self.sizes(name, integral=integral) * (self[name] == self[name])
 
     def shares(self, name: str) -> Any:
-        """The weights, scaled so that those of a sample add up to one."""
+        """Return a field's weights, scaled so that those of a sample add up to one."""
         weights = self.weights(name)
         return weights / weights.sum(tuple(range(1, weights.ndim)), keepdims=True)
 
@@ -150,7 +150,10 @@ class Batch(Mapping[str, Any]):
         return self.geometry[field.part].mesh(0)[1] if field.part in self.geometry else {}
 
     def positions(self, name: str) -> Numbers:
-        """The physical coordinates of a field's nodes: (samples or 1, *space, dimensions)."""
+        """Return the physical coordinates of a field's nodes.
+
+        Their shape is (samples or 1, *space, dimensions).
+        """
         described = self.fields[name]
         part = self.geometry.get(described.part)
         if part and part.nodes.space.labels == described.space.labels:
@@ -161,7 +164,7 @@ class Batch(Mapping[str, Any]):
 
 
 def filled(values: NDArray[Any]) -> NDArray[Any]:
-    """Packed values in which each NaN has taken the value of the nearest node that has one."""
+    """Return packed values with each NaN replaced by the value of the nearest active node."""
     absent = np.isnan(values[..., 0])
     if not absent.any():
         return values

@@ -31,7 +31,10 @@ from oplearn.data.values import Values, as_samples, as_values, count_samples, wi
 
 @dataclass(frozen=True)
 class Built:
-    """`labelled` names the fields whose axes were stated, and not merely taken for x, y and z."""
+    """The values, descriptions, provenance and times that make up a data set.
+
+    `labelled` names the fields whose axes were stated, and not merely taken for x, y and z.
+    """
 
     values: dict[str, Values]
     fields: dict[str, Field]
@@ -56,11 +59,14 @@ def build(
     names: Sequence[str] | None = None,
     alike: bool = True,
 ) -> Built:
-    """`stepped` names the states and the forcing of trajectories. See `with_times` for `alike`."""
+    """Check and describe the given arrays, and return what makes up a data set.
+
+    `stepped` names the states and the forcing of trajectories. See `with_times` for `alike`.
+    """
     if times is not None and time_step is not None:
         raise OplearnError("Give the frames' times= or their time_step=, not both.")
     texts = {k: as_texts(k, v) for k, v in given.items() if k not in stepped and is_text(v)}
-    given = {**given, **{name: np.zeros(own.shape) for name, own in texts.items()}}
+    given = {**given, **{name: np.zeros(column.shape) for name, column in texts.items()}}
     cells, grid = None, None if isinstance(domain, Points) else domain
     if isinstance(domain, Points):
         labels = _labels_on_points(axes, given, stepped)
@@ -82,7 +88,7 @@ def build(
             raise OplearnError(f"missing= is a fill value, such as -9999, not {missing!r}.")
         values |= {name: without_fill(values[name], float(missing)) for name in given}
     values |= texts
-    fields |= {name: category_field(name, own.tolist()) for name, own in texts.items()}
+    fields |= {name: category_field(name, column.tolist()) for name, column in texts.items()}
     fields = as_discrete(fields, discrete)
     if isinstance(domain, Points):
         fields = placed(fields, domain)

@@ -43,7 +43,7 @@ def of_part(cells: Cells, part: str = "") -> Cells:
 
 
 def read_cells(given: Any, coordinates: NDArray[Any]) -> Cells:
-    """One mesh's cells of the highest dimension, from an array or a mapping by type."""
+    """Return one mesh's cells of the highest dimension, from an array or a mapping by type."""
     if not isinstance(given, Mapping):
         given = {_type_of(np.shape(given), coordinates.shape[1]): given}
     cells = {
@@ -57,7 +57,7 @@ def read_cells(given: Any, coordinates: NDArray[Any]) -> Cells:
 
 
 def corner_count(shape: str) -> int | None:
-    """The number of corners of a shape such as "tetra"; None for a polygon."""
+    """Return the number of corners of a shape such as "tetra", or None for a polygon."""
     return _TYPES[shape][0] if shape in _TYPES else None
 
 

@@ -78,15 +78,15 @@ def unknown_category(name: str, text: str, categories: Sequence[str]) -> Oplearn
 
 def as_discrete(fields: Mapping[str, Field], names: Collection[str] | str) -> dict[str, Field]:
     """Return the fields, with these scalars declared discrete. A category is so already."""
-    found = dict(fields)
+    declared = dict(fields)
     for name in [names] if isinstance(names, str) else names:
         field = lookup("field", name, fields, "the data set, but `discrete` names it")
         if field.shape:
             raise OplearnError(
                 f"Only a scalar can be discrete, and {name!r} is {field.describe()}."
             )
-        found[name] = field if field.categories else replace(field, kind=DISCRETE)
-    return found
+        declared[name] = field if field.categories else replace(field, kind=DISCRETE)
+    return declared
 
 
 def _spelt(entry: Any) -> str:

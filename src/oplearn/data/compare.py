@@ -23,7 +23,7 @@ def same_cells(first: Cells, second: Cells) -> bool:
 
 
 def same_places(first: Numbers, second: Numbers, share: float = 1e-5) -> bool:
-    """Whether positions (…, dimensions) agree, to a share of the mesh's size and to float32.
+    """Tell whether positions (…, dimensions) agree, to a share of the mesh's size and to float32.
 
     Far from the origin float32 is coarse, so rounding excuses at most a hundredth of that size.
     """
@@ -38,7 +38,7 @@ def same_interval(first: Axis, second: Axis) -> bool:
 
 
 def same_nodes(first: Axis, second: Axis, count: int) -> bool:
-    """Whether `count` nodes lie at the same places on both, in whichever direction."""
+    """Tell whether `count` nodes lie at the same places on both axes, in either direction."""
     ours, theirs = (replace(a, descending=False).coordinates(count) for a in (first, second))
     tolerance = np.minimum(UNEVENNESS * np.gradient(theirs), 1e-4 * second.extent)
     return bool((np.abs(ours - theirs) <= tolerance + _rounding(second)).all())

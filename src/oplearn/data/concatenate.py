@@ -33,7 +33,10 @@ from oplearn.data.values import Values
 
 
 def concatenate(parts: Sequence[Dataset]) -> Dataset:
-    """The result stores its arrays as the first part does. Lazy fields stay lazy."""
+    """Return one data set of the samples of all parts.
+
+    The result stores its arrays as the first part does. Lazy fields stay lazy.
+    """
     parts = [] if isinstance(parts, Dataset) else list(parts)
     if not parts or not all(isinstance(part, Dataset) for part in parts):
         raise OplearnError("Dataset.concatenate takes a list of one or more data sets.")
@@ -46,7 +49,7 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
     for one, other in pairs:
         if difference := _difference(parts[one], parts[other]):
             raise OplearnError(f"Cannot join data sets {one} and {other}: {difference}.")
-    named_fills = [own for part in parts if (own := provenance_of(part).missing) is not None]
+    named_fills = [fill for part in parts if (fill := provenance_of(part).missing) is not None]
     values, fields = {}, {}
     for name, field in first.fields.items():
         values[name] = _joined([_stored_as(field, part, name) for part in parts])
@@ -55,7 +58,7 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         if field.categories:
             fields[name] = category_field(name, np.asarray(values[name]).tolist())
     stated = {name for part in parts for name in times_of(part)} & fields.keys()
-    times = {name: [own for part in parts for own in _times(part, name)] for name in stated}
+    times = {name: [run for part in parts for run in _times(part, name)] for name in stated}
     symmetries = [text for text in first.symmetries if all(text in p.symmetries for p in parts)]
     data = from_fields(
         values, with_times(fields, values, times), first.inputs, symmetries=symmetries
@@ -65,8 +68,8 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
     origins = [(number, row) for number, part in enumerate(parts) for row in range(len(part))]
 
     def where(name: str, row: int) -> str:
-        number, own = origins[row]
-        return f"{locate(parts[number], name, own)} (data set {number})"
+        number, part_row = origins[row]
+        return f"{locate(parts[number], name, part_row)} (data set {number})"
 
     stated_units = {
         "times": {provenance_of(part).time_unit for part in parts} - {""},
@@ -85,9 +88,9 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         locate=where,
         cells=[all_cells(parts[number], row) for number, row in origins],
         unused={
-            name: np.concatenate([own[name] for own in unused])
+            name: np.concatenate([scalars[name] for scalars in unused])
             for name in unused[0]
-            if all(name in own for own in unused)
+            if all(name in scalars for scalars in unused)
         },
         missing=next(iter(named_fills), None),
         on_cells=provenance_of(first).on_cells,
@@ -148,7 +151,7 @@ def _times(part: Dataset, name: str) -> list[Any]:
 
 
 def _stored_as(wanted: Field, part: Dataset, name: str) -> Values:
-    """The part's values, with their axes in the order and the directions of `wanted`."""
+    """Return the part's values, with their axes in the order and the directions of `wanted`."""
     values, field = (part.inputs | part.outputs)[name], part.fields[name]
     if (field.layout, field.flipped) == (wanted.layout, wanted.flipped):
         return values

@@ -15,7 +15,7 @@ from oplearn.data.space import Lattice
 def mesh_fields(
     coordinates: Mapping[str, Numbers], fields: Mapping[str, Field], count: int
 ) -> tuple[dict[str, Numbers], dict[str, Field]]:
-    """The values and descriptions of "points" and "weights", for `count` samples.
+    """Return the values and descriptions of "points" and "weights", for `count` samples.
 
     The coordinates have the axes of space in the order of the field that has the most.
     """
@@ -57,7 +57,7 @@ def mesh_fields(
 
 
 def cell_sizes(points: Numbers, axes: Sequence[Axis]) -> Numbers:
-    """The length, area or volume around each node of (samples, *grid, dimensions)."""
+    """Return the length, area or volume around each node of (samples, *grid, dimensions)."""
     edges = np.stack([np.gradient(points, axis=axis) for axis in range(1, points.ndim - 1)], -2)
     if any(axis.latitude for axis in axes):  # longitudes are angles, which jump at the date line
         for index in range(points.ndim - 2):

@@ -47,10 +47,10 @@ class Dataset(Tabular):
         units: The physical unit of each field.
         symmetries: Changes that turn a valid sample into another, such as "flip x".
         vectors: The fields whose components point along x, y and z, and so turn with a symmetry.
-        tensors: Those with the components xx, yy, zz, xy, yz and xz, or with all nine by rows.
+        tensors: The fields with the components xx, yy, zz, xy, yz and xz, or all nine by rows.
         discrete: The scalar inputs that take only the values seen, such as a number of ribs.
-        times: Of the frames along t: a vector, one for each run, or a mapping of those by field.
-            Runs that differ in their number of frames come in a list.
+        times: The times of the frames along t: a vector, one for each run, or a mapping of those
+            by field. Runs that differ in their number of frames come in a list.
         missing: A fill value, such as -9999, that stands for NaN.
         names: The name of each sample's run.
     """
@@ -102,7 +102,9 @@ class Dataset(Tabular):
         missing: float | None = None,
         names: Sequence[str] | None = None,
     ) -> Self:
-        """Simulations in time, from which `fit` learns to step. Each trajectory is one sample.
+        """Return a data set of simulations in time, from which `fit` learns to step.
+
+        Each trajectory is one sample.
 
         Args:
             states: The fields that evolve, each (N, T, *grid) or (N, T, points), or a list if the
@@ -129,14 +131,14 @@ class Dataset(Tabular):
 
     @classmethod
     def concatenate(cls, parts: Sequence["Dataset"]) -> "Dataset":
-        """One data set of the samples of several, which describe the same fields alike."""
+        """Return one data set of the samples of several, which describe the same fields alike."""
         from oplearn.data.concatenate import concatenate
 
         return concatenate(parts)
 
     @property
     def names(self) -> list[str]:
-        """The run that each sample came from: its file's name, or else its number."""
+        """Return the name of the run that each sample came from: its file's, or else its number."""
         known = self._provenance.names
         return [str(row) if known is None else known[row] for row in self._rows.tolist()]
 
@@ -144,7 +146,7 @@ class Dataset(Tabular):
         return len(self._rows)
 
     def __getitem__(self, index: int | slice | Sequence[int] | NDArray[Any]) -> Self:
-        """The chosen samples, as a data set. Lazy fields stay lazy."""
+        """Return the chosen samples, as a data set. Lazy fields stay lazy."""
         if isinstance(index, str):
             raise OplearnError(
                 f"An index picks samples. A field is in .inputs or .outputs[{index!r}]."
@@ -203,7 +205,7 @@ def from_fields(
     *,
     symmetries: Sequence[str] = (),
 ) -> Dataset:
-    """The data set of fields that are already described. Its runs are those of `origin`."""
+    """Return a data set of fields that are already described, with the runs of `origin`."""
     data = Dataset.__new__(Dataset)
     built = Built(dict(values), dict(fields), set(fields), Provenance(), {})
     data._hold(built, [name for name in values if name not in inputs], symmetries)
@@ -213,7 +215,7 @@ def from_fields(
 
 
 def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
-    """`data` with other outputs. A field that it knows keeps its description.
+    """Return `data` with other outputs. A field that it knows keeps its description.
 
     A model's outputs bring their own times, and are turned to the order of its axes. Beside a
     rollout the forcing is left out, since it has other frames.
@@ -243,7 +245,7 @@ def with_outputs(data: Dataset, outputs: Mapping[str, Any]) -> Dataset:
 
 
 def in_memory(data: Dataset, most: float = np.inf) -> Dataset:
-    """`data` with its lazy fields read, unless it has over `most` values."""
+    """Return `data` with its lazy fields read, unless it has over `most` values."""
 
     def read(values: Values) -> Values:
         if isinstance(values, Ragged):
@@ -255,7 +257,7 @@ def in_memory(data: Dataset, most: float = np.inf) -> Dataset:
 
 
 def is_labelled(data: Dataset, name: str) -> bool:
-    """Whether the field's axes were stated, and not merely taken to be x, y and z."""
+    """Tell whether the field's axes were stated, and not merely taken to be x, y and z."""
     return name in data._labelled
 
 
@@ -264,12 +266,12 @@ def provenance_of(data: Dataset) -> Provenance:
 
 
 def source_rows(data: Dataset) -> list[int]:
-    """The row of each sample in the lists of its `Provenance`."""
+    """Return the row of each sample in the lists of its `Provenance`."""
     return data._rows.tolist()
 
 
 def set_provenance(data: Dataset, **known: Any) -> Dataset:
-    """`data` with these attributes of `Provenance`."""
+    """Return a copy of `data` with these attributes of its `Provenance` replaced."""
     data = copy.copy(data)
     data._provenance = replace(data._provenance, **known)
     return data
@@ -281,19 +283,19 @@ def times_of(data: Dataset) -> dict[str, list[Numbers]]:
 
 
 def set_times(data: Dataset, times: Mapping[str, Sequence[Numbers]]) -> Dataset:
-    """`data` with these times for its samples, in place of all that it had."""
+    """Return a copy of `data` with these times for its samples, in place of all that it had."""
     data = copy.copy(data)
     data._times = {name: list(runs) for name, runs in times.items()}
     return data
 
 
 def unused_of(data: Dataset) -> dict[str, Numbers]:
-    """The scalars of the source that are not fields, with a value for each sample."""
+    """Return the scalars of the source that are not fields, with a value for each sample."""
     return {name: values[data._rows] for name, values in data._provenance.unused.items()}
 
 
 def is_predicted(data: Dataset) -> bool:
-    """Whether the outputs came from a model, and not from a solver."""
+    """Tell whether the outputs came from a model, and not from a solver."""
     return data._provenance.predicted
 
 
@@ -314,7 +316,7 @@ def all_cells(data: Dataset, row: int) -> Cells:
 
 
 def numbered_alike(data: Dataset) -> bool:
-    """Whether all samples have the same number of nodes, and the same cells."""
+    """Tell whether all samples have the same number of nodes, and the same cells."""
     meshes = [data.inputs[name] for name, field in data.fields.items() if field.is_geometry]
     if any(isinstance(mesh, Ragged) and len({one.shape for one in mesh}) > 1 for mesh in meshes):
         return False
@@ -322,7 +324,7 @@ def numbered_alike(data: Dataset) -> bool:
 
 
 def packed(data: Dataset, rows: slice | NDArray[np.intp] = slice(None)) -> Batch:
-    """Every field of some samples, in float64."""
+    """Return some samples as a batch, with every field packed in float64."""
     arrays, shapes, stored = {}, {}, data.inputs | data.outputs
     for name, field in data.fields.items():
         values = stored[name][rows]
@@ -343,7 +345,7 @@ def packed(data: Dataset, rows: slice | NDArray[np.intp] = slice(None)) -> Batch
 
 
 def blocks(data: Dataset, size: int | None = None) -> Iterator[Batch]:
-    """All samples, packed, `size` at a time; by default as many as fit a bounded memory."""
+    """Yield all samples in batches of `size`; by default as many as fit a bounded memory."""
     size = size or max(1, BLOCK_VALUES // sum(field.size for field in data.fields.values()))
     for start in range(0, len(data), size):
         yield packed(data, slice(start, start + size))

@@ -48,11 +48,14 @@ def describe_fields(
     frames: Frames | None = None,
     timed: Collection[str] = (),
 ) -> dict[str, Field]:
-    """The `timed` fields have such `frames`, and `domain` is then space alone."""
+    """Return the description of each field, from its array's shape and its labels.
+
+    The `timed` fields have such `frames`, and `domain` is then space alone.
+    """
     units = by_name(units or {}, shapes, "units")
     layouts = {k: read_layout(k, shapes[k], labels.get(k), frames=k in timed) for k in shapes}
     _check_order(layouts, labels)
-    own = by_name(domain, shapes, "domain") if isinstance(domain, Mapping) else {}
+    grids = by_name(domain, shapes, "domain") if isinstance(domain, Mapping) else {}
     names = [name for name in AXIS_NAMES if not (frames and name == "t")]
     used = [name for name in names if any(name in layout for layout in layouts.values())]
     shared = Grid() if domain is None or isinstance(domain, Mapping) else domain
@@ -63,8 +66,8 @@ def describe_fields(
         if frames and "t" in sizes and name not in timed:
             raise OplearnError(f"Field {name!r} varies in time, so it is a state or a forcing.")
         counts = {label: sizes[label] for label in used if label in sizes}
-        if name in own:
-            axes = axes_of(own[name], counts, list(counts), f"field {name!r}")
+        if name in grids:
+            axes = axes_of(grids[name], counts, list(counts), f"field {name!r}")
         else:
             axes = axes_of(shared, counts, used, "the data set")
         space = Cloud((sizes["p"],)) if "p" in sizes else Lattice((), tuple(counts.values()))
@@ -75,8 +78,8 @@ def describe_fields(
 
 
 def as_vectors(fields: Mapping[str, Field], names: Collection[str] | str) -> dict[str, Field]:
-    """The fields, with these declared vectors: their components point along x, y and z."""
-    found = dict(fields)
+    """Return the fields, with these declared vectors, whose components lie along x, y and z."""
+    declared = dict(fields)
     for name in [names] if isinstance(names, str) else names:
         field = lookup("field", name, fields, "the data set, but `vectors` names it")
         directions = [label for label in field.space.labels if label in "xyz"]
@@ -86,13 +89,13 @@ def as_vectors(fields: Mapping[str, Field], names: Collection[str] | str) -> dic
                 f"Field {name!r} is {field.describe()}. A vector has a component (c) along each of "
                 "its axes, in the order x, y, z."
             )
-        found[name] = replace(field, kind=VECTOR)
-    return found
+        declared[name] = replace(field, kind=VECTOR)
+    return declared
 
 
 def as_tensors(fields: Mapping[str, Field], names: Collection[str] | str) -> dict[str, Field]:
     """Return the fields, with these declared tensors of six or of nine components."""
-    found = dict(fields)
+    declared = dict(fields)
     for name in [names] if isinstance(names, str) else names:
         field = lookup("field", name, fields, "the data set, but `tensors` names it")
         if field.components not in (6, 9):
@@ -100,12 +103,12 @@ def as_tensors(fields: Mapping[str, Field], names: Collection[str] | str) -> dic
                 f"Field {name!r} is {field.describe()}. A tensor has the components xx, yy, zz, "
                 "xy, yz and xz, or all nine by rows."
             )
-        found[name] = replace(field, kind=TENSOR)
-    return found
+        declared[name] = replace(field, kind=TENSOR)
+    return declared
 
 
 def _check_order(layouts: Mapping[str, tuple[str, ...]], labels: Mapping[str, str]) -> None:
-    """Beside a field that is stored as y x, one without labels cannot be taken for x y."""
+    """Refuse a field without labels beside one that is stored as y x: it may not be x y."""
     orders = {name: [k for k in layout if k in AXIS_NAMES] for name, layout in layouts.items()}
     for name, other in product(orders, labels):
         same_count = len(orders[name]) == len(orders[other]) > 1

@@ -81,22 +81,25 @@ class Field:
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        """The axes of its lattice. A cloud has none, and frames are not among them."""
+        """Return the axes of the field's lattice.
+
+        A cloud has none, and frames are not among them.
+        """
         return self.space.axes
 
     @property
     def domain(self) -> Grid:
-        """Its axes, in the directions in which the user stores them."""
+        """Return the field's grid, with its axes in the directions that the user stores."""
         return grid_of(replace(axis, descending=axis.name in self.flipped) for axis in self.axes)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The lengths of the packed axes between the samples and the components."""
+        """Return the lengths of the packed axes between the samples and the components."""
         return (*self.space.shape, self.frames.count) if self.frames else self.space.shape
 
     @property
     def array_shape(self) -> tuple[int, ...]:
-        """The shape of one sample in the user's array, if that holds numbers."""
+        """Return the shape of one sample in the user's array, if that holds numbers."""
         if self.categories:
             return (self.components,)
         lengths = dict(zip(self.packed_labels, self.shape, strict=True))
@@ -104,7 +107,7 @@ class Field:
 
     @property
     def size(self) -> int:
-        """The number of values in one sample."""
+        """Return the number of values in one sample."""
         return prod(self.shape) * self.components
 
     @property
@@ -117,27 +120,27 @@ class Field:
 
     @property
     def is_measured(self) -> bool:
-        """Whether it is geometry that follows from the positions and the cells."""
+        """Tell whether the field is geometry that follows from the positions and the cells."""
         return self.kind in (WEIGHTS, NORMALS, CURVATURE)
 
     @property
     def part(self) -> str:
-        """The name of the part of a mesh that it lies on, if any."""
+        """Return the name of the part of a mesh that the field lies on, or ""."""
         return self.space.part if isinstance(self.space, Cloud) else ""
 
     @property
     def positions(self) -> str:
-        """The name of the field that holds the positions of its nodes, if it lies on a mesh."""
+        """Return the name of the input that holds the nodes' positions, for a field on a mesh."""
         return on_part(self.part, POSITIONS)
 
     @property
     def weights(self) -> str:
-        """The name of the field that holds the sizes of its nodes, if it lies on a mesh."""
+        """Return the name of the input that holds the nodes' sizes, for a field on a mesh."""
         return on_part(self.part, WEIGHTS)
 
     @property
     def is_choice(self) -> bool:
-        """Whether it takes only the values seen: as a category, or as a discrete number."""
+        """Tell whether the field takes only the values seen: as a category or a discrete number."""
         return bool(self.categories) or self.kind == DISCRETE
 
     @property
@@ -153,35 +156,38 @@ class Field:
 
     @property
     def frames_first(self) -> bool:
-        """Whether it has frames and a space, and the user's array has the frames before that."""
+        """Tell whether the field has frames and a space, and its array has the frames first."""
         if not (self.frames and self.space.labels):
             return False
         return self.layout.index("t") < self.layout.index(self.space.labels[0])
 
     @property
     def frame(self) -> Self:
-        """One of its frames. A field without frames is its own."""
+        """Return the description of one frame. A field without frames returns itself."""
         if not self.frames:
             return self
         return replace(self, layout=tuple(k for k in self.layout if k != "t"), frames=None)
 
     @property
     def labels(self) -> str:
-        """The layout as `axes=` spells it."""
+        """Return the layout as `axes=` spells it."""
         return " ".join(("n", *self.layout))
 
     @property
     def packed_labels(self) -> tuple[str, ...]:
-        """The label of each length in `shape`."""
+        """Return the label of each length in `shape`."""
         return (*self.space.labels, "t") if self.frames else self.space.labels
 
     @property
     def may_be_numbers(self) -> bool:
-        """Whether its one axis is so short that it more likely lists parameters than nodes."""
+        """Tell whether the field's one axis is so short that it likely lists parameters."""
         return len(self.axes) == len(self.shape) == 1 and self.size <= 4
 
     def describe(self) -> str:
-        """`85 × 85`, `scalar`, `11 frames of 64`, or `up to 480 points, 2 components`."""
+        """Return the field's size in words.
+
+        Examples are `85 × 85`, `scalar`, `11 frames of 64` and `up to 480 points, 2 components`.
+        """
         if self.categories:
             return f"one of {listing(self.categories, 6)}"
         nodes = "discrete" if self.kind == DISCRETE else self.space.describe()
@@ -190,17 +196,20 @@ class Field:
         return nodes if self.components == 1 else f"{nodes}, {self.components} components"
 
     def with_shape(self, shape: Sequence[int]) -> Self:
-        """This field on other numbers of nodes, and of frames if `shape` goes on to those."""
+        """Return this field on other numbers of nodes, and of frames if `shape` has those too."""
         nodes, counts = tuple(shape[: len(self.space.shape)]), shape[len(self.space.shape) :]
         frames = replace(self.frames, count=counts[0]) if self.frames and counts else self.frames
         return replace(self, space=replace(self.space, shape=nodes), frames=frames)
 
     def on_mesh_of(self, points: int) -> Self:
-        """This field on a mesh of so many points. A field that lies on no mesh stays as it is."""
+        """Return this field on a mesh of so many points.
+
+        A field that lies on no mesh stays as it is.
+        """
         return self.with_shape((points,)) if self.on_points else self
 
     def first_frame(self, packed: Any) -> Any:
-        """The packed values of `frame`, at the start."""
+        """Return the first frame of packed values, or all of them if the field has no frames."""
         return packed[..., 0, :] if self.frames else packed
 
     def as_tensor(self, packed: Any) -> Any:
@@ -209,7 +218,7 @@ class Field:
         return packed if order is None or order == sorted(order) else packed[..., order]
 
     def with_axes(self, axes: Iterable[Axis]) -> Self:
-        """This field on other axes, which may be descending."""
+        """Return this field on other axes, which may be descending."""
         axes = tuple(axes)
         if not axes:
             return self
@@ -242,7 +251,7 @@ class Field:
         return values[:, *(None if label == DROPPED else slice(None) for label in self.layout)]
 
     def on_array(self, name: str, shape: tuple[int, ...]) -> Self:
-        """This field as an array of `shape` holds it, perhaps on other numbers of nodes."""
+        """Return this field as an array of `shape` holds it, perhaps on other numbers of nodes."""
         if self.categories:
             return self
         kept = [label for label in self.layout if label != DROPPED]
@@ -301,7 +310,7 @@ def read_layout(
 
 
 def _lone_frame(shape: tuple[int, ...], labels: Sequence[str]) -> int | None:
-    """Where t lies after the sample axis, if it has length one."""
+    """Return where t lies after the sample axis if it has length one, or else None."""
     index = list(labels).index("t")
     return index if shape[1 + index : 2 + index] == (1,) else None
 

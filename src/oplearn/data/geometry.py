@@ -27,7 +27,10 @@ class Mask:
     follows: tuple[str, ...] = ()
 
     def inactive(self, name: str, given: Mapping[str, Any], fields: Mapping[str, Field]) -> Any:
-        """Flags that broadcast to (samples, *space) of that field. `given` is packed."""
+        """Return flags of a field's inactive nodes, which broadcast to (samples, *space).
+
+        `given` is packed.
+        """
         flags: Any = False
         if self.fixed is not None:
             flags = like(self.fixed[None], next(iter(given.values()))) > 0
@@ -39,15 +42,15 @@ class Mask:
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """What all runs have in common.
+    """The masks and the mesh that all runs have in common.
 
     Attributes:
-        masks: For each field that has inactive nodes.
+        masks: The mask of each field that has inactive nodes.
         mesh: The positions and the weights, packed as one sample, if they never change.
         cells: If all runs number their nodes alike, their cells and those of their parts, which
             may be none. Else None.
-        ignores_coordinates: Of a model of format 1, which saw each array in the order in which it
-            was stored, and uneven nodes as if they were even.
+        ignores_coordinates: Whether the model is of format 1, which saw each array in the order in
+            which it was stored, and uneven nodes as if they were even.
         vanishing: The outputs whose predictions are made exactly zero on a Dirichlet boundary.
     """
 
@@ -59,7 +62,7 @@ class Geometry:
 
 
 def covers(inner: Field, outer: Field) -> bool:
-    """Whether `outer` lies on the nodes of `inner`, and perhaps along further axes."""
+    """Tell whether `outer` lies on the nodes of `inner`, and perhaps along further axes."""
     nodes = dict(zip(outer.space.labels, outer.space.shape, strict=True))
     pairs = list(zip(inner.space.labels, inner.space.shape, strict=True))
     return (
@@ -71,12 +74,12 @@ def covers(inner: Field, outer: Field) -> bool:
 
 def spread_over(values: Any, inner: Field, outer: Field) -> Any:
     """Give (samples, *space of `inner`) a new axis for each further one of `outer`."""
-    own = inner.space.labels
-    return values[:, *(slice(None) if label in own else None for label in outer.space.labels)]
+    labels = inner.space.labels
+    return values[:, *(slice(None) if label in labels else None for label in outer.space.labels)]
 
 
 def like(array: NDArray[Any], values: Any) -> Any:
-    """`array` as the kind that `values` is: an array, or a tensor of its type on its device."""
+    """Return `array` in the form of `values`: an array, or a tensor of its type on its device."""
     if not hasattr(values, "new_tensor"):
         return array
     return values.new_tensor(array, device="cpu").to(values.device, non_blocking=True)

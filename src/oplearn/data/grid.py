@@ -84,20 +84,25 @@ class Grid:
 
 
 def grid_of(axes: Iterable[Axis], coordinates: Mapping[str, Any] | None = None) -> Grid:
-    """The grid with just these axes. With none it is the domain of a scalar."""
+    """Return the grid with just these axes. With none it is the domain of a scalar."""
     grid = Grid.__new__(Grid)
     grid.axes, grid._coordinates = tuple(axes), _read_coordinates(coordinates or {})
     return grid
 
 
 def curvilinear(grid: Grid) -> Mapping[str, NDArray[np.float64]]:
-    """The grid's coordinates of space if they are more than a vector for each axis, else none."""
+    """Return a grid's coordinates of space if it is curvilinear, or else an empty mapping.
+
+    It is curvilinear if they are more than a vector for each axis.
+    """
     arrays = {name: values for name, values in grid._coordinates.items() if name != "t"}
     return arrays if any(values.ndim > 1 for values in arrays.values()) else {}
 
 
 def axes_of(grid: Grid, counts: Mapping[str, int], names: Sequence[str], what: str) -> list[Axis]:
-    """The axes of a field with these `counts` of nodes, where `grid` lies over the axes `names`.
+    """Return the axes of a field with these `counts` of nodes.
+
+    `grid` lies over the axes `names`.
 
     A grid of one axis stands for all of them.
     """
@@ -138,10 +143,10 @@ def _read_coordinates(given: Any) -> dict[str, NDArray[np.float64]]:
         raise OplearnError("`coordinates` maps axes to positions, as in coordinates={'y': y}.")
     for name in given.keys() - set(AXIS_NAMES):
         raise unknown("axis", name, AXIS_NAMES)
-    found = {name: np.array(as_values(name, given[name]), np.float64) for name in given}
-    for name, values in found.items():
+    arrays = {name: np.array(as_values(name, given[name]), np.float64) for name in given}
+    for name, values in arrays.items():
         if not (values.ndim and values.size and np.isfinite(values).all()):
             raise OplearnError(f"The {name} coordinates must be an array of finite numbers.")
-    if "t" in found and found["t"].ndim > 1:
+    if "t" in arrays and arrays["t"].ndim > 1:
         raise OplearnError("Times that differ by run go into times=, not into `coordinates`.")
-    return found
+    return arrays

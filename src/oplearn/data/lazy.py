@@ -91,11 +91,14 @@ class LazyArray:
         return block[(*local[:at], ..., *local[len(local) - len(after) :]) if after else (*local,)]
 
     def whole(self) -> NDArray[Any]:
-        """All the values, as the file gives them: perhaps read-only."""
+        """Read and return all the values, as the file gives them: perhaps read-only."""
         return self.read(full_box(self.shape)) if self.size else np.empty(self.shape, self.dtype)
 
     def subset(self, rows: ArrayLike) -> "LazyArray":
-        """The given rows, in any order. They are read into new memory, in native byte order."""
+        """Return the given rows, in any order, still unread.
+
+        They are later read into new memory, in native byte order.
+        """
         numbers = np.asarray(rows, np.intp)
         dtype = self.dtype.newbyteorder("=")
 
@@ -115,7 +118,7 @@ class LazyArray:
         return LazyArray((len(numbers), *self.shape[1:]), dtype, read, self.seekable)
 
     def sliced(self, index: Box) -> "LazyArray":
-        """What NumPy's `array[index]` is for slices, which may have steps."""
+        """Return NumPy's `array[index]`, still unread, for slices that may have steps."""
         index = (*index, *[slice(None)] * (self.ndim - len(index)))
         kept = [range(length)[part] for length, part in zip(self.shape, index, strict=True)]
         if all(span == range(length) for span, length in zip(kept, self.shape, strict=True)):
@@ -132,11 +135,11 @@ class LazyArray:
         return array._row_by_row() if any(abs(span.step) > 1 for span in kept) else array
 
     def cut(self, axis: int, start: int, stop: int) -> "LazyArray":
-        """The entries from `start` up to `stop` along an axis."""
+        """Return the entries from `start` up to `stop` along an axis."""
         return self.sliced((*[slice(None)] * axis, slice(start, stop)))
 
     def take(self, axis: int, index: int) -> "LazyArray":
-        """One entry along an axis, without that axis."""
+        """Return one entry along an axis, without that axis."""
 
         def read(box: Box) -> NDArray[Any]:
             return self.read((*box[:axis], slice(index, index + 1), *box[axis:])).squeeze(axis)
@@ -144,7 +147,7 @@ class LazyArray:
         return replace(self, shape=(*self.shape[:axis], *self.shape[axis + 1 :]), read=read)
 
     def repeat(self, axis: int, length: int) -> "LazyArray":
-        """`length` copies along a new axis."""
+        """Return `length` copies along a new axis."""
 
         def read(box: Box) -> NDArray[Any]:
             values = self.read((*box[:axis], *box[axis + 1 :]))
@@ -154,11 +157,11 @@ class LazyArray:
         return LazyArray(shape, self.dtype, read, self.seekable or axis == 0)
 
     def squeeze(self) -> "LazyArray":
-        """The array without its axes of length one."""
+        """Return the array without its axes of length one."""
         return self.take(self.shape.index(1), 0).squeeze() if 1 in self.shape else self
 
     def transpose(self, order: Sequence[int]) -> "LazyArray":
-        """The array with its axes in this order, as `np.transpose` gives it."""
+        """Return the array with its axes in this order, as `np.transpose` gives it."""
 
         def read(box: Box) -> NDArray[Any]:
             return self.read(tuple(box[axis] for axis in np.argsort(order))).transpose(order)
@@ -168,11 +171,14 @@ class LazyArray:
     def convert(
         self, change: Callable[[NDArray[Any]], NDArray[Any]], dtype: DTypeLike
     ) -> "LazyArray":
-        """The array with `change` applied value by value, which gives this `dtype`."""
+        """Return the array with `change` applied value by value, which gives this `dtype`."""
         return replace(self, dtype=np.dtype(dtype), read=lambda box: change(self.read(box)))
 
     def map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "LazyArray":
-        """The array with `change` applied to blocks of whole samples, whose shape it may alter."""
+        """Return the array with `change` applied to blocks of whole samples.
+
+        `change` may alter the shape of a sample.
+        """
         probe = change(np.empty((0, *self.shape[1:]), self.dtype))
 
         def read(box: Box) -> NDArray[Any]:
@@ -206,12 +212,12 @@ def box_shape(box: Box) -> Shape:
 
 
 def held(array: NDArray[Any]) -> LazyArray:
-    """An array that is in memory already, as a `LazyArray`."""
+    """Return an array that is in memory already, as a `LazyArray`."""
     return LazyArray(array.shape, array.dtype, lambda box: np.asarray(array[box]))
 
 
 def concatenate(parts: Sequence[LazyArray]) -> LazyArray:
-    """The parts, one after another along their first axis."""
+    """Return the parts as one unread array, joined along their first axis."""
     if len(parts) == 1:
         return parts[0]
     starts = [0, *accumulate(part.shape[0] for part in parts)]

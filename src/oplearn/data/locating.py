@@ -34,7 +34,7 @@ def barycentric(points: Numbers, simplices: Corners, targets: Numbers) -> tuple[
 
 
 def lattice_simplices(shape: tuple[int, ...]) -> Corners:
-    """The cells of a structured grid, each divided into triangles or tetrahedra."""
+    """Return the cells of a structured grid, each divided into triangles or tetrahedra."""
     numbers = np.arange(np.prod(shape)).reshape(shape)
     firsts = numbers[(slice(-1),) * len(shape)].reshape(-1, 1)
     strides = np.array(numbers.strides) // numbers.itemsize
@@ -43,7 +43,7 @@ def lattice_simplices(shape: tuple[int, ...]) -> Corners:
 
 
 def triangulation(points: Numbers) -> Corners:
-    """Simplices that fill the hull of a cloud which has no cells of its own."""
+    """Return simplices that fill the hull of a cloud which has no cells of its own."""
     try:
         return Delaunay(points - points[0]).simplices.astype(np.int64)
     except QhullError as error:
@@ -51,7 +51,7 @@ def triangulation(points: Numbers) -> Corners:
 
 
 def _shares(corners: Numbers, targets: Numbers) -> tuple[Numbers, Numbers]:
-    """The barycentric weights of the targets, and how far outside each simplex they lie."""
+    """Return the barycentric weights of the targets, and how far outside each simplex they lie."""
     edges, offsets = corners[..., 1:, :] - corners[..., :1, :], targets - corners[..., 0, :]
     along = (offsets[..., None, :] @ np.linalg.pinv(edges))[..., 0, :]
     shares = np.concatenate([1 - along.sum(-1, keepdims=True), along], -1)

@@ -39,10 +39,12 @@ class Gaps:
             for index in np.flatnonzero(
                 ~np.isfinite(values).reshape(len(values), -1).all(1)
             ).tolist():
-                own, row = batch.own(name, index), batch.rows[index]
-                gaps = np.isnan(own).reshape(*own.shape[: len(self._fields[name].space.shape)], -1)
+                sample, row = batch.own(name, index), batch.rows[index]
+                gaps = np.isnan(sample).reshape(
+                    *sample.shape[: len(self._fields[name].space.shape)], -1
+                )
                 whole = gaps.all(-1)
-                if np.isinf(own).any() or whole.all() or (gaps.any(-1) != whole).any():
+                if np.isinf(sample).any() or whole.all() or (gaps.any(-1) != whole).any():
                     self.broken[name][row] = True
                 elif whole.any():
                     bits = np.packbits(whole).tobytes()
@@ -77,7 +79,7 @@ class Gaps:
 
         A given field may have values at its inactive nodes, which are ignored. A truth may not.
         """
-        found = {name: flags.copy() for name, flags in self.broken.items()}
+        failures = {name: flags.copy() for name, flags in self.broken.items()}
         for name, field in self._fields.items():
             mask = masks.get(name, Mask())
             for row in range(self._count) if name in masks else self._bits[name]:
@@ -89,8 +91,8 @@ class Gaps:
                         fixed = np.where(_near_edge(mask.fixed, fixed.shape), gaps, fixed)
                     expected = expected | fixed
                 wrong = gaps & ~expected if name in schema.given else gaps != expected
-                found[name][row] |= wrong.any()
-        return found
+                failures[name][row] |= wrong.any()
+        return failures
 
     def has_gaps(self, name: str, row: int) -> bool:
         return bool(self.broken[name][row]) or row in self._bits[name]
@@ -113,13 +115,13 @@ class Gaps:
         return len({self._bits[name].get(row) for row in rows}) > 1
 
     def _moved(self, name: str, rows: list[int]) -> list[int]:
-        """The runs that have NaN beside those of all runs."""
+        """Return the runs that have NaN at other nodes than those where all runs do."""
         always = self._always(name, (), rows)
-        usual = False if always is None else always
-        return [row for row in rows if (self._at(name, row) != usual).any()]
+        common = False if always is None else always
+        return [row for row in rows if (self._at(name, row) != common).any()]
 
     def _follows(self, name: str, other: str, rows: list[int]) -> bool:
-        """Whether the output is NaN where that input is, in most of the runs in which it moves."""
+        """Tell whether an output is NaN where an input is, in most runs in which that moves."""
         if not covers(self._fields[other], self._fields[name]):
             return False
         moved = self._moved(other, rows)
@@ -129,7 +131,7 @@ class Gaps:
         return 2 * sum(held) > len(held)
 
     def _always(self, name: str, follows: tuple[str, ...], rows: list[int]) -> Flags | None:
-        """The nodes that are NaN in every run, and not always because of the followed inputs."""
+        """Return the nodes that are NaN in every run, and not always because of followed inputs."""
         if not self._bits[name].keys() >= set(rows) or name in follows:
             return None
         always = reduce(np.logical_and, (self._at(name, row) for row in rows))
@@ -138,7 +140,7 @@ class Gaps:
 
 
 def nearest_flags(flags: Flags, shape: tuple[int, ...]) -> Flags:
-    """`flags` on other numbers of nodes, each of which takes the flag of its cell."""
+    """Return `flags` on other numbers of nodes, each of which takes the flag of its cell."""
     pairs = zip(flags.shape, shape, strict=True)
     return flags[np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in pairs))]
 
@@ -166,7 +168,7 @@ class FillValues:
         self._ends[name] = _ends(np.array([*ends, *self._ends.get(name, ())]))
 
     def first(self) -> tuple[str, float] | None:
-        """A field and its fill value, if there is one."""
+        """Return the first field that has a fill value, with that value, or else None."""
         for name, suspects in self._suspects.items():
             low, high = self._ends[name] or (0.0, 0.0)
             size = max(abs(low), abs(high))
@@ -178,12 +180,12 @@ class FillValues:
 
 
 def is_fill_value(value: float) -> bool:
-    """Whether it is one of the usual ones."""
+    """Tell whether a number is one of the usual fill values."""
     return abs(value) > 998 and bool(np.isclose(value, FILL_VALUES, 2e-7, 0).any())
 
 
 def _ends(values: Numbers) -> list[float]:
-    """The least and the greatest finite value, or nothing."""
+    """Return the least and the greatest finite value, or an empty list."""
     ends = [values.min(initial=np.inf), values.max(initial=-np.inf)]
     if not np.isfinite(ends).all():
         values = values[np.isfinite(values)]

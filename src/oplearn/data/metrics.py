@@ -37,9 +37,9 @@ class Evaluation(Tabular):
         r2: 1 − (squared error) / (squared distance of the truth from the samples' mean field).
             1 is perfect, and 0 is no better than that mean. It is NaN if the truth never varies.
         skipped: The number of failed runs, which were not scored.
-        by_step: Of a rollout, the mean error of each new frame. It is infinite after a blow-up.
-        persistence_by_step: The same for repeating the last frame that was given.
-        coverage: Of a calibrated model, the share of samples, or of points, that its band holds.
+        by_step: The mean error of each new frame of a rollout. It is infinite after a blow-up.
+        persistence_by_step: The same errors for repeating the last frame that was given.
+        coverage: The share of samples, or of points, that a calibrated model's band holds.
     """
 
     per_sample: Errors
@@ -62,12 +62,12 @@ class Evaluation(Tabular):
 
     @property
     def relative_l2(self) -> dict[str, float]:
-        """The mean of `per_sample`. It is NaN only if every truth is zero."""
+        """Return each output's mean of `per_sample`. It is NaN only if every truth is zero."""
         return {name: float(_mean(errors)) for name, errors in self.per_sample.items()}
 
     @property
     def zero_targets(self) -> dict[str, int]:
-        """How many samples `relative_l2` leaves out, since their truth is zero everywhere."""
+        """Count the samples that `relative_l2` leaves out, since their truth is all zero."""
         return {name: int(np.isnan(errors).sum()) for name, errors in self.per_sample.items()}
 
     def _summary(self) -> tuple[str, Rows]:
@@ -86,7 +86,10 @@ def physical_errors(found: Evaluation) -> dict[str, Figures]:
 
 
 def relative_errors(prediction: Numbers, truth: Numbers, order: int = 2) -> Numbers:
-    """Each sample's error in the L2 or L1 norm: NaN for a zero truth, ∞ for a broken prediction."""
+    """Return each sample's relative error in the L2 or L1 norm.
+
+    It is NaN for a zero truth, and ∞ for a broken prediction.
+    """
     with np.errstate(all="ignore"):
         difference, truth = (a.reshape(len(truth), -1) for a in (prediction - truth, truth))
         # Squares of values near 1e±200 would leave the range of floats.
@@ -99,14 +102,14 @@ def relative_errors(prediction: Numbers, truth: Numbers, order: int = 2) -> Numb
 def comparisons(
     predict: Predictor, data: Dataset, schema: Schema, batch_size: int | None = None
 ) -> Iterator[Comparison]:
-    """The predictions for `data`, a batch at a time."""
+    """Yield the inputs, the truth and the prediction for `data`, a batch at a time."""
     for batch in blocks(data, batch_size):
         given, truth = schema.split(batch)
         wanted = {k: data.fields[k].with_shape(values.shape[1:-1]) for k, values in truth.items()}
-        found = answer(predict, schema, given, wanted)
-        for name in found.keys() & truth.shapes.keys():  # nothing follows the end of a run
-            found[name] = np.where(np.isnan(truth[name]), np.nan, found[name])
-        yield given, truth, truth.holding(found)
+        predicted = answer(predict, schema, given, wanted)
+        for name in predicted.keys() & truth.shapes.keys():  # nothing follows the end of a run
+            predicted[name] = np.where(np.isnan(truth[name]), np.nan, predicted[name])
+        yield given, truth, truth.holding(predicted)
 
 
 def score(
@@ -117,7 +120,7 @@ def score(
 
 
 def tally(compared: Iterable[Comparison], data: Dataset, schema: Schema) -> Evaluation:
-    """The errors of these comparisons, which are of the samples of `data`."""
+    """Return the errors of these comparisons, which are of the samples of `data`."""
     pooled = not numbered_alike(data)
     tallies = {name: _Tally(data.fields[name], pooled=pooled) for name in schema.outputs}
     steps: dict[str, list[Numbers]] = {name: [] for name in schema.outputs if schema.history}
@@ -234,19 +237,19 @@ def blow_ups(found: Evaluation) -> list[str]:
 
 
 def persistence(given: Batch, shapes: Shapes) -> Packed:
-    """The forecast that nothing changes."""
+    """Return the forecast that nothing changes: the last given frame, repeated."""
     return {name: given[name][..., -1:, :].repeat(shape[-1], -2) for name, shape in shapes.items()}
 
 
 def _by_frame(guesses: list[Numbers], true: Numbers, weights: Numbers, field: Field) -> Numbers:
     """Return the relative errors as (guesses, frames, samples), with NaN after a run's end."""
     roots, errors = np.sqrt(weights), np.full((len(guesses), field.frame_count, len(true)), np.nan)
-    for own, guess in zip(errors, guesses, strict=True):
+    for guess_errors, guess in zip(errors, guesses, strict=True):
         pair = [
             np.moveaxis(roots * side, -2, 0).reshape(true.shape[-2] * len(true), -1)
             for side in (guess, true)
         ]
-        own[: true.shape[-2]] = relative_errors(pair[0], pair[1]).reshape(-1, len(true))
+        guess_errors[: true.shape[-2]] = relative_errors(pair[0], pair[1]).reshape(-1, len(true))
     return errors
 
 
@@ -257,6 +260,6 @@ def _mean(errors: Numbers) -> Numbers:
 
 
 def overall(errors: Iterable[float]) -> float:
-    """One figure for several fields: the geometric mean, in which each field counts alike."""
+    """Return the geometric mean of several fields' errors, in which each field counts alike."""
     telling = [error for error in errors if error > 0]
     return float(np.exp(np.mean(np.log(telling)))) if telling else 0.0

@@ -33,7 +33,7 @@ class Points:
         weights: (points,): the area or volume that each point stands for. By default it is its
             share of its cells. Without cells, all points weigh the same.
         parts: Other `Points` by name, such as a wall. A field called "wall/p" then lies on that.
-        normals: Of a part: (points, dimensions). By default those of a boundary come from its
+        normals: A part's normals, as (points, dimensions). By default a boundary's come from its
             cells. They point out of the mesh's cells, or where it has none by the right hand.
     """
 
@@ -84,11 +84,11 @@ class Points:
             is_boundary(one, dimensions) for one in part._cells or [{}]
         ):
             return part
-        part, found = copy.copy(part), []
+        part, measured = copy.copy(part), []
         for row in range(len(part._coordinates)):
             (places, cells), whole = part._sample(row), self._sample(row)
-            found.append(weights_and_normals(places, outward_faces(places, cells, *whole)))
-        weights, part._normals = map(Ragged, zip(*found, strict=True))
+            measured.append(weights_and_normals(places, outward_faces(places, cells, *whole)))
+        weights, part._normals = map(Ragged, zip(*measured, strict=True))
         part._weights = part._weights if part._weighed else weights
         return part
 
@@ -109,9 +109,11 @@ class Points:
             weights = Ragged(map(spilled, map(to_points, self._cells, self._coordinates)))
         else:
             weights = Ragged(spilled(np.ones(len(places))) for places in self._coordinates)
-        for row, (own, places) in enumerate(zip(weights, self._coordinates, strict=True)):
+        for row, (sizes, places) in enumerate(zip(weights, self._coordinates, strict=True)):
             release()
-            if own.shape != places.shape[:1] or not (own.min() >= 0 and 0 < own.sum() < np.inf):
+            if sizes.shape != places.shape[:1] or not (
+                sizes.min() >= 0 and 0 < sizes.sum() < np.inf
+            ):
                 raise OplearnError(
                     f"Sample {row} needs a finite weight for each of its {len(places)} points: "
                     "none negative, and not all zero. Cells give those unless they are flat."
@@ -132,50 +134,54 @@ def attach(
     count = own_counts[0] if own_counts else count_samples(given) if given else 1
 
     values: dict[str, Values] = {}
-    found = dict(labels)
+    all_labels = dict(labels)
     for part, kind in geometry_of(points).values():
-        name, own = on_part(part, kind), parts[part]
+        name, mesh = on_part(part, kind), parts[part]
         if name in fields:
             raise OplearnError(f"On Points, the name {name!r} is the domain's. Rename that field.")
-        rows: Any = {POINTS: own._coordinates, WEIGHTS: own._weights, NORMALS: own._normals}[kind]
+        rows: Any = {POINTS: mesh._coordinates, WEIGHTS: mesh._weights, NORMALS: mesh._normals}[
+            kind
+        ]
         values[name] = (
-            rows if own._listed else np.broadcast_to(np.stack(rows), (count, *rows.shape[1:]))
+            rows if mesh._listed else np.broadcast_to(np.stack(rows), (count, *rows.shape[1:]))
         )
-        found[name] = "n p" if kind == WEIGHTS else "n p c"
+        all_labels[name] = "n p" if kind == WEIGHTS else "n p c"
     for name, arrays in given.items():
         if not arrays.ndim or len(arrays) != count:
             raise OplearnError(
                 f"Field {name!r} has {len(arrays) if arrays.ndim else 'no'} samples, and the "
                 f"points have {count}."
             )
-        own = parts[part_named_by(name, points._parts)]
-        counts = [len(places) for places in own._coordinates] * (count if own._shared else 1)
+        mesh = parts[part_named_by(name, points._parts)]
+        counts = [len(places) for places in mesh._coordinates] * (count if mesh._shared else 1)
         shapes = [s.shape for s in arrays] if isinstance(arrays, Ragged) else [arrays.shape[1:]]
-        found[name] = found.get(name) or _labels(name, shapes[0], counts[0], timed=name in timed)
-        _check_shapes(name, shapes * (count // len(shapes)), counts, found[name].split()[1:])
-        if own._listed and "p" in found[name].split() and not isinstance(arrays, Ragged):
+        all_labels[name] = all_labels.get(name) or _labels(
+            name, shapes[0], counts[0], timed=name in timed
+        )
+        _check_shapes(name, shapes * (count // len(shapes)), counts, all_labels[name].split()[1:])
+        if mesh._listed and "p" in all_labels[name].split() and not isinstance(arrays, Ragged):
             arrays = _samples(name, arrays)
         values[name] = arrays
-    return values, found, _all_cells(parts, count)
+    return values, all_labels, _all_cells(parts, count)
 
 
 def placed(fields: Mapping[str, Field], points: Points) -> dict[str, Field]:
     """Return the fields with the part that each lies on, and the geometry marked as such."""
-    found, geometry = dict(fields), geometry_of(points)
+    on_parts, geometry = dict(fields), geometry_of(points)
     for name, field in fields.items():
         part, kind = geometry.get(name, (part_named_by(name, points._parts), field.kind))
         if isinstance(field.space, Cloud):
-            found[name] = replace(field, space=replace(field.space, part=part), kind=kind)
-    return found
+            on_parts[name] = replace(field, space=replace(field.space, part=part), kind=kind)
+    return on_parts
 
 
 def geometry_of(points: Points) -> dict[str, tuple[str, str]]:
     """Return the part and the kind of each input that holds these points' geometry, by its name."""
     return {
         on_part(part, kind): (part, kind)
-        for part, own in {"": points, **points._parts}.items()
+        for part, mesh in {"": points, **points._parts}.items()
         for kind in GEOMETRY
-        if kind != NORMALS or (part and own._normals is not None)
+        if kind != NORMALS or (part and mesh._normals is not None)
     }
 
 
@@ -222,7 +228,7 @@ def _all_cells(parts: Mapping[str, Points], count: int) -> list[Cells] | None:
 
 
 def _depth(values: Any) -> int:
-    """The number of axes, also of a list whose entries differ in length."""
+    """Return the number of axes, also of a list whose entries differ in length."""
     if isinstance(values, list | tuple):
         return 1 + (_depth(values[0]) if values else 0)
     return 2 if isinstance(values, Mapping) else np.ndim(values)

@@ -12,11 +12,11 @@ from oplearn.data.values import Values
 
 
 class Predicted(dict[str, Any]):
-    """Arrays by name.
+    """A model's output arrays by name, with their descriptions and times.
 
     Attributes:
         fields: The description of each array that lies on its field's own nodes.
-        times: Those of their frames, where they are known.
+        times: The times of their frames, where they are known.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class Predicted(dict[str, Any]):
     def stored_like(
         self, name: str, values: Values, others: Mapping[str, Field]
     ) -> tuple[Values, Field]:
-        """One output with its axes in the order of a data set's fields, and its description."""
+        """Return an output with its axes in the order of a data set's, and its description."""
         ours = self.fields[name].on_array(name, values.shape)
         theirs = _counterpart(name, ours, others)
         if _order(ours) == _order(theirs):
@@ -49,10 +49,13 @@ class Predicted(dict[str, Any]):
 
 
 def _counterpart(name: str, ours: Field, others: Mapping[str, Field]) -> Field:
-    """The data set's field of that name, or else `ours` with its space in the order of another."""
-    own = others.get(name)
-    if own and (own.packed_labels, own.components) == (ours.packed_labels, ours.components):
-        return own.with_shape(ours.shape)
+    """Return the data set's field of that name, or else `ours` in another's order of axes."""
+    namesake = others.get(name)
+    if namesake and (namesake.packed_labels, namesake.components) == (
+        ours.packed_labels,
+        ours.components,
+    ):
+        return namesake.with_shape(ours.shape)
     space = ours.space.labels
     other = next((field for field in others.values() if field.space.labels == space), ours)
     order = (label for label in other.layout if label in space)

@@ -16,7 +16,9 @@ def by_number(name: str, row: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Provenance:
-    """Rows count as in the whole source, however a data set was indexed afterwards.
+    """What is known of a data set's runs beside their fields.
+
+    Rows count as in the whole source, however a data set was indexed afterwards.
 
     Attributes:
         names: Each run's name. Without names, runs go by their number.

@@ -14,7 +14,7 @@ class Ragged(list[Any]):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of `padded`."""
+        """Return the shape of the array that `padded` gives."""
         return (len(self), *map(max, zip(*(sample.shape for sample in self), strict=True)))
 
     @property

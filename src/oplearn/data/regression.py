@@ -16,7 +16,10 @@ _RIDGES = np.logspace(-13, 2, 31)
 
 @dataclass(frozen=True)
 class Components:
-    """X ≈ mean + scores · diag(singular) · directions, with orthonormal scores and directions."""
+    """The principal components of a matrix X.
+
+    X ≈ mean + scores · diag(singular) · directions, with orthonormal scores and directions.
+    """
 
     mean: Matrix
     scores: Matrix
@@ -32,7 +35,9 @@ def principal_components(X: Matrix, limit: int) -> Components:
 
 
 def ridge(inputs: Components, Y: Matrix) -> tuple[Matrix, Matrix]:
-    """The mean of Y and the weights W of Y ≈ mean + (X − mean of X) · directionsᵀ · W.
+    """Fit a ridge regression, and return the mean of Y and the weights W.
+
+    The model is Y ≈ mean + (X − mean of X) · directionsᵀ · W.
 
     The penalty minimises the generalised cross-validation error, so no sample is held out for it.
     """
@@ -53,7 +58,7 @@ def ridge(inputs: Components, Y: Matrix) -> tuple[Matrix, Matrix]:
 def ridge_in_batches(
     batches: Callable[[], Iterable[tuple[Matrix, Matrix]]], limit: int
 ) -> tuple[Matrix, Matrix, Matrix, Matrix]:
-    """The mean of X, at most `limit` of its principal directions, and what `ridge` returns.
+    """Return the mean of X, at most `limit` of its principal directions, and what `ridge` returns.
 
     `batches()` gives all rows of X and Y, and is called three times. The memory needed is a few
     times that of the result, however many rows there are.
@@ -89,7 +94,10 @@ def ridge_in_batches(
 
 
 def _shrinkage(singular: Matrix, explained: Matrix, unexplained: float, freedom: int) -> Matrix:
-    """s / (s² + penalty) for each component, at the least generalised cross-validation error."""
+    """Return s / (s² + penalty) for each component.
+
+    The penalty is the one with the least generalised cross-validation error.
+    """
     variances = singular**2
 
     def cross_validation(penalty: float) -> float:
@@ -101,13 +109,13 @@ def _shrinkage(singular: Matrix, explained: Matrix, unexplained: float, freedom:
 
 
 def _leading(variances: Matrix, vectors: Matrix, limit: int) -> tuple[Matrix, Matrix]:
-    """The largest singular values that are not rounding, and their vectors, from `eigh`'s."""
+    """Return the largest singular values above rounding, and their vectors, from `eigh`'s."""
     kept = np.flatnonzero(variances > _NOISE * variances[-1])[::-1][:limit]
     return np.sqrt(variances[kept]), vectors[:, kept]
 
 
 def _eigenvectors(X: Matrix, mean: Matrix) -> tuple[Matrix, Matrix]:
-    """The eigenvalues and eigenvectors of X Xᵀ after centring, smallest first."""
+    """Return the eigenvalues and eigenvectors of X Xᵀ after centring, smallest first."""
     if 4 * X.shape[1] < len(X):
         scores, singular, _ = np.linalg.svd(X - mean, full_matrices=False)
         return singular[::-1] ** 2, scores[:, ::-1]
@@ -119,7 +127,7 @@ def _eigenvectors(X: Matrix, mean: Matrix) -> tuple[Matrix, Matrix]:
 
 
 def _project(vectors: Matrix, X: Matrix, mean: Matrix) -> Matrix:
-    """vectorsᵀ (X − mean), summed in float64 and kept in float32."""
+    """Return vectorsᵀ (X − mean), summed in float64 and kept in float32."""
     result = np.empty((vectors.shape[1], X.shape[1]), np.float32)
     for start in range(0, X.shape[1], _COLUMNS):
         part = slice(start, start + _COLUMNS)

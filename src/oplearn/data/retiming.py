@@ -19,7 +19,9 @@ _MOST_FRAMES = 4  # times those of the longest run
 
 
 def on_model_frames(data: Dataset) -> Dataset:
-    """The training samples on common frames, which the fields describe. They are read as needed.
+    """Return the training samples on common frames, which the fields describe.
+
+    They are read as needed.
 
     Trajectories get the median step. Other histories get the mean of their runs' times.
     """
@@ -37,7 +39,7 @@ def on_model_frames(data: Dataset) -> Dataset:
         if step and alike:
             return data
         step, even = step or _usual_step(stated[first]), bool(step)
-        steps = [steps_through(own, step) for own in stated[first]]
+        steps = [steps_through(run, step) for run in stated[first]]
         times = dict.fromkeys(stated, steps)
         frames = {
             k: replace(f, step=step, interpolated=not even or k in data.inputs)
@@ -50,18 +52,18 @@ def on_model_frames(data: Dataset) -> Dataset:
                 frames[name], times=(*common.tolist(),), interpolated=interpolated
             )
             whole = name in data.inputs  # a network takes every frame, so a short input holds on
-            times[name] = [common if whole else common[common <= last_of(own)] for own in runs]
+            times[name] = [common if whole else common[common <= last_of(run)] for run in runs]
     for name, runs in stated.items():
         order = LINEAR if name in data.inputs else CUBIC
-        for row, (own, wanted) in enumerate(zip(runs, times[name], strict=True)):
+        for row, (run, wanted) in enumerate(zip(runs, times[name], strict=True)):
             if frames[name].stepped or name in data.outputs:
-                check_span(name, own, wanted, locate(data, name, row))
+                check_span(name, run, wanted, locate(data, name, row))
         if not all(map(same_times, runs, times[name])):
             samples = (sample_of(values[name], row) for row in range(len(data)))
             axis = fields[name].layout.index("t")
             values[name] = Ragged(
-                _interpolated(sample, axis, own, wanted, order)
-                for sample, own, wanted in zip(samples, runs, times[name], strict=True)
+                _interpolated(sample, axis, run, wanted, order)
+                for sample, run, wanted in zip(samples, runs, times[name], strict=True)
             )
         count = len(frames[name].times) or max(map(len, times[name]))
         fields[name] = replace(fields[name], frames=replace(frames[name], count=count))
@@ -71,17 +73,17 @@ def on_model_frames(data: Dataset) -> Dataset:
 
 
 def sample_of(values: Any, row: int) -> Any:
-    """One sample of a field, still unread if it is lazy."""
+    """Return one sample of a field, still unread if it is lazy."""
     return values.take(0, row) if isinstance(values, LazyArray) else values[row]
 
 
 def steps_through(times: Numbers, step: float) -> Numbers:
-    """Even steps from the first of `times`, as far as they stay within the last."""
+    """Return even steps from the first of `times`, as far as they stay within the last."""
     return times[0] + step * np.arange(int((times[-1] - times[0]) / step + 1e-6) + 1)
 
 
 def last_of(times: Numbers) -> float:
-    """The last time, and what rounding may have taken from it."""
+    """Return the last time, plus what rounding may have taken from it."""
     return float(times[-1] + 1e-6 * (times[-1] - times[0]))
 
 
@@ -97,27 +99,27 @@ def check_span(name: str, own: Numbers, wanted: Numbers, place: str) -> None:
 
 
 def _usual_step(runs: list[Numbers]) -> float:
-    spans = [own[-1] - own[0] for own in runs if len(own) > 1]
+    spans = [times[-1] - times[0] for times in runs if len(times) > 1]
     if not spans:
         raise OplearnError("The trajectories have one frame. Learning a step takes at least two.")
-    step = np.median(np.concatenate([np.diff(own) for own in runs]))
+    step = np.median(np.concatenate([np.diff(times) for times in runs]))
     return float(f"{max(step, max(spans) / (_MOST_FRAMES * max(map(len, runs)))):.7g}")
 
 
 def _common_times(runs: list[Numbers]) -> tuple[Numbers, bool]:
-    """Frames that span all runs, and whether any run has to be interpolated to them."""
+    """Return frames that span all runs, and whether any run has to be interpolated to them."""
     longest = max(runs, key=len)
-    if all(same_times(own, longest[: len(own)]) for own in runs):
+    if all(same_times(run, longest[: len(run)]) for run in runs):
         return longest, False
     shares = np.linspace(0, 1, len(longest))
-    paces = [np.interp(shares, np.linspace(0, 1, len(own)), own - own[0]) for own in runs]
-    pace, start = np.mean(paces, 0), max(own[0] for own in runs)
-    return start + (max(own[-1] for own in runs) - start) * pace / pace[-1], True
+    paces = [np.interp(shares, np.linspace(0, 1, len(run)), run - run[0]) for run in runs]
+    pace, start = np.mean(paces, 0), max(run[0] for run in runs)
+    return start + (max(run[-1] for run in runs) - start) * pace / pace[-1], True
 
 
-def _interpolated(sample: Any, axis: int, own: Numbers, wanted: Numbers, order: int) -> LazyArray:
+def _interpolated(sample: Any, axis: int, times: Numbers, wanted: Numbers, order: int) -> LazyArray:
     def read(box: Box) -> Any:
-        matrix = lagrange(own, wanted[box[axis]].clip(own[0], own[-1]), order)
+        matrix = lagrange(times, wanted[box[axis]].clip(times[0], times[-1]), order)
         first, last = np.flatnonzero(matrix.any(0))[[0, -1]].tolist()
         frames = np.asarray(sample[*box[:axis], first : last + 1, *box[axis + 1 :]], float)
         return np.moveaxis(np.tensordot(matrix[:, first : last + 1], frames, (1, axis)), 0, axis)

@@ -25,7 +25,7 @@ class Schema:
         constants: The scalars that were no fields of the training runs, and never varied in them.
         missing: The fill value that was named for them.
         on_cells: Whether their values lay on the cells, if they came from mesh files.
-        time_unit, length_unit: Those of their times and coordinates, if their files stated them.
+        time_unit, length_unit: The units of their times and coordinates, if files stated them.
         quantities: The formulas of the outputs that follow from the other fields.
     """
 
@@ -78,7 +78,7 @@ class Schema:
 
     @property
     def given(self) -> dict[str, Field]:
-        """What a prediction starts from."""
+        """Return the fields that a prediction starts from."""
         return self.fields if self.history else dict(self.inputs)
 
     @property
@@ -106,34 +106,37 @@ class Schema:
 
     @property
     def mesh_varies(self) -> bool:
-        """Whether each run has a mesh of its own, which then has to be given."""
+        """Tell whether each run has a mesh of its own, which then has to be given."""
         return self.on_points and not self.geometry.mesh
 
     @property
     def common_nodes(self) -> bool:
-        """Whether a node's number means the same in every run, as it does on a grid."""
+        """Tell whether a node's number means the same in every run, as it does on a grid."""
         return not self.on_points or self.geometry.cells is not None
 
     @property
     def extras(self) -> list[str]:
-        """The names that may be given beside the inputs, and are no fields."""
+        """Return the names that may be given beside the inputs, and are no fields."""
         return [on_part(part, CELLS) for part in ("", *self.parts)] if self.on_points else []
 
     @property
     def parts(self) -> list[str]:
-        """The names of the mesh's parts."""
+        """Return the names of the mesh's parts."""
         return [one.part for one in self.inputs.values() if one.part and one.kind == POSITIONS]
 
     @property
     def needed(self) -> list[str]:
-        """The names that a prediction has to be given. The model has or measures the others."""
+        """Return the names that a prediction has to be given.
+
+        The model has or measures the others.
+        """
         return [
             k for k, one in self.given.items() if not (one.is_measured or k in self.geometry.mesh)
         ]
 
     @property
     def frames(self) -> Frames | None:
-        """The frames of the outputs."""
+        """Return the frames of the outputs."""
         return next((one.frames for one in self.outputs.values() if one.frames), None)
 
     @property
@@ -176,7 +179,7 @@ class Schema:
         )
 
     def split(self, batch: Batch) -> tuple[Batch, Batch]:
-        """Samples as what is given and what is to be predicted. No frame is in both."""
+        """Return a batch's given values and the values to predict. No frame is in both."""
         given, wanted = ({k: batch[k] for k in side} for side in (self.inputs, self.outputs))
         if self.history:
             given |= {name: values[..., : self.history, :] for name, values in wanted.items()}
@@ -184,7 +187,10 @@ class Schema:
         return batch.holding(given), batch.holding(wanted)
 
     def outputs_for(self, given: Mapping[str, Field], steps: int = 1) -> dict[str, Field]:
-        """The outputs for these inputs. Each follows an input whose space it shared in training."""
+        """Return the descriptions of the outputs for these inputs.
+
+        Each output follows an input whose space it shared in training.
+        """
         directions = {k: k in f.flipped for f in given.values() for k in f.space.labels}
         trained = {k: k in f.flipped for f in self.given.values() for k in f.space.labels}
         turned = {
@@ -212,5 +218,5 @@ class Schema:
 
 
 def shapes_of(fields: Mapping[str, Any]) -> Shapes:
-    """The `Field.shape` of packed values."""
+    """Return the `Field.shape` of packed values."""
     return {name: tuple(values.shape[1:-1]) for name, values in fields.items()}

@@ -53,8 +53,8 @@ class Screened:
         peaks: For each field, the largest absolute value in each sound sample.
         given_keys: For each sound sample, a hash of what a prediction of it starts from. Copies of
             a run share it, even if one was saved as float32.
-        keys: Likewise, of all its fields.
-        fingerprint: Changes with any value of any field, in any sample.
+        keys: For each sound sample, such a hash of all its fields.
+        fingerprint: A hash that changes with any value of any field, in any sample.
     """
 
     data: Dataset
@@ -70,7 +70,7 @@ class Screened:
 
     @property
     def identities(self) -> Keys:
-        """The keys that tell copies: of the inputs, or of all fields if those hardly vary."""
+        """Return the keys that tell copies: of the inputs, or all fields if those hardly vary."""
         return self.given_keys if len(np.unique(self.given_keys)) >= _FEW_INPUTS else self.keys
 
     def only(self, kept: Flags) -> "Screened":
@@ -99,11 +99,11 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
             f"These outputs are a model's predictions ({locate(data, list(data.fields)[-1], 0)}), "
             "so they cannot serve as the truth. Give the solver's own results."
         )
-    own = schema or Schema.of(data)
+    described = schema or Schema.of(data)
     gaps, fills, digest = Gaps(data.fields, len(data)), FillValues(), hashlib.sha256()
     hashes: dict[str, list[bytes]] = {name: [] for name in data.fields}
     ends: dict[str, list[Numbers]] = {name: [] for name in data.fields}
-    starts: dict[str, list[bytes]] = {name: [] for name in own.outputs if own.history}
+    starts: dict[str, list[bytes]] = {name: [] for name in described.outputs if described.history}
     for batch in blocks(data):
         gaps.add(batch)
         for name, values in batch.items():
@@ -116,37 +116,37 @@ def screen(data: Dataset, schema: Schema | None = None, *, skip_bad: bool = Fals
                 hashes[name].append(_rounded_hash(batch.own(name, row)))
             for name, runs in starts.items():
                 runs.append(_rounded_hash(batch.own(name, row)[..., :_START, :]))
-    refuse_fill_value(fills, data, own)
+    refuse_fill_value(fills, data, described)
     extremes = {name: np.concatenate(parts, 1) for name, parts in ends.items()}
-    if provenance_of(data).missing is None and own.missing is None:
-        _refuse_marked_runs(extremes, data, own)
+    if provenance_of(data).missing is None and described.missing is None:
+        _refuse_marked_runs(extremes, data, described)
 
-    masks = schema.geometry.masks if schema else gaps.find_masks(own)
-    failed = gaps.failed(own, masks)
+    masks = schema.geometry.masks if schema else gaps.find_masks(described)
+    failed = gaps.failed(described, masks)
     sound = ~np.any(list(failed.values()), 0)
     if not sound.all() and not (skip_bad and sound.any()):
         remedy = "Mend them, or leave them out with skip_bad=True (--skip-bad)."
         raise failure(data, gaps, failed, remedy if sound.any() else "None is left to work with.")
-    given = _keys([starts.get(name, hashes[name]) for name in own.given])
-    whole = _keys([hashes[name] for name in own.fields])
+    given = _keys([starts.get(name, hashes[name]) for name in described.given])
+    whole = _keys([hashes[name] for name in described.fields])
     largest = {name: np.abs(both).max(0) for name, both in extremes.items()}
-    found = Screened(data, int((~sound).sum()), largest, given, whole, digest.hexdigest()).only(
+    screened = Screened(data, int((~sound).sum()), largest, given, whole, digest.hexdigest()).only(
         sound
     )
-    geometry = own.geometry
+    geometry = described.geometry
     if schema is None:
         as_stored = geometry.ignores_coordinates
         geometry = replace(
-            _mesh(found.data, hashes, sound), masks=masks, ignores_coordinates=as_stored
+            _mesh(screened.data, hashes, sound), masks=masks, ignores_coordinates=as_stored
         )
-    return replace(found, data=set_provenance(found.data, geometry=geometry))
+    return replace(screened, data=set_provenance(screened.data, geometry=geometry))
 
 
 def refuse_fill_value(fills: FillValues, data: Dataset, schema: Schema) -> None:
     """Refuse a fill value that is left, unless the user has said that there is none."""
     named = [one for one in (provenance_of(data).missing, schema.missing) if one is not None]
-    if (found := fills.first()) and not np.isnan(named).any():
-        name, value = found
+    if (suspect := fills.first()) and not np.isnan(named).any():
+        name, value = suspect
         if named:
             raise OplearnError(
                 f"Field {name!r} holds {value:g}, far from its other values. That looks like a "
@@ -193,7 +193,7 @@ def _refuse_marked_runs(extremes: dict[str, Numbers], data: Dataset, schema: Sch
 
 
 def failure(data: Dataset, gaps: Gaps, failed: dict[str, Flags], remedy: str = "") -> OplearnError:
-    """The refusal that names the first failed sample."""
+    """Return the error that names the first failed sample."""
     flags = np.array(list(failed.values()))
     row, index = np.argwhere(flags.T)[0].tolist()
     name = list(failed)[index]

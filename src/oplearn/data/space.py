@@ -29,11 +29,11 @@ class Lattice:
         return " × ".join(map(str, self.shape)) or "scalar"
 
     def cell_sizes(self) -> Numbers:
-        """What each node counts for in a score. Their mean is 1."""
+        """Return each node's weight in a score. The weights' mean is 1."""
         return _outer(map(Axis.cell_sizes, self.axes, self.shape))
 
     def quadrature(self) -> Numbers:
-        """What each node counts for in an integral."""
+        """Return each node's weight in an integral."""
         return _outer(map(Axis.quadrature, self.axes, self.shape))
 
 
@@ -71,10 +71,10 @@ class Frames:
     """A field's frames in time. Times that differ by run are held by the data set.
 
     Attributes:
-        count: The most that a sample has.
+        count: The most frames that a sample has.
         stepped: Whether a model steps through them. Otherwise it takes or gives them all at once.
-        step: The time between two, if it is known and always the same.
-        times: Those of a model that takes or gives them all at once, if they are known.
+        step: The time between two frames, if it is known and always the same.
+        times: The frames' times for a model that takes or gives all at once, if they are known.
         interpolated: Whether the runs had other times, and were interpolated to these frames.
     """
 

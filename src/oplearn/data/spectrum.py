@@ -9,7 +9,7 @@ from oplearn.data.field import Field
 
 
 def power_by_wavenumber(field: Field, values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The sum of squares of packed `values`, split by whole waves across the domain.
+    """Return the sum of squares of packed `values`, split by whole waves across the domain.
 
     A non-periodic axis gets a cosine transform: a Fourier one would see a jump at its ends.
     """

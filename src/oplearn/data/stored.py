@@ -53,7 +53,7 @@ def field_from_json(name: str, entry: Json) -> Field:
 
 
 def schema_to_json(schema: Schema) -> Json:
-    """All but the arrays of its geometry, which `geometry_arrays` gives."""
+    """Return a schema as JSON, without the arrays that `geometry_arrays` gives."""
     entry: Json = {
         "inputs": {name: field_to_json(name, field) for name, field in schema.inputs.items()},
         "outputs": {name: field_to_json(name, field) for name, field in schema.outputs.items()},
@@ -154,5 +154,5 @@ def _usual_kind(name: str, on_points: bool) -> str:
     return name if on_points and name in (POSITIONS, WEIGHTS) else NUMBERS
 
 
-def _unless(usual: Any, **entries: Any) -> Json:
-    return {key: value for key, value in entries.items() if value != usual}
+def _unless(default: Any, **entries: Any) -> Json:
+    return {key: value for key, value in entries.items() if value != default}

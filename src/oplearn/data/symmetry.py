@@ -42,7 +42,7 @@ Symmetry = dict[str, Rearrangement]
 
 
 def symmetry_group(generators: Sequence[str], fields: Mapping[str, Field]) -> list[Symmetry]:
-    """All distinct products of the generators, the identity first, on these fields' grids.
+    """Return all distinct products of the generators, the identity first, on these fields' grids.
 
     They act on each frame of a trajectory alike.
     """
@@ -66,7 +66,7 @@ def symmetry_group(generators: Sequence[str], fields: Mapping[str, Field]) -> li
 
 
 def negated(generators: Sequence[str]) -> set[str]:
-    """The fields whose sign some symmetry changes."""
+    """Return the names of the fields whose sign some symmetry changes."""
     steps = [step.split() for text in generators for step in text.split("+")]
     return {name for verb, *names in steps if verb == "negate" for name in names}
 

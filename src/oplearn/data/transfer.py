@@ -26,32 +26,38 @@ Predictor = Callable[[Batch, Shapes], Packed]  # from what is given, to outputs 
 
 
 def answer(predict: Predictor, schema: Schema, given: Batch, wanted: Mapping[str, Field]) -> Packed:
-    """The outputs on the nodes and frames of `wanted`, and NaN at the inactive nodes."""
+    """Predict and return the outputs on the nodes and frames of `wanted`.
+
+    They are NaN at the inactive nodes.
+    """
     if not (
         schema.geometry.masks or given.times or leaves_grid(schema, {**given.fields, **wanted})
     ):
         shapes = {name: _shape(schema, name, field) for name, field in wanted.items()}
-        found = predict(given, shapes)
-        return {k: _first_frames(values, wanted[k]) for k, values in found.items()}
+        outputs = predict(given, shapes)
+        return {k: _first_frames(values, wanted[k]) for k, values in outputs.items()}
     moved = leaves_grid(schema, {**given.fields, **wanted})
     inputs = to_model_nodes(schema, given) if moved else given
     shapes = {k: (schema.outputs[k] if moved else f).space.shape for k, f in wanted.items()}
     if schema.history:
-        found = _rollout(predict, schema, inputs, shapes, next(iter(wanted.values())).frame_count)
+        outputs = _rollout(predict, schema, inputs, shapes, next(iter(wanted.values())).frame_count)
     else:
         shapes = {k: schema.outputs[k].with_shape(shape).shape for k, shape in shapes.items()}
-        found = predict(to_model_frames(schema, inputs), shapes)
-        found = {k: _at_wanted_times(v, schema, k, given, wanted[k]) for k, v in found.items()}
+        outputs = predict(to_model_frames(schema, inputs), shapes)
+        outputs = {k: _at_wanted_times(v, schema, k, given, wanted[k]) for k, v in outputs.items()}
     for name, field in wanted.items():
         if moved:
-            found[name] = _on_nodes(found[name], schema.outputs[name], field)
+            outputs[name] = _on_nodes(outputs[name], schema.outputs[name], field)
         if mask := schema.geometry.masks.get(name):
-            found[name] = np.where(inactive(mask, name, given, field), np.nan, found[name])
-    return found
+            outputs[name] = np.where(inactive(mask, name, given, field), np.nan, outputs[name])
+    return outputs
 
 
 def inactive(mask: Mask, name: str, given: Batch, field: Field) -> Any:
-    """Flags that broadcast against the packed values of `field`, on whatever grid it has."""
+    """Return flags of the inactive nodes, which broadcast against the packed `field`.
+
+    The field may lie on any grid.
+    """
     if mask.fixed is not None:
         mask = replace(mask, fixed=nearest_flags(mask.fixed, field.space.shape))
     flags = mask.inactive(name, given, {**given.fields, name: field})
@@ -59,7 +65,7 @@ def inactive(mask: Mask, name: str, given: Batch, field: Field) -> Any:
 
 
 def leaves_grid(schema: Schema, fields: Mapping[str, Field]) -> bool:
-    """Whether these fields lie on other nodes than in training, which no network can follow."""
+    """Tell whether fields lie on other nodes than in training, which no network can follow."""
     pairs = [(fields[k].space, f.space) for k, f in schema.fields.items() if f.axes and k in fields]
     return any(
         ours.axes != theirs.axes or (ours != theirs and (schema.geometry.masks or not theirs.even))
@@ -86,7 +92,7 @@ def to_model_frames(schema: Schema, batch: Batch) -> Batch:
         frames, runs = schema.fields[name].frames, batch.times[name]
         if frames and frames.times:
             times, whole = np.array(frames.times), name in schema.inputs
-            targets = [times if whole else times[times <= last_of(own)] for own in runs]
+            targets = [times if whole else times[times <= last_of(run)] for run in runs]
             order = LINEAR if whole else CUBIC
             arrays[name] = _retimed(batch[name], runs, targets, order, len(times))
     return batch.holding(arrays)
@@ -106,18 +112,18 @@ def _at_wanted_times(values: Numbers, schema: Schema, name: str, given: Batch, f
     frames = schema.outputs[name].frames
     if not (frames and frames.times and name in given.times):
         return _first_frames(values, field)
-    own = [np.array(frames.times)] * given.count
-    return _retimed(values, own, given.times[name], CUBIC, field.frame_count)
+    model_times = [np.array(frames.times)] * given.count
+    return _retimed(values, model_times, given.times[name], CUBIC, field.frame_count)
 
 
 def _rollout(predict: Predictor, schema: Schema, given: Batch, grids: Shapes, steps: int) -> Packed:
-    """The next `steps` frames: at the batch's own times where it has any, else a step apart."""
+    """Predict the next `steps` frames: at the batch's times if it has any, else a step apart."""
     first, frames = next(iter(schema.outputs)), schema.frames
     assert frames is not None
     if first not in given.times or frames.step is None:
         return predict(given, {name: (*grid, steps) for name, grid in grids.items()})
     known, step = given[first].shape[-2], frames.step
-    wanted = [continued(own, known + steps, step) for own in given.times[first]]
+    wanted = [continued(run, known + steps, step) for run in given.times[first]]
     if not frames.interpolated:
         forcing = _forcing(schema, given, wanted, step)
         return predict(
@@ -125,10 +131,10 @@ def _rollout(predict: Predictor, schema: Schema, given: Batch, grids: Shapes, st
         )
     # A run that ends early need not be followed beyond its end.
     ends = [
-        min(times[-1], own[-1])
+        min(times[-1], run[-1])
         if first in given.shapes and given.shapes[first][row][-1] > known
         else times[-1]
-        for row, (times, own) in enumerate(zip(wanted, given.times[first], strict=True))
+        for row, (times, run) in enumerate(zip(wanted, given.times[first], strict=True))
     ]
     counts = [
         max(1, int(np.ceil((end - t[known - 1]) / step - 1e-6)))
@@ -138,20 +144,20 @@ def _rollout(predict: Predictor, schema: Schema, given: Batch, grids: Shapes, st
         raise OplearnError(
             f"These times would take {max(counts):,} steps of {step:g}. Check their unit."
         )
-    own = [times[known - 1] + step * np.arange(max(counts) + 1) for times in wanted]
+    model_times = [times[known - 1] + step * np.arange(max(counts) + 1) for times in wanted]
     last = {name: given[name][..., -1:, :] for name in schema.outputs}
-    inputs = given.holding({**given, **last, **_forcing(schema, given, own, step)})
-    found = predict(inputs, {name: (*grid, max(counts)) for name, grid in grids.items()})
-    reached = [times[: count + 1] for times, count in zip(own, counts, strict=True)]
+    inputs = given.holding({**given, **last, **_forcing(schema, given, model_times, step)})
+    outputs = predict(inputs, {name: (*grid, max(counts)) for name, grid in grids.items()})
+    reached = [times[: count + 1] for times, count in zip(model_times, counts, strict=True)]
     later = [times[known:] for times in wanted]
     return {
         name: _retimed(np.concatenate([last[name], values], -2), reached, later, CUBIC)
-        for name, values in found.items()
+        for name, values in outputs.items()
     }
 
 
 def continued(times: Numbers, count: int, step: float) -> Numbers:
-    """The first `count` of `times`, which go on in even steps after their last."""
+    """Return the first `count` of `times`, which go on in even steps after their last."""
     return np.append(times, times[-1] + step * np.arange(1, count - len(times) + 1))[:count]
 
 
@@ -165,23 +171,23 @@ def _retimed(
 ) -> Numbers:
     """Interpolate each sample from its `times` to its `targets`, with NaN after the last."""
     count = count or max(map(len, targets))
-    found = np.full((*values.shape[:-2], count, values.shape[-1]), np.nan)
-    for sample, result, own, wanted in zip(values, found, times, targets, strict=True):
-        own, wanted = own[: sample.shape[-2]], wanted[:count]
-        sample = sample[..., : len(own), :]
-        if same_times(own[: len(wanted)], wanted):
+    retimed = np.full((*values.shape[:-2], count, values.shape[-1]), np.nan)
+    for sample, result, known, wanted in zip(values, retimed, times, targets, strict=True):
+        known, wanted = known[: sample.shape[-2]], wanted[:count]
+        sample = sample[..., : len(known), :]
+        if same_times(known[: len(wanted)], wanted):
             result[..., : len(wanted), :] = sample[..., : len(wanted), :]
             continue
-        matrix = lagrange(own, wanted.clip(own[0], own[-1] + beyond), order)
+        matrix = lagrange(known, wanted.clip(known[0], known[-1] + beyond), order)
         # Frame by frame, so that a rollout that blows up does not spoil its earlier frames.
         for frame, row in enumerate(matrix):
             near = np.flatnonzero(row)
             result[..., frame, :] = row[near] @ sample[..., near, :]
-    return found
+    return retimed
 
 
 def _on_nodes(values: Numbers, source: Field, target: Field, order: int = CUBIC) -> Numbers:
-    """Packed values on another lattice of the same domain. Inactive nodes are filled in."""
+    """Return packed values on another lattice of the same domain. Inactive nodes are filled in."""
     if source.space == target.space or not source.axes:
         return values
     values = filled(values)

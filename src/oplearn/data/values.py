@@ -14,7 +14,7 @@ Values = NDArray[Any] | LazyArray | Ragged
 
 
 def as_values(name: str, values: Any) -> NDArray[Any] | LazyArray:
-    """`values` as a real array. Lazy arrays stay unread."""
+    """Return `values` as a real array. Lazy arrays stay unread."""
     if not isinstance(values, LazyArray):
         if isinstance(values, list | tuple) and _holds_masked(values):
             values = [as_values(name, part) for part in values]
@@ -41,7 +41,7 @@ def as_values(name: str, values: Any) -> NDArray[Any] | LazyArray:
 
 
 def _holds_masked(values: Any) -> bool:
-    """Whether a list has masked arrays in it, whose masks `np.asarray` would drop."""
+    """Tell whether a list has masked arrays in it, whose masks `np.asarray` would drop."""
     if isinstance(values, list | tuple):
         return any(_holds_masked(part) for part in values if not isinstance(part, float | int))
     return bool(np.ma.is_masked(values))
@@ -60,7 +60,10 @@ def as_samples(name: str, values: Any) -> Values:
 
 
 def without_fill(values: Any, missing: float) -> Any:
-    """`values` with NaN in place of the fill value `missing`. The user's arrays stay unchanged."""
+    """Return `values` with NaN in place of the fill value `missing`.
+
+    The user's arrays stay unchanged.
+    """
     if isinstance(values, Ragged):
         return Ragged(without_fill(sample, missing) for sample in values)
     dtype = np.result_type(values.dtype, np.float32)
@@ -81,7 +84,7 @@ def check_named(side: str, fields: Any) -> Mapping[str, Any]:
 
 
 def count_samples(values: Mapping[str, Values]) -> int:
-    """The length of the sample axis, which all fields must share."""
+    """Return the length of the sample axis, which all fields must share."""
     for name, array in values.items():
         if not array.shape or 0 in array.shape:
             raise OplearnError(
