@@ -19,13 +19,13 @@ _RIDGE = 1e-3
 
 
 def folded(field: Field, frames: int) -> Field:
-    """The field with so many frames as further components."""
+    """Return the field with so many frames as further components."""
     layout, components = (*field.space.labels, COMPONENTS), frames * field.components
     return replace(field, layout=layout, frames=None, components=components, kind=NUMBERS)
 
 
 def plain_schema(schema: Schema, kind: type[Operator] | Operator) -> Schema:
-    """What a network of this kind sees of one pass, or of one step in time.
+    """Return the schema that a network of this kind sees in one pass, or one step in time.
 
     Frames are components, each distinct mask is one more input, and what cannot tell the network
     anything is left out.
@@ -68,13 +68,16 @@ def plain_schema(schema: Schema, kind: type[Operator] | Operator) -> Schema:
 
 
 def adapted(schema: Schema, inner: Operator) -> Operator:
-    """An operator of `schema`, from one of its `plain_schema`."""
+    """Return an operator of `schema`, made from an operator of its `plain_schema`."""
     same = inner.schema.fields == schema.fields and not schema.geometry.masks
     return inner if same else Adapter(schema, inner)
 
 
 def plain_samples(schema: Schema, plain: Schema, fields: Fields) -> Fields:
-    """Training samples as a closed-form fit takes them. Inactive outputs copy their neighbours."""
+    """Return training samples as a closed-form fit takes them.
+
+    Inactive outputs copy their neighbours.
+    """
     outputs = {}
     for name, field in schema.outputs.items():
         values = fields[name]
@@ -89,7 +92,7 @@ def plain_samples(schema: Schema, plain: Schema, fields: Fields) -> Fields:
 
 
 def _completed(values: Tensor) -> Tensor:
-    """Histories in which each run that ends early goes on as the longer runs suggest.
+    """Return histories in which each run that ends early goes on as the longer runs suggest.
 
     The change to the next frame is regressed on the frame before it, among the runs that have both.
     """
@@ -99,18 +102,19 @@ def _completed(values: Tensor) -> Tensor:
         ended = new.isnan().flatten(1).all(1)
         if ended.any() and not ended.all():
             X, change = last.flatten(1).nan_to_num(), (new - last)[~ended].flatten(1).nan_to_num()
-            X, usual = X - X[~ended].mean(0), change.mean(0)
+            X, mean = X - X[~ended].mean(0), change.mean(0)
             gram = X[~ended] @ X[~ended].T
             ridge = (_RIDGE * gram.diag().mean() + 1e-12) * torch.eye(len(gram))
-            guess = usual + X[ended] @ X[~ended].T @ torch.linalg.solve(
-                gram + ridge, change - usual
-            )
+            guess = mean + X[ended] @ X[~ended].T @ torch.linalg.solve(gram + ridge, change - mean)
             new[ended] = last[ended] + guess.view_as(last[ended])
     return values.float()
 
 
 class Adapter(Wrapper):
-    """Inactive nodes are NaN outside it. Inside they are zero, which is a scaled field's mean."""
+    """A wrapper that shows a network plain fields, without masks or frames.
+
+    Inactive nodes are NaN outside it. Inside they are zero, which is a scaled field's mean.
+    """
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         return self._restored(self.inner(*self._plain(inputs, shapes)), inputs, shapes)
@@ -131,19 +135,19 @@ class Adapter(Wrapper):
         return _plain_inputs(self.schema, self.inner.schema, inputs), spaces
 
     def _restored(self, outputs: Fields, inputs: Fields, shapes: Shapes) -> Fields:
-        found = {}
+        restored = {}
         for name, field in self.schema.outputs.items():
             values = outputs[name]
             if name in self.schema.geometry.masks:
                 values = values.masked_fill(_inactive(self.schema, name, inputs), torch.nan)
             if field.frames:
                 values = values.unflatten(-1, (-1, field.components))[..., : shapes[name][-1], :]
-            found[name] = values
-        return found
+            restored[name] = values
+        return restored
 
 
 def _plain_inputs(schema: Schema, plain: Schema, inputs: Fields) -> Fields:
-    found, masks, first = {}, schema.geometry.masks, next(iter(inputs.values()))
+    arrays, masks, first = {}, schema.geometry.masks, next(iter(inputs.values()))
     for name in (name for name in plain.inputs if name in schema.inputs):
         values = inputs[name]
         if schema.inputs[name].frames:  # a run that ends early is padded
@@ -151,13 +155,13 @@ def _plain_inputs(schema: Schema, plain: Schema, inputs: Fields) -> Fields:
             values = torch.nn.functional.pad(values.flatten(-2), (0, absent)).nan_to_num()
         if name in masks:
             values = values.masked_fill(_inactive(schema, name, inputs) | values.isnan(), 0.0)
-        found[name] = values
+        arrays[name] = values
     for name in (name for name in masks if MASK.format(name) in plain.inputs):
         flags = _inactive(schema, name, inputs).to(first.dtype)
         nodes = [n if n > 1 else -1 for n in schema.fields[name].space.shape]
-        sizes = [own if own != 1 else n for own, n in zip(flags.shape[1:-1], nodes, strict=True)]
-        found[MASK.format(name)] = flags.expand(first.shape[0], *sizes, 1)
-    return found
+        sizes = [size if size != 1 else n for size, n in zip(flags.shape[1:-1], nodes, strict=True)]
+        arrays[MASK.format(name)] = flags.expand(first.shape[0], *sizes, 1)
+    return arrays
 
 
 def _inactive(schema: Schema, name: str, inputs: Fields) -> Tensor:

@@ -30,11 +30,13 @@ _GAPS = 2  # mean gaps between the runs. An input that comes closer to zero may 
 
 @dataclass(frozen=True)
 class Amplitude:
-    """output = level + exp(bias) · Π (input / its mean) ^ power · (the network's answer − level).
+    """The power law by which the size of an output follows the inputs.
+
+    output = level + exp(bias) · Π (input / its mean) ^ power · (the network's answer − level).
 
     Attributes:
-        level: For each component, in scaled units.
-        powers: For each component of some inputs. A field counts by its geometric mean.
+        level: The level of each component, in scaled units.
+        powers: The power of each component of some inputs. A field counts by its geometric mean.
     """
 
     level: list[float]
@@ -79,8 +81,8 @@ def amplified(
     amplitudes: Mapping[str, Amplitude],
     power: int = 1,
 ) -> Fields:
-    """The outputs times their amplitudes, or with the power −1 divided by them."""
-    found = dict(outputs)
+    """Return the outputs times their amplitudes, or with the power −1 divided by them."""
+    results = dict(outputs)
     for name, amplitude in amplitudes.items():
         values = outputs[name]
         level, factor = (
@@ -89,12 +91,12 @@ def amplified(
         )
         if scalings[name].kind == "log":
             scale = constant(scalings[name].scale, values)
-            found[name] = values + power * factor.log() / scale.where(scale > 0, torch.inf)
+            results[name] = values + power * factor.log() / scale.where(scale > 0, torch.inf)
             continue
         active = values == values  # the NaN of inactive nodes must not reach the inputs' slopes
         changed = level + (values.where(active, level) - level) * factor**power
-        found[name] = changed.where(active, values)
-    return found
+        results[name] = changed.where(active, values)
+    return results
 
 
 def floors_of(operators: Iterable[Operator]) -> dict[str, Numbers]:
@@ -104,8 +106,8 @@ def floors_of(operators: Iterable[Operator]) -> dict[str, Numbers]:
         for name, powers in (
             pair for law in operator.amplitudes.values() for pair in law.powers.items()
         ):
-            own = np.where(powers, _LEAST * np.array(operator.scalings[name].shift), -np.inf)
-            floors[name] = np.maximum(own, floors.get(name, -np.inf))
+            floor = np.where(powers, _LEAST * np.array(operator.scalings[name].shift), -np.inf)
+            floors[name] = np.maximum(floor, floors.get(name, -np.inf))
     return floors
 
 
@@ -121,7 +123,7 @@ def learn_amplitudes(
         return {}
     logarithms = [_logarithms(samples[name].double(), scalings[name]).numpy() for name in names]
     X, cuts = np.hstack(logarithms), np.cumsum([part.shape[1] for part in logarithms])[:-1]
-    batch, found = Batch({k: v.double().numpy() for k, v in samples.items()}, schema.fields), {}
+    batch, laws = Batch({k: v.double().numpy() for k, v in samples.items()}, schema.fields), {}
     for name, field in schema.outputs.items():
         shift, scale = np.array([scalings[name].shift, scalings[name].scale])
         if not scale.any():
@@ -144,14 +146,14 @@ def learn_amplitudes(
             continue
         bias = -float((X @ powers).mean())
         parts = (part.tolist() for part in np.split(powers, cuts))
-        found[name] = Amplitude(level.tolist(), bias, dict(zip(names, parts, strict=True)))
-    return found
+        laws[name] = Amplitude(level.tolist(), bias, dict(zip(names, parts, strict=True)))
+    return laws
 
 
 def _is_positive(
     schema: Schema, name: str, scalings: Mapping[str, Scaling], samples: Fields
 ) -> bool:
-    """Whether an input is a positive scalar, or a log-scaled field on a grid."""
+    """Tell whether an input is a positive scalar, or a log-scaled field on a grid."""
     field, scaling = schema.inputs[name], scalings[name]
     if field.is_geometry or field.frames or not any(scaling.scale):
         return False
@@ -179,12 +181,15 @@ def _logarithms(scaled: Tensor, scaling: Scaling) -> Tensor:
 
 
 def _sizes(values: Numbers, shares: Numbers, scale: Numbers, level: Numbers) -> Numbers:
-    """The root mean square of each sample about a level, in some physical unit."""
+    """Return the root mean square of each sample about a level, in some physical unit."""
     return np.sqrt((shares * ((values - level) * scale / scale.max()) ** 2).sum((1, 2)))
 
 
 def _power_law(X: Numbers, sizes: Numbers) -> tuple[float, Numbers]:
-    """The share of the variance of log(sizes) that is left by leave-one-out, and the slopes."""
+    """Fit a power law, and return the share of variance that it leaves, and its slopes.
+
+    The variance is that of log(sizes), and the errors are those of leave-one-out.
+    """
     if len(X) < 2 * X.shape[1] + 4 or not (sizes > _LEAST * np.median(sizes)).all():
         return np.inf, np.zeros(X.shape[1])
     X, y = X - X.mean(0), np.log(sizes) - np.log(sizes).mean()
@@ -195,6 +200,6 @@ def _power_law(X: Numbers, sizes: Numbers) -> tuple[float, Numbers]:
 
 
 def _level(means: Numbers, factors: Numbers) -> Numbers:
-    """What a field tends to as its amplitude vanishes, such as 293 K."""
+    """Return the value that a field tends to as its amplitude vanishes, such as 293 K."""
     X = np.column_stack([1 / factors, np.ones(len(factors))])
     return np.linalg.lstsq(X, means / factors[:, None], rcond=None)[0][0]

@@ -61,7 +61,10 @@ class Blend(Operator):
         return self._mixed(inputs, shapes, quick=False)
 
     def without_mesh(self) -> "Blend | None":
-        """The members that need no mesh, for the outputs that they give alone."""
+        """Return a blend of the members that need no mesh, for the outputs that they give alone.
+
+        Return None if there are no such outputs, or if no member needs a mesh.
+        """
         free = [member for member in self.members if not member.operator.needs_mesh]
         bound = {k for m in self.members if m.operator.needs_mesh for k in m.shares}
         whole = [name for name in self.schema.outputs if name not in {*bound, *self.formulas}]
@@ -76,7 +79,7 @@ class Blend(Operator):
     def _mixed(self, inputs: Fields, shapes: Shapes, *, quick: bool) -> Fields:
         faces = {FACES: inputs[FACES]} if FACES in inputs else {}
         physical = {k: self.scalings[k].decode(v) for k, v in inputs.items() if k not in faces}
-        found: Fields = {}
+        mixed: Fields = {}
         for member in self.members:
             operator, scalings = member.operator, member.scalings
             dtype = next(operator.parameters()).dtype
@@ -85,7 +88,7 @@ class Blend(Operator):
             outputs = (operator if quick else operator.predict)(given | faces, wanted)
             for name, share in member.shares.items():
                 part = share * scalings[name].decode(outputs[name])
-                found[name] = found[name] + part if name in found else part
+                mixed[name] = mixed[name] + part if name in mixed else part
         for name, formula in self.formulas.items():
-            found[name] = formula.of_packed(physical | found).unsqueeze(1)
-        return {k: self.scalings[k].encode(found[k], torch.float64) for k in self.schema.outputs}
+            mixed[name] = formula.of_packed(physical | mixed).unsqueeze(1)
+        return {k: self.scalings[k].encode(mixed[k], torch.float64) for k in self.schema.outputs}

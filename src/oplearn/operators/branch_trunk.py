@@ -116,7 +116,10 @@ class DeepONetOperator(FlatOperator):
         return outputs
 
     def _features(self, axes: Sequence[Axis], columns: Sequence[Tensor], like: Tensor) -> Tensor:
-        """The trunk's input. On an axis that the field lacks, its points lie in the middle."""
+        """Return the trunk's input.
+
+        On an axis that the field lacks, its points lie in the middle.
+        """
         given = {axis.name: column[:, None] for axis, column in zip(axes, columns, strict=True)}
         middle = like.new_full((len(columns[0]) if columns else 1, 1), 0.5)
         k = torch.arange(1, self.arguments["frequencies"] + 1, device=like.device)
@@ -134,7 +137,10 @@ def _nodes(axes: Sequence[Axis], shape: Sequence[int], like: Tensor) -> tuple[Te
 
 
 class _PODNet(nn.Module):
-    """G(u) = Σ_k branch_k(u) φ_k + mean, where φ_k is scaled to the spread along it."""
+    """A DeepONet whose trunk is a fixed basis of principal components.
+
+    G(u) = Σ_k branch_k(u) φ_k + mean, where φ_k is scaled to the spread along it.
+    """
 
     basis: Tensor
     mean: Tensor
@@ -146,10 +152,10 @@ class _PODNet(nn.Module):
         self.register_buffer("mean", torch.zeros(outputs))
 
     def take_basis(self, outputs: Tensor) -> None:
-        found = principal_components(outputs.numpy(), len(self.basis))
-        scaled = found.directions * found.singular[:, None] / len(outputs) ** 0.5
+        pca = principal_components(outputs.numpy(), len(self.basis))
+        scaled = pca.directions * pca.singular[:, None] / len(outputs) ** 0.5
         self.basis[: len(scaled)] = torch.from_numpy(scaled)
-        self.mean[:] = torch.from_numpy(found.mean)
+        self.mean[:] = torch.from_numpy(pca.mean)
 
     def forward(self, sensors: Tensor) -> Tensor:
         return self.branch(sensors) @ self.basis + self.mean

@@ -20,7 +20,9 @@ _SIZE = "{} (size)"
 
 
 class ShapeProcess(Operator):
-    """The first principal components of the nodes stand in for the parameters of the shape.
+    """Gaussian processes that take a shape as the positions of its nodes.
+
+    The first principal components of the nodes stand in for the parameters of the shape.
 
     No power law of those is known. So a field's size about its level is learned apart from its
     pattern, as a logarithm. A fitted one adds the "levels" and the "components" to its arguments.
@@ -45,8 +47,8 @@ class ShapeProcess(Operator):
         nodes = fields[POSITIONS].flatten(1).double()
         # Ten were as good as the true number of parameters, and fewer than that were far worse.
         most = min(max(10, len(nodes) // 5), len(nodes) // 2, 32)
-        found = principal_components(nodes.numpy(), max(1, most))
-        mean, directions = (torch.tensor(one).double() for one in (found.mean, found.directions))
+        pca = principal_components(nodes.numpy(), max(1, most))
+        mean, directions = (torch.tensor(one).double() for one in (pca.mean, pca.directions))
         directions = directions if len(directions) else torch.zeros_like(nodes[:1])
         fields[POSITIONS], levels = (nodes - mean) @ directions.T, {}
         for name in _with_size(schema):
@@ -67,11 +69,13 @@ class ShapeProcess(Operator):
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         components = self._basis.project(inputs[POSITIONS].flatten(1)).to(inputs[POSITIONS])
-        found = self._process(inputs | {POSITIONS: components}, self._process.schema.output_shapes)
+        outputs = self._process(
+            inputs | {POSITIONS: components}, self._process.schema.output_shapes
+        )
         for name, level in self.arguments["levels"].items():
-            sizes = found.pop(_SIZE.format(name)).exp()[:, None]
-            found[name] = found[name].new_tensor(level) + sizes * found[name]
-        return found
+            sizes = outputs.pop(_SIZE.format(name)).exp()[:, None]
+            outputs[name] = outputs[name].new_tensor(level) + sizes * outputs[name]
+        return outputs
 
 
 def _with_size(schema: Schema) -> list[str]:

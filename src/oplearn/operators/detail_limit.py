@@ -31,10 +31,12 @@ _VALUES_AT_ONCE = 2**20
 
 @dataclass(frozen=True)
 class DetailLimit:
-    """The detail of a field is what `bases` do not span. Too much of it is scaled down.
+    """A limit on the fine detail of an input field.
+
+    The detail of a field is what `bases` do not span. Too much of it is scaled down.
 
     Attributes:
-        bases: One for each axis of the field.
+        bases: A basis for each axis of the field.
         offsets: For each component, a constant that is no detail. Scaling adds one to sines.
         sizes: For each component, the largest root mean square of the detail that passes whole.
     """
@@ -45,7 +47,7 @@ class DetailLimit:
 
     @classmethod
     def learn(cls, values: Tensor, kept: Sequence[Basis]) -> "DetailLimit":
-        """The limit beyond the fewest modes that hold these samples, or else the `kept` ones."""
+        """Return the limit beyond the fewest modes that hold these samples, or else the `kept`."""
         families = [list(kept)]
         if any(map(_is_free, kept)):  # the user stated no boundary, but there may be one
             families += [
@@ -53,8 +55,8 @@ class DetailLimit:
                 for kind, nodes in _BOUNDARIES
             ]
         most = 4 * max(basis.modes for basis in kept)
-        if found := [limit for f in families if (limit := cls._holding_all(values, f, most))]:
-            return min(found, key=lambda limit: prod(b.modes * b.parts for b in limit.bases))
+        if limits := [limit for f in families if (limit := cls._holding_all(values, f, most))]:
+            return min(limits, key=lambda limit: prod(b.modes * b.parts for b in limit.bases))
         pairs = zip(kept, values.shape[1:-1], strict=True)
         bases = tuple(_cut(b, min(b.modes * b.parts, _MEASURED_FROM * n)) for b, n in pairs)
         return cls._measure(values, bases)
@@ -63,7 +65,10 @@ class DetailLimit:
     def _holding_all(
         cls, values: Tensor, family: Sequence[Basis], most: int
     ) -> "DetailLimit | None":
-        """The limit beyond the fewest functions an axis that leave no detail, if `most` do."""
+        """Return the limit beyond the fewest functions on each axis that leave no detail.
+
+        Return None if even `most` functions leave some.
+        """
 
         def limit(functions: int) -> "DetailLimit":
             pairs = zip(family, values.shape[1:-1], strict=True)
@@ -86,7 +91,7 @@ class DetailLimit:
         return cls(bases, offsets.flatten().tolist(), [max(size, _FAINT) for size in sizes])
 
     def apply(self, values: Tensor) -> Tensor:
-        """`values` (batch, *grid, components), with their detail cut down to the limit."""
+        """Return `values` (batch, *grid, components), with their detail cut down to the limit."""
         offsets, sizes = constant(self.offsets, values), constant(self.sizes, values)
         detail = _detail(values - offsets, self.bases)
         # A larger field may have larger detail.
@@ -117,7 +122,7 @@ def _mean(values: Tensor) -> Tensor:
 
 
 def _detail(values: Tensor, bases: Sequence[Basis]) -> Tensor:
-    """What is left after the nearest field that `bases` span."""
+    """Return the values minus the nearest field that `bases` span."""
     pairs = [
         _projection(basis, count, values.dtype, values.device)
         for basis, count in zip(bases, values.shape[1:-1], strict=True)
@@ -133,7 +138,10 @@ def _detail(values: Tensor, bases: Sequence[Basis]) -> Tensor:
 def _projection(
     basis: Basis, count: int, dtype: torch.dtype, device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """The two factors of the orthogonal projection. Padded waves are not orthogonal as they are."""
+    """Return the two factors of the orthogonal projection onto a basis.
+
+    Padded waves are not orthogonal as they are.
+    """
     functions = basis.functions(count)[0]
     roots = np.sqrt(quadrature(count, basis.nodes))[:, None]
     Q = orth(functions * roots, 1e-9)

@@ -24,7 +24,7 @@ def size_of(fields: Mapping[str, Field]) -> int:
 
 
 def readings(schema: Schema, inputs: Fields) -> Tensor:
-    """All inputs at their training nodes, as one vector in which each input weighs the same.
+    """Return all inputs at their training nodes, as one vector in which each weighs the same.
 
     Its length is bounded: neighbouring nodes move together, so with thousands of them at full size
     every step of the first layer's weights would overshoot.
@@ -43,7 +43,7 @@ def targets(schema: Schema, fields: Fields) -> Tensor:
 
 
 def split_outputs(schema: Schema, vector: Tensor, shapes: Shapes) -> Fields:
-    """The inverse of `targets`, interpolated to `shapes`."""
+    """Return the outputs in a vector, interpolated to `shapes`. This undoes `targets`."""
     parts = vector.split([field.size for field in schema.outputs.values()], 1)
     return {
         name: regrid(part.unflatten(1, (*field.shape, -1)), field.axes, shapes[name])
@@ -52,6 +52,8 @@ def split_outputs(schema: Schema, vector: Tensor, shapes: Shapes) -> Fields:
 
 
 class FlatOperator(Operator):
+    """An operator that takes all nodes of its inputs as one vector."""
+
     flat = True
 
     @classmethod
@@ -144,12 +146,14 @@ class LinearOperator(FlatOperator):
     def _take(self, centre: Matrix, directions: Matrix, b: Matrix, W: Matrix) -> None:
         self.arguments["rank"] = len(W)
         self.network = _LowRank(len(centre), len(W), len(b))
-        found = {"centre": centre, "directions": directions, "W": W, "b": b}
-        tensors = {name: torch.from_numpy(values).float() for name, values in found.items()}
+        arrays = {"centre": centre, "directions": directions, "W": W, "b": b}
+        tensors = {name: torch.from_numpy(values).float() for name, values in arrays.items()}
         self.network.load_state_dict(tensors, assign=True)
 
 
 class _LowRank(nn.Module):
+    """An affine map through a few principal directions of its input."""
+
     def __init__(self, inputs: int, rank: int, outputs: int) -> None:
         super().__init__()
         self.centre = nn.Parameter(torch.empty(inputs))

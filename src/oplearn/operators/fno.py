@@ -102,7 +102,7 @@ class FNOOperator(GridOperator):
         return super().channels(inputs)
 
     def _kept_of(self, name: str) -> list[Basis]:
-        """The modes that the network keeps, along each axis of this input."""
+        """Return the modes that the network keeps, along each axis of this input."""
         axes = self.schema.inputs[name].axes
         return [replace(self._kept[self._index(axis)], nodes=axis.nodes) for axis in axes]
 
@@ -146,7 +146,7 @@ class FNOOperator(GridOperator):
 
 
 def _barely_resolved(schema: Schema, samples: Fields) -> bool:
-    """Whether an input jumps from node to node, while all outputs are far smoother.
+    """Tell whether an input jumps from node to node, while all outputs are far smoother.
 
     The stencil then learns what lies between the nodes, and errs where a finer grid shows it.
     """
@@ -170,7 +170,7 @@ def _basis(axis: Axis, count: int) -> str:
 def _sizes(
     shape: tuple[int, ...], periodic: bool, resources: Resources, mirrors: int
 ) -> tuple[list[int], int, int, bool]:
-    """The waves along each axis, the width, the depth, and whether R is diagonal."""
+    """Choose the waves along each axis, the width, the depth, and whether R is diagonal."""
     steps = (
         (resources.seconds or 180) * _NODES_A_SECOND / (_batch_size(shape, resources) * prod(shape))
     )
@@ -188,7 +188,10 @@ def _sizes(
 
 
 def _batch_size(shape: tuple[int, ...], resources: Resources) -> int:
-    """Many small steps learn faster than a few large ones, until the calls outweigh the work."""
+    """Choose the batch size.
+
+    Many small steps learn faster than a few large ones, until the calls outweigh the work.
+    """
     nodes = prod(shape)
     if nodes >= 2**14:
         return max(1, 2**15 // nodes)

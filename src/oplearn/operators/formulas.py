@@ -69,17 +69,17 @@ class Quantity:
 
 
 def parse_quantity(text: str, schema: Schema) -> Quantity:
-    """The function that a formula such as `mean(abs(u)) / mass` states."""
+    """Return the function that a formula such as `mean(abs(u)) / mass` states."""
     return _parsed(text, schema, comparison=False)
 
 
 def parse_constraint(text: str, schema: Schema) -> Quantity:
-    """A function that is zero or more where a comparison such as `peak <= 150` holds."""
+    """Return a function that is zero or more where a comparison such as `peak <= 150` holds."""
     return _parsed(text, schema, comparison=True)
 
 
 def as_function(given: Function | str, schema: Schema, *, comparison: bool = False) -> Function:
-    """The user's own function, or that of a formula."""
+    """Return the user's own function as it is, or the function that a formula states."""
     if isinstance(given, str):
         return _parsed(given, schema, comparison=comparison)
     if not callable(given):
@@ -114,7 +114,7 @@ def _parsed(text: str, schema: Schema, *, comparison: bool) -> Quantity:
 
 
 def _with_placeholders(text: str, schema: Schema) -> tuple[str, tuple[str, ...]]:
-    """The text with _0, _1, … in place of the fields' names, and those names.
+    """Return the text with _0, _1, … in place of the fields' names, and those names.
 
     A name may hold any character, and the longest that fits is taken. Quotes set one apart.
     """
@@ -264,8 +264,8 @@ class _Evaluation:
         places = torch.as_tensor(self._batch(values, field).positions("")).to(values).flatten(1, -2)
         signed = (sign * values).where(term.active, -torch.inf)
         nodes = signed.reshape(values.shape[0], places.shape[1], -1).amax(2).argmax(1)
-        found = places.expand(values.shape[0], -1, -1).take_along_dim(nodes.view(-1, 1, 1), 1)[:, 0]
-        return _Term(found, torch.ones_like(found, dtype=torch.bool))
+        place = places.expand(values.shape[0], -1, -1).take_along_dim(nodes.view(-1, 1, 1), 1)[:, 0]
+        return _Term(place, torch.ones_like(place, dtype=torch.bool))
 
     def _batch(self, values: Tensor, field: Field) -> Batch:
         """Return the values as a batch, under the name "", beside the geometry of their part."""
@@ -278,15 +278,20 @@ class _Evaluation:
 
 
 def _combined(operation: Callable[..., Tensor], *terms: _Term) -> _Term:
-    """Node by node. A scalar goes with any field, and a field without frames with a history."""
+    """Apply an operation to some terms, node by node.
+
+    A scalar goes with any field, and a field without frames with a history.
+    """
     field = max(
         (term.field for term in terms), key=lambda one: (len(one.shape), one.kind == TENSOR)
     )
     values, active = [], []
     for term in terms:
-        own = term.field
-        index = [slice(None) if k in own.packed_labels else None for k in field.packed_labels]
-        if (own.space.shape and own.space != field.space) or (own.frames and not field.frames):
+        other = term.field
+        index = [slice(None) if k in other.packed_labels else None for k in field.packed_labels]
+        if (other.space.shape and other.space != field.space) or (
+            other.frames and not field.frames
+        ):
             raise OplearnError("It mixes fields that lie on different nodes.")
         values.append(term.values[:, *index])
         active.append(term.active[:, *index])
@@ -298,7 +303,7 @@ def _combined(operation: Callable[..., Tensor], *terms: _Term) -> _Term:
 
 
 def _entry(term: _Term, index: int) -> _Term:
-    """One component of a vector, or one entry of a list of numbers."""
+    """Return one component of a vector, or one entry of a list of numbers."""
     values, active, field = term.values, term.active.expand(term.values.shape), term.field
     if values.shape[-1] == 1:
         if len(field.shape) != 1 or field.on_points:

@@ -41,15 +41,15 @@ class GPOperator(FlatOperator):
     ) -> None:
         super().__init__(schema, arguments, revision)
         check_counts(**{key: arguments[key] for key in ("rank", "modes", "centres", "steps")})
-        found = arguments.get("found") or {
+        sizes = arguments.get("found") or {
             "centres": 1,
             "ranks": [1] * len(schema.inputs),
             "modes": [1] * len(schema.outputs),
             "kernels": [["gaussian"]] * len(schema.outputs),
         }
-        ranks, centres = found["ranks"], found["centres"]
+        ranks, centres = sizes["ranks"], sizes["centres"]
         inputs = [Basis(f.size, n) for f, n in zip(schema.inputs.values(), ranks, strict=True)]
-        parts = zip(schema.outputs.values(), found["modes"], found["kernels"], strict=True)
+        parts = zip(schema.outputs.values(), sizes["modes"], sizes["kernels"], strict=True)
         outputs = [Output(f.size, n, kernels, sum(ranks), centres) for f, n, kernels in parts]
         self.network = GP(inputs, outputs, centres)
         self._samples_used = 0
@@ -127,24 +127,24 @@ class GPOperator(FlatOperator):
         kernels: list[list[Kernel]],
         samples: int,
     ) -> Self:
-        """An operator that lacks only its centres and weights."""
-        found = {
+        """Return an operator that lacks only its centres and weights."""
+        sizes = {
             "centres": 1,
             "ranks": [len(basis.directions) for basis in inputs],
             "modes": [len(basis.directions) for basis in outputs],
-            "kernels": [[kernel.name for kernel in own] for own in kernels],
+            "kernels": [[kernel.name for kernel in group] for group in kernels],
         }
-        operator = cls(schema, arguments | {"found": found}, revision)
+        operator = cls(schema, arguments | {"found": sizes}, revision)
         operator.network.inputs = module_list(inputs)
-        for output, basis, own in zip(operator.network.outputs, outputs, kernels, strict=True):
+        for output, basis, group in zip(operator.network.outputs, outputs, kernels, strict=True):
             output.basis = basis
-            for process, kernel in zip(output.processes, own, strict=True):
+            for process, kernel in zip(output.processes, group, strict=True):
                 process.settings.copy_(kernel.settings)
                 process.noise.copy_(kernel.noise)
         return operator
 
     def _reduced(self, fields: Fields) -> tuple[Tensor, list[Tensor]]:
-        """The features of these samples, and the coefficients of each output."""
+        """Return the features of these samples, and the coefficients of each output."""
         inputs = zip(self.schema.inputs, self.network.inputs, strict=True)
         outputs = zip(self.schema.outputs, self.network.outputs, strict=True)
         x = torch.cat([_project(basis, fields[name]) for name, basis in inputs], 1)
@@ -171,7 +171,10 @@ class GPOperator(FlatOperator):
 
 
 def _order(fields: Fields) -> Tensor:
-    """A fixed shuffle of the samples, so that the first few stand for all of a sorted study."""
+    """Return a fixed shuffle of the samples.
+
+    The first few then stand for all of a sorted study.
+    """
     return torch.from_numpy(np.random.default_rng(0).permutation(len(next(iter(fields.values())))))
 
 
@@ -180,24 +183,27 @@ def _affordable(schema: Schema, limit: int) -> int:
 
 
 def _components(values: Tensor, order: Tensor, limit: int) -> tuple[Basis, Tensor]:
-    """Orthonormal principal components, at least one, and the deviation along each."""
+    """Return at least one orthonormal principal component, and the deviation along each."""
     rows = (values if len(values) <= _BASIS_SAMPLES else values[order[:_BASIS_SAMPLES]]).flatten(1)
-    found = principal_components(rows.numpy(), limit)
-    basis = Basis(rows.shape[1], max(1, len(found.singular)))
-    basis.mean.copy_(torch.from_numpy(found.mean))
-    if not len(found.singular):  # a constant field
+    pca = principal_components(rows.numpy(), limit)
+    basis = Basis(rows.shape[1], max(1, len(pca.singular)))
+    basis.mean.copy_(torch.from_numpy(pca.mean))
+    if not len(pca.singular):  # a constant field
         basis.directions.zero_()
         return basis, torch.ones(1, dtype=torch.float64)
-    basis.directions.copy_(torch.from_numpy(found.directions))
+    basis.directions.copy_(torch.from_numpy(pca.directions))
     # The smallest come out slightly askew, and would pick up a share of the largest.
     factor = torch.linalg.cholesky(basis.directions @ basis.directions.T)
     for block in basis.directions.split(max(1, _BLOCK_VALUES // len(factor)), 1):
         block.copy_(torch.linalg.solve_triangular(factor, block, upper=False))
-    return basis, torch.from_numpy(found.singular / len(rows) ** 0.5)
+    return basis, torch.from_numpy(pca.singular / len(rows) ** 0.5)
 
 
 def _input_basis(values: Tensor, order: Tensor, limit: int) -> Basis:
-    """The map to an input's features. A number has variance one, and so has a whole field."""
+    """Return the map to an input's features.
+
+    A number has variance one, and so has a whole field.
+    """
     if values[0].numel() > min(_NUMBERS, limit):
         basis, deviations = _components(values, order, limit)
         basis.directions.div_(deviations.norm())

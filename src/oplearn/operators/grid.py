@@ -19,13 +19,16 @@ from oplearn.operators.symmetries import Group
 
 
 def common_grid(schema: Schema) -> tuple[tuple[Axis, ...], tuple[int, ...]]:
-    """Every axis that any field has, and its nodes: those of the finest output, else input."""
-    found: dict[str, tuple[Axis, int]] = {}
+    """Return every axis that any field has, and its number of nodes.
+
+    That number is the finest output's, or else the finest input's.
+    """
+    finest: dict[str, tuple[Axis, int]] = {}
     for side in (schema.inputs, schema.outputs):
         pairs = [pair for f in side.values() for pair in zip(f.axes, f.shape, strict=False)]
-        found |= {axis.name: (axis, n) for axis, n in sorted(pairs, key=lambda pair: pair[1])}
-    names = [name for name in AXIS_NAMES if name in found]
-    return tuple(found[name][0] for name in names), tuple(found[name][1] for name in names)
+        finest |= {axis.name: (axis, n) for axis, n in sorted(pairs, key=lambda pair: pair[1])}
+    names = [name for name in AXIS_NAMES if name in finest]
+    return tuple(finest[name][0] for name in names), tuple(finest[name][1] for name in names)
 
 
 def has_grid(schema: Schema) -> bool:
@@ -33,7 +36,10 @@ def has_grid(schema: Schema) -> bool:
 
 
 def node_positions(axis: Axis, count: int, like: Tensor) -> Tensor:
-    """The nodes on [0, 1], made on the device of `like` since a copy to it would wait for it."""
+    """Return the positions of an axis's nodes on [0, 1].
+
+    They are made on the device of `like`, since a copy to it would wait for it.
+    """
     first = 0.5 if axis.nodes == "centres" else 0.0
     dtype = torch.promote_types(like.dtype, torch.float32)
     if axis.places:
@@ -42,7 +48,10 @@ def node_positions(axis: Axis, count: int, like: Tensor) -> Tensor:
 
 
 def position_features(axis: Axis, x: Tensor) -> list[Tensor]:
-    """What a network is told of positions x on [0, 1]. A periodic axis has no seam."""
+    """Return the features that tell a network of positions x on [0, 1].
+
+    A periodic axis has no seam.
+    """
     return [(2 * torch.pi * x).cos(), (2 * torch.pi * x).sin()] if axis.periodic else [2 * x - 1]
 
 
@@ -124,13 +133,13 @@ class GridOperator(Operator):
         for some in group.elements.split(together):
             elements = some.unsqueeze(1).expand(-1, count).flatten()
             copies = {k: v.expand(together, *v.shape).flatten(0, 1) for k, v in inputs.items()}
-            found = self(group.apply(copies, elements), shapes)
-            for name, values in group.apply(found, group.inverses[elements]).items():
+            outputs = self(group.apply(copies, elements), shapes)
+            for name, values in group.apply(outputs, group.inverses[elements]).items():
                 total[name] = total[name] + values.unflatten(0, (together, -1)).sum(0)
         return {name: values / len(group) for name, values in total.items()}
 
     def _working_grid(self, inputs: Fields) -> tuple[int, ...]:
-        """The training grid, refined along the axes on which an input has been."""
+        """Return the training grid, refined along the axes on which an input has been."""
         counts = dict(zip((axis.name for axis in self.axes), self.shape, strict=True))
         if self.refines:
             for name, field in self.schema.inputs.items():
@@ -141,7 +150,7 @@ class GridOperator(Operator):
         return tuple(counts.values())
 
     def _index(self, axis: Axis) -> int:
-        return [own.name for own in self.axes].index(axis.name)
+        return [other.name for other in self.axes].index(axis.name)
 
     def _spread(self, values: Tensor, field: Field, grid: Sequence[int]) -> Tensor:
         present = [self._index(axis) for axis in field.axes]

@@ -44,26 +44,28 @@ def in_numpy(
     columns, logs = [names.index(k) for k in inputs], [scalings[k].kind == "log" for k in inputs]
     shift, scale = np.array([[scalings[k].shift[0], scalings[k].scale[0]] for k in inputs]).T
     ends = np.cumsum([0, *(field.size for field in outputs.values())]).tolist()
-    usual = np.where(logs, np.exp(np.where(logs, shift, 0)), shift)
+    typical = np.where(logs, np.exp(np.where(logs, shift, 0)), shift)
     powers = {k: np.array([law.powers.get(n, [0])[0] for n in inputs]) for k, law in laws.items()}
     divisor, any_logs = np.where(scale > 0, scale, np.inf), any(logs)
 
     def predict(x: Numbers) -> dict[str, Numbers]:
         x = x[:, columns]
         warped = np.log(x, out=x.copy(), where=logs) if any_logs else x
-        y, found = network((warped - shift) / divisor), {}
+        y, results = network((warped - shift) / divisor), {}
         for (name, field), start, end in zip(outputs.items(), ends, ends[1:], strict=False):
-            values, own = y[:, start:end].reshape(len(x), -1, field.components), scalings[name]
+            values, scaling = y[:, start:end].reshape(len(x), -1, field.components), scalings[name]
             factor = None
             if law := laws.get(name):
                 used = powers[name] != 0
-                factor = np.exp(law.bias + np.log(x[:, used] / usual[used]) @ powers[name][used])
+                factor = np.exp(law.bias + np.log(x[:, used] / typical[used]) @ powers[name][used])
                 factor = factor[:, None, None]
-                values = values if own.kind == "log" else law.level + (values - law.level) * factor
-            found[name] = values * own.scale + own.shift
-            if own.kind == "log":
-                found[name] = np.exp(found[name]) * (1 if factor is None else factor)
-        return found
+                values = (
+                    values if scaling.kind == "log" else law.level + (values - law.level) * factor
+                )
+            results[name] = values * scaling.scale + scaling.shift
+            if scaling.kind == "log":
+                results[name] = np.exp(results[name]) * (1 if factor is None else factor)
+        return results
 
     return predict
 
@@ -72,9 +74,9 @@ def _blend(parts: list[tuple[Function, Mapping[str, float]]]) -> Function:
     def predict(x: Numbers) -> dict[str, Numbers]:
         total: dict[str, Numbers] = {}
         for function, shares in parts:
-            found = function(x)
+            outputs = function(x)
             for name, share in shares.items():
-                total[name] = total.get(name, 0) + share * found[name]
+                total[name] = total.get(name, 0) + share * outputs[name]
         return total
 
     return predict
@@ -90,7 +92,10 @@ def _linear(operator: LinearOperator) -> Callable[[Numbers], Numbers]:
 
 
 def _process(gp: GP) -> Callable[[Numbers], Numbers]:
-    """`nn.gp.covariance`, on arrays of (processes, samples or centres, features)."""
+    """Return a Gaussian process's prediction as a NumPy function.
+
+    It computes `nn.gp.covariance` on arrays of (processes, samples or centres, features).
+    """
     processes = [process for output in gp.outputs for process in output.processes]
     settings = np.stack([_array(process.settings) for process in processes], 1)[:, :, None]
     named = dict(zip(SETTINGS, settings, strict=True))

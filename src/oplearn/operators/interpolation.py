@@ -18,7 +18,10 @@ _VALUES_AT_ONCE = 2**22
 def regrid(
     values: Tensor, axes: Sequence[Axis], shape: Sequence[int], onto: Sequence[Axis] | None = None
 ) -> Tensor:
-    """Packed values on `shape` nodes along their `axes`, placed as on those or as on `onto`."""
+    """Interpolate packed values to `shape` nodes along their `axes`, and return them.
+
+    The new nodes are placed as on those axes, or as on `onto`.
+    """
     for index, (axis, count, target) in enumerate(zip(axes, shape, onto or axes, strict=False), 1):
         if (values.shape[index], axis.nodes, axis.places) != (count, target.nodes, target.places):
             matrix = _matrix(axis, values.shape[index], target, count, values.device)

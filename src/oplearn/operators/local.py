@@ -12,13 +12,15 @@ _RIDGE = 1e-9
 
 
 def is_local(schema: Schema) -> bool:
-    """Whether all fields but scalar inputs lie on one grid, with at least one input there."""
+    """Tell whether all fields but scalar inputs lie on one grid, with at least one input there."""
     fields = [*schema.outputs.values(), *(one for one in schema.inputs.values() if one.shape)]
     alike = all(one.axes and not one.frames and one.space == fields[0].space for one in fields)
     return alike and len(fields) > len(schema.outputs)
 
 
 class LocalRegression(nn.Module):
+    """A linear map at each node, from that node's inputs to its outputs."""
+
     def __init__(self, schema: Schema) -> None:
         super().__init__()
         if not is_local(schema):
@@ -36,9 +38,9 @@ class LocalRegression(nn.Module):
         self.W.data = torch.linalg.solve(X.mT @ X + ridge, X.mT @ Y).float().contiguous()
 
     def forward(self, inputs: Fields) -> Tensor:
-        """All outputs as one vector."""
-        found = (self._features(inputs).unsqueeze(-1) * self.W).sum(-2)
-        parts = found.split([one.components for one in self._schema.outputs.values()], -1)
+        """Return all outputs as one vector."""
+        outputs = (self._features(inputs).unsqueeze(-1) * self.W).sum(-2)
+        parts = outputs.split([one.components for one in self._schema.outputs.values()], -1)
         return torch.cat([part.flatten(1) for part in parts], 1)
 
     def _features(self, inputs: Fields) -> Tensor:

@@ -99,21 +99,21 @@ class MorphOperator(Operator):
 
     def geometry(self, inputs: Fields) -> Fields:
         """Return each part's scaled positions, and its weights and normals if it has no cells."""
-        found = self._on_nodes(inputs)
-        found[POSITIONS] = found[POSITIONS][:, : self._count]
-        return {name: values for name, values in found.items() if name in self.schema.inputs}
+        on_nodes = self._on_nodes(inputs)
+        on_nodes[POSITIONS] = on_nodes[POSITIONS][:, : self._count]
+        return {name: values for name, values in on_nodes.items() if name in self.schema.inputs}
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
-        found, outputs = self._on_nodes(inputs), self.schema.outputs
+        arrays, outputs = self._on_nodes(inputs), self.schema.outputs
         for part, fields in self.schema.by_part.items():
             if not (names := [name for name in fields if name in outputs]):
                 continue
-            nodes, points = found[on_part(part, POSITIONS)], inputs[on_part(part, POSITIONS)]
-            values = torch.cat([found[name] for name in names], 2)
+            nodes, points = arrays[on_part(part, POSITIONS)], inputs[on_part(part, POSITIONS)]
+            values = torch.cat([arrays[name] for name in names], 2)
             values = _carried(nodes, values, points, None if part else self._count)
             components = [outputs[name].components for name in names]
-            found |= dict(zip(names, values.split(components, 2), strict=True))
-        return {name: found[name] for name in outputs}
+            arrays |= dict(zip(names, values.split(components, 2), strict=True))
+        return {name: arrays[name] for name in outputs}
 
     @property
     def _cells(self) -> nn.Module:
@@ -136,8 +136,10 @@ class MorphOperator(Operator):
             if FACES not in inputs:
                 raise OplearnError("This 'morph' finds the shape from the cells, so give those.")
             nodes, points = [], inputs[POSITIONS]
-            for own, faces in zip(points.double().cpu(), inputs[FACES].cpu().numpy(), strict=True):
-                surface = Surface.of(own, faces, SAMPLES[own.shape[1]])
+            for places, faces in zip(
+                points.double().cpu(), inputs[FACES].cpu().numpy(), strict=True
+            ):
+                surface = Surface.of(places, faces, SAMPLES[places.shape[1]])
                 nodes.append(self._registration([surface])(self.reference.cpu()))
             morphed = {POSITIONS: torch.stack(nodes).to(points)}
         return self._process(inputs | morphed, self._process.schema.output_shapes) | morphed
@@ -158,10 +160,10 @@ def morph_in(operator: Operator) -> MorphOperator | None:
 
 def _carried(nodes: Tensor, values: Tensor, points: Tensor, count: int | None) -> Tensor:
     """Return the values at these points. If they end in the mesh's own nodes, those are known."""
-    own, known = nodes[:, :count], values[:, :0]
-    others = points.shape[1] - own.shape[1]
+    mesh_nodes, known = nodes[:, :count], values[:, :0]
+    others = points.shape[1] - mesh_nodes.shape[1]
     slopes = points.requires_grad or nodes.requires_grad
-    if not slopes and others >= 0 and torch.allclose(points[:, others:], own, 0, _SAME):
+    if not slopes and others >= 0 and torch.allclose(points[:, others:], mesh_nodes, 0, _SAME):
         points, known = points[:, :others], values[:, :count]
     if not points.shape[1]:
         return known

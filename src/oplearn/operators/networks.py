@@ -39,7 +39,10 @@ MAX_WEIGHTS = 2**30
 
 
 def default_network(schema: Schema) -> str:
-    """The FNO wherever there is a grid. Scalars alone need no operator."""
+    """Return the name of the network that suits these fields.
+
+    That is the FNO wherever there is a grid. Scalars alone need no operator.
+    """
     if schema.on_points:
         return "transformer"
     if has_grid(schema):
@@ -50,7 +53,7 @@ def default_network(schema: Schema) -> str:
 def outline(
     kind: type[Operator], schema: Schema, arguments: dict[str, Any], revision: int | None = None
 ) -> Operator:
-    """The operator without memory for its weights, so that absurd sizes are refused at no cost."""
+    """Return an operator without memory for its weights, to refuse absurd sizes at no cost."""
     try:
         for key in ("depth", "blocks"):
             if arguments.get(key, 0) > MAX_LAYERS:

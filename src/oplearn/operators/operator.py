@@ -65,17 +65,17 @@ class Operator(nn.Module):
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
-        """A value for every argument."""
+        """Return the default value of every argument."""
         raise NotImplementedError
 
     @classmethod
     def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
-        """The training settings in which this network differs from the usual."""
+        """Return the training settings in which this network differs from the defaults."""
         return {}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:
-        """The arguments that `tune` searches, around the present ones."""
+        """Return the arguments that `tune` searches, around the present ones."""
         raise NotImplementedError
 
     @classmethod
@@ -86,7 +86,10 @@ class Operator(nn.Module):
         some: Callable[[], Fields],
         revision: int | None = None,
     ) -> Self:
-        """A new one, ready for training. `some()` gives a bounded set of training samples."""
+        """Return a new operator, ready for training.
+
+        `some()` gives a bounded set of training samples.
+        """
         return cls(schema, arguments, revision)
 
     @property
@@ -96,7 +99,7 @@ class Operator(nn.Module):
 
     @property
     def takes_any_mesh(self) -> bool:
-        """Whether it knows nothing by the numbers of the nodes, not even a mask."""
+        """Tell whether the operator knows nothing by the nodes' numbers, not even a mask."""
         masked = any(mask.fixed is not None for mask in self.schema.geometry.masks.values())
         return self.needs_mesh and self.takes_points and not masked
 
@@ -104,15 +107,18 @@ class Operator(nn.Module):
         """Find closed-form weights again, from all training samples. `batches()` gives them."""
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
-        """One pass of the network: the outputs, on grids of these `shapes`."""
+        """Make one pass of the network, and return the outputs on grids of these `shapes`."""
         raise NotImplementedError
 
     def step(self, inputs: Fields, shapes: Shapes, memory: Any) -> tuple[Fields, Any]:
-        """`forward` as one of several steps in time. The memory is None at the first."""
+        """Make one of several steps in time, and return the outputs and the new memory.
+
+        The memory is None at the first step.
+        """
         return self(inputs, shapes), None
 
     def predict(self, inputs: Fields, shapes: Shapes) -> Fields:
-        """The best answer, which may take several passes."""
+        """Return the best prediction of the outputs, which may take several passes."""
         return self(inputs, shapes)
 
     def predict_at(self, inputs: Fields, shapes: Shapes, points: Places) -> Fields:

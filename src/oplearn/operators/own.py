@@ -46,8 +46,8 @@ class OwnOperator(GridOperator):
             ) from error
         expected = (channels.shape[0], self.out_channels, *channels.shape[2:])
         if getattr(result, "shape", None) != expected:
-            found = tuple(result.shape) if torch.is_tensor(result) else type(result).__name__
-            raise OplearnError(f"The network must return shape {expected} here, not {found}.")
+            actual = tuple(result.shape) if torch.is_tensor(result) else type(result).__name__
+            raise OplearnError(f"The network must return shape {expected} here, not {actual}.")
         return result
 
     @classmethod

@@ -24,8 +24,8 @@ class RNOOperator(FNOOperator):
 
     @classmethod
     def default_training(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
-        usual = super().default_training(schema, resources)  # but each sample takes several passes
-        return usual | {"batch_size": max(1, min(16, usual["batch_size"] // 2))}
+        fno = super().default_training(schema, resources)  # but each sample takes several passes
+        return fno | {"batch_size": max(1, min(16, fno["batch_size"] // 2))}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:

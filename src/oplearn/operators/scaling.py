@@ -23,7 +23,9 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 @dataclass(frozen=True)
 class Scaling:
-    """scaled = (v − shift) / scale for each component, where v is the value or its logarithm.
+    """The map between a field's physical values and numbers of order one.
+
+    scaled = (v − shift) / scale for each component, where v is the value or its logarithm.
 
     A component that was constant in training has scale 0: as an input it is 0, and as an output
     that constant.
@@ -41,7 +43,10 @@ class Scaling:
 
     @np.errstate(all="ignore")
     def encode_array(self, values: NDArray[np.float64]) -> NDArray[np.float32]:
-        """`encode` without PyTorch, whose calls cost more than the work on a small array."""
+        """Return the values scaled as by `encode`, but without PyTorch.
+
+        Its calls cost more than the work on a small array.
+        """
         values = np.log(values) if self.kind == "log" else values
         return ((values - self.shift) / [size or inf for size in self.scale]).astype(
             np.float32, "C"
@@ -57,13 +62,13 @@ class Scaling:
         return replace(self, scale=[max(self.scale) if size else 0.0 for size in self.scale])
 
     def departs(self, values: NDArray[np.float64]) -> bool:
-        """Whether a component that was constant in training has another value here."""
+        """Tell whether a component that was constant in training has another value here."""
         if all(self.scale):
             return False
         constant = np.equal(self.scale, 0)
-        usual = np.exp(self.shift) if self.kind == "log" else np.array(self.shift)
-        found = values[..., constant]
-        return not (np.isclose(found, usual[constant], rtol=1e-6, atol=0) | np.isnan(found)).all()
+        trained = np.exp(self.shift) if self.kind == "log" else np.array(self.shift)
+        given = values[..., constant]
+        return not (np.isclose(given, trained[constant], rtol=1e-6, atol=0) | np.isnan(given)).all()
 
 
 def encode(
@@ -73,7 +78,7 @@ def encode(
 
 
 def fit_scalings(data: Dataset, kinds: Mapping[str, str]) -> dict[str, Scaling]:
-    """Each field's scaling, from two passes over `data`. `kinds` are those asked for.
+    """Return each field's scaling, from two passes over `data`. `kinds` are those asked for.
 
     Weights keep their zero, and so does a field that a symmetry negates or turns.
     """
@@ -135,7 +140,7 @@ def _is_round_off(low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArra
 
 
 def ranges(data: Dataset) -> tuple[dict[str, NDArray[np.float64]], ...]:
-    """The least and the greatest value of each component."""
+    """Return the least and the greatest value of each component."""
     low = {name: np.full(field.components, np.inf) for name, field in data.fields.items()}
     high = {name: -values for name, values in low.items()}
     for block in blocks(data):

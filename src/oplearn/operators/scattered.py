@@ -12,13 +12,13 @@ _RIDGE = 1e-8  # keeps nodes that coincide, or that lie in one plane, from makin
 def interpolate(nodes: Tensor, values: Tensor, positions: Tensor) -> Tensor:
     """Return (positions, components) from (nodes, components). Linear fields come out exact."""
     count = min(_NEIGHBOURS * nodes.shape[1], len(nodes))
-    tree, found = KDTree(nodes.detach().cpu().numpy()), []
+    tree, parts = KDTree(nodes.detach().cpu().numpy()), []
     for some in positions.split(_AT_ONCE):
         distances, numbers = tree.query(some.detach().cpu().numpy(), count)
         near, reach = torch.from_numpy(numbers).to(nodes.device), nodes.new_tensor(distances[:, -1])
         offsets = (nodes[near] - some[:, None]) / reach.clamp(min=1e-300)[:, None, None]
-        found.append((_weights(offsets).mT @ values[near])[:, 0])
-    return torch.cat(found)
+        parts.append((_weights(offsets).mT @ values[near])[:, 0])
+    return torch.cat(parts)
 
 
 def _weights(offsets: Tensor) -> Tensor:

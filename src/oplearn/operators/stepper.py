@@ -81,7 +81,10 @@ class Stepper(Wrapper):
         conserve: bool,
         increments: bool = True,
     ) -> Self:
-        """A new one, scaled to suit `some` trajectories. `create` makes the inner operator."""
+        """Return a new stepper, scaled to suit `some` trajectories.
+
+        `create` makes the inner operator.
+        """
         scales = {name: _scale(some[name]) for name in schema.outputs}
         pairs = partial(_pairs, schema, scales, some, increments)
         inner = create(step_schema(schema, recurrent), pairs)
@@ -101,10 +104,10 @@ class Stepper(Wrapper):
         for now in range(0 if self.recurrent else given - 1, given - 1 + steps):
             past = {name: some[now + 1 - seen : now + 1] for name, some in frames.items()}
             step = _step_inputs(self.schema, self.scales, past, inputs, now)
-            found, memory = self.inner.step(step, grids, memory)
+            outputs, memory = self.inner.step(step, grids, memory)
             if now + 1 >= given:  # earlier frames only fill the memory
                 for name, some in frames.items():
-                    some.append(some[-1] + self._increment(name, found[name], some[-1], inputs))
+                    some.append(some[-1] + self._increment(name, outputs[name], some[-1], inputs))
         new = {name: torch.stack(some[given:], -2) for name, some in frames.items()}
         return new if self.training else {k: self._guard(k, new[k], inputs[k]) for k in new}
 
@@ -123,8 +126,8 @@ class Stepper(Wrapper):
         chosen = torch.rand(len(memory), *[1] * (memory.ndim - 1)) < 0.5
         return memory * chosen.to(memory.device, non_blocking=True)
 
-    def _increment(self, name: str, found: Tensor, last: Tensor, inputs: Fields) -> Tensor:
-        scaled = found if self.increments else _in_increments(found - last, self.scales[name])
+    def _increment(self, name: str, output: Tensor, last: Tensor, inputs: Fields) -> Tensor:
+        scaled = output if self.increments else _in_increments(output - last, self.scales[name])
         if self.conserve and scaled.ndim > 2:
             fields = self.inner.schema.fields
             mesh = {k: inputs[k] for k, field in fields.items() if field.is_geometry}
@@ -155,7 +158,10 @@ def _scale(states: Tensor) -> StateScale:
 def _step_inputs(
     schema: Schema, scales: dict[str, StateScale], past: dict[str, Any], inputs: Fields, now: int
 ) -> Fields:
-    """Earlier frames go in as differences, which are too small to be seen beside the state."""
+    """Return the inputs of one step in time.
+
+    Earlier frames go in as differences, which are too small to be seen beside the state.
+    """
     step = {}
     for name, frames in past.items():
         pairs = zip(frames[1:], frames, strict=False)
@@ -172,7 +178,7 @@ def _in_increments(change: Tensor, scale: StateScale) -> Tensor:
 
 
 def _pairs(schema: Schema, scales: dict[str, StateScale], some: Fields, increments: bool) -> Fields:
-    """Single steps from all over these trajectories: their inputs and their true results."""
+    """Return the inputs and true results of single steps from all over these trajectories."""
     first = some[next(iter(schema.outputs))]
     count = len(first) * (first.shape[-2] - schema.history)
     most = min(_PAIRS[0], _PAIRS[1] // sum(f.frame.size for f in schema.fields.values()))
@@ -188,7 +194,7 @@ def _steps(
     increments: bool,
 ) -> Fields:
     """Give the step from each frame, in every `stride`-th trajectory that goes on after it."""
-    first, found = some[next(iter(schema.outputs))], []
+    first, steps = some[next(iter(schema.outputs))], []
     for now in range(schema.history - 1, first.shape[-2] - 1):
         rows = torch.arange(len(first))[now % stride :: stride]
         rows = rows[~first[..., now + 1, :].flatten(1).isnan().all(1)[rows]]
@@ -201,5 +207,5 @@ def _steps(
         results = {name: part[name][..., -1, :] for name in past}
         if increments:
             results = {k: _in_increments(results[k] - past[k][-1], scales[k]) for k in past}
-        found.append(_step_inputs(schema, scales, past, part, schema.history - 1) | results)
-    return {name: torch.cat([step[name] for step in found]) for name in found[0]}
+        steps.append(_step_inputs(schema, scales, past, part, schema.history - 1) | results)
+    return {name: torch.cat([step[name] for step in steps]) for name in steps[0]}

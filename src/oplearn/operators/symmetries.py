@@ -51,7 +51,10 @@ class Group:
 
 
 def _inverse(element: Symmetry, group: list[Symmetry]) -> int:
-    """The one that undoes most of it. A node that repeats another comes back as that other."""
+    """Return the index of the symmetry that undoes most of `element`.
+
+    A node that repeats another comes back as that other.
+    """
 
     def undone(other: Symmetry) -> int:
         total = 0

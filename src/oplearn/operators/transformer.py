@@ -83,9 +83,9 @@ class TransformerOperator(GridOperator):
         if len(parts) == 1:
             results = [self.network(channels[0], weights[0][..., 0])]
         else:  # Each part counts as much as the volume.
-            weights = [own / own.sum(1, keepdim=True) for own in weights]
+            weights = [sizes / sizes.sum(1, keepdim=True) for sizes in weights]
             result = self.network(torch.cat(channels, 1), torch.cat(weights, 1)[..., 0])
-            results = list(result.split([own.shape[1] for own in weights], 1))
+            results = list(result.split([sizes.shape[1] for sizes in weights], 1))
         outputs, start = {}, 0
         for name, field in self.schema.outputs.items():
             values = results[parts.index(field.part)][
