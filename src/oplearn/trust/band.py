@@ -24,10 +24,12 @@ _BLUR, _REACH = 1.5, 6  # cells
 
 @dataclass(frozen=True)
 class Width:
-    """half-width = size · exp(slopes · φ), where φ are the clues and their squares, held in `ends`.
+    """The half-width of one output's band, as a function of clues to the local error.
+
+    half-width = size · exp(slopes · φ), where φ are the clues and their squares, held in `ends`.
 
     Attributes:
-        size: For each component, in physical units.
+        size: The size for each component, in physical units.
         usual: (*shape, components): the usual error at each node over that of all. One point or
             one frame stands for all where those differ by run.
         ends: (2, clues): the range of each clue when the slopes were fitted.
@@ -65,7 +67,7 @@ class Band:
         )
 
     def uncalibrated(self, fields: Mapping[str, Field]) -> str:
-        """Why the band promises nothing for these outputs. Empty if it holds for them."""
+        """Return why the band promises nothing for these outputs, or "" if it holds for them."""
         for name, width in self.widths.items():
             field, shape = fields[name], width.usual.shape[:-1]
             if field.frames and field.frames.stepped and field.frames.count != self.steps:
@@ -80,9 +82,9 @@ class Band:
         return ""
 
     def half_widths(self, schema: Schema, given: Packed, predicted: Packed) -> Packed:
-        """Return them in physical units, from scaled inputs and predictions."""
-        found = self.traceable(schema, _tensors(given), _tensors(predicted), _filled)
-        return {name: values.numpy() for name, values in found.items()}
+        """Return the band's half-widths in physical units, from scaled inputs and predictions."""
+        halves = self.traceable(schema, _tensors(given), _tensors(predicted), _filled)
+        return {name: values.numpy() for name, values in halves.items()}
 
     def traceable(self, schema: Schema, given: Tensors, predicted: Tensors, fill: Fill) -> Tensors:
         """Return `half_widths` for float64 tensors. `fill` gives inactive nodes their values."""
@@ -119,16 +121,16 @@ def blurred(field: Field, values: Tensor) -> Tensor:
 
 
 def _clues(
-    schema: Schema, name: str, given: Tensors, outputs: Tensors, usual: Array, fill: Fill
+    schema: Schema, name: str, given: Tensors, outputs: Tensors, usual_error: Array, fill: Fill
 ) -> Tensor:
     field, predicted = schema.outputs[name], fill(name, outputs[name])
-    found = [predicted.new_tensor(np.log(usual)), predicted, *_roughness(field, predicted)]
+    features = [predicted.new_tensor(np.log(usual_error)), predicted, *_roughness(field, predicted)]
     if name in schema.off_mesh:
         active, sizes = outputs[name] == outputs[name], outputs[name].abs()
         sizes, counts = sizes.where(active, 0.0), active.to(sizes.dtype)
         for dim in range(1, predicted.ndim - 1):
             sizes, counts = sizes.sum(dim, keepdim=True), counts.sum(dim, keepdim=True)
-        found.append((sizes / counts.clamp(min=1) + 0.01).log())
+        features.append((sizes / counts.clamp(min=1) + 0.01).log())
     inputs = []
     for other, known in schema.given.items():
         places = [(one.space.labels, one.axes, one.part) for one in (known, field)]
@@ -137,8 +139,8 @@ def _clues(
         elif places[0] == places[1] and not (field.frames or known.frames or known.kind == WEIGHTS):
             inputs.append(regrid(fill(other, given[other]), field.axes, predicted.shape[1:]))
     for values in [v[..., c : c + 1] for v in inputs for c in range(v.shape[-1])][:_INPUTS]:
-        found += [values, *_roughness(field, values)[:2]]
-    return torch.stack(torch.broadcast_tensors(*found), -1)
+        features += [values, *_roughness(field, values)[:2]]
+    return torch.stack(torch.broadcast_tensors(*features), -1)
 
 
 def _roughness(field: Field, values: Tensor) -> list[Tensor]:

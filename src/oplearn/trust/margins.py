@@ -63,21 +63,25 @@ def likely_ends(columns: Sequence[Numbers], chance: float) -> Numbers:
     far as the values support it. Few runs hardly tell them apart, so the columns vote together.
     """
     laws = [_laws(values) for values in columns]
-    evidence = [np.array([law.evidence() for law in own]) for own in laws]
+    evidence = [np.array([law.evidence() for law in options]) for options in laws]
     shares, chances = dict(_PRIOR), []
     for _ in range(8):
         chances = [
-            softmax(logs + np.log([shares[law.kind, law.logged] for law in own])) if own else logs
-            for own, logs in zip(laws, evidence, strict=True)
+            softmax(logs + np.log([shares[law.kind, law.logged] for law in options]))
+            if options
+            else logs
+            for options, logs in zip(laws, evidence, strict=True)
         ]
         votes = dict(_PRIOR)
-        for own, weights in zip(laws, chances, strict=True):
-            for law, weight in zip(own, weights, strict=True):
+        for options, weights in zip(laws, chances, strict=True):
+            for law, weight in zip(options, weights, strict=True):
                 votes[law.kind, law.logged] += weight
         shares = {kind: count / sum(votes.values()) for kind, count in votes.items()}
 
     ends = zip(columns, laws, chances, strict=True)
-    return np.array([_ends(values, own, weights, chance) for values, own, weights in ends]).T
+    return np.array(
+        [_ends(values, options, weights, chance) for values, options, weights in ends]
+    ).T
 
 
 def _ends(values: Numbers, laws: list[_Law], weights: Numbers, chance: float) -> list[float]:

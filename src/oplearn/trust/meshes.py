@@ -124,10 +124,10 @@ def _in_unit_box(points: Numbers) -> Numbers:
 
 def _edge_changes(points: Numbers, summary: MeshSummary) -> Numbers:
     """Return for each mesh how far nearly all of the edges differ, as a share of their length."""
-    (first, second), usual = summary["pairs"].numpy(), summary["edges"].numpy()
+    (first, second), edges = summary["pairs"].numpy(), summary["edges"].numpy()
     points = _in_unit_box(points)
-    changes = np.linalg.norm(points[:, second] - points[:, first] - usual, axis=-1)
-    return np.quantile(changes / np.linalg.norm(usual, axis=-1), 0.98, 1)
+    changes = np.linalg.norm(points[:, second] - points[:, first] - edges, axis=-1)
+    return np.quantile(changes / np.linalg.norm(edges, axis=-1), 0.98, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ class Shapes:
 
     Attributes:
         shaping: The scalar inputs that changed the mesh. None if the runs were too few to tell.
-        slopes: Of the linear regression of the mesh's sketch on the `scalars`.
+        slopes: The slopes of the linear regression of the mesh's sketch on the `scalars`.
         places: The limits of the centre of a mesh's box.
         departures: The greatest usual errors of the regression.
     """

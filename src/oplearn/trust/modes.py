@@ -51,19 +51,22 @@ class Modes:
 
     def matrices(self, grid: tuple[int, ...]) -> list[Tensor]:
         """Return a matrix (nodes, functions) for each axis, which analyses values on `grid`."""
-        found, field = [], self._field
-        for basis, axis, own, count in zip(self._bases, field.axes, field.shape, grid, strict=True):
+        by_axis, field = [], self._field
+        for basis, axis, trained, count in zip(
+            self._bases, field.axes, field.shape, grid, strict=True
+        ):
             norms = _norms((basis,))
-            matrix = basis.matrices(count if basis.holds(count) else own, norms)[0] * norms
+            matrix = basis.matrices(count if basis.holds(count) else trained, norms)[0] * norms
             if not basis.holds(count):
                 matrix = (
-                    matrix @ torch.tensor(axis.interpolation(count, axis.positions(own))).float()
+                    matrix
+                    @ torch.tensor(axis.interpolation(count, axis.positions(trained))).float()
                 )
-            found.append(matrix.T.contiguous())
-        return found
+            by_axis.append(matrix.T.contiguous())
+        return by_axis
 
     def places_of(self, fewer: "Modes") -> NDArray[np.int64]:
-        """Where the functions of `fewer` stand among these, with the axes flattened."""
+        """Return where the functions of `fewer` stand among these, with the axes flattened."""
         lines = [
             np.add.outer(ours.modes * np.arange(ours.parts), np.arange(theirs.modes)).ravel()
             for ours, theirs in zip(self._bases, fewer._bases, strict=True)

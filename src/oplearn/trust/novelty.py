@@ -34,9 +34,9 @@ _FLAT = 1e-3  # of a field's deviation in training. Less variation than that is 
 
 @np.errstate(all="ignore")  # what overflows is beyond every limit
 def measure(field: Field, values: Values, weights: Values | None) -> tuple[Measures, Values]:
-    """The measures that need no prior, and the low modes (samples, frames, modes)."""
+    """Return the measures that need no prior, and the low modes (samples, frames, modes)."""
     count, nodes = len(values), values.reshape(len(values), -1, field.components)
-    found = {"range": np.concatenate([nodes.max(1), -nodes.min(1)], 1)}
+    ranges = {"range": np.concatenate([nodes.max(1), -nodes.min(1)], 1)}
     spaced = min(_FRAMES, field.frame_count or 1)  # the same number for every run, however long
     if field.frames:
         chosen = np.linspace(0, values.shape[-2] - 1, spaced).round().astype(int)
@@ -54,7 +54,7 @@ def measure(field: Field, values: Values, weights: Values | None) -> tuple[Measu
         by_frame = _moments(mean, np.sqrt((shares * np.square(values - mean[:, None])).sum(1)))
     if spaced > 1:
         by_frame = {k: some.reshape(count, spaced, -1).max(1) for k, some in by_frame.items()}
-    return found | by_frame, low.reshape(count, spaced, -1)
+    return ranges | by_frame, low.reshape(count, spaced, -1)
 
 
 class _Spectrum:
@@ -69,12 +69,12 @@ class _Spectrum:
         self._bands, self._starts = np.unique(np.sort(bands), return_index=True)
 
     def measure(self, values: Values) -> tuple[Measures, Values]:
-        """The measures of each sample, and its low modes."""
+        """Return the measures of each sample, and its low modes."""
         # NumPy's products would start threads that then compete with PyTorch's.
-        found = torch.from_numpy(values).movedim(-1, 1)
+        analysed = torch.from_numpy(values).movedim(-1, 1)
         for matrix in reversed(self._matrices):
-            found = (found @ matrix).movedim(-1, 2)
-        modes = found.numpy().reshape(*found.shape[:2], -1).swapaxes(1, 2)
+            analysed = (analysed @ matrix).movedim(-1, 2)
+        modes = analysed.numpy().reshape(*analysed.shape[:2], -1).swapaxes(1, 2)
         power = np.zeros((len(modes), self._bands.max(initial=0) + 1, modes.shape[2]), modes.dtype)
         if len(self._bands):
             power[:, self._bands] = np.add.reduceat(
@@ -90,7 +90,7 @@ _spectrum = lru_cache(maxsize=64)(_Spectrum)
 
 @np.errstate(all="ignore")
 def measure_against(prior: Prior, modes: Values) -> Measures:
-    """What the principal components of `prior` leave over, and the distance along them."""
+    """Return what the principal components of `prior` leave over, and the distance along them."""
     centred, deviations = modes - prior.mean.numpy(), prior.deviations.numpy()
     scores = torch.from_numpy(centred) @ prior.directions.T
     left = _length(centred - (scores @ prior.directions).numpy())
@@ -101,12 +101,15 @@ def measure_against(prior: Prior, modes: Values) -> Measures:
 
 
 def false_alarm_chance(measures: int) -> float:
-    """The chance to allow each of so many measures, so that more inputs give no more alarms."""
+    """Return the chance of a false alarm to allow each of so many measures.
+
+    More inputs then give no more alarms.
+    """
     return min(_CHANCE_OF_ONE, _CHANCE_OF_ALL / max(1, measures))
 
 
 def limits(kind: str, training: Tensor, chance: float) -> Tensor:
-    """The values that a usual sample exceeds with this `chance`, for each measure of a kind.
+    """Return the values that a usual sample exceeds with this `chance`, for each measure of a kind.
 
     A new sample is the largest with probability 1 / n. If the excesses of the m largest over the
     next are exponential with mean s, it is a further k s beyond with probability (1 + k/m)^−m.

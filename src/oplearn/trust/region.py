@@ -59,7 +59,7 @@ class Column:
     Attributes:
         name: The input that it belongs to.
         entry: Its place among that input's numbers.
-        values: What it was in each run.
+        values: Its value in each run.
     """
 
     label: str
@@ -113,23 +113,23 @@ class Region:
         table = np.unique(np.hstack(list(runs.values())), axis=0)
         known = table if images is None else np.unique(images, axis=0)
         seen = [
-            own if np.isin(imaged, own).all() else imaged
-            for own, imaged in zip(table.T, known.T, strict=True)
+            plain if np.isin(imaged, plain).all() else imaged
+            for plain, imaged in zip(table.T, known.T, strict=True)
         ]
-        usual, far = _limits(seen)
+        inside, far = _limits(seen)
         inputs: dict[str, list[int]] = {}
         for index, column in enumerate(columns):
             if np.ptp(seen[index]) > ROUNDING * np.abs(seen[index]).max():
                 key = column.name if column.described.categories else column.label
                 inputs.setdefault(key, []).append(index)
         if images is None:
-            return cls(columns, usual, far)
+            return cls(columns, inside, far)
         levels = {
-            index: own
+            index: tested
             for index, column in enumerate(columns)
-            if (own := _levels(column.described, seen[index])) is not None
+            if (tested := _levels(column.described, seen[index])) is not None
         }
-        return cls(columns, usual, far, find_relations(known, list(inputs.values())), levels)
+        return cls(columns, inside, far, find_relations(known, list(inputs.values())), levels)
 
     def packed_table(self, given: Mapping[str, Numbers]) -> Numbers:
         """Return the designs of these packed inputs."""

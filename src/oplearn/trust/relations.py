@@ -129,8 +129,8 @@ def _for_all_runs(relation: Relation, runs: Numbers) -> Relation:
     low, high = values.min() - _ROUNDING, values.max() + _ROUNDING
     least, most = likely_ends([values - values.mean()], _CHANCE)[:, 0] + values.mean()
     fitted = 2 * (high - low) * len(relation.columns) / len(runs)  # its weights suit these runs
-    usual = min(least - fitted, low - _SAME), max(most + fitted, high + _SAME)
-    return replace(relation, seen=(low, high), usual=usual)
+    limits = min(least - fitted, low - _SAME), max(most + fitted, high + _SAME)
+    return replace(relation, seen=(low, high), usual=limits)
 
 
 def _independent(runs: Numbers, inputs: Sequence[Sequence[int]]) -> tuple[Numbers, Numbers]:
@@ -160,8 +160,11 @@ def _one_at_a_time(
         changes = abs(scale(designs) - like(base, designs))
         largest = second = 0 * changes[:, 0]
         for columns in based:
-            own = reduce(_greater, (changes[:, column] for column in columns))
-            largest, second = _greater(largest, own), _greater(second, -_greater(-largest, -own))
+            change = reduce(_greater, (changes[:, column] for column in columns))
+            largest, second = (
+                _greater(largest, change),
+                _greater(second, -_greater(-largest, -change)),
+            )
         return second
 
     if len(based) < 2:

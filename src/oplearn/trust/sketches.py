@@ -23,47 +23,52 @@ _ROUNDING = 1e-6
 
 
 def sketches_of(data: Dataset, schema: Schema) -> Sketches:
-    """What any nodes show alike: scalars, a grid's lowest modes, a mesh's shape and means."""
+    """Return a sketch of each sample's inputs, which is alike on any nodes.
+
+    It holds scalars, a grid's lowest modes, and a mesh's shape and means.
+    """
     parts = [sketched(batch.only(schema.given), schema) for batch in blocks(data)]
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
 def resembles(data: Dataset, schema: Schema, known: Sketches) -> Flags:
-    """Which samples are far closer to one of the `known` runs than any other of those is."""
+    """Flag the samples that are far closer to a `known` run than any other known run is."""
     fields = {name: data.fields[name] for name in schema.given}
     moved = any(one.on_points or one.space != schema.given[k].space for k, one in fields.items())
     if not (known and moved):
         return np.zeros(len(data), bool)
     given = sketches_of(data, schema)
-    units = {name: own.std(0, correction=0).norm() for name, own in known.items()}
+    units = {name: side.std(0, correction=0).norm() for name, side in known.items()}
     if not (names := [name for name, unit in units.items() if unit > 0]):
         return np.zeros(len(data), bool)
-    runs, new = (torch.cat([own[k] / units[k] for k in names], 1).numpy() for own in (known, given))
+    runs, new = (
+        torch.cat([side[k] / units[k] for k in names], 1).numpy() for side in (known, given)
+    )
     runs, firsts = np.unique(runs, axis=0, return_index=True)
     tree = KDTree(runs)
     distances, nearest = tree.query(new)
-    found = distances < _NEAR * tree.query(runs, 2)[0][nearest, 1]
+    alike = distances < _NEAR * tree.query(runs, 2)[0][nearest, 1]
     for name in (name for name in names if not fields[name].shape):
-        found &= np.isclose(given[name], known[name][firsts[nearest]], _ROUNDING, 0).all(1)
-    return found
+        alike &= np.isclose(given[name], known[name][firsts[nearest]], _ROUNDING, 0).all(1)
+    return alike
 
 
 def sketched(batch: Batch, schema: Schema) -> Sketches:
     """Return the sketches of these samples' inputs."""
     batch = to_model_nodes(schema, batch) if leaves_grid(schema, batch.fields) else batch
-    batch, found = to_model_frames(schema, batch), {}
+    batch, sketches = to_model_frames(schema, batch), {}
     for name, field in schema.given.items():
         values = filled(batch[name])
         if field.is_geometry and field.on_points:
             if name == POSITIONS and schema.mesh_varies:
-                found[name] = torch.from_numpy(_shape(batch))
+                sketches[name] = torch.from_numpy(_shape(batch))
             continue
         if field.on_points:
             values = (batch.shares(name) * values).sum(1)
         first = torch.from_numpy(field.first_frame(values).copy())
         modes = Modes(field.frame, _MODES).analyse(first) if field.frame.axes else first
-        found[name] = modes.flatten(1)
-    return found
+        sketches[name] = modes.flatten(1)
+    return sketches
 
 
 def _shape(batch: Batch) -> Numbers:

@@ -49,13 +49,13 @@ class Summary:
     Attributes:
         limits: For each input and kind of measure, the values beyond which a sample is unusual.
             Scalars have the `region` instead. Under "seen" is a field's range in training.
-        priors: For each scalar input, and each on a grid or on a mesh that all runs share.
+        priors: The prior of each input that is a scalar, or lies on a grid or a shared mesh.
         errors: What `analysis.model_errors` found on held-out samples.
-        keys: Of each training and validation sample, one of its `Screened` keys.
-        seen: In their place in format 1, a checksum of each of up to 1024 training samples.
+        keys: One of the `Screened` keys of each training and validation sample.
+        seen: A checksum of each of up to 1024 training samples, which format 1 has for `keys`.
         runs: What `parameters_of` gives for the training samples. Older files lack it.
-        spared: Those of `keys` whose samples only validated.
-        sketches: Of the training samples, by which they are recognised on other nodes.
+        spared: The `keys` of the samples that only validated.
+        sketches: The training samples' sketches, by which they are recognised on other nodes.
         mesh: What `summarise_meshes` gives. Older files lack it.
     """
 
@@ -73,7 +73,7 @@ class Summary:
     @classmethod
     def learn(cls, data: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Self:
         group = Group(schema, torch.device("cpu")) if schema.symmetries else None
-        found, some = defaultdict(list), spread(data, *SUMMARISED)
+        by_field, some = defaultdict(list), spread(data, *SUMMARISED)
         for block in blocks(some):
             scaled = measurable(block, schema, scalings)
             if group:  # training has seen those images too. Taken in turn, they could miss a case.
@@ -83,11 +83,13 @@ class Summary:
                     k: v.numpy() for k, v in group.apply(tensors, torch.tensor(drawn)).items()
                 }
             for name, described in _judged(schema):
-                found[name].append(measure(described, scaled[name], scaled.get(described.weights)))
+                by_field[name].append(
+                    measure(described, scaled[name], scaled.get(described.weights))
+                )
 
         summary, measured = cls(runs=parameters_of(data), mesh=summarise_meshes(some, schema)), {}
-        for name, parts in found.items():
-            measures = measured[name] = _joined([own for own, _ in parts])
+        for name, parts in by_field.items():
+            measures = measured[name] = _joined([part for part, _ in parts])
             if _has_prior(schema, name):
                 modes = torch.from_numpy(np.concatenate([modes for _, modes in parts]))
                 high, low = torch.from_numpy(measures["range"].max(0)).chunk(2)
@@ -134,11 +136,11 @@ class Summary:
             measures, modes = measure(described, scaled[name], scaled.get(described.weights))
             if name in self.priors and modes.shape[-1] == len(self.priors[name].mean):
                 measures |= measure_against(self.priors[name], modes)
-            ends, usual = self.limits[name], np.ones(len(scaled[name]), bool)
+            ends, unflagged = self.limits[name], np.ones(len(scaled[name]), bool)
             for kind in (kind for kind in REASONS if kind in ends and kind in measures):
                 within = measures[kind] <= ends[kind].numpy()
-                if not within.all() and (beyond := usual & ~within.all(1)).any():
-                    usual &= ~beyond
+                if not within.all() and (beyond := unflagged & ~within.all(1)).any():
+                    unflagged &= ~beyond
                     text = f"Field {name!r} {REASONS[kind][0]} in {PLACE}."
                     yield Finding((name,), text, np.flatnonzero(beyond).tolist())
 
@@ -173,7 +175,7 @@ class Summary:
 
 
 def parameter_names(schema: Schema) -> list[str]:
-    """The inputs that are scalars or short lists of numbers, and not fields in space or time."""
+    """Name the inputs that are scalars or short lists of numbers, not fields in space or time."""
     spaces = [one.space for one in schema.outputs.values()]
     return [
         name
@@ -190,7 +192,7 @@ def parameter_names(schema: Schema) -> list[str]:
 def parameters_of(
     data: Dataset, most: int = _RUNS, schema: Schema | None = None
 ) -> dict[str, Tensor]:
-    """The physical values of each of `parameter_names`, as (samples, entries) in float64."""
+    """Return the physical values of the `parameter_names`, as (samples, entries) in float64."""
     inputs = {name: data.inputs[name] for name in parameter_names(schema or Schema.of(data))}
     if not inputs:
         return {}
@@ -206,7 +208,7 @@ def parameters_of(
 
 
 def measurable(batch: Batch, schema: Schema, scalings: Mapping[str, Scaling]) -> dict[str, Values]:
-    """What is given in these samples: scaled, placed as in training, and without NaN."""
+    """Return the given fields of these samples: scaled, placed as in training, without NaN."""
     given = batch.only(schema.given)
     given = to_model_nodes(schema, given) if leaves_grid(schema, given.fields) else given
     given = to_model_frames(schema, given)
@@ -230,7 +232,10 @@ def _checksums(batch: Batch, schema: Schema) -> list[int]:
 
 
 def _judged(schema: Schema) -> list[tuple[str, Field]]:
-    """A finer mesh has smaller weights, and is not unusual for that."""
+    """Return the given fields that are checked for being unusual, with their names.
+
+    A finer mesh has smaller weights, and is not unusual for that.
+    """
     return [
         (name, one)
         for name, one in schema.given.items()
@@ -266,7 +271,7 @@ def _has_prior(schema: Schema, name: str) -> bool:
 
 
 def _held_out(modes: Tensor, whole: Prior) -> Measures:
-    """The measures of each sample against the components of others, since its own fit it too well.
+    """Measure each sample against the components of others, since its own fit it too well.
 
     The faintest components of few samples change much with their number, so few are left out.
     With more modes than samples, a sample lies farthest out along its own components.
@@ -274,11 +279,11 @@ def _held_out(modes: Tensor, whole: Prior) -> Measures:
     count = min(len(modes), 16) if modes.shape[0] * modes.shape[1] <= 4 * COMPONENTS else 4
     folds = torch.arange(len(modes)) * count // len(modes)
     priors = (Prior.learn(modes[folds != fold].flatten(0, 1), whole.ends) for fold in range(count))
-    found = _joined(
+    measures = _joined(
         [measure_against(p, modes[folds == fold].numpy()) for fold, p in enumerate(priors)]
     )
-    own = measure_against(whole, modes.numpy())["distance"]
-    return found | {"distance": np.maximum(found["distance"], own)}
+    in_sample = measure_against(whole, modes.numpy())["distance"]
+    return measures | {"distance": np.maximum(measures["distance"], in_sample)}
 
 
 def _joined(parts: list[Measures]) -> Measures:

@@ -33,15 +33,15 @@ def impossible_values(
             )
             yield Finding((name,), text, np.flatnonzero(low).tolist(), Verdict.IMPOSSIBLE)
         if scaling.departs(values):
-            rows = [row for row, own in enumerate(values) if scaling.departs(own)]
-            usual = np.exp(scaling.shift) if scaling.kind == "log" else scaling.shift
-            values_then = listing(f"{value:.7g}" for value in usual)
+            rows = [row for row, sample in enumerate(values) if scaling.departs(sample)]
+            trained = np.exp(scaling.shift) if scaling.kind == "log" else scaling.shift
+            values_then = listing(f"{value:.7g}" for value in trained)
             text = (
                 f"The model cannot react to {name}, which never varied in training and has another "
                 f"value in {PLACE}. Train on runs in which it varies. To predict regardless, "
                 f"restate its value of training: {values_then} (--constants)."
             )
             if categories:
-                seen = [one for one, share in zip(categories, usual, strict=True) if share]
+                seen = [one for one, share in zip(categories, trained, strict=True) if share]
                 text = str(unknown_category(name, categories[values[rows[0]].argmax()], seen))
             yield Finding((name,), text, rows, Verdict.IMPOSSIBLE)
