@@ -51,10 +51,10 @@ def completed(engine: Engine, inputs: Inputs) -> tuple[Inputs, dict[str, Any]]:
     if parts and lacking and set(lacking) <= set(shaping(engine, lacking)):
         added = _read_off(engine, inputs, lacking, parts)
     data = _parameters(engine, inputs, added)
-    own = own_geometry(engine, parameters_in(data))
-    added |= by_keys({name: part for name, part in own.items() if name not in parts})
+    geometry = own_geometry(engine, parameters_in(data))
+    added |= by_keys({name: part for name, part in geometry.items() if name not in parts})
     if not isinstance(inputs, Dataset):
-        return _facing(own, engine, {**inputs, **added}, parts), added
+        return _facing(geometry, engine, {**inputs, **added}, parts), added
     if parts:  # A data set has all its parts or none.
         inputs = match_to_model(inputs, _without(engine, lacking), outputs=False)
         values = inputs.inputs | data.inputs
@@ -77,7 +77,7 @@ def mesh_for(engine: Engine, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def shaping(engine: Engine, names: Collection[str]) -> list[str]:
     """Name those of these parameters of which each entry clearly moves the surface."""
-    shapes, runs, found = _Shapes(engine), engine.summary.runs, []
+    shapes, runs, moving = _Shapes(engine), engine.summary.runs, []
     for name in (k for k in names if k in runs and not engine.schema.inputs[k].is_choice):
         gaps = []
         for entry, values in enumerate(runs[name].numpy().T):
@@ -85,8 +85,8 @@ def shaping(engine: Engine, names: Collection[str]) -> list[str]:
             designs[name][:, entry] = values.min(), values.max()
             low, high = shapes.surfaces(designs)
             gaps.append(max((departure(low[part], high[part]) for part in low), default=0))
-        found += [name] if min(gaps) > OTHER_SHAPE else []
-    return found
+        moving += [name] if min(gaps) > OTHER_SHAPE else []
+    return moving
 
 
 class _Shapes:
@@ -121,17 +121,17 @@ def _read_off(engine: Engine, inputs: Inputs, names: list[str], parts: list[str]
     shapes, fields = _Shapes(engine), engine.schema.inputs
     if not isinstance(inputs, Dataset):  # Any mesh will do for the parts that are not given.
         first = {k: v[:1].reshape(1, *fields[k].array_shape) for k, v in runs.items()}
-        own = own_geometry(engine, {k: fields[k].pack(v) for k, v in first.items()})
-        others = by_keys({name: part for name, part in own.items() if name not in parts})
+        geometry = own_geometry(engine, {k: fields[k].pack(v) for k, v in first.items()})
+        others = by_keys({name: part for name, part in geometry.items() if name not in parts})
         inputs = {k: v if is_cells(k) else v[0] for k, v in others.items()} | dict(inputs)
-    found = []
+    designs = []
     for batch in blocks(match_to_model(inputs, _without(engine, names), outputs=False), 1):
         known = {k: fields[k].unpack(batch[k]).reshape(1, -1) for k in runs if k not in names}
         wanted = {k: one for k in parts if (one := _corners(batch.geometry[k]))}
         if not wanted:
             raise OplearnError(f"Give {names[0]!r}, or the cells of the surface to read it from.")
-        found.append(_closest(shapes, wanted, known, {name: runs[name] for name in names}))
-    return {k: np.reshape([one[k] for one in found], (-1, *fields[k].array_shape)) for k in names}
+        designs.append(_closest(shapes, wanted, known, {name: runs[name] for name in names}))
+    return {k: np.reshape([one[k] for one in designs], (-1, *fields[k].array_shape)) for k in names}
 
 
 def _corners(part: Part) -> Surface | None:
@@ -168,7 +168,7 @@ def _closest(
     starts = sorted(some, key=lambda one: np.abs(gaps(one, still)).sum())[:_TRIES]
 
     def residuals(x: Numbers, start: Numbers) -> Numbers:
-        """SciPy's steps are relative, so the search runs around one."""
+        """Return the gaps for the solver. Its steps are relative, so `x` lies around one."""
         changes, shift = np.split(x - 1, [len(start)])
         shift = 50 * noise * shift
         return np.append(
@@ -176,23 +176,23 @@ def _closest(
         )
 
     options = {"loss": "soft_l1", "f_scale": noise, "diff_step": 1e-4, "xtol": 1e-3, "max_nfev": 30}
-    found = []
+    fits = []
     for start in starts:
         fit = least_squares(residuals, np.ones(len(start) + len(still)), args=[start], **options)
-        found.append((fit.cost, start + spans * (fit.x[: len(start)] - 1)))
+        fits.append((fit.cost, start + spans * (fit.x[: len(start)] - 1)))
         if np.quantile(np.abs(fit.fun), 0.98) < 2 * noise:
             break
-    return design(min(found, key=lambda pair: pair[0])[1])
+    return design(min(fits, key=lambda pair: pair[0])[1])
 
 
-def _facing(own: Mapping[str, Part], engine: Engine, inputs: Any, parts: list[str]) -> Inputs:
+def _facing(geometry: Mapping[str, Part], engine: Engine, inputs: Any, parts: list[str]) -> Inputs:
     """Turn the given parts' normals as the model's are, since no cells tell the meshed side."""
-    for name in (name for name in parts if own[name].normals is not None):
+    for name in (name for name in parts if geometry[name].normals is not None):
         data, normals = match_to_model(inputs, engine.schema, outputs=False), []
         for index, batch in enumerate(blocks(data, 1)):
-            part, row = batch.geometry[name], min(index, len(own[name].positions) - 1)
-            nearest = KDTree(own[name].positions[row]).query(part.positions[0])[1]
-            agreement = (part.normals[0] * own[name].normals[row, nearest]).sum()
+            part, row = batch.geometry[name], min(index, len(geometry[name].positions) - 1)
+            nearest = KDTree(geometry[name].positions[row]).query(part.positions[0])[1]
+            agreement = (part.normals[0] * geometry[name].normals[row, nearest]).sum()
             normals.append(part.normals[0] * np.sign(agreement))
         is_shared = np.ndim(inputs[on_part(name, POSITIONS)][0]) == 1
         inputs = inputs | {on_part(name, NORMALS): normals[0] if is_shared else normals}

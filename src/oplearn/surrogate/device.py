@@ -6,7 +6,10 @@ from oplearn.base.errors import OplearnError
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """The named device; by default the GPU if there is one. It needs float64, which "mps" lacks."""
+    """Return the named device; by default the GPU if there is one.
+
+    The device needs float64, which "mps" lacks.
+    """
     if name is None:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:

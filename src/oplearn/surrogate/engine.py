@@ -43,6 +43,8 @@ _VALUES_AT_ONCE = 2**23  # of whole trajectories
 
 @dataclass(frozen=True, eq=False)
 class Engine:
+    """A trained operator with its scalings, its record, its summary and its band."""
+
     operator: Operator
     scalings: Mapping[str, Scaling]
     record: dict[str, Any] = field(default_factory=dict)
@@ -64,7 +66,7 @@ class Engine:
 
     @property
     def unusable(self) -> dict[str, str]:
-        """The outputs for which the model does not beat the mean field, each with the reason."""
+        """Return the outputs for which the model does not beat the mean field, with the reasons."""
         return self.record.get("unusable", {})
 
     @property
@@ -74,7 +76,7 @@ class Engine:
 
     @property
     def had_weights(self) -> bool:
-        """Whether the points of training had cells or weights, and did not all count alike."""
+        """Tell whether the points of training had cells or weights, and did not all count alike."""
         return not np.isclose(self.scalings[WEIGHTS].scale[0], 1, rtol=1e-9)
 
     @cached_property
@@ -83,7 +85,7 @@ class Engine:
 
     @cached_property
     def floors(self) -> dict[str, Any]:
-        """The values that inputs have to exceed, for their logarithm or their power law."""
+        """Return the values that inputs have to exceed, for their logarithm or their power law."""
         floors = {name: 0.0 for name in self.schema.given if self.scalings[name].kind == "log"}
         return floors_of([member.operator for member in members_of(self)]) | floors
 
@@ -96,7 +98,7 @@ class Engine:
         quick: bool = False,
         precise: bool = False,
     ) -> dict[str, Tensor]:
-        """Packed float64 inputs to packed float64 outputs, differentiably.
+        """Return packed float64 outputs for packed float64 inputs, differentiably.
 
         Args:
             quick: Make one pass, and take no mean over symmetries.
@@ -127,7 +129,7 @@ class Engine:
         return outputs
 
     def scaled_pass(self, given: Mapping[str, Tensor], shapes: Shapes) -> dict[str, Tensor]:
-        """One differentiable pass between scaled float32 fields on the CPU."""
+        """Return the outputs of one differentiable pass between scaled float32 CPU fields."""
         like = next(self.operator.parameters())
         with matmul_precision(self.device):
             outputs = self.operator(
@@ -137,7 +139,7 @@ class Engine:
 
     @torch.no_grad()
     def run(self, given: Mapping[str, Numbers], shapes: Shapes, **options: Any) -> Packed:
-        """`forward` on arrays."""
+        """Return the outputs of `forward` as arrays, for inputs that are arrays."""
         tensors = {name: torch.from_numpy(values.copy()) for name, values in given.items()}
         if self.operator.needs_faces and isinstance(given, Batch):
             tensors[FACES] = faces_of(given)
@@ -145,7 +147,7 @@ class Engine:
         return {name: values.numpy() for name, values in outputs.items()}
 
     def comparisons(self, data: Dataset, batch_size: int | None = None) -> Iterator[Comparison]:
-        """What is given, the truth and the prediction, a batch at a time."""
+        """Yield the inputs, the truth and the prediction, a batch at a time."""
         return comparisons(self.run, data, self.schema, self.batch_size(data, batch_size))
 
     def score(
@@ -169,7 +171,7 @@ class Engine:
     def uncalibrated(
         self, data: Dataset, outputs: Mapping[str, Field], steps: int, given: int = 0
     ) -> str:
-        """Why the band promises nothing for these outputs of `data`. Empty if it holds for them.
+        """Return why the band promises nothing for these outputs of `data`, or "" if it holds.
 
         A rollout starts from `given` frames, by default all that `data` holds.
         """
@@ -200,7 +202,10 @@ class Engine:
         return self.band is not None and not self.uncalibrated(data, outputs, steps, history)
 
     def coverage(self, data: Dataset, batch_size: int | None = None) -> dict[str, float]:
-        """How much of `data` the band holds, in the sense of its promise. Empty if it made none."""
+        """Return for each output the share of `data` that the band holds, as it promised it.
+
+        The result is empty if the band promises nothing for these data.
+        """
         if self.band is None or not self.has_band_for(data):
             return {}
         held = dict.fromkeys(self.schema.outputs, 0.0)
@@ -221,7 +226,7 @@ class Engine:
         return max(1, min(most, _VALUES_AT_ONCE // values))
 
     def _in_float64(self) -> Operator:
-        """A copy of the operator, which is made again whenever its weights have changed."""
+        """Return a copy of the operator, which is made again whenever its weights have changed."""
         tensors = list(chain(self.operator.parameters(), self.operator.buffers()))
         if all(one.dtype == torch.float64 for one in tensors):
             return self.operator
@@ -249,7 +254,7 @@ def _zero_on_boundary(values: Tensor, described: Field) -> Tensor:
 
 
 def without_mesh(engine: Engine) -> Engine | None:
-    """The part of a model of meshes that gives scalars from parameters alone, if it has one."""
+    """Return the part of a model of meshes that gives scalars from parameters alone, or None."""
     part = engine.operator.without_mesh() if isinstance(engine.operator, Blend) else None
     return None if part is None or engine.schema.geometry.mesh else _with_part(engine, part)
 

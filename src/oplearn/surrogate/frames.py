@@ -13,7 +13,10 @@ _LONGEST = 2  # times the span of training. Of a longer history, most would be c
 
 
 def checked_times(data: Dataset, schema: Schema, *, outputs: bool) -> Dataset:
-    """`data`, if the model can take its frames. Times that a step implies are written out."""
+    """Return `data` if the model can take its frames, and refuse it otherwise.
+
+    Times that a step implies are written out.
+    """
     values, times = data.inputs | data.outputs, dict(times_of(data))
     if not any(field.frames for field in schema.fields.values()):
         return data
@@ -65,14 +68,14 @@ def _check_histories(data: Dataset, schema: Schema) -> None:
     ends = [runs for name, runs in times.items() if name in schema.outputs]
     for name, known in schema.fields.items():
         if known.frames and known.frames.times and name in times:
-            usual = np.array(known.frames.times)
-            for row, own in enumerate(times[name]):
+            frames = np.array(known.frames.times)
+            for row, run in enumerate(times[name]):
                 if name in schema.outputs:
-                    check_span(name, usual, own, "the training runs")
+                    check_span(name, frames, run, "the training runs")
                 else:
                     last = max((runs[row][-1] for runs in ends), default=np.inf)
-                    check_span(name, own, usual[usual <= last], locate(data, name, row))
-                    _check_not_far_longer(name, own, usual, locate(data, name, row))
+                    check_span(name, run, frames[frames <= last], locate(data, name, row))
+                    _check_not_far_longer(name, run, frames, locate(data, name, row))
         elif known.frames and name in data.fields:
             count, trained = data.fields[name].frame_count, known.frames.count
             if count > trained or (
@@ -82,10 +85,10 @@ def _check_histories(data: Dataset, schema: Schema) -> None:
                 raise OplearnError(f"Field {name!r} has {count} frames, and had {trained}.{remedy}")
 
 
-def _check_not_far_longer(name: str, own: Numbers, usual: Numbers, place: str) -> None:
+def _check_not_far_longer(name: str, times: Numbers, trained: Numbers, place: str) -> None:
     """Refuse a history in too small a unit of time, of which the model would see the start."""
-    if np.ptp(own) > _LONGEST * np.ptp(usual) > 0:
+    if np.ptp(times) > _LONGEST * np.ptp(trained) > 0:
         raise OplearnError(
-            f"The times of {name!r} run to {own[-1]:g} in {place}, and those of training only to "
-            f"{usual[-1]:g}. Check their unit. If it is right, cut the history off there."
+            f"The times of {name!r} run to {times[-1]:g} in {place}, and those of training only to "
+            f"{trained[-1]:g}. Check their unit. If it is right, cut the history off there."
         )

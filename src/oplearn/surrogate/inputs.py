@@ -29,7 +29,10 @@ _FEW = 16  # values of a field that may be a list of parameters
 
 
 def has_scalars(engine: Engine, inputs: object) -> bool:
-    """Whether an optimiser may take differences in an input, for which float32 is too coarse."""
+    """Tell whether an optimiser may take differences in an input.
+
+    For those, float32 is too coarse.
+    """
     fields = engine.schema.inputs.values()
     bare = isinstance(inputs, Mapping) and any(map(np.isscalar, inputs.values()))
     return bare or any(not f.space.shape or f.size <= _FEW for f in fields)
@@ -51,8 +54,8 @@ def check_inputs(engine: Engine, data: Dataset, *, scoring: bool = False) -> Non
     floors = {k: 0.0 for k, one in engine.scalings.items() if one.kind == "log" and not scoring}
     for batch in _sound_batches(engine, data):
         _check_meshes(engine, data, batch)
-        found = impossible_values(batch, engine.schema, engine.scalings, floors)
-        _refuse(data, in_rows(found, batch), Verdict.IMPOSSIBLE)
+        findings = impossible_values(batch, engine.schema, engine.scalings, floors)
+        _refuse(data, in_rows(findings, batch), Verdict.IMPOSSIBLE)
 
 
 def find_outside(engine: Engine, data: Dataset, *, extrapolate: bool) -> list[Finding]:
@@ -154,8 +157,8 @@ def _check_meshes(engine: Engine, data: Dataset, batch: Batch) -> None:
     if not batch.geometry or makes_mesh(engine):  # which takes any points
         return
     takes_any = engine.operator.takes_any_mesh
-    found = other_meshes(batch, engine.schema, engine.summary.mesh, by_number=not takes_any)
-    _refuse(data, in_rows(found, batch), Verdict.IMPOSSIBLE)
+    findings = other_meshes(batch, engine.schema, engine.summary.mesh, by_number=not takes_any)
+    _refuse(data, in_rows(findings, batch), Verdict.IMPOSSIBLE)
     if engine.operator.needs_faces and not all(batch.geometry[""].cells or [{}]):
         raise OplearnError(
             "The model finds the shape from the cells. For single positions, use at=."

@@ -54,7 +54,9 @@ def match_to_model(
     times: Any = None,
     time_step: float | None = None,
 ) -> Dataset:
-    """The model's inputs, and perhaps its outputs, out of `given`, on any numbers of nodes.
+    """Return a data set of the model's inputs, and perhaps its outputs, out of `given`.
+
+    They may lie on any numbers of nodes.
 
     What `given` leaves open is taken from the schema. What it states otherwise is refused.
     `times` and `time_step` take the place of what it states of those.
@@ -105,17 +107,17 @@ def match_to_model(
     if origin:
         check_coordinate_units(origin, schema, times=not step and times is None)
     matched = {}
-    for name, usual in known.items():
-        own = origin.fields.get(name) if origin else None
+    for name, trained in known.items():
+        original = origin.fields.get(name) if origin else None
         matched[name] = schema.fields[name]
         if name not in texts:
-            matched[name] = like_known(name, fields[name], own, usual, schema, stated, count)
+            matched[name] = like_known(name, fields[name], original, trained, schema, stated, count)
     if schema.missing is not None and not np.isnan(schema.missing):
         values = {
             k: v if known[k].is_geometry else without_fill(v, schema.missing)
             for k, v in values.items()
         }
-    values |= {name: np.broadcast_to(own, count) for name, own in texts.items()}
+    values |= {name: np.broadcast_to(column, count) for name, column in texts.items()}
 
     data = from_fields(values, matched, schema.inputs, origin)
     if cells:  # a data set without points gets the model's own mesh, for every row of its source
@@ -197,7 +199,7 @@ def _on_lattices(
 
 
 def _unlabelled(name: str, shape: tuple[int, ...], known: Field) -> Field:
-    """A field of which nothing is stated. Its axes stand in the order of training."""
+    """Describe a field of which nothing is stated. Its axes stand in the order of training."""
     field = known.on_array(name, shape)
     axes = (replace(axis, assumed=True) for axis in field.domain.axes)
     frames = field.frames and replace(field.frames, step=None, times=())
@@ -207,7 +209,7 @@ def _unlabelled(name: str, shape: tuple[int, ...], known: Field) -> Field:
 def _on_points(
     named: Mapping[str, Any], known: Mapping[str, Field], schema: Schema
 ) -> tuple[dict[str, Values], dict[str, Field], Any]:
-    """The fields of a mapping, on its own points or else on the model's mesh."""
+    """Return a mapping's values, fields and cells, on its own points or else the model's mesh."""
     stated = {k: v for k, v in named.items() if k in schema.extras or k in known}
     stated = {k: v for k, v in stated.items() if k not in known or known[k].is_geometry}
     points = points_named(stated | _own_geometry(stated, schema), schema.parts)
@@ -228,7 +230,7 @@ def _on_points(
         labels = {name: axes[name] for name in axes.keys() - bare}
         places = build(others, stepped, axes=labels, domain=points, alike=False).values
         for name in bare:
-            fields = (known[name].on_mesh_of(len(own)) for own in places[known[name].positions])
+            fields = (known[name].on_mesh_of(len(nodes)) for nodes in places[known[name].positions])
             given[name] = [
                 f.unpack(np.full((1, *f.shape, f.components), given[name]))[0] for f in fields
             ]
@@ -238,23 +240,23 @@ def _on_points(
 
 def _own_geometry(stated: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
     """Return the model's own geometry for each part that is left out, or given as bare points."""
-    mesh, found = schema.geometry.mesh, dict[str, Any]()
+    mesh, geometry = schema.geometry.mesh, dict[str, Any]()
     for part in ("", *schema.parts) if mesh else ():
         name, others = on_part(part, POSITIONS), {on_part(part, key) for key in (CELLS, WEIGHTS)}
         if name not in stated or (
             not others & stated.keys() and _is_own(stated[name], mesh[name][0])
         ):
-            own = {k: schema.inputs[k] for k in mesh if schema.inputs[k].part == part}
-            found |= {
-                k: mesh[k][0, :, 0] if f.kind == WEIGHTS else mesh[k][0] for k, f in own.items()
+            fields = {k: schema.inputs[k] for k in mesh if schema.inputs[k].part == part}
+            geometry |= {
+                k: mesh[k][0, :, 0] if f.kind == WEIGHTS else mesh[k][0] for k, f in fields.items()
             }
-            found[name] = stated.get(name, found[name])
-            found[on_part(part, CELLS)] = of_part(schema.geometry.cells or {}, part) or None
-    return found
+            geometry[name] = stated.get(name, geometry[name])
+            geometry[on_part(part, CELLS)] = of_part(schema.geometry.cells or {}, part) or None
+    return geometry
 
 
-def _is_own(coordinates: Any, own: Any) -> bool:
+def _is_own(coordinates: Any, model_points: Any) -> bool:
     given = as_samples(POSITIONS, coordinates)
-    if isinstance(given, Ragged) or given.shape[-2:] != own.shape:
+    if isinstance(given, Ragged) or given.shape[-2:] != model_points.shape:
         return False
-    return same_places(np.asarray(given), own, 0)
+    return same_places(np.asarray(given), model_points, 0)

@@ -100,27 +100,27 @@ def _described(operator: Operator, scalings: Mapping[str, Scaling]) -> dict[str,
 
 
 def _restored(
-    header: dict[str, Any], schema: Schema, own: nn.Module | None
+    header: dict[str, Any], schema: Schema, module: nn.Module | None
 ) -> tuple[Operator, dict[str, Scaling]]:
-    """The operator, still without its weights, and the scalings."""
+    """Return the operator, still without its weights, and the scalings."""
     entries, entry = {name: header["scaling"][name] for name in schema.fields}, header["network"]
     scalings = {k: Scaling(e["kind"], e["shift"], e["scale"]) for k, e in entries.items()}
     if entry["name"] != Blend.name or entry["revision"] > Blend.revision:
-        operator = _operator(schema, own, entry["name"], entry["revision"], entry["arguments"])
+        operator = _operator(schema, module, entry["name"], entry["revision"], entry["arguments"])
         laws = {
             name: Amplitude(law["level"], law["bias"], law["powers"])
             for name, law in header.get("amplitudes", {}).items()
         }
         return Amplified(operator, scalings, laws) if laws else operator, scalings
     members = [
-        Member(*_restored(member, _schema_of(member, schema), own), member["shares"])
+        Member(*_restored(member, _schema_of(member, schema), module), member["shares"])
         for member in entry["arguments"]["members"]
     ]
     return Blend(schema, scalings, members), scalings
 
 
 def _schema_of(member: dict[str, Any], whole: Schema) -> Schema:
-    """A member of a blend may have fewer fields, and another grid."""
+    """Return the schema of a blend's member, which may have fewer fields and another grid."""
     schema, shapes = whole.only(member["scaling"]), member.get("shapes", {})
     inputs, outputs = (
         {k: f.with_shape(tuple(shapes[k])) if k in shapes else f for k, f in side.items()}
@@ -207,7 +207,7 @@ def _nested(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
 
 
 def _operator(
-    schema: Schema, own: nn.Module | None, name: str, revision: int, arguments: dict[str, Any]
+    schema: Schema, module: nn.Module | None, name: str, revision: int, arguments: dict[str, Any]
 ) -> Operator:
     kind = OwnOperator if name == OwnOperator.name else NETWORKS.get(name)
     if kind is None or revision > kind.revision:
@@ -215,25 +215,25 @@ def _operator(
     schema = step_schema(schema, kind.recurrent)
     plain = plain_schema(schema, kind)
     if kind is not OwnOperator:
-        if own is not None:
+        if module is not None:
             raise OplearnError(f"It holds the built-in network {name!r}, so leave out network=.")
         return adapted(schema, outline(kind, plain, arguments, revision))
-    if not isinstance(own, nn.Module):
+    if not isinstance(module, nn.Module):
         raise OplearnError(
             "It was trained with your own module, and a file never names code to import. Build "
             "that module again, and call Surrogate.load(path, network=module)."
         )
-    return adapted(schema, OwnOperator(plain, arguments, own, revision))
+    return adapted(schema, OwnOperator(plain, arguments, module, revision))
 
 
 def _check_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
-    wanted, found = (
+    wanted, stored = (
         {name: tuple(tensor.shape) for name, tensor in tensors.items()}
         for tensors in (network.state_dict(), weights)
     )
-    for name in wanted | found:
-        if wanted.get(name) != found.get(name):
+    for name in wanted | stored:
+        if wanted.get(name) != stored.get(name):
             raise OplearnError(
-                f"Its weights do not fit the network: {name!r} is {found.get(name, 'absent')} in "
+                f"Its weights do not fit the network: {name!r} is {stored.get(name, 'absent')} in "
                 f"the file and {wanted.get(name, 'absent')} in the network."
             )

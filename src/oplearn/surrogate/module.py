@@ -41,7 +41,10 @@ class SurrogateModule(nn.Module):
         self._use(replace(engine, operator=self.operator))
 
     def forward(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The outputs. Where the samples' meshes come in lists, so do the fields on them."""
+        """Return the outputs by name.
+
+        Where the samples' meshes come in lists, so do the fields on them.
+        """
         check_named("inputs", inputs)
         if any(map(_is_list_of_arrays, inputs.values())):
             return self._one_by_one(inputs)
@@ -58,28 +61,28 @@ class SurrogateModule(nn.Module):
         if not torch.compiler.is_compiling():
             with _readable():
                 data = self._checked({**tensors, **given}, engine)
-        found = self.unchecked(given, fields, engine, precise=precise)
+        outputs = self.unchecked(given, fields, engine, precise=precise)
         if data and engine.schema.history:
             with _readable():
-                packed = {name: fields[name].pack(values_of(v)) for name, v in found.items()}
+                packed = {name: fields[name].pack(values_of(v)) for name, v in outputs.items()}
                 tell(data, list(engine.summary.strange_steps(engine.scaled(packed))), strict=False)
         device, dtype = stated[0].device if stated else CPU, torch.float64 if precise else None
-        return {k: _sealed(v).to(device, dtype or stated[0].dtype) for k, v in found.items()}
+        return {k: _sealed(v).to(device, dtype or stated[0].dtype) for k, v in outputs.items()}
 
     def fields(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Every input and output in float64, with the mesh. The caller checks the inputs."""
+        """Return every input and output in float64, with the mesh. The caller checks the inputs."""
         engine = self.engine_for(inputs)
         given, fields = match_tensors(inputs, engine, self.steps)
-        found = self.unchecked(given, fields, engine, precise=True)
+        outputs = self.unchecked(given, fields, engine, precise=True)
         count, mesh = len(next(iter(given.values()))), {}
         for name, values in engine.schema.geometry.mesh.items():
             one = engine.schema.inputs[name].unpack(torch.tensor(values))
             mesh[name] = one.expand(count, *one.shape[1:])
         given.pop(FACES, None)
-        return {**inputs, **mesh, **given, **{k: _sealed(v) for k, v in found.items()}}
+        return {**inputs, **mesh, **given, **{k: _sealed(v) for k, v in outputs.items()}}
 
     def engine_for(self, inputs: Mapping[str, Any]) -> Engine:
-        """The engine, or if the inputs lack the mesh that it needs, its part that does without."""
+        """Return the engine, or its part that needs no mesh if the inputs lack the mesh."""
         return self.engine if POSITIONS in inputs else self._without_mesh or self.engine
 
     def unchecked(
@@ -89,7 +92,7 @@ class SurrogateModule(nn.Module):
         engine: Engine | None = None,
         **options: Any,
     ) -> dict[str, Tensor]:
-        """The outputs for float64 tensors that are known to fit `fields`. It can be traced.
+        """Return the outputs for float64 tensors that are known to fit `fields`. It can be traced.
 
         The `options` are those of `Engine.forward`.
         """
@@ -100,11 +103,11 @@ class SurrogateModule(nn.Module):
             if name not in packed:
                 packed[name] = torch.tensor(values).expand(count, *values.shape[1:])
         wanted = engine.schema.outputs_for({**engine.schema.given, **fields}, self.steps)
-        found = engine.forward(packed, {k: f.shape for k, f in wanted.items()}, **options)
-        return {name: field.unpack(found[name]) for name, field in wanted.items()}
+        outputs = engine.forward(packed, {k: f.shape for k, f in wanted.items()}, **options)
+        return {name: field.unpack(outputs[name]) for name, field in wanted.items()}
 
     def train(self, mode: bool = True) -> Self:
-        """Inside a larger network that is being trained, it still predicts."""
+        """Keep predicting as in evaluation, even inside a larger network that is being trained."""
         return super().train(False)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -143,13 +146,13 @@ class SurrogateModule(nn.Module):
         if len(set(counts.values())) > 1:
             raise OplearnError(f"The fields differ in their number of samples: {counts}.")
         rows = range(max(counts.values()))
-        found = [self({k: sample(k, v, row) for k, v in inputs.items()}) for row in rows]
+        results = [self({k: sample(k, v, row) for k, v in inputs.items()}) for row in rows]
         outputs = self.engine.schema.outputs
         return {
-            name: [one[name][0] for one in found]
+            name: [one[name][0] for one in results]
             if outputs[name].on_points
-            else torch.cat([one[name] for one in found])
-            for name in found[0]
+            else torch.cat([one[name] for one in results])
+            for name in results[0]
         }
 
 
@@ -167,7 +170,7 @@ def _readable() -> Any:
 
 
 def _sealed(values: Tensor) -> Tensor:
-    """The same values. Whatever gradient comes back to an inactive node stops there."""
+    """Return the same values, but stop any gradient that comes back to an inactive node."""
     return values.where(~values.isnan(), torch.nan)
 
 

@@ -43,15 +43,15 @@ def output_fields(engine: Engine, data: Dataset, steps: int, *, bounds: bool) ->
 
 
 def output_times(engine: Engine, data: Dataset, steps: int) -> Times:
-    """The time of each predicted frame, where that is known: the data's own, else the model's."""
-    found, stated = {}, times_of(data)
+    """Return the time of each predicted frame, where known: the data's own, else the model's."""
+    times, stated = {}, times_of(data)
     for name, frames in ((k, f.frames) for k, f in engine.schema.outputs.items() if f.frames):
         if frames.times:
-            found[name] = stated.get(name, [np.array(frames.times)] * len(data))
+            times[name] = stated.get(name, [np.array(frames.times)] * len(data))
         elif frames.stepped and frames.step:
             given, runs = data.fields[name].frame_count, stated.get(name, [np.zeros(1)] * len(data))
-            found[name] = [continued(own, given + steps, frames.step)[given:] for own in runs]
-    return found
+            times[name] = [continued(run, given + steps, frames.step)[given:] for run in runs]
+    return times
 
 
 def predictions(
@@ -65,7 +65,9 @@ def predictions(
     precise: bool = False,
     findings: list[Finding] | None = None,
 ) -> Iterator[Outputs]:
-    """Yield a batch at a time. With `bounds`, the ends of the band stand beside each output.
+    """Yield the predicted outputs, a batch at a time.
+
+    With `bounds`, the ends of the band stand beside each output.
 
     The steps of a rollout that leave the model's region are added to `findings`.
     """
@@ -93,21 +95,21 @@ def predictions(
             at_mesh = {name: probes[name].places for name in on_mesh if name in probes}
             solid = Solid(engine, given, at_mesh, locate(data, POSITIONS, given.rows[0]))
             asked = solid.batch
-        found = answer(predict, schema, asked, {k: asked.placed(f) for k, f in wanted.items()})
-        _check_finite(engine, found, wanted, given, data, counts)
+        outputs = answer(predict, schema, asked, {k: asked.placed(f) for k, f in wanted.items()})
+        _check_finite(engine, outputs, wanted, given, data, counts)
         if schema.history and findings is not None:
-            scaled = {k: engine.scalings[k].encode_array(values) for k, values in found.items()}
+            scaled = {k: engine.scalings[k].encode_array(values) for k, values in outputs.items()}
             findings += in_rows(engine.summary.strange_steps(scaled), given)
-        halves = engine.half_widths(asked, found) if bounds else {}
+        halves = engine.half_widths(asked, outputs) if bounds else {}
         if solid:
-            for side in (found, halves):
+            for side in (outputs, halves):
                 side |= {name: solid.read(name, side[name]) for name in on_mesh if name in side}
         for name, probe in {}.items() if plain else probes.items():
             if solid and name in on_mesh:
                 probe.check_within(asked[POSITIONS][0, asked[WEIGHTS][0, :, 0] > 0])
                 continue
-            gaps = 0 * found[name]
-            found[name] = probe(torch.from_numpy(found[name].copy()), given).numpy()
+            gaps = 0 * outputs[name]
+            outputs[name] = probe(torch.from_numpy(outputs[name].copy()), given).numpy()
             if bounds:
                 halves[name] = probe(torch.from_numpy(halves[name] + gaps), given).abs().numpy()
         probed = {end.format(name) for name in probes for end in (LOWER, UPPER) if bounds} | {
@@ -115,17 +117,17 @@ def predictions(
         }
         for name, half in halves.items():
             least = 0 if engine.scalings[name].kind == "log" else -np.inf
-            found[LOWER.format(name)] = np.maximum(found[name] - half, least)
-            found[UPPER.format(name)] = found[name] + half
+            outputs[LOWER.format(name)] = np.maximum(outputs[name] - half, least)
+            outputs[UPPER.format(name)] = outputs[name] + half
             counts |= {end.format(name): counts[name] for end in (LOWER, UPPER) if name in counts}
         yield {
             name: _unpacked(values, fields[name], given, counts.get(name, []), name in probed)
-            for name, values in found.items()
+            for name, values in outputs.items()
         }
 
 
 def described(engine: Engine, data: Dataset, arrays: Outputs, steps: int = 1) -> Outputs:
-    """Predictions on the outputs' own nodes, with the axes and times that saving them needs."""
+    """Return predictions on the outputs' own nodes, with the axes and times that saving needs."""
     fields = output_fields(engine, data, steps, bounds=False)
     return Predicted(arrays, fields, output_times(engine, data, steps))
 
@@ -174,14 +176,14 @@ def _unpacked(values: Any, field: Field, given: Batch, frames: list[int], probed
 
 def _check_finite(
     engine: Engine,
-    found: Packed,
+    outputs: Packed,
     fields: Mapping[str, Field],
     given: Batch,
     data: Dataset,
     counts: Mapping[str, list[int]],
 ) -> None:
     broken = []
-    for name, values in found.items():
+    for name, values in outputs.items():
         flags, field = ~np.isfinite(values), fields[name]
         if mask := engine.schema.geometry.masks.get(name):
             flags &= ~inactive(mask, name, given, field)

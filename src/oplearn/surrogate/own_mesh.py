@@ -58,14 +58,14 @@ def own_geometry(engine: Engine, given: Mapping[str, Any]) -> dict[str, Part]:
         scaled[name] = values.nan_to_num(0, 0, 0).to(engine.device)
     if morph.needs_faces and isinstance(given, Batch):
         scaled[FACES] = faces_of(given)
-    found = {k: scalings[k].decode(v.cpu()).numpy() for k, v in morph.geometry(scaled).items()}
+    arrays = {k: scalings[k].decode(v.cpu()).numpy() for k, v in morph.geometry(scaled).items()}
     return {
         field.part: Part(
             field,
-            found[name],
-            found.get(field.weights),
-            found.get(on_part(field.part, NORMALS)),
-            cells=[of_part(morph.cells, field.part)] * len(found[name]),
+            arrays[name],
+            arrays.get(field.weights),
+            arrays.get(on_part(field.part, NORMALS)),
+            cells=[of_part(morph.cells, field.part)] * len(arrays[name]),
         )
         for name, field in schema.inputs.items()
         if field.kind == POSITIONS
@@ -101,11 +101,11 @@ def other_shapes(engine: Engine, batch: Batch) -> Iterator[Finding]:
             )
             meshes = [one.mesh(index) for one in (ours, theirs)]
             kinds = {topology(points, skin_of(points, cells)) for points, cells in meshes if cells}
-            found = Finding((theirs.nodes.positions,), text, [index])
+            finding = Finding((theirs.nodes.positions,), text, [index])
             yield (
-                replace(found, verdict=Verdict.FAR)
+                replace(finding, verdict=Verdict.FAR)
                 if gap > OTHER_SHAPE or len(kinds) > 1
-                else found
+                else finding
             )
 
 

@@ -50,7 +50,7 @@ class Probe:
         if not self.on_mesh:
             read = at_points_beside_mask if self._masked else at_points
             return read(values, self._field.axes, self.places)
-        nodes, found = values.flatten(1, batch[self._field.positions].ndim - 2), []
+        nodes, readings = values.flatten(1, batch[self._field.positions].ndim - 2), []
         for index, some in enumerate(nodes.split(1) if batch.count > 1 else [nodes]):
             corners, weights = map(torch.from_numpy, self._located(batch, index))
             near = some[:, corners]
@@ -58,8 +58,10 @@ class Probe:
             shares = shares.nan_to_num()  # a position outside every cell has none
             active = shares.sum(2)
             mean = (near.nan_to_num() * shares).sum(2) / active.clamp(min=0.1)
-            found.append(mean.where(active > 0.499, torch.nan))  # if the active corners are nearer
-        return torch.cat(found)
+            readings.append(
+                mean.where(active > 0.499, torch.nan)
+            )  # if the active corners are nearer
+        return torch.cat(readings)
 
     def check_within(self, points: Numbers) -> None:
         """Refuse positions that lie clearly outside the box around these points."""
@@ -96,7 +98,10 @@ class Probe:
 
 
 def probes_for(at: Any, outputs: Mapping[str, Field], schema: Schema) -> dict[str, Probe]:
-    """`at` holds positions for all outputs that have a domain, or by name."""
+    """Return a probe for each output that is read at positions.
+
+    `at` holds positions for all outputs that have a domain, or by name.
+    """
     if not isinstance(at, Mapping):
         at = {name: at for name, field in outputs.items() if field.space.shape and not field.part}
     for name in at.keys() - outputs.keys():
@@ -107,7 +112,7 @@ def probes_for(at: Any, outputs: Mapping[str, Field], schema: Schema) -> dict[st
 
 
 def _reach(axis: Axis, count: int) -> tuple[float, float]:
-    """The ends of an axis. Uneven nodes may be the centres of cells, which reach further."""
+    """Return the ends of an axis. Uneven nodes may be the centres of cells, which reach further."""
     nodes: Numbers = axis.coordinates(count)
     before, after = np.diff(nodes)[[0, -1]] / 2 if axis.places else (0.0, 0.0)
     return min(axis.origin, nodes[0] - before), max(axis.origin + axis.extent, nodes[-1] + after)

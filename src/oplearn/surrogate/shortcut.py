@@ -44,24 +44,24 @@ class Shortcut:
         self._copied = self._weights()
 
     def is_stale(self) -> bool:
-        """Whether a user has changed the weights that it has copied."""
+        """Tell whether a user has changed the weights that the shortcut has copied."""
         return self._weights() != self._copied
 
     def __call__(self, inputs: Any) -> Predicted | None:
         """Return the prediction, or None if these inputs have to take the usual way."""
         if not (self._open and type(inputs) is dict and (count := self._count(inputs))):
             return None
-        found = (self._in_numpy if self._function else self._by_engine)(inputs, count)
-        if found is None or not all(np.isfinite(values).all() for values in found.values()):
+        outputs = (self._in_numpy if self._function else self._by_engine)(inputs, count)
+        if outputs is None or not all(np.isfinite(values).all() for values in outputs.values()):
             return None
         arrays = {
-            name: field.unpack(found[name].reshape(count, *field.shape, -1)).copy()
+            name: field.unpack(outputs[name].reshape(count, *field.shape, -1)).copy()
             for name, field in self._outputs.items()
         }
         return Predicted(arrays, self._outputs)
 
     def _count(self, inputs: dict[str, Any]) -> int:
-        """The number of samples, or 0 if an input is not as in training."""
+        """Return the number of samples, or 0 if an input is not as in training."""
         if inputs.keys() != self._shapes.keys():
             return 0
         counts = set()

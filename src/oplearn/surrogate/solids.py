@@ -53,10 +53,10 @@ class Solid:
     def __init__(self, engine: Engine, given: Batch, at: Mapping[str, Numbers], place: str) -> None:
         points, cells = given.geometry[""].mesh(0)
         if makes_mesh(engine):
-            own = own_geometry(engine, given)
-            nodes, own_cells = own[""].mesh(0)
-            weights = to_points(own_cells, nodes) if own_cells else own[""].weights[0, :, 0]
-            parts = [part for name, part in own.items() if bool(name) != bool(own_cells)]
+            geometry = own_geometry(engine, given)
+            nodes, own_cells = geometry[""].mesh(0)
+            weights = to_points(own_cells, nodes) if own_cells else geometry[""].weights[0, :, 0]
+            parts = [part for name, part in geometry.items() if bool(name) != bool(own_cells)]
             self._boundaries = [one for part in parts if (one := boundary_of(part, 0))]
             self._cloud = None if own_cells else KDTree(nodes)
         else:

@@ -17,7 +17,9 @@ MAX_VALUES = 2**31  # in the result of one rollout
 def start_of(
     inputs: Any, engine: Engine, steps: int, given: int | None = None, **when: Any
 ) -> Dataset:
-    """The first `given` frames: by default all of a mapping, and `history` of a data set.
+    """Return a data set of the first `given` frames, from which a rollout starts.
+
+    By default those are all frames of a mapping, and `history` frames of a data set.
 
     `when` holds the `times` and `time_step` of `match_to_model`.
     """
@@ -61,9 +63,9 @@ def start_of(
     times, step = times_of(data), schema.frames and schema.frames.step
     for name in counts.keys() & schema.inputs.keys():
         if name in times and first in times and step:
-            for row, (own, states) in enumerate(zip(times[name], times[first], strict=True)):
+            for row, (forced, states) in enumerate(zip(times[name], times[first], strict=True)):
                 needed = continued(states, given + steps, step)
-                check_span(name, own[: counts[name][row]], needed, locate(data, name, row))
+                check_span(name, forced[: counts[name][row]], needed, locate(data, name, row))
         elif min(counts[name]) < given + steps:
             raise OplearnError(
                 f"The forcing {name!r} has {min(counts[name])} frames. It needs {given + steps}: "

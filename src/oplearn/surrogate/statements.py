@@ -31,7 +31,9 @@ def like_known(
     times: Times,
     count: int,
 ) -> Field:
-    """`field` as the model describes it, on its own nodes. `stated` is what a data set says of it.
+    """Return `field` as the model describes it, on its own nodes.
+
+    `stated` is what a data set says of it.
 
     Time may pass between an axis and frames, and its coordinates then pass through `times`.
     """
@@ -64,19 +66,19 @@ def _compare_components(name: str, stated: Field, known: Field) -> None:
 
 
 def output_directions(data: Dataset, schema: Schema) -> dict[str, tuple[str, ...]]:
-    """The descending axes of each output that `data` holds on stated coordinates.
+    """Return the descending axes of each output that `data` holds on stated coordinates.
 
     A prediction needs no outputs, but it is taken to be in their unit and on their domain, so a
     difference in those is refused too.
     """
-    found = {}
+    directions = {}
     for name in (name for name in schema.outputs if name in data.fields):
         field, known = data.fields[name], schema.outputs[name]
         _compare_units(name, field, known)
         stated = not all(axis.assumed for axis in field.axes)
         if stated and field.space.labels == known.space.labels:
-            found[name] = _on_known_axes(name, field, known, schema).flipped
-    return found
+            directions[name] = _on_known_axes(name, field, known, schema).flipped
+    return directions
 
 
 def _compare_units(name: str, stated: Field, known: Field) -> None:
@@ -114,7 +116,7 @@ def _with_time_as(name: str, field: Field, known: Field, times: Times, count: in
     if not field.frames:
         return field
     first, *others = times.pop(name, [None])
-    if not all(same_times(first, own) for own in others):  # type: ignore[arg-type]
+    if not all(same_times(first, run) for run in others):  # type: ignore[arg-type]
         raise OplearnError(
             f"The times of {name!r} differ by run. In training all runs had the same."
         )
@@ -124,7 +126,7 @@ def _with_time_as(name: str, field: Field, known: Field, times: Times, count: in
 
 
 def _axis(name: str, axis: Axis, count: int, known: Axis, trained: int, as_stored: bool) -> Axis:
-    """The model's axis in the data's direction, or the data's own if its nodes lie otherwise."""
+    """Return the model's axis in the data's direction, or the data's if its nodes differ."""
     if as_stored:
         axis = Axis.unstated(axis.name) if axis.places else replace(axis, descending=False)
     silent = (
@@ -160,7 +162,7 @@ def _axis(name: str, axis: Axis, count: int, known: Axis, trained: int, as_store
 
 
 def _same_domain(axis: Axis, count: int, known: Axis, trained: int) -> bool:
-    """Whether other nodes, such as the centres of finer cells, divide the same interval."""
+    """Tell whether other nodes, such as the centres of finer cells, divide the same interval."""
     ours, theirs = (np.sort(a.coordinates(n)) for a, n in ((axis, count), (known, trained)))
     if axis.places or known.places:
         cell = np.maximum(*(np.diff(nodes)[[0, -1]] for nodes in (ours, theirs)))
@@ -207,31 +209,31 @@ def check_coordinate_units(data: Dataset, schema: Schema, *, times: bool) -> Non
             f"{stated.length_unit!r}. Save them in {schema.length_unit!r}."
         )
     timed = any(one.frames or "t" in one.space.labels for one in schema.fields.values())
-    if times and timed and not same_unit(unit := stated.time_unit, usual := schema.time_unit):
+    if times and timed and not same_unit(unit := stated.time_unit, trained := schema.time_unit):
         raise OplearnError(
-            f"The model's times are in {usual!r}, and these are in {unit!r}. Save them in "
-            f"{usual!r}, or restate them in that unit with times= or time_step= (--time-step)."
+            f"The model's times are in {trained!r}, and these are in {unit!r}. Save them in "
+            f"{trained!r}, or restate them in that unit with times= or time_step= (--time-step)."
         )
 
 
 def check_constants(data: Dataset, schema: Schema, others: Mapping[str, Any]) -> None:
     """Refuse other values of the parameters that never varied in training, and were left out."""
-    usual = dict(schema.constants)
+    fixed = dict(schema.constants)
     if schema.history and schema.frames:
         first = data.fields[next(iter(schema.outputs))].frames
         stated = bool(first and first.step) or next(iter(schema.outputs)) in times_of(data)
         for name in (name for name in others if name.lower() in _STEP_NAMES):
             if stated:
-                usual.pop(name, None)
+                fixed.pop(name, None)
             elif schema.frames.step:
-                usual.setdefault(name, schema.frames.step)
-    for name in usual.keys() & others.keys():
+                fixed.setdefault(name, schema.frames.step)
+    for name in fixed.keys() & others.keys():
         values = np.asarray(as_values(name, others[name]), float).ravel()
-        for row in (row for row, value in enumerate(values) if not same_number(value, usual[name])):
+        for row in (row for row, value in enumerate(values) if not same_number(value, fixed[name])):
             step = name.lower() in _STEP_NAMES and schema.history
-            restate = f"--constants {name}={usual[name]:.7g}, or constants= of load"
+            restate = f"--constants {name}={fixed[name]:.7g}, or constants= of load"
             raise OplearnError(
-                f"{name} was always {usual[name]:.7g} in training, but it is {values[row]:.7g} in "
+                f"{name} was always {fixed[name]:.7g} in training, but it is {values[row]:.7g} in "
                 f"{locate(data, next(iter(data.fields)), min(row, len(data) - 1))}, and the model "
                 f"cannot react to that. If it does not matter, restate "
                 f"{'the time step: --time-step, or time_step=' if step else f'it: {restate}'}."

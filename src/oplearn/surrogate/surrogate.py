@@ -59,28 +59,28 @@ class Surrogate(Tabular):
 
     @property
     def network(self) -> nn.Module:
-        """The torch module inside. It works on scaled values."""
+        """Return the torch module inside. It works on scaled values."""
         return self._engine.operator.network
 
     @property
     def record(self) -> dict[str, Any]:
-        """How it was trained and what it scored, as plain JSON values."""
+        """Return how the model was trained and what it scored, as plain JSON values."""
         return self._engine.record
 
     @property
     def promise(self) -> str | None:
-        """What the band of `interval` holds, as a sentence; None before calibration."""
+        """Return what the band of `interval` holds, as a sentence, or None before calibration."""
         return self._engine.band.promise if self._engine.band else None
 
     @property
     def times(self) -> dict[str, Numbers]:
-        """The times of the frames, for each history that it takes or gives in one pass."""
+        """Return the frames' times for each history that the model takes or gives in one pass."""
         fields = self._engine.schema.fields.items()
         return {k: np.array(f.frames.times) for k, f in fields if f.frames and f.frames.times}
 
     @property
     def time_step(self) -> float | None:
-        """The time between the frames of a rollout, if it is known."""
+        """Return the time between the frames of a rollout, if it is known."""
         schema = self._engine.schema
         return schema.frames.step if schema.history and schema.frames else None
 
@@ -94,7 +94,9 @@ class Surrogate(Tabular):
         strict: bool = False,
         extrapolate: bool = False,
     ) -> Outputs:
-        """The outputs in physical units, with the axes of training, and NaN at inactive nodes.
+        """Predict the outputs in physical units, with the axes of training.
+
+        They are NaN at inactive nodes.
 
         Args:
             inputs: Arrays by name, samples first, on any number of nodes. A bare number holds for
@@ -105,8 +107,8 @@ class Surrogate(Tabular):
             at: Physical coordinates (points, axes), for all outputs that have a domain or by name.
                 The columns are in the order x, y, z, t, however the arrays are stored.
                 Those outputs come back as (samples, points), or (samples, points, components).
-            times: At which to give a history, or a mapping with those of any inputs too. The
-                default is those of a `Dataset`, and else the model's `times`.
+            times: The times at which to give a history, or a mapping with those of any inputs too.
+                The default is those of a `Dataset`, and else the model's `times`.
             strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
                 If only some outputs are unusable, those are left out.
             extrapolate: Predict and warn, instead of refusing, where a scalar lies far outside its
@@ -124,18 +126,22 @@ class Surrogate(Tabular):
         refuse_stepper(engine)
         data = match_to_model(given, engine.schema, outputs=False, times=times)
         options = {"at": at, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
-        found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
-        return found if at is not None else described(engine, data, found | added)
+        outputs = checked_predictions(
+            engine, data, strict=strict, extrapolate=extrapolate, **options
+        )
+        return outputs if at is not None else described(engine, data, outputs | added)
 
     def module(self, *, steps: int = 1, extrapolate: bool = False) -> nn.Module:
-        """`predict` as a torch module, from a mapping of tensors to another, for gradients.
+        """Return `predict` as a torch module, from a mapping of tensors to another.
+
+        Use it to take gradients.
 
         Values are physical and have the user's axes. It is differentiable in every input, the
         "points" of a mesh included, and in float64 if its inputs are. It holds its own frozen
         weights, and checks its inputs as `predict` does.
 
         Args:
-            steps: Of a model that steps in time: how many new frames each call gives.
+            steps: How many new frames each call gives, if the model steps in time.
             extrapolate: As in `predict`.
         """
         for message in unusable_warnings(self._engine):
@@ -152,9 +158,9 @@ class Surrogate(Tabular):
         strict: bool = False,
         extrapolate: bool = False,
     ) -> dict[str, tuple[Any, Any]]:
-        """Each output's prediction interval (lower, upper), from a model that has been calibrated.
+        """Return each output's prediction interval (lower, upper), from a calibrated model.
 
-        Of a model that steps in time, they hold a rollout as long as those of the calibration.
+        If the model steps in time, the intervals hold a rollout as long as the calibration's.
         `times` is as in `predict` or `rollout`, and has to match those of the calibration.
         `at` is as in `predict`: the interval of the nodes is interpolated to those positions.
         The band promises nothing for a sample that is flagged as out of distribution.
@@ -172,8 +178,8 @@ class Surrogate(Tabular):
             data = match_to_model(given, engine.schema, outputs=False, times=times)
         options = {"at": at, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
         options |= {"steps": steps, "bounds": True}
-        found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
-        return {k: (found[LOWER.format(k)], found[UPPER.format(k)]) for k in engine.schema.outputs}
+        ends = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
+        return {k: (ends[LOWER.format(k)], ends[UPPER.format(k)]) for k in engine.schema.outputs}
 
     def evaluate(
         self, data: Dataset, *, batch_size: int | None = None, skip_bad: bool = False
@@ -188,10 +194,10 @@ class Surrogate(Tabular):
         Returns:
             An `Evaluation`, with the errors of each output.
         """
-        found = evaluated(self._engine, data, batch_size=batch_size, skip_bad=skip_bad)
+        evaluation = evaluated(self._engine, data, batch_size=batch_size, skip_bad=skip_bad)
         for message in unusable_warnings(self._engine):
             warn(message)
-        return found
+        return evaluation
 
     def _completed(self, inputs: Inputs, *, strict: bool) -> tuple[Engine, Inputs, Outputs]:
         """Return the engine that suits the inputs, the completed inputs, and what was added."""
@@ -207,7 +213,7 @@ class Surrogate(Tabular):
         rows = [["field", "role", "nodes", "unit", f"{part} relative_l2", "rmse"]]
         for name, one in schema.fields.items():
             role = "input" if name in schema.inputs else "state" if schema.history else "output"
-            errors = ["" if own.get(name) is None else f"{own[name]:.3g}" for own in scores]
+            errors = ["" if score.get(name) is None else f"{score[name]:.3g}" for score in scores]
             if name not in schema.geometry.mesh:
                 rows.append([name, role, one.describe(), one.unit, *errors])
         band = f", error bars for {engine.band.coverage:.0%}" if engine.band else ""
@@ -217,26 +223,26 @@ class Surrogate(Tabular):
 def evaluated(
     engine: Engine, data: Dataset, *, batch_size: int | None, skip_bad: bool
 ) -> Evaluation:
-    """What `Surrogate.evaluate` returns."""
+    """Score an engine on `data`, and return the `Evaluation` for `Surrogate.evaluate`."""
     data = in_memory(match_to_model(data, engine.schema, outputs=True), SMALL)
     screened = screen(data, engine.schema, skip_bad=skip_bad)
     check_inputs(engine, screened.data, scoring=True)
-    found = engine.score(screened.data, batch_size)
-    for message in blow_ups(found):
+    errors = engine.score(screened.data, batch_size)
+    for message in blow_ups(errors):
         warn(message)
-    if not engine.schema.history and any(np.isinf(one).any() for one in found.per_sample.values()):
+    if not engine.schema.history and any(np.isinf(one).any() for one in errors.per_sample.values()):
         warn("The model has no finite answer for some samples, whose errors count as infinite.")
     if seen := int(engine.summary.recognises(screened, engine.schema).sum()):
         warn(
-            f"The model was trained or validated on {seen} of these {found.samples} samples, so "
+            f"The model was trained or validated on {seen} of these {errors.samples} samples, so "
             "their errors say little of new ones."
         )
     coverage = engine.coverage(screened.data, batch_size)
-    return replace(found, skipped=screened.skipped, coverage=coverage)
+    return replace(errors, skipped=screened.skipped, coverage=coverage)
 
 
 def engine_for(engine: Engine, inputs: Inputs) -> Engine:
-    """The engine, or if the inputs lack the mesh that it needs, its part that does without."""
+    """Return the engine, or its part that needs no mesh if the inputs lack the mesh."""
     return (without_mesh(engine) or engine) if lacks_mesh(inputs) else engine
 
 

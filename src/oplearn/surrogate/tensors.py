@@ -25,7 +25,7 @@ Tensors = dict[str, Tensor]
 
 
 def as_tensor(name: str, values: Any) -> Tensor:
-    """A tensor as it is, and anything else as one in float64."""
+    """Return a tensor as it is, and anything else as a tensor in float64."""
     if isinstance(values, Tensor):
         return values
     return torch.from_numpy(np.array(as_values(name, values), float, order="C"))
@@ -34,7 +34,7 @@ def as_tensor(name: str, values: Any) -> Tensor:
 def match_tensors(
     named: Mapping[str, Any], engine: Engine, steps: int
 ) -> tuple[Tensors, dict[str, Field]]:
-    """What the model takes, in float64 and with equally many samples, and its description.
+    """Return the model's inputs in float64, with equally many samples, and their descriptions.
 
     A mesh that all runs shared is left out, unless it is given.
     """
@@ -114,11 +114,11 @@ def _measured(schema: Schema, part: str, places: Tensors, named: Mapping[str, An
     if named.get(on_part(part, CELLS)) is not None:
         first, cells = first_mesh(part)
         if not (part and is_boundary(cells, points.shape[-1])):
-            found = {weights: to_points(cells, points)[..., None]}
+            measures = {weights: to_points(cells, points)[..., None]}
             if not part and features_among(schema.inputs):
                 each = [features_of(one, cells) for one in points]
-                found |= {name: torch.stack([one[name] for one in each]) for name in each[0]}
-            return found
+                measures |= {name: torch.stack([one[name] for one in each]) for name in each[0]}
+            return measures
         faces = outward_faces(first, cells, *first_mesh("" if "" in places else part))
         sizes, normals = weights_and_normals(points, faces)
         return {weights: sizes[..., None], on_part(part, NORMALS): normals}
