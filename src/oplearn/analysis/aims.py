@@ -28,10 +28,10 @@ _MOST_RUNS = 512
 
 @dataclass(frozen=True, eq=False)
 class Aim:
-    """Lowers the error of the `outputs`, or with an `objective` looks for the best design.
+    """The aim of the next runs: a lower error of the `outputs`, or the best `objective`.
 
     Attributes:
-        outputs: Empty for all.
+        outputs: The outputs whose error is to fall. Empty for all.
         fields: The input fields that are held, without a sample axis.
     """
 
@@ -56,14 +56,14 @@ class Aim:
         meshing = makes_mesh(engine) and not any(k in self.fields for k in engine.schema.needed)
         if engine.schema.history or not (self.runs and (meshing or given.issuperset(needed))):
             return []
-        module, found = SurrogateModule(engine), []
+        module, by_run = SurrogateModule(engine), []
         for row in range(len(next(iter(self.runs.values())))):
             inputs: dict[str, Any] = {name: values[row, None] for name, values in self.runs.items()}
             mesh = mesh_for(engine, inputs) if meshing else {}
             inputs |= {k: v if is_cells(k) else torch.tensor(v) for k, v in mesh.items()}
             inputs |= {k: v if is_cells(k) else v[None] for k, v in self.fields.items()}
-            found.append({k: v for k, v in module.fields(inputs).items() if not is_cells(k)})
-        return found
+            by_run.append({k: v for k, v in module.fields(inputs).items() if not is_cells(k)})
+        return by_run
 
     def improvement(self, counted: Any, span: Numbers) -> Improvement:
         """Return what scores designs for the objective, as `Improvement` takes its arguments."""

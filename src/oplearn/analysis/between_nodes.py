@@ -13,7 +13,9 @@ _NEIGHBOURS = {1: 6, 2: 20, 3: 40}  # by the number of dimensions
 
 
 def by_splines(nodes: Numbers, values: Tensor, targets: Numbers) -> Tensor:
-    """`values` (samples, nodes, …) at the targets, from a quintic spline through the nearest nodes.
+    """Interpolate `values` (samples, nodes, …) to the targets, by quintic splines.
+
+    Each spline goes through the nearest nodes.
 
     It leaves out inactive nodes. Unlike SciPy's splines, it takes nodes that repeat or lie in a
     plane.
@@ -36,7 +38,10 @@ def by_splines(nodes: Numbers, values: Tensor, targets: Numbers) -> Tensor:
 
 
 def steepness(nodes: Numbers, values: Tensor, weights: Numbers, targets: Numbers) -> Numbers:
-    """The squared slope of `values` (samples, nodes, …) at the targets, over its weighted mean."""
+    """Return the squared slope of `values` at the targets, over its weighted mean.
+
+    `values` is (samples, nodes, …).
+    """
     tree = KDTree(nodes)
     distances, near = tree.query(nodes, range(2, 2 + min(len(nodes) - 1, 6)))
     rows = values.movedim(1, 0).flatten(1).numpy()

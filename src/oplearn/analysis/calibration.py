@@ -35,7 +35,7 @@ def calibrate(
     pointwise: bool = False,
     skip_bad: bool = False,
 ) -> Surrogate:
-    """A copy of the model whose `interval` gives each output a prediction interval.
+    """Return a copy of the model whose `interval` gives each output a prediction interval.
 
     It is found by conformal prediction, on samples that the model has never seen.
 
@@ -74,7 +74,7 @@ def calibrate(
 
 
 def samples_needed(coverage: float) -> int:
-    """The least n for which n / (n + 1) reaches `coverage`."""
+    """Return the least n for which n / (n + 1) reaches `coverage`."""
     if not (isinstance(coverage, Real) and 0 < coverage < 1):
         raise OplearnError(f"coverage is a share between 0 and 1, such as 0.9, not {coverage!r}.")
     return max(1, ceil(coverage / (1 - coverage) * (1 - 1e-9)))
@@ -101,9 +101,9 @@ def calibrated(engine: Engine, data: Dataset, coverage: float, *, pointwise: boo
     steps = Schema.of(data).frame_count - engine.schema.history if engine.schema.history else 1
     band = Band(coverage, pointwise, len(data), widths, steps)
 
-    found = list(_ratios(replace(engine, band=band), scaling, _QUANTILES if pointwise else 1))
+    ratios = list(_ratios(replace(engine, band=band), scaling, _QUANTILES if pointwise else 1))
     for name, width in widths.items():
-        factor = conformal_factor(np.concatenate([block[name] for block in found]), coverage)
+        factor = conformal_factor(np.concatenate([block[name] for block in ratios]), coverage)
         if not np.isfinite(factor):
             raise OplearnError(
                 f"No band can hold {name!r}: too many predictions are not finite, or blow up."
@@ -117,7 +117,9 @@ def calibrated(engine: Engine, data: Dataset, coverage: float, *, pointwise: boo
 
 
 def conformal_factor(ratios: Array, coverage: float) -> float:
-    """The least factor that leaves (n · the mean share missed + 1) / (n + 1) within 1 − coverage.
+    """Return the least factor by which the band's widths reach `coverage`.
+
+    It leaves (n · the mean share missed + 1) / (n + 1) within 1 − coverage.
 
     `ratios` is (samples, k), and each stands for 1/k of its sample. With k = 1 this is the usual
     conformal quantile. Otherwise it is conformal risk control (Angelopoulos et al.).
@@ -131,12 +133,12 @@ def _ratios(engine: Engine, data: Dataset, count: int) -> Iterator[dict[str, Arr
     """Return each sample's largest ratio of error to half-width, in `count` equal shares of it."""
     levels = np.arange(1, count + 1) / count
     for given, truth, predicted in engine.comparisons(data):
-        found = {}
+        largest = {}
         for name, half in engine.half_widths(given, predicted).items():
             with np.errstate(all="ignore"):
                 ratios = np.abs(predicted[name] - truth[name]) / half
             ratios = np.nan_to_num(ratios, nan=np.inf, posinf=np.inf).reshape(len(half), -1)
             weights = truth.shares(name).reshape(ratios.shape)
             ratios = np.where(weights > 0, ratios, 0)
-            found[name] = np.quantile(ratios, levels, 1, weights=weights, method="inverted_cdf").T
-        yield found
+            largest[name] = np.quantile(ratios, levels, 1, weights=weights, method="inverted_cdf").T
+        yield largest

@@ -40,8 +40,8 @@ class Design:
         inputs: The varied and the known ones, and the mesh if it was made for this design.
         outputs: What the model predicts for them.
         band: Each output's lower and upper end (prediction interval). Empty without error bars.
-        objective: Its value there.
-        constraints: The least value of each. With `safe`, that is the worst within the band.
+        objective: The objective's value for this design.
+        constraints: Each constraint's least value. With `safe`, that is the worst within the band.
         feasible: False if no design met the constraints. This one then misses them by least.
         converged: False if the search was still finding better designs when it had to end.
         out_of_distribution: Whether the inputs are unlike those of training.
@@ -87,7 +87,7 @@ def minimize(
     starts: int = 8,
     seed: int = 0,
 ) -> Design:
-    """The scalar inputs for which the model predicts the least `objective`.
+    """Find the scalar inputs for which the model predicts the least `objective`.
 
     It keeps to the region of the runs, and warns if the design is infeasible, not converged or
     out of distribution.
@@ -110,12 +110,12 @@ def minimize(
         The best `Design` that was found, with its predicted outputs.
     """
     options: dict[str, Any] = {"safe": safe, "mesh": mesh, "starts": starts, "seed": seed}
-    found = solve(
+    design = solve(
         model, objective, over, known, constraints, extrapolate=extrapolate, **options
     ).design
-    if not found.feasible:
-        warn(describe_failure(found))
-    return found
+    if not design.feasible:
+        warn(describe_failure(design))
+    return design
 
 
 def solve(
@@ -131,7 +131,10 @@ def solve(
     starts: int,
     seed: int,
 ) -> Solution:
-    """What `minimize` finds. It does not warn of an infeasible design."""
+    """Search as `minimize` does, and return the `Solution`.
+
+    It does not warn of an infeasible design.
+    """
     engine = engine_of(model)
     _check_options(engine, safe=safe, mesh=mesh, starts=starts, seed=seed)
     functions = functions_of(objective, constraints, engine.schema)
@@ -189,7 +192,10 @@ def solve(
 
 
 def describe_failure(design: Design, names: Sequence[str] = ()) -> str:
-    """Which constraints an infeasible design misses. Without `names` they go by number."""
+    """Return in words which constraints an infeasible design misses.
+
+    Without `names` they go by number.
+    """
     names = names or [f"constraint {index}" for index in range(len(design.constraints))]
     pairs = zip(names, design.constraints, strict=True)
     by = [f"{name} by {-value:.4g}" for name, value in pairs if value < 0]
@@ -224,7 +230,7 @@ def _own_mesh(engine: Engine, design: dict[str, Any]) -> dict[str, Any]:
 
 
 def _supplied(engine: Engine, known: Any, mesh: Callable[..., Any] | None) -> list[str]:
-    """The input fields that need not be known."""
+    """Return the names of the input fields that need not be known."""
     schema, inputs = engine.schema, list(engine.schema.inputs)
     if mesh:
         return inputs
@@ -252,7 +258,7 @@ def _check_objective(values: Numbers, ranges: Ranges, *, constrained: bool) -> N
 def _predicted(
     engine: Engine, inputs: Mapping[str, Any], *, safe: bool
 ) -> tuple[Engine, Dataset, dict[str, Any], dict[str, tuple[Any, Any]]]:
-    """The engine that suits one design, its inputs as a data set, its outputs and their band."""
+    """Return the engine that suits one design, its inputs as a data set, its outputs and band."""
     engine = engine_for(engine, inputs)
     usable = [*engine.schema.inputs, *engine.schema.extras]
     arrays = {k: v if is_cells(k) else v.numpy() for k, v in inputs.items() if k in usable}
@@ -260,7 +266,7 @@ def _predicted(
     find_outside(engine, data, extrapolate=True)
     fields = output_fields(engine, data, 1, bounds=False)
     banded = safe or bool(engine.band and not engine.uncalibrated(data, fields, 1))
-    found = next(predictions(engine, data, bounds=banded, precise=True))
-    found = {name: plain(values[0]) for name, values in found.items()}
-    band = {k: (found[LOWER.format(k)], found[UPPER.format(k)]) for k in fields if banded}
-    return engine, data, {name: found[name] for name in fields}, band
+    outputs = next(predictions(engine, data, bounds=banded, precise=True))
+    outputs = {name: plain(values[0]) for name, values in outputs.items()}
+    band = {k: (outputs[LOWER.format(k)], outputs[UPPER.format(k)]) for k in fields if banded}
+    return engine, data, {name: outputs[name] for name in fields}, band

@@ -62,19 +62,22 @@ class DesignValues:
         """
         rows = [self._row(*one) if one[0] else None for one in self._each(torch.tensor(points))]
         blank = np.full(max(1, sum(self._counts)), np.nan)
-        found = np.array([blank if row is None else row.numpy() for row in rows])
-        return np.hstack([found, self._ranges.margins(points)]) if self._ranges.relations else found
+        table = np.array([blank if row is None else row.numpy() for row in rows])
+        return np.hstack([table, self._ranges.margins(points)]) if self._ranges.relations else table
 
     @torch.enable_grad()
     def slopes(self, point: Numbers) -> Numbers:
-        """The derivatives of a row. They are NaN if a function leaves torch, as for NumPy."""
+        """Return the derivatives of a row.
+
+        They are NaN if a function leaves torch, as for NumPy.
+        """
         x = torch.tensor(point, requires_grad=True)
         try:
             row = self._row(*next(self._each(x[None])))
-            found = [torch.autograd.grad(value, x, retain_graph=True)[0] for value in row]
+            gradients = [torch.autograd.grad(value, x, retain_graph=True)[0] for value in row]
         except RuntimeError:
             return np.full((1, len(point)), np.nan)
-        slopes = torch.stack(found).numpy()
+        slopes = torch.stack(gradients).numpy()
         if self._ranges.relations:
             slopes = np.vstack([slopes, self._ranges.margin_slopes(point[None])[0]])
         return slopes
@@ -104,7 +107,10 @@ class DesignValues:
         return exact.detach() + (designs - designs.detach())
 
     def inputs(self, points: Tensor, mesh: Mesher | None) -> dict[str, Any]:
-        """What the model takes. With `mesh` it is for one point, and empty if that has none."""
+        """Return the model's inputs for the designs at these points.
+
+        With `mesh` there is one point, and the result is empty if that design has no mesh.
+        """
         designs = self.designs(points)
         inputs = self._ranges.inputs(designs)
         if mesh is None:
@@ -125,22 +131,24 @@ class DesignValues:
         return inputs | {k: v if is_cells(k) else as_tensor(k, v)[None] for k, v in made.items()}
 
     def _each(self, points: Tensor) -> Iterator[tuple[Tensors, Band]]:
-        """Each design's fields and band as a batch of one, so that no function can mix designs."""
+        """Yield each design's fields and band as a batch of one, so no function mixes designs."""
         largest = max(prod(field.shape) for field in self.schema.fields.values())
         for some in points.split(1 if self.mesh else max(1, _NODES_AT_ONCE // largest)):
             inputs = self.inputs(some, self.mesh)
             fields = self._module.fields(inputs) if inputs else {}
             band = self._band(fields) if fields and self._safe else {}
             for row in (slice(index, index + 1) for index in range(len(some))):
-                own = {name: values[row] for name, values in fields.items() if not is_cells(name)}
-                yield own, {name: (low[row], high[row]) for name, (low, high) in band.items()}
+                design = {
+                    name: values[row] for name, values in fields.items() if not is_cells(name)
+                }
+                yield design, {name: (low[row], high[row]) for name, (low, high) in band.items()}
 
     def _row(self, fields: Tensors, band: Band) -> Tensor:
         objective, *constraints = self._functions
-        found = [self._called(objective, fields)]
-        if len(found[0]) != 1:
+        results = [self._called(objective, fields)]
+        if len(results[0]) != 1:
             raise OplearnError(
-                f"The objective gives {len(found[0])} values for a design, and has to give one. "
+                f"The objective gives {len(results[0])} values for a design, and has to give one. "
                 "Take their largest or their mean."
             )
         sharp = self._peaks.sharpened(fields) if constraints and not self._holds_peaks(band) else {}
@@ -150,16 +158,16 @@ class DesignValues:
                 values = torch.minimum(values, self._called(function, fields | sharp))
             if self.schema.geometry.masks and not values.isnan().all():
                 values = values[~values.isnan()]
-            found.append(values.sort().values if not values.isnan().any() else values + torch.nan)
-        self._counts = self._counts or [min(_WORST, len(values)) for values in found]
-        pairs = zip(found, self._counts, strict=True)
+            results.append(values.sort().values if not values.isnan().any() else values + torch.nan)
+        self._counts = self._counts or [min(_WORST, len(values)) for values in results]
+        pairs = zip(results, self._counts, strict=True)
         return torch.cat([v[torch.arange(count).clamp(max=len(v) - 1)] for v, count in pairs])
 
     def _called(self, function: Function, fields: Tensors) -> Tensor:
         return numbers_of(call_with(function, fields, self.schema, _NO_MESH))
 
     def _band(self, fields: Tensors) -> Band:
-        """The lower and the upper end of each output."""
+        """Return the lower and the upper end of each output."""
         engine = self._module.engine_for(fields)
         schema, ends = engine.schema, {}
         given, outputs = (
@@ -178,21 +186,21 @@ class DesignValues:
 
         From each end, every value goes over to the other end if its slope says that that is worse.
         """
-        found = [self._called(constraint, fields)]
+        cases = [self._called(constraint, fields)]
         for side in (0, 1):
             ends = {name: pair[side].clone().requires_grad_() for name, pair in band.items()}
-            found.append(values := self._called(constraint, fields | ends))
+            cases.append(values := self._called(constraint, fields | ends))
             if values.requires_grad:
                 slopes = torch.autograd.grad(values.nansum(), ends, materialize_grads=True)
                 mixed = {
                     name: low.where(slopes[name] > 0, high.where(slopes[name] < 0, ends[name]))
                     for name, (low, high) in band.items()
                 }
-                found.append(self._called(constraint, fields | mixed))
-        return torch.stack(found).amin(0).detach()
+                cases.append(self._called(constraint, fields | mixed))
+        return torch.stack(cases).amin(0).detach()
 
 
 def plain(values: Any) -> Any:
-    """One sample as a float or a text, or else as an array."""
+    """Return one sample as a float or a text, or else as an array."""
     array = np.array(values.detach().numpy() if isinstance(values, Tensor) else values)
     return array.item() if array.size == 1 else array

@@ -118,30 +118,30 @@ def _traced(graph: Graph) -> Any:
 
 
 def _difference(graph: Graph, session: Any, samples: int) -> float:
-    """The largest relative L2 difference from what `predict` computes, physical or scaled.
+    """Return the largest relative L2 difference from what `predict` computes, physical or scaled.
 
     In physical units alone, any error in a pressure of 101325 ± 1 would pass.
     """
     given = graph.examples(samples)
     feeds = {k: np.ascontiguousarray(graph.given[k].unpack(values)) for k, values in given.items()}
     try:
-        found = session.run(None, feeds)
+        results = session.run(None, feeds)
     except Exception as error:  # onnxruntime's errors have no base of their own
         raise OplearnError(f"The exported graph fails on {samples} samples: {error}") from error
     with torch.no_grad():
         outputs = [values.numpy() for values in graph(*map(torch.tensor, feeds.values()))]
     exported, expected = (
         {k: f.pack(v) for (k, f), v in zip(graph.wanted.items(), side, strict=False)}
-        for side in (found, outputs)
+        for side in (results, outputs)
     )
     for name in graph.engine.schema.geometry.masks.keys() & expected.keys():
         both = np.isnan(exported[name]) & np.isnan(expected[name])
-        usual = np.nanmean(expected[name])
+        mean = np.nanmean(expected[name])
         exported[name], expected[name] = (
-            np.where(both, usual, side[name]) for side in (exported, expected)
+            np.where(both, mean, side[name]) for side in (exported, expected)
         )
     errors = [relative_errors(exported[name], expected[name]).max() for name in expected]
-    for pair in list(zip(found, outputs, strict=True))[len(expected) :]:  # the band and the flag
+    for pair in list(zip(results, outputs, strict=True))[len(expected) :]:  # the band and the flag
         errors.append(relative_errors(*map(np.nan_to_num, pair)).max() / _BAND)
     ours, theirs = graph.engine.scaled(expected), graph.engine.scaled(exported)
     for name, values in ours.items():
@@ -152,7 +152,7 @@ def _difference(graph: Graph, session: Any, samples: int) -> float:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter tells of its own affairs, in warnings and in its log."""
+    """Silence the exporter, which tells of its own affairs in warnings and in its log."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

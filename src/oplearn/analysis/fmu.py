@@ -60,11 +60,11 @@ def fmu_of(engine: Engine, stem: str) -> tuple[bytes, float]:
     rows = evenly(len(next(iter(runs.values()))), _CHECKED)
     arrays = [runs[k][rows].reshape(len(rows), *f.array_shape) for k, f in graph.given.items()]
     with torch.no_grad():
-        found = graph.eval()(*arrays)
+        predicted = graph.eval()(*arrays)
         tape = tape_of(graph, [values[:1] for values in arrays], kept)
     designs, expected = (
         torch.cat([one.reshape(len(rows), -1) for one in side], 1).numpy()
-        for side in (arrays, [found[index] for index in kept])
+        for side in (arrays, [predicted[index] for index in kept])
     )
     name = "_" * stem[:1].isdigit() + re.sub(r"\W", "_", stem, flags=re.ASCII)
     inputs = _inputs(engine, designs[0])
@@ -88,7 +88,7 @@ def _variables(name: str, field: Field) -> list[Variable]:
 
 def _inputs(engine: Engine, starts: Numbers) -> list[Variable]:
     """Return the inputs, each with the range of its values in training."""
-    region, found = engine.region, []
+    region, variables = engine.region, []
     for column, start, ends in zip(
         region.columns, starts.tolist(), region.far.T.tolist(), strict=True
     ):
@@ -96,8 +96,8 @@ def _inputs(engine: Engine, starts: Numbers) -> list[Variable]:
         text = "Trained from {:.6g} to {:.6g}".format(*column.ends)
         if categories := column.described.categories:
             text = f"1 if {column.name} is {categories[column.entry]}, and else 0"
-        found.append(Variable(one.name, one.unit, text, start, (ends[0], ends[1])))
-    return found
+        variables.append(Variable(one.name, one.unit, text, start, (ends[0], ends[1])))
+    return variables
 
 
 def _build(folder: Path, name: str, values: dict[str, Any], fmpy: Any) -> None:
@@ -121,13 +121,13 @@ def _build(folder: Path, name: str, values: dict[str, Any], fmpy: Any) -> None:
 
 def _simulated(folder: Path, inputs: list[Variable], designs: Numbers, fmpy: Any) -> Numbers:
     """Return the outputs of the unpacked unit for each design."""
-    description, found = fmpy.read_model_description(folder), []
+    description, rows = fmpy.read_model_description(folder), []
     unit = fmpy.instantiate_fmu(str(folder), description, "CoSimulation", logger=lambda *_: None)
     for design in designs.tolist():
         unit.setReal(range(len(inputs)), design)
-        found.append(unit.getReal(range(len(inputs), len(description.modelVariables))))
+        rows.append(unit.getReal(range(len(inputs), len(description.modelVariables))))
     unit.freeInstance()
-    return np.array(found)
+    return np.array(rows)
 
 
 def _zipped(folder: Path) -> bytes:

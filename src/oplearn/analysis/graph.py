@@ -51,14 +51,14 @@ class Graph(nn.Module):
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.given, arrays, strict=True))
-        found = self.module.unchecked(given, self.given)
+        outputs = self.module.unchecked(given, self.given)
         packed = {name: self.given[name].pack(values) for name, values in given.items()}
-        ends = self._ends(packed, found) if self._band else []
-        return *found.values(), *ends, self._outside(given, packed)
+        ends = self._ends(packed, outputs) if self._band else []
+        return *outputs.values(), *ends, self._outside(given, packed)
 
     def examples(self, samples: int) -> Packed:
         """Return draws from the priors, or else noise. More samples have more points."""
-        random, found = torch.Generator().manual_seed(samples), {}
+        random, draws = torch.Generator().manual_seed(samples), {}
         for name, field in self.given.items():
             field = field.on_mesh_of(30 + samples) if self.any_points else field
             values = torch.rand((samples, *field.shape, field.components), generator=random)
@@ -67,22 +67,22 @@ class Graph(nn.Module):
                 smooth = prior.values(z, Modes(field), field.space.shape)
                 values = (smooth.unsqueeze(-2) if field.frames else smooth) + 0.01 * values
             values = values + 0.5 * (field.kind == WEIGHTS)
-            found[name] = self.engine.scalings[name].decode(values).numpy()
+            draws[name] = self.engine.scalings[name].decode(values).numpy()
             if (mask := self.engine.schema.geometry.masks.get(name)) and name in mask.follows:
-                found[name][:, 0] = np.nan
-        return found
+                draws[name][:, 0] = np.nan
+        return draws
 
     def _scaled(self, packed: Tensors) -> Tensors:
         return {k: self.engine.scalings[k].encode(v, torch.float64) for k, v in packed.items()}
 
-    def _ends(self, given: Tensors, found: Tensors) -> list[Tensor]:
+    def _ends(self, given: Tensors, outputs: Tensors) -> list[Tensor]:
         """Return the lower and the upper end of each output's band."""
         assert self._band is not None
         schema, ends = self.engine.schema, list[Tensor]()
         given = {
             name: torch.tensor(values) for name, values in schema.geometry.mesh.items()
         } | given
-        packed = {name: field.pack(found[name]) for name, field in self.wanted.items()}
+        packed = {name: field.pack(outputs[name]) for name, field in self.wanted.items()}
         halves = self._band.traceable(schema, self._scaled(given), self._scaled(packed), self._fill)
         for name, field in self.wanted.items():
             lower, upper = packed[name] - halves[name], packed[name] + halves[name]

@@ -64,12 +64,12 @@ def outcomes_of(
     """Work out the functions for each run, which holds its fields as a batch of one."""
 
     def row(fields: Mapping[str, Tensor]) -> list[float]:
-        found = [numbers_of(call_with(one, fields, schema, _NO_MESH)) for one in functions]
-        if len(found[0]) != 1:
+        results = [numbers_of(call_with(one, fields, schema, _NO_MESH)) for one in functions]
+        if len(results[0]) != 1:
             raise OplearnError(
-                f"The objective gives {len(found[0])} values for a design, and has to give one."
+                f"The objective gives {len(results[0])} values for a design, and has to give one."
             )
-        return [float(np.fmin.reduce(values.numpy())) for values in found]
+        return [float(np.fmin.reduce(values.numpy())) for values in results]
 
     values, poles = [], []
     for fields in runs:

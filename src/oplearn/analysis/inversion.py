@@ -40,12 +40,14 @@ _NUDGE = 0.25  # of the prior's deviation, for the slopes of the readings
 
 @dataclass(frozen=True, eq=False)
 class Inversion:
-    """Fields are in physical units, on the training grid, and without a sample axis.
+    """What `oplearn.invert` returns: the estimated inputs, and how well they fit.
+
+    Fields are in physical units, on the training grid, and without a sample axis.
 
     Attributes:
         estimate: The most probable value of each unknown input.
         spread: Its standard deviation at each node, given the readings.
-        prior_mean: What would be guessed without any.
+        prior_mean: What would be guessed without any readings.
         readings: What the model reads at the sensors, for the estimate.
         misfit: χ² per reading. It is near 1 or below if the errors are as assumed.
         explained: False if the misfit is too large to be noise (a χ² test at p = 0.001).
@@ -130,7 +132,7 @@ def invert(
 
 
 def _engine_for_case(engine: Engine, readings: Any, known: Mapping[str, Any]) -> Engine:
-    """The engine, or its part that needs no mesh if that gives all the readings."""
+    """Return the engine, or its part that needs no mesh if that gives all the readings."""
     schema = engine.schema
     if schema.history:
         raise OplearnError("Inversion needs a model that does not step in time.")
@@ -148,7 +150,7 @@ def _engine_for_case(engine: Engine, readings: Any, known: Mapping[str, Any]) ->
 
 
 def _around_mean(count: int, rows: int) -> Tensor:
-    """Scores that spread evenly, with the prior's variance."""
+    """Return scores that spread evenly, with the prior's variance."""
     return torch.tensor(3**0.5 * (2 * stats.qmc.Sobol(count, seed=0).random(rows) - 1))
 
 
@@ -167,7 +169,7 @@ def _least_squares(misfits: Misfits, count: int) -> tuple[Tensor, float]:
 
     drawn = _around_mean(count, 32)
     starts = [torch.zeros(count), *drawn[residuals(drawn).norm(dim=1).argsort()[:5]]]
-    found = [
+    fits = [
         optimize.least_squares(
             lambda scores: residuals(torch.tensor(scores)[None])[0].numpy(),
             start.double().numpy(),
@@ -177,13 +179,13 @@ def _least_squares(misfits: Misfits, count: int) -> tuple[Tensor, float]:
         )
         for start in starts
     ]
-    best = min(found, key=lambda one: one.cost)
+    best = min(fits, key=lambda one: one.cost)
     return torch.tensor(best.x)[None], float(2 * best.cost)
 
 
 @torch.enable_grad()
 def _most_probable(misfits: Misfits, count: int) -> tuple[Tensor, float]:
-    """The scores z, as one row, that minimise χ² = ‖misfits(z)‖² + ‖z‖², and that minimum."""
+    """Return the scores z, as one row, with the least χ² = ‖misfits(z)‖² + ‖z‖², and that χ²."""
 
     def objective(scores: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         z = torch.tensor(scores, requires_grad=True)
@@ -251,10 +253,10 @@ class _Unknown:
                 f"Nothing is left to find: each input ({listing(schema.inputs)}) is known, or "
                 "never varied in training."
             )
-        usual = self.physical(torch.zeros(1, sum(self.sizes.values())).double())
+        means = self.physical(torch.zeros(1, sum(self.sizes.values())).double())
         given = {
             name: values if is_cells(name) or np.ndim(values) == 0 else np.asanyarray(values)[None]
-            for name, values in (usual | known).items()
+            for name, values in (means | known).items()
             if name in schema.inputs or name in schema.extras
         }
         self.data = data = match_to_model(given, schema, outputs=False)
@@ -267,9 +269,9 @@ class _Unknown:
         self._known = {name: torch.tensor(values.copy()) for name, values in case.items()}
 
     def inputs(self, z: Tensor) -> dict[str, Tensor]:
-        found = {k: values.expand(len(z), *values.shape[1:]) for k, values in self._known.items()}
-        found |= {k: self._engine.scalings[k].decode(v) for k, v in self._values(z).items()}
-        return {name: self.case.fields[name].unpack(values) for name, values in found.items()}
+        arrays = {k: values.expand(len(z), *values.shape[1:]) for k, values in self._known.items()}
+        arrays |= {k: self._engine.scalings[k].decode(v) for k, v in self._values(z).items()}
+        return {name: self.case.fields[name].unpack(values) for name, values in arrays.items()}
 
     def physical(self, z: Tensor) -> Fields:
         return self._unpacked(
@@ -277,12 +279,12 @@ class _Unknown:
         )
 
     def beyond_training(self, z: Tensor) -> list[str]:
-        found = []
+        names = []
         for name, values in self._values(z).items():
             low, high = self._priors[name].ends
             if ((values - values.clamp(low, high)).abs() > _MARGIN * (high - low) + 1e-6).any():
-                found.append(name)
-        return found
+                names.append(name)
+        return names
 
     def spread(self, draws: Tensor) -> Fields:
         """Return the spread of the draws, with that of the detail which no reading bears on."""
@@ -302,9 +304,9 @@ class _Unknown:
         return {k: self._priors[k].values(part, self._bases[k], f.shape) for (k, f), part in parts}
 
     def _unpacked(self, fields: Mapping[str, Tensor]) -> Fields:
-        found, masks = {}, self._engine.schema.geometry.masks
+        arrays, masks = {}, self._engine.schema.geometry.masks
         for name, values in fields.items():
             fixed = masks[name].fixed if name in masks else None
             array = values.numpy() if fixed is None else np.where(fixed[..., None], np.nan, values)
-            found[name] = self._fields[name].unpack(array)[0]
-        return found
+            arrays[name] = self._fields[name].unpack(array)[0]
+        return arrays

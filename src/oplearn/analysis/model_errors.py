@@ -22,7 +22,7 @@ _SEPARATE = 4  # inputs whose effects are kept apart. Each adds to the file for 
 
 @torch.no_grad()
 def model_errors(engine: Engine, data: Dataset, held_out: Engine) -> dict[str, Any]:
-    """Samples of each output's error, in scaled units.
+    """Return samples of each output's error, in scaled units.
 
     Under "own" is the surrogate's error, as `held_out` makes it without having seen `data`. Under
     "detail" is the size of what each input's prior cannot express. Under "priors", for the few
@@ -37,11 +37,11 @@ def model_errors(engine: Engine, data: Dataset, held_out: Engine) -> dict[str, A
     unseen = _on_model(engine, _predicted(held_out, data))[1]
 
     def run(inputs: Fields) -> Fields:
-        found = []
+        outputs = []
         for parts in zip(*(values.split(size) for values in inputs.values()), strict=True):
             batch = dict(zip(inputs, parts, strict=True))
-            found.append(engine.scaled_pass(batch, shapes_of(truth)))
-        return {name: torch.cat([some[name] for some in found]) for name in truth}
+            outputs.append(engine.scaled_pass(batch, shapes_of(truth)))
+        return {name: torch.cat([some[name] for some in outputs]) for name in truth}
 
     def differences(first: Fields, second: Fields) -> dict[str, Any]:
         return {k: _described(field, first[k] - second[k]) for k, field in schema.outputs.items()}
@@ -93,7 +93,7 @@ def _on_model(engine: Engine, batch: Batch) -> list[Fields]:
 
 
 def _described(field: Field, error: Tensor) -> dict[str, Tensor]:
-    """Each sample's low "modes", and the "rest" as one size. Frames count as components."""
+    """Return each sample's low "modes", and the "rest" as one size. Frames count as components."""
     if field.frames:
         error = torch.nn.functional.pad(
             error, (0, 0, 0, field.frame_count - error.shape[-2]), value=torch.nan
@@ -108,5 +108,5 @@ def _described(field: Field, error: Tensor) -> dict[str, Tensor]:
 
 
 def _size(values: Tensor) -> Tensor:
-    """The root mean square of each component."""
+    """Return the root mean square of each component."""
     return values.square().flatten(0, -2).nanmean(0).sqrt()

@@ -17,7 +17,10 @@ class NeedsMesh(OplearnError):
 
 
 def call_with(function: Function, fields: Mapping[str, Tensor], schema: Schema, hint: str) -> Any:
-    """What `function` returns. If it asks for a field that needs a mesh, `hint` says what to do."""
+    """Call `function` with the fields, and return its result.
+
+    If it asks for a field that needs a mesh, `hint` says what to do.
+    """
     named = _Fields(fields, schema, hint)
     for name in function.names if isinstance(function, Quantity) else ():
         named[name]  # the formula itself would raise another type of error
@@ -25,6 +28,8 @@ def call_with(function: Function, fields: Mapping[str, Tensor], schema: Schema, 
 
 
 class _Fields(dict[str, Tensor]):
+    """Fields by name, which explain why one that is asked for is missing."""
+
     def __init__(self, fields: Mapping[str, Tensor], schema: Schema, hint: str) -> None:
         super().__init__(fields)
         self._known, self._hint = schema.fields, hint

@@ -34,7 +34,7 @@ class Parameter:
         categories: The text that each value stands for, if it is a category.
         guessed: Whether nobody declared its choices, so that bounds make it continuous.
         stated: Whether the user gave its bounds or its value.
-        distribution: From `scipy.stats`, if the user gave one in place of bounds.
+        distribution: Its distribution from `scipy.stats`, if the user gave one in place of bounds.
     """
 
     label: str
@@ -66,7 +66,7 @@ class Parameter:
 
 def trained_parameters(engine: Engine, *, whole_numbers: bool = False) -> list[Parameter]:
     """Return a model's parameters with their ranges. A few `whole_numbers` may count as choices."""
-    region, found = engine.region, []
+    region, parameters = engine.region, []
     for name in parameter_names(engine.schema):
         field = engine.schema.inputs[name]
         columns = {k: column for k, column in enumerate(region.columns) if column.name == name}
@@ -74,10 +74,10 @@ def trained_parameters(engine: Engine, *, whole_numbers: bool = False) -> list[P
         if field.categories:
             seen = np.flatnonzero(engine.scalings[name].shift)
             one = Parameter(name, name, (seen[0], seen[-1]), 0, 0, categories=field.categories)
-            found.append(one.among(seen))
+            parameters.append(one.among(seen))
         elif not columns:
             labels = [f"{name}[{k}]" for k in range(field.size)] if field.size > 1 else [name]
-            found += [
+            parameters += [
                 Parameter(label, name, (np.nan, np.nan), np.nan, np.nan, positive=floor >= 0)
                 for label, floor in zip(labels, floors.tolist(), strict=True)
             ]
@@ -92,8 +92,8 @@ def trained_parameters(engine: Engine, *, whole_numbers: bool = False) -> list[P
                     choices = _few_whole_numbers(column.values)
                 if choices is not None:
                     one = replace(one.among(choices), guessed=not field.is_choice)
-                found.append(one)
-    return found
+                parameters.append(one)
+    return parameters
 
 
 def _few_whole_numbers(values: Numbers) -> Numbers | None:

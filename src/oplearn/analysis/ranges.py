@@ -42,9 +42,9 @@ class Ranges:
 
     Attributes:
         parameters: The varied and the held ones, in the order of the model's inputs.
-        shapes: Of one sample of each input that they make up, with the user's axes.
+        shapes: The shape of one sample of each input that they make up, with the user's axes.
         fields: What else the user gave, without a sample axis: input fields, and perhaps a mesh.
-        region: That of the model.
+        region: The model's region.
     """
 
     parameters: tuple[Parameter, ...]
@@ -54,7 +54,7 @@ class Ranges:
 
     @property
     def varied(self) -> list[Parameter]:
-        """The columns of a design."""
+        """Return the parameters that vary, which are the columns of a design."""
         return [one for one in self.parameters if one.varies]
 
     @property
@@ -67,7 +67,10 @@ class Ranges:
         return np.array([[one.low, one.high] for one in self.varied]).T
 
     def from_unit(self, unit: Tensor) -> Tensor:
-        """The designs at these points of the unit cube, spread as the runs were. Differentiable."""
+        """Return the designs at these points of the unit cube, spread as the runs were.
+
+        Differentiable.
+        """
         low, high = self._warped(torch.from_numpy(self.bounds))
         designs = low + unit * (high - low)
         log = torch.tensor([one.log for one in self.varied])
@@ -79,7 +82,10 @@ class Ranges:
         return torch.stack(columns, 1)
 
     def values(self, designs: Tensor) -> dict[str, Tensor]:
-        """The scalar inputs of these designs, held ones too, with samples first. Differentiable."""
+        """Return the scalar inputs of these designs, held ones too, with samples first.
+
+        They are differentiable.
+        """
         varied = dict(zip(self.labels, designs.unbind(1), strict=True))
         columns: dict[str, list[Tensor]] = {name: [] for name in self.shapes}
         for one in self.parameters:
@@ -108,7 +114,10 @@ class Ranges:
         return np.all(flags, 0)
 
     def inputs(self, designs: Tensor) -> dict[str, Any]:
-        """`values`, and beside them the known fields, once for each design. Cells stay as given."""
+        """Return the `values` of these designs, and the known fields once for each design.
+
+        Cells stay as given.
+        """
         inputs: dict[str, Any] = self.values(designs)
         for name, one in self.fields.items():
             inputs[name] = one if is_cells(name) else one.expand(len(designs), *one.shape)
@@ -225,8 +234,8 @@ def ranges_of(
 
     for stated, varies in [(over, True), (known, False)]:
         for key, value in stated.items():
-            own = [one for one in parameters.values() if key in (one.name, one.label)]
-            for one in restated(key, own, value, varies, distributions) if own else ():
+            named = [one for one in parameters.values() if key in (one.name, one.label)]
+            for one in restated(key, named, value, varies, distributions) if named else ():
                 parameters[one.label] = one
     if lacking := [one.label for one in parameters.values() if np.isnan(one.low)]:
         raise OplearnError(

@@ -27,7 +27,7 @@ _UNIT = "Are their positions in the unit of that domain?"
 
 
 class Readings:
-    """All of them as one vector of `values`, in scaled units.
+    """All sensors' readings as one vector of `values`, in scaled units.
 
     Their covariance is that of the noise, of the model's own error, and of the effect of what the
     priors of the `unknown` inputs leave out. `freedom` counts the samples that measured those.
@@ -99,13 +99,13 @@ class Readings:
         return torch.linalg.solve_triangular(self._root, differences.T, upper=False).T
 
     def read(self, outputs: Mapping[str, Tensor]) -> dict[str, NDArray[np.float64]]:
-        """What the sensors read in the first sample of the module's `outputs`."""
-        found = {}
+        """Return what the sensors read in the first sample of the module's `outputs`."""
+        readings = {}
         for name, scaled in self._encoded(outputs).items():
             values = self._scalings[name].decode(self._at(name, scaled))[0]
             values = values.transpose(0, 1) if self._fields[name].frames_first else values
-            found[name] = values.squeeze(-1).numpy()
-        return found
+            readings[name] = values.squeeze(-1).numpy()
+        return readings
 
     def _encoded(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {
@@ -114,12 +114,12 @@ class Readings:
         }
 
     def _at(self, name: str, values: Tensor) -> Tensor:
-        found = self._probes[name](values, self._case) if name in self._probes else values
-        if name in self._probes and (lost := found[0].isnan().flatten(1).any(1)).any():
+        probed = self._probes[name](values, self._case) if name in self._probes else values
+        if name in self._probes and (lost := probed[0].isnan().flatten(1).any(1)).any():
             raise OplearnError(
                 f"Sensor {int(lost.nonzero()[0, 0])} of {name!r} lies where it is inactive."
             )
-        return found
+        return probed
 
     def _read(self, outputs: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([self._at(k, outputs[k]).flatten(1) for k in self._fields], 1).double()
@@ -135,7 +135,7 @@ class Readings:
         return moments + torch.diag(_SHRINKAGE / len(E) * moments.diag() + torch.cat(rest).square())
 
     def _between_nodes(self, examples: Mapping[str, Tensor]) -> Tensor:
-        """The covariance of the interpolation's error, from how much a smoother one differs."""
+        """Return the covariance of the interpolation's error, from a smoother one's difference."""
         errors = []
         for name, values in self._encoded(examples).items():
             smoother = read = self._at(name, values)
@@ -159,7 +159,7 @@ class Readings:
         return nodes, np.where([axis.periodic for axis in field.axes], places % 1, places) * counts
 
     def _assumed(self, name: str, record: Mapping[str, Any], examples: Tensor) -> Tensor:
-        """The covariance of an output's errors, of which only the size is known.
+        """Return the covariance of an output's errors, of which only the size is known.
 
         That is so where meshes differ by run. Some of the error is taken to be common to all
         readings, some to those that lie close together, and some to be each one's own. It is

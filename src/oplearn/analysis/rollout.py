@@ -31,7 +31,7 @@ def rollout(
         given: Start from only so many frames, the first ones. The default is all that a mapping
             holds, and of a `Dataset` as many as in training.
         time_step: The time between the frames of `inputs`, in place of what they state.
-        times: Those of the given and of the new frames, if the model was trained on uneven ones.
+        times: The times of the given and the new frames, if the model was trained on uneven ones.
             The default is those of a `Dataset`, and then steps of the model's `time_step`.
         strict: Refuse, instead of warning, out-of-distribution inputs and an unusable model.
         extrapolate: Step on and warn, instead of refusing, where a scalar lies far outside its
@@ -43,5 +43,5 @@ def rollout(
     engine = engine_of(model)
     data = start_of(inputs, engine, steps, given, times=times, time_step=time_step)
     options = {"steps": steps, "batch_size": batch_size, "precise": has_scalars(engine, inputs)}
-    found = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
-    return described(engine, data, found, steps)
+    frames = checked_predictions(engine, data, strict=strict, extrapolate=extrapolate, **options)
+    return described(engine, data, frames, steps)

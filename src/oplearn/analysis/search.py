@@ -18,9 +18,9 @@ class Effort:
     """How closely to search. Values count as shares of how much they vary over the cube.
 
     Attributes:
-        points: Of the first look, and of each look around the best point.
-        step: Of central differences.
-        accuracy: At which a descent ends, unless rounding is greater.
+        points: The number of points of the first look, and of each look around the best point.
+        step: The step of central differences.
+        accuracy: The accuracy at which a descent ends, unless rounding is greater.
         gain: A neighbour of the best point that is better by so much shows a stall.
     """
 
@@ -51,7 +51,7 @@ class Search:
             hold where they are zero or more. A row with NaN is never chosen.
         slopes: From one point to the derivatives (values, dimensions). Where there is no such
             function, or it disagrees with central differences, those are taken.
-        points: Those of the first look.
+        points: The points of the first look.
         choices: For each dimension, into how many equal parts with one value each it is cut, or 0.
     """
 
@@ -124,13 +124,13 @@ class Search:
 
     def _switched(self) -> list[Numbers]:
         """Return the best point with each other value of one choice."""
-        found = []
+        points = []
         for dimension, count in enumerate(self._choices.tolist()):
             for place in (np.arange(count) + 0.5) / max(count, 1):
                 if abs(place - self.best[dimension]) > 0.25 / count:
-                    found.append(self.best.copy())
-                    found[-1][dimension] = place
-        return found
+                    points.append(self.best.copy())
+                    points[-1][dimension] = place
+        return points
 
     def _ranked(self) -> list[Numbers]:
         order = sorted(range(len(self._points)), key=self._ranks.__getitem__)
@@ -142,20 +142,23 @@ class Search:
         return [(place, place) if count else (0, 1) for place, count in pairs]
 
     def _rounding(self) -> float:
-        """How much the scaled values differ between points that are all but the same."""
+        """Return how much the scaled values differ between points that are all but the same."""
         defined = self._points[np.isfinite(self.first_values).all(1)][:4]
         moved = [self._values(defined + shift) for shift in (0, 1e-13)] if len(defined) else [0, 0]
         return float(np.nan_to_num(np.abs(np.subtract(*moved)) / self._scales).max())
 
     def _at(self, points: Numbers) -> Numbers:
-        """The scaled values."""
+        """Return the scaled values at these points, and keep the best point."""
         points, self._calls = points.clip(0, 1), self._calls + 1
         scaled = self._values(points) / self._scales
         self._noted(points, scaled)
         return np.where(np.isnan(scaled).any(1, keepdims=True), np.nan, scaled)
 
     def _noted(self, points: Numbers, scaled: Numbers) -> list[tuple[float, float]]:
-        """Each point's shortfall in the constraints, and its objective. The best one is kept."""
+        """Return each point's shortfall in the constraints and its objective.
+
+        Keep the best point.
+        """
         shortfalls = (scaled[:, 1:] + max(_SLACK, self._accuracy)).clip(max=0)
         pairs = np.c_[np.linalg.norm(shortfalls, axis=1), scaled[:, 0]]
         pairs[~np.isfinite(pairs).all(1)] = np.inf
@@ -168,7 +171,7 @@ class Search:
         return ranks
 
     def _spread(self, count: int) -> list[Numbers]:
-        """The best first points, but for those that lie close to a better one."""
+        """Return the best first points, but for those that lie close to a better one."""
         near, apart = list[Numbers](), list[Numbers]()
         distance = (2 * count) ** (-1 / self._points.shape[1])
         for point in self._ranked():
@@ -195,14 +198,17 @@ class Search:
         return np.allclose(self._jacobian(point), self._differences(point), 0.02, 0.005)
 
     def _remembered(self) -> tuple[Values, Values]:
-        """The finite values and the derivatives at one point. SciPy asks for each twice."""
+        """Return cached functions for the finite values and the derivatives at one point.
+
+        SciPy asks for each twice.
+        """
         undefined = np.r_[_UNDEFINED, np.full(len(self._scales) - 1, -_UNDEFINED)]
         values = lru_cache(1)(lambda point: self._at(np.array([point]))[0])
         slopes = lru_cache(1)(lambda point: self._jacobian(np.array(point)))
 
         def finite(point: Numbers) -> Numbers:
-            found = np.nan_to_num(values(tuple(point)), True, np.nan, _UNDEFINED, -_UNDEFINED)
-            return np.where(np.isnan(found), undefined, found)
+            row = np.nan_to_num(values(tuple(point)), True, np.nan, _UNDEFINED, -_UNDEFINED)
+            return np.where(np.isnan(row), undefined, row)
 
         return finite, lambda point: slopes(tuple(point)).copy()
 
@@ -257,10 +263,10 @@ class Search:
 
 
 def _scale(values: Numbers) -> float:
-    """How much they vary, whatever a few of them do. Else their size, or else 1."""
+    """Return how much the values vary, whatever a few do; else their size, or else 1."""
     values = values[np.isfinite(values)]
     if not values.size:
         return 1.0
     departures, size = np.abs(values - np.median(values)), np.abs(values).max()
-    usual = np.median(departures) or departures.max()
-    return float(usual if departures.max() > 1e-12 * size else size) or 1.0
+    typical = np.median(departures) or departures.max()
+    return float(typical if departures.max() > 1e-12 * size else size) or 1.0

@@ -55,7 +55,7 @@ class Sensitivity:
         outside: The share of the draws in which an input lies outside its range of training, or
             the inputs break a relation of the runs. NaN if the model's file lacks a range.
         values: The quantity in each draw, for quantiles and chances.
-        draws: The parameters in each.
+        draws: The parameters in each draw.
     """
 
     first: dict[str, float]
@@ -80,7 +80,7 @@ def sensitivity(
     seed: int = 0,
     quiet: bool = False,
 ) -> Sensitivity:
-    """The Sobol indices and the spread of a quantity, as the scalar inputs vary independently.
+    """Compute a quantity's Sobol indices and spread, as the scalar inputs vary independently.
 
     It refuses inputs that were strongly related in the runs, unless they are given or held.
 
@@ -95,7 +95,7 @@ def sensitivity(
         samples: A power of two. The model predicts samples × (parameters + 2) designs. The
             default is 4096, or 512 for a network on fields, which is slower.
         extrapolate: Allow draws far outside the range of training.
-        seed: Of the draws.
+        seed: The seed of the draws.
         quiet: Show no progress bar.
 
     Returns:
@@ -173,16 +173,16 @@ def _predicted(
         ranges.refuse_far(designs, "the draws", _MANY)
     ranges.tell_of_choices()
     predict = _Predictor(model, function, ranges, a.median(0, keepdim=True).values, meshing)
-    found: list[Numbers] = []
+    rows: list[Numbers] = []
     with progress("Predicting", show=not quiet) as update:
         for taken in [[False] * count, [True] * count, *np.eye(count, dtype=bool).tolist()]:
-            found.append(predict(torch.where(torch.tensor(taken), b, a)))
-            update(len(found) / (count + 2), "")
-    return ranges, designs, np.stack(found)
+            rows.append(predict(torch.where(torch.tensor(taken), b, a)))
+            update(len(rows) / (count + 2), "")
+    return ranges, designs, np.stack(rows)
 
 
 def _drawn(parameters: list[Parameter], unit: Numbers) -> Tensor:
-    """The designs at these quantiles of each parameter's distribution."""
+    """Return the designs at these quantiles of each parameter's distribution."""
     columns = []
     for one, quantiles in zip(parameters, unit.T, strict=True):
         law = one.distribution
@@ -206,8 +206,8 @@ def _indices(table: Numbers) -> Numbers:
     """Return the first-order and the total indices, from the rows A, B and each AB."""
     twice = np.stack([table, table], 1)  # SciPy fails on one output of one parameter
     values = {"f_A": twice[0], "f_B": twice[1], "f_AB": twice[2:]}
-    found = stats.sobol_indices(func=values, n=table.shape[1])
-    return np.reshape([found.first_order, found.total_order], (2, 2, -1))[:, 0].clip(0, 1)
+    sobol = stats.sobol_indices(func=values, n=table.shape[1])
+    return np.reshape([sobol.first_order, sobol.total_order], (2, 2, -1))[:, 0].clip(0, 1)
 
 
 def _narrowed(ranges: Ranges) -> Ranges:
@@ -215,13 +215,13 @@ def _narrowed(ranges: Ranges) -> Ranges:
     narrowed = {one.label: one for one in ranges.parameters}
     for index, one in enumerate(ranges.varied):
         others = set(ranges.labels) - {one.label}
-        own = [r for r in ranges.relations if not others & set(ranges.region.labels(r))]
-        if own and not one.stated:
+        binding = [r for r in ranges.relations if not others & set(ranges.region.labels(r))]
+        if binding and not one.stated:
             designs = ranges.from_unit(
                 torch.linspace(0, 1, 4097).double().repeat(len(others) + 1, 1).T
             )
             table = ranges.table(designs)
-            inside = np.all([(relation.margins(table) >= 0).all(1) for relation in own], 0)
+            inside = np.all([(relation.margins(table) >= 0).all(1) for relation in binding], 0)
             if len(values := designs[inside, index].numpy()) > 1:
                 bounded = replace(one, low=values.min(), high=values.max())
                 narrowed[one.label] = one.among(values) if one.choices else bounded
@@ -278,9 +278,9 @@ class _Predictor:
     """Gives the quantity of designs, a batch at a time."""
 
     def __init__(
-        self, model: Surrogate, function: Function, ranges: Ranges, usual: Tensor, meshing: bool
+        self, model: Surrogate, function: Function, ranges: Ranges, median: Tensor, meshing: bool
     ) -> None:
-        whole, inputs = engine_of(model), ranges.arrays(ranges.inputs(usual))
+        whole, inputs = engine_of(model), ranges.arrays(ranges.inputs(median))
         self._mesher: Callable[[Any], dict[str, Any]]
         self._mesher = partial(mesh_for, whole) if meshing else lambda inputs: {}
         inputs |= self._mesher(inputs)
@@ -315,10 +315,10 @@ class _Predictor:
         mesh = self._mesher(self._ranges.arrays(inputs))
         inputs |= {k: v if is_cells(k) else torch.from_numpy(v) for k, v in mesh.items()}
         fields = self._module.fields(inputs)
-        found = np.asarray(call_with(self._function, fields, self._schema, _NO_MESH), float)
-        if found.shape[:1] != (len(designs),) or found.size != len(designs):
+        values = np.asarray(call_with(self._function, fields, self._schema, _NO_MESH), float)
+        if values.shape[:1] != (len(designs),) or values.size != len(designs):
             raise OplearnError(
                 f"The quantity must be one number for each sample, but for {len(designs)} samples "
-                f"it has the shape {found.shape}. Reduce a field as in f['u'].flatten(1).amax(1)."
+                f"it has the shape {values.shape}. Reduce a field as in f['u'].flatten(1).amax(1)."
             )
-        return found.ravel()
+        return values.ravel()

@@ -61,13 +61,13 @@ def suggest(
     extrapolate: bool = False,
     seed: int = 0,
 ) -> Suggestions:
-    """The inputs of the `count` runs to simulate next, as arrays by name.
+    """Choose the `count` runs to simulate next, and return their inputs as arrays by name.
 
     This is active learning. It proposes new values only for scalar inputs. To choose among input
     fields or meshes, give `candidates`.
 
     Args:
-        outputs: Those whose error the runs are to lower. The default is all.
+        outputs: The outputs whose error the runs are to lower. The default is all.
         objective, constraints: As in `minimize`. With those, the runs go where they are expected
             to improve most on the best so far (Bayesian optimisation).
         over: Bounds (low, high) by input, or a list of categories. The default is each scalar's
@@ -78,7 +78,7 @@ def suggest(
             "spread" fills the gaps between the runs, and suits every model. "auto" takes the first
             if the model has such processes, or if `outputs` are named.
         extrapolate: Also propose designs that break the relations of the runs so far.
-        seed: Of the designs from which it chooses, if there are no candidates.
+        seed: The seed of the designs from which it chooses, if there are no candidates.
 
     Returns:
         An array for each input, the most useful run first. Its `rows` are the candidates chosen.
@@ -104,16 +104,16 @@ def suggest(
             ranges = _ranges(engine, over, known)
             ranges = unrelated(ranges) if extrapolate else ranges
             aim = replace(aim, fields=ranges.fields)
-            found = _from_ranges(aim, count, ranges, method, seed, extrapolate)
+            suggestions = _from_ranges(aim, count, ranges, method, seed, extrapolate)
         else:
-            found = _from_candidates(aim, count, candidates, method)
+            suggestions = _from_candidates(aim, count, candidates, method)
     for message in unusable_warnings(engine):
         warn(message)
-    return found
+    return suggestions
 
 
 def schema_for(engine: Engine, given: Mapping[str, Any]) -> Schema:
-    """The schema of the inputs that candidates with these names have: all, or only the scalars."""
+    """Return the schema of the inputs that candidates with these names have: all, or scalars."""
     schema, scalars = engine.schema, parameter_names(engine.schema)
     others = [name for name in schema.given if name not in scalars]
     if not scalars or not _lacking(schema, given) or any(name in given for name in others):
@@ -176,8 +176,8 @@ def _from_candidates(aim: Aim, count: int, candidates: Any, method: str) -> Sugg
     if len(data) > MOST_CANDIDATES:
         raise OplearnError(f"Give at most {MOST_CANDIDATES:,} candidates, not {len(data):,}.")
     for name in parameter_names(schema):
-        if (size := data.fields[name].size) != (usual := schema.inputs[name].size):
-            raise OplearnError(f"{name!r} has {usual} entries in the model, and {size} here.")
+        if (size := data.fields[name].size) != (trained := schema.inputs[name].size):
+            raise OplearnError(f"{name!r} has {trained} entries in the model, and {size} here.")
     part = engine_for(engine, data)
     if not _lacking(part.schema, data.fields):
         check_inputs(part, data)
@@ -221,7 +221,7 @@ def _among_runs(engine: Engine, values: Mapping[str, Tensor]) -> Any:
 
 
 def _lacking(schema: Schema, given: Mapping[str, Any]) -> list[str]:
-    """The inputs that a prediction needs beside those given."""
+    """Return the inputs that a prediction needs beside those given."""
     return [name for name in schema.needed if name not in given]
 
 
@@ -237,21 +237,24 @@ def _fitted(
     if method == "spread":
         return []
     lacking = _lacking(engine.schema, given)
-    own = {} if lacking or engine.schema.history else fitted_processes(engine, designs)
-    found = []
+    by_output = {} if lacking or engine.schema.history else fitted_processes(engine, designs)
+    processes = []
     for name in aim.outputs or aim.engine.schema.outputs:
-        if name in own:
-            found += [one for one in own[name] if one.weight > 0]
-        elif scalars and (own or aim.outputs or method == "uncertainty"):
-            found += aim.processes(name, parameter_table(scalars))
-    if not found and (method == "uncertainty" or aim.outputs):
+        if name in by_output:
+            processes += [one for one in by_output[name] if one.weight > 0]
+        elif scalars and (by_output or aim.outputs or method == "uncertainty"):
+            processes += aim.processes(name, parameter_table(scalars))
+    if not processes and (method == "uncertainty" or aim.outputs):
         cause = f"it needs {lacking[0]!r} too" if lacking else "it needs more than scalars"
         raise OplearnError(f"The model cannot say where it is unsure: {cause}. Use 'spread'.")
-    return found
+    return processes
 
 
 def _by_parameters(engine: Engine, values: Mapping[str, Tensor], count: int) -> list[Process]:
-    """A process of the distances between the designs and the runs. None if they do not differ."""
+    """Return a list with a process of the distances between the designs and the runs.
+
+    It is empty if they do not differ.
+    """
     if not values:
         return []
     designs = runs = parameter_table(values)
@@ -285,7 +288,10 @@ def _in_unit_range(values: Numbers, runs: int, first: int) -> Numbers:
 
 
 def _by_fields(engine: Engine, data: Dataset, count: int) -> list[Process]:
-    """A process of the distances between the candidates' fields. Those of the runs are not kept."""
+    """Return a list with a process of the distances between the candidates' fields.
+
+    The fields of the runs are not kept.
+    """
     schema, scalars = engine.schema, parameter_names(engine.schema)
     names = [
         k
@@ -298,11 +304,11 @@ def _by_fields(engine: Engine, data: Dataset, count: int) -> list[Process]:
         for name in names:
             field = schema.given[name]
             measures, modes = measure(field, scaled[name], scaled.get(field.weights))
-            own = np.hstack(list(measures.values())) if field.on_points else modes
-            parts[name].append(torch.from_numpy(own).flatten(1).double())
-    features = [torch.cat(own) for own in parts.values()]
-    sizes = [float(own.var(0, correction=0).sum().sqrt()) for own in features]
-    features = [own / size for own, size in zip(features, sizes, strict=True) if size > 1e-6]
+            part = np.hstack(list(measures.values())) if field.on_points else modes
+            parts[name].append(torch.from_numpy(part).flatten(1).double())
+    features = [torch.cat(part) for part in parts.values()]
+    sizes = [float(part.var(0, correction=0).sum().sqrt()) for part in features]
+    features = [part / size for part, size in zip(features, sizes, strict=True) if size > 1e-6]
     if not features:
         return []
     x = torch.cat(features, 1)

@@ -45,7 +45,9 @@ _MOVES = {
 
 @dataclass(frozen=True)
 class Tape:
-    """The memory holds the inputs, then the constants, and then the result of each operation.
+    """A computation as a list of operations on single numbers.
+
+    The memory holds the inputs, then the constants, and then the result of each operation.
 
     Attributes:
         operations: (operations, 4): the number of each, and the addresses of its operands.
@@ -60,6 +62,8 @@ class Tape:
 
 @dataclass(frozen=True)
 class _Traced:
+    """A tensor that depends on the inputs, as the address of each of its numbers."""
+
     addresses: Tensor
 
 

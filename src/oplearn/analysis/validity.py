@@ -24,7 +24,7 @@ _NETWORK_COST = 64  # times that of a closed form, for a value
 def training_ranges(engine: Engine) -> dict[str, tuple[float, float, str]]:
     """Return the least and the greatest value and the unit of each parameter and input field."""
     schema = engine.schema
-    found = {
+    ranges = {
         p.label: (*p.trained, schema.inputs[p.name].unit)
         for p in trained_parameters(engine)
         if not p.choices
@@ -32,8 +32,8 @@ def training_ranges(engine: Engine) -> dict[str, tuple[float, float, str]]:
     for name, prior in engine.summary.priors.items():
         if name not in parameter_names(schema) and not schema.fields[name].is_geometry:
             ends = engine.scalings[name].decode(prior.ends)
-            found[name] = float(ends.min()), float(ends.max()), schema.fields[name].unit
-    return found | {name: (value, value, "") for name, value in schema.constants.items()}
+            ranges[name] = float(ends.min()), float(ends.max()), schema.fields[name].unit
+    return ranges | {name: (value, value, "") for name, value in schema.constants.items()}
 
 
 def training_choices(engine: Engine) -> dict[str, list[str]]:
@@ -47,7 +47,9 @@ def related_inputs(engine: Engine) -> list[list[str]]:
     groups = {
         frozenset(labels): labels for labels in map(engine.region.labels, engine.region.relations)
     }
-    return [labels for own, labels in groups.items() if not any(own < other for other in groups)]
+    return [
+        labels for group, labels in groups.items() if not any(group < other for other in groups)
+    ]
 
 
 def influences(engine: Engine, name: str) -> Figures:

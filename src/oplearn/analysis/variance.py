@@ -22,7 +22,7 @@ class Process:
     """A Gaussian process, with the features of the runs that it knows and of the designs.
 
     Attributes:
-        noise: As a share of the mean variance.
+        noise: The variance of its noise, as a share of the mean variance.
         weight: What its variance counts for beside that of other processes.
     """
 
@@ -34,7 +34,7 @@ class Process:
 
 
 def distance_process(runs: Tensor, designs: Tensor, count: int) -> Process:
-    """A process that knows only distances, for features that each span about 0 to 1.
+    """Return a process that knows only distances, for features that each span about 0 to 1.
 
     Its length is about the gap between runs, once there are `count` more.
     """
@@ -55,19 +55,21 @@ def fitted_processes(engine: Engine, designs: Iterable[Dataset]) -> dict[str, li
     pairs = [(m, gp) for m in members for gp in m.operator.modules() if isinstance(gp, GP)]
     parts: list[list[Tensor]] = [[] for _ in pairs]
     for data in designs if pairs else ():
-        for (member, gp), own in zip(pairs, parts, strict=True):
-            own += _features(
+        for (member, gp), features in zip(pairs, parts, strict=True):
+            features += _features(
                 Engine(member.operator, member.scalings, device=engine.device), gp, data
             )
-    found: dict[str, list[Process]] = {}
-    for (member, gp), own in zip(pairs, parts, strict=True):
-        for name, process in _processes(member, gp, torch.cat(own)):
-            found.setdefault(name, []).append(process)
-    return found
+    processes: dict[str, list[Process]] = {}
+    for (member, gp), features in zip(pairs, parts, strict=True):
+        for name, process in _processes(member, gp, torch.cat(features)):
+            processes.setdefault(name, []).append(process)
+    return processes
 
 
 def most_informative(processes: list[Process], count: int) -> list[int]:
-    """The rows of `count` designs, each of which lowers the mean variance most after those before.
+    """Return the rows of the `count` designs that lower the mean variance most.
+
+    Each is chosen given those before it.
 
     The variance of a Gaussian process depends on where its runs are, and not on their results.
     """
@@ -110,7 +112,7 @@ class _Posterior:
 
     @property
     def left(self) -> float:
-        """The mean variance, weighted."""
+        """Return the mean variance that is left, times the process's weight."""
         return self._process.weight * float(self._variance.clamp(min=0).mean())
 
     def gains(self) -> Tensor:
@@ -126,19 +128,19 @@ class _Posterior:
         self._cross -= torch.outer(new[self._references], new)
 
     def _with(self, rows: Tensor) -> Tensor:
-        """The covariances between these designs and all."""
+        """Return the covariances between these designs and all."""
         prior = self._process.covariance(self._x[rows], self._x)
         return prior - self._factor[:, rows].T @ self._factor
 
 
 def _features(engine: Engine, gp: GP, data: Dataset) -> list[Tensor]:
-    """What the processes of `gp` see of these samples, after all scaling and adapting."""
-    found: list[Tensor] = []
-    with gp.register_forward_pre_hook(lambda _, given: found.append(gp.features(*given))):
+    """Return what the processes of `gp` see of these samples, after all scaling and adapting."""
+    features: list[Tensor] = []
+    with gp.register_forward_pre_hook(lambda _, given: features.append(gp.features(*given))):
         for batch in blocks(data, min(1024, engine.batch_size(data))):
             given = {name: batch[name] for name in engine.schema.inputs}
             engine.run(given, engine.schema.output_shapes, quick=True)
-    return found
+    return features
 
 
 def _processes(member: Member, gp: GP, designs: Tensor) -> Iterator[tuple[str, Process]]:

@@ -21,7 +21,7 @@ _LEAST = 0.02  # of the typical error: no node is taken to be better than that
 
 
 def usual_shapes(schema: Schema, data: Dataset) -> Shapes:
-    """The nodes and frames that get a usual error of their own: those that all runs share."""
+    """Return the shape of each output's usual error: the nodes and frames that all runs share."""
     shapes, times = {}, times_of(data)
     is_shared = not schema.mesh_varies and schema.has_nodes_of(data)
     for name in schema.outputs:
@@ -29,7 +29,7 @@ def usual_shapes(schema: Schema, data: Dataset) -> Shapes:
         shape = list(field.shape)
         if field.frames:
             alike = len(set(frame_counts(data.outputs[name], field))) == 1
-            alike &= all(same_times(times[name][0], own) for own in times.get(name, ()))
+            alike &= all(same_times(times[name][0], run) for run in times.get(name, ()))
             shape[-1] = shape[-1] - schema.history if alike else 1
         shapes[name] = tuple(shape)
     return shapes
@@ -47,26 +47,26 @@ def learn_widths(
         total = np.concatenate(squares).sum(0)
         typical = total.reshape(-1, field.components).mean(0) / len(data) + 1e-12
 
-        def usual(squares: Array, count: int, typical: Array = typical) -> Array:
+        def usual_error(squares: Array, count: int, typical: Array = typical) -> Array:
             return np.sqrt(squares.clip(0) / count / typical + _LEAST**2)
 
         rows, sizes = [], []
-        for (given, truth, predicted), error, own in zip(batches, errors, squares, strict=True):
+        for (given, truth, predicted), error, square in zip(batches, errors, squares, strict=True):
             # A sample's own error must not be among its clues.
-            others = usual(total - own, len(data) - 1)
-            found = clues(
+            others = usual_error(total - square, len(data) - 1)
+            hints = clues(
                 engine.schema, name, engine.scaled(given), engine.scaled(predicted), others
             )
             shares = truth.shares(name).ravel() / len(error)
             some = random.choice(error.size, min(error.size, _NODES // len(batches)), p=shares)
-            rows.append(np.nan_to_num(found.reshape(error.size, -1)[some]))
+            rows.append(np.nan_to_num(hints.reshape(error.size, -1)[some]))
             sizes.append((error / peak / np.sqrt(typical)).ravel()[some])
         X = np.concatenate(rows)
         ends = np.stack([X.min(0), X.max(0)])
         evidence = len(data) * min(field.size, 30)  # neighbouring nodes tell much the same
         columns = terms(torch.from_numpy(X), torch.from_numpy(ends)).numpy()
         slopes = _slopes(columns, np.concatenate(sizes), POWERS[pointwise], evidence)
-        widths[name] = Width(peak * np.sqrt(typical), usual(total, len(data)), ends, slopes)
+        widths[name] = Width(peak * np.sqrt(typical), usual_error(total, len(data)), ends, slopes)
     return widths
 
 
@@ -79,11 +79,11 @@ def constant_widths(engine: Engine, data: Dataset, shapes: Shapes) -> dict[str, 
 def _constant(
     engine: Engine, name: str, given: Batch, truth: Batch, shape: tuple[int, ...]
 ) -> Width:
-    scaling, usual = engine.scalings[name], np.ones((*shape, truth[name].shape[-1]))
-    count = clues(engine.schema, name, engine.scaled(given), engine.scaled(truth), usual).shape[-1]
+    scaling, ones = engine.scalings[name], np.ones((*shape, truth[name].shape[-1]))
+    count = clues(engine.schema, name, engine.scaled(given), engine.scaled(truth), ones).shape[-1]
     size = np.exp(scaling.shift) if scaling.kind == "log" else np.array(scaling.scale)
     size = np.where(size > 0, size, size.max() or 1.0)  # A constant component is like the others.
-    return Width(size, usual, np.zeros((2, count)), np.zeros(2 * count))
+    return Width(size, ones, np.zeros((2, count)), np.zeros(2 * count))
 
 
 def _squares(field: Field, errors: Array, shape: tuple[int, ...]) -> Array:
@@ -92,9 +92,11 @@ def _squares(field: Field, errors: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _slopes(X: Array, errors: Array, power: int, evidence: int) -> Array:
-    """Minimises mean(σ) · ‖error / σ‖ in the norm of that power, for σ = exp(X · slopes).
+    """Return the slopes that minimise mean(σ) · ‖error / σ‖, for σ = exp(X · slopes).
 
-    Its logarithm is convex in the slopes.
+    The norm is that of `power`.
+
+    That product's logarithm is convex in the slopes.
     """
     logarithms, ridge = np.log(errors + 1e-3), 1e-3 + 1 / evidence
 
