@@ -25,12 +25,12 @@ _TO_SCALE = 8  # the most slender domain that keeps its aspect
 
 @dataclass(frozen=True)
 class Canvas:
-    """Rows of pixels run upwards.
+    """The pixels of a mesh or a grid, and the nodes that give each. Rows run upwards.
 
     Attributes:
         corners, weights: (rows, columns, 3): the nodes that give each pixel, and their shares.
         extent: Left, right, bottom and top, in physical units.
-        labels: Of the two axes. They are empty for a body that is seen at an angle.
+        labels: The names of the two axes. They are empty for a body that is seen at an angle.
         projection: (dimensions + 1, 2): takes a point with a 1 appended to its place in the extent.
         shadow: For such a body, how dark each pixel is, from 0 to 1.
     """
@@ -65,7 +65,10 @@ class Canvas:
 def canvas_of(
     places: Numbers, cells: Cells, labels: Sequence[str] = "xyz", view: View = USUAL_VIEW
 ) -> Canvas:
-    """`places` is (points, dimensions), or (*grid, dimensions) of a grid of two axes."""
+    """Return the canvas on which fields at these places are drawn.
+
+    `places` is (points, dimensions), or (*grid, dimensions) of a grid of two axes.
+    """
     parts = lattice_simplices(places.shape[:-1]) if places.ndim > 2 else None
     parts = _faces(simplices(cells)) if cells else parts
     points = places.reshape(-1, places.shape[-1])
@@ -101,7 +104,7 @@ def view_from(direction: Numbers) -> View:
 
 
 def line_axis(places: Numbers) -> int | None:
-    """The one coordinate along which these nodes lie, or None if they need a picture."""
+    """Return the one coordinate along which these nodes lie, or None if they need a picture."""
     if places.ndim > 2:
         return None
     spans = np.ptp(places, axis=0)
@@ -131,7 +134,7 @@ def _camera(view: View) -> Numbers:
 
 
 def _painted(triangles: Numbers, counts: Any) -> Any:
-    """The number of the last triangle that covers each pixel, or −1."""
+    """Return the number of the last triangle that covers each pixel, or −1."""
     picture = Image.new("I", tuple(counts.tolist()), -1)
     pen = ImageDraw.Draw(picture)
     for number, corners in enumerate(triangles.round().reshape(-1, 6).tolist()):
@@ -140,7 +143,7 @@ def _painted(triangles: Numbers, counts: Any) -> Any:
 
 
 def _shares(corners: Numbers, pixels: Any) -> Numbers:
-    """Barycentric weights. A pixel just outside its triangle gets those of the edge."""
+    """Return barycentric weights. A pixel just outside its triangle gets those of the edge."""
     a, b = (np.roll(corners, -turn, -2) - pixels[..., None, :] for turn in (1, 2))
     areas = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
     areas = (areas * np.sign(areas.sum(-1, keepdims=True))).clip(0) + 1e-12
@@ -154,7 +157,10 @@ def _shadow(triangles: Numbers) -> Numbers:
 
 
 def _dots(xy: Numbers, nearness: Numbers, pixels: Any) -> tuple[Any, Numbers]:
-    """Points without cells are discs. Of those that overlap, the nearest to the viewer shows."""
+    """Return each pixel's node and weight, for points without cells, which are drawn as discs.
+
+    Of those that overlap, the nearest to the viewer shows.
+    """
     tree = KDTree(xy)
     radius = max(2.0, 1.5 * float(np.median(tree.query(xy, 2)[0][:, 1])))
     distances, near = tree.query(pixels, 6, distance_upper_bound=min(radius, PIXELS / 20))

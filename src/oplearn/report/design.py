@@ -33,7 +33,10 @@ class Profile:
 def design_figure(
     names: Sequence[str], least: Sequence[float], profiles: Sequence[Profile]
 ) -> Figure:
-    """A column for each input, and a row for each function, whose best values are `least`."""
+    """Return a figure with a column for each input, and a row for each function.
+
+    `least` holds the functions' best values.
+    """
     names = names[:MAX_ROWS]
     figure, grid = panels(len(names), len(profiles), (max(2.3, 6 / len(profiles)), 2.2))
     for column, profile in zip(grid.T, profiles, strict=True):

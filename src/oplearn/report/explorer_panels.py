@@ -26,13 +26,16 @@ _PLOT |= {f"min_border_{side}": size for side, size in _BORDERS.items()}
 
 
 def _sized(width: float, height: float) -> dict[str, Any]:
-    """The size of a plot whose frame has this size."""
+    """Return the size of a plot whose frame has this size."""
     left, right, top, bottom = _BORDERS.values()
     return {"width": round(width) + left + right, "height": round(height) + top + bottom}
 
 
 def as_text(name: str) -> str:
-    """Bokeh typesets what stands between $$, \\[ or \\( and their ends. A joiner prevents it."""
+    """Return a text that Bokeh shows as it is.
+
+    Bokeh typesets what stands between $$, \\[ or \\( and their ends. A joiner prevents it.
+    """
     return name.replace("$", "$\u2060").replace("\\", "\\\u2060")
 
 

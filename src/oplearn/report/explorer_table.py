@@ -40,16 +40,16 @@ def table(
 def _cells(shown: Shown, drawn: Drawn, standpoint: Standpoint) -> list[str]:
     """Return the value or the range, the place of the peak, and the band there."""
     unit, scene, sides = shown.field.unit, drawn.scene, sides_of(shown, drawn)
-    found, where = "", ""
+    spread, where = "", ""
     if scene is not None:
         spot, frames = peak_at(scene, sides[0], standpoint), scene.framed(sides[0])
         sides = [scene.framed(side)[*spot.node, spot.frame] for side in sides]
         where = f"at {scene.in_words(spot)}"
         if scene.names != ("t",):
             values = frames[..., spot.frame]
-            found, where = span(np.nanmin(values), np.nanmax(values), unit, 4), f"peak {where}"
+            spread, where = span(np.nanmin(values), np.nanmax(values), unit, 4), f"peak {where}"
     value, *bounds = map(float, sides)
     digits = max(5, digits_for(bounds[0], bounds[1], 1)) if bounds else 5
     band = f"error bar {span(bounds[0], bounds[1], unit, 2)}" if bounds else ""
-    band += " at the peak" if band and found else ""
-    return [found or amount(value, unit, min(digits, 12)), where, band]
+    band += " at the peak" if band and spread else ""
+    return [spread or amount(value, unit, min(digits, 12)), where, band]

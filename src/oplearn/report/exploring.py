@@ -17,7 +17,10 @@ _NUMBERED = 20  # suggestions
 
 
 def sensitivity_figure(quantity: str, indices: Mapping[str, Indices], values: Numbers) -> Figure:
-    """Two kinds of index as bars, ordered by the last, beside a histogram of the quantity."""
+    """Return a figure of two kinds of index as bars, beside a histogram of the quantity.
+
+    The bars are ordered by the last kind.
+    """
     order = list(indices.values())[-1][0]
     labels = sorted(order, key=order.__getitem__)[-_MOST_BARS:]
     figure, ((bars, spread),) = panels(1, 2, (5, max(3, 1 + 0.3 * len(labels))))
@@ -53,7 +56,10 @@ def suggestions_figure(
     runs: Numbers,
     new: Numbers,
 ) -> Figure:
-    """The runs and the suggestions, each (samples, parameters), for every pair of parameters."""
+    """Return a figure of the runs and the suggestions, for every pair of parameters.
+
+    `runs` and `new` are each (samples, parameters).
+    """
     both = np.concatenate([runs, new])
     varied = np.flatnonzero(np.ptp(new if len(new) > 1 else both, axis=0) > 0).tolist() or [0]
     shown = varied[:_MOST_PARAMETERS]

@@ -23,6 +23,8 @@ Redraw = Callable[[Numbers], object]
 
 @dataclass(frozen=True)
 class Style:
+    """The colour map of a picture, and the colour of a line."""
+
     colours: str
     line: str
 

@@ -48,7 +48,7 @@ class Parity:
 
     @property
     def peak_errors(self) -> Numbers:
-        """Each run's error of the peak, which is negative where that is too near to zero."""
+        """Return each run's error of the peak, negative where that is too near to zero."""
         return np.abs(self.predicted_peaks) - np.abs(self.true_peaks)
 
 
@@ -82,11 +82,11 @@ class Findings:
     """A model's record, and how it did on the runs that it was scored on.
 
     Attributes:
-        schema: With the grids of those runs.
+        schema: The model's fields, with the grids of those runs.
         median: The run whose errors are in the middle.
         needs_mesh: Whether each new design has to come with its mesh.
         ranges: For each input and for the time, its least and greatest value in training, and unit.
-        choices: For each input that takes only some values, those.
+        choices: For each input that takes only some values, the texts of those values.
         related: The groups of inputs that did not vary independently.
     """
 

@@ -28,6 +28,8 @@ def layer(cut: tuple[int, int] | None) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Spot:
+    """One node of a field, in one of its frames."""
+
     node: Node
     frame: int
 
@@ -38,7 +40,7 @@ class Scene:
 
     Attributes:
         places: (*nodes, coordinates), with a letter in `names` for each coordinate.
-        times: Those of the frames, or of a grid's third axis if that is time. Else it is empty.
+        times: The times of the frames, or of a grid's third axis if that is time. Else empty.
         clock: What the times are: "t", or "frame" if they are only numbers.
     """
 
@@ -74,12 +76,12 @@ class Scene:
 
     @cached_property
     def line(self) -> int | None:
-        """The one coordinate along which the nodes lie, or None if they need a picture."""
+        """Return the one coordinate along which the nodes lie, or None if they need a picture."""
         return line_axis(self.places)
 
     @property
     def is_block(self) -> bool:
-        """Whether it is a grid of three axes, of which a picture shows one layer."""
+        """Tell whether the scene is a grid of three axes, of which a picture shows one layer."""
         return self.places.ndim == 4
 
     @property

@@ -22,7 +22,7 @@ class Shown:
 
     @property
     def title(self) -> str:
-        """Its name without a unit."""
+        """Return the component's name, without a unit."""
         name, field = self.name, self.field
         if self.component is None:
             return f"|{name}|" if field.kind == VECTOR else f"von Mises of {name}"

@@ -13,7 +13,7 @@ Table = tuple[list[str], list[list[str]]]
 
 
 def in_words(names: Iterable[str], most: int = 10) -> str:
-    """`a, b and c`."""
+    """Return the names as a list in words, such as `a, b and c`."""
     words = list(names)
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]

@@ -29,7 +29,7 @@ def _of_rollout(error: float | None) -> str:
 
 
 def error_table(record: Record, *, r2: bool = False) -> tuple[list[str], list[list[str]]]:
-    """The heads and the rows of the table of errors, with a row for each output."""
+    """Return the heads and the rows of the table of errors, with a row for each output."""
     scores, part = record["relative_l2"], record["scored_on"]
     columns = {part: scores[part], "mean field": record["baselines"]["mean"]}
     columns |= {
@@ -43,7 +43,7 @@ def error_table(record: Record, *, r2: bool = False) -> tuple[list[str], list[li
 
 
 def physical_table(errors: Record, units: Mapping[str, str]) -> tuple[list[str], list[list[str]]]:
-    """The heads and the rows of the errors in each output's own unit, and of r2."""
+    """Return the heads and the rows of the errors in each output's own unit, and of r2."""
     rows = [
         [
             name,
@@ -56,22 +56,28 @@ def physical_table(errors: Record, units: Mapping[str, str]) -> tuple[list[str],
 
 
 def tried_table(record: Record) -> tuple[list[str], list[list[str]]]:
-    """Each model that "auto" weighed to the end, with its held-out error of each output."""
+    """Return the heads and rows of a table of the models that "auto" weighed to the end.
+
+    Each has its held-out error of each output.
+    """
     tried = record["tried"]
     labels = dict.fromkeys(label for errors in tried.values() for label in errors)
-    rows = [[k, *(number(own[k]) if k in own else "" for own in tried.values())] for k in labels]
+    rows = [
+        [k, *(number(errors_of[k]) if k in errors_of else "" for errors_of in tried.values())]
+        for k in labels
+    ]
     return ["model", *tried], rows
 
 
 def chosen_lines(shares: Record) -> list[str]:
-    """Which models give each output."""
+    """Return a sentence for each output that says which models give it."""
 
-    def model(own: dict[str, float]) -> str:
+    def model(blend: dict[str, float]) -> str:
         return " and ".join(
-            f"{share:.0%} {label}" if share < 1 else label for label, share in own.items()
+            f"{share:.0%} {label}" if share < 1 else label for label, share in blend.items()
         )
 
-    return [f"{name} comes from {model(own)}." for name, own in shares.items()]
+    return [f"{name} comes from {model(blend)}." for name, blend in shares.items()]
 
 
 def _r2(value: float | None) -> str:
@@ -82,7 +88,10 @@ def _r2(value: float | None) -> str:
 
 
 def step_table(by_step: Record, persistence_by_step: Record) -> tuple[list[str], list[list[str]]]:
-    """A column for some of the steps, and for each state its errors and those of persistence."""
+    """Return the heads and rows of a table of a rollout's errors.
+
+    It has a column for some of the steps, and for each state its errors and those of persistence.
+    """
     count = len(next(iter(by_step.values())))
     steps = sorted(
         {count, *(n for k in range(9) for n in (10**k, 2 * 10**k, 5 * 10**k) if n < count)}
@@ -157,8 +166,8 @@ def _judge(record: Record, name: str) -> list[str]:
 
 def _rivals(record: Record, name: str) -> dict[str, float]:
     """Return the errors of the baselines, without one that is the model itself."""
-    own = list(record.get("chosen", {}).get(name) or [record.get("recipe", {}).get("network")])
-    errors = {key: errors[name] for key, errors in record["baselines"].items() if [key] != own}
+    chosen = list(record.get("chosen", {}).get(name) or [record.get("recipe", {}).get("network")])
+    errors = {key: errors[name] for key, errors in record["baselines"].items() if [key] != chosen}
     return {key: error for key, error in errors.items() if number(error) != "undefined"}
 
 
