@@ -88,11 +88,11 @@ def _mean_by_node(training: Dataset, schema: Schema) -> Predictor:
         means = {name: filled(total[:1] / total[1:]) for name, total in sums.items()}
 
     def predict(given: Batch, shapes: Shapes) -> Packed:
-        found = {}
+        outputs = {}
         for name, field in schema.outputs.items():
             mean = regrid(torch.from_numpy(means[name]), field.axes, shapes[name]).numpy()
-            found[name] = np.broadcast_to(mean, (given.count, *shapes[name], field.components))
-        return found
+            outputs[name] = np.broadcast_to(mean, (given.count, *shapes[name], field.components))
+        return outputs
 
     return predict
 
@@ -132,12 +132,12 @@ def _nearest_mean(some: Dataset, schema: Schema) -> Predictor:
 
 
 def _pointwise(some: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -> Predictor:
-    """Least squares on each point's own inputs and the mean field there."""
+    """Return a least-squares predictor from each point's own inputs and the mean field there."""
     mean = _nearest_mean(some, schema)
 
     def features(given: Batch) -> Packed:
         """Return the features as (samples, points, features), or for scalars their mean."""
-        outputs, fields, found = schema.outputs, schema.fields, {}
+        outputs, fields, by_output = schema.outputs, schema.fields, {}
         shapes = {name: given.placed(field).shape for name, field in outputs.items()}
         known = {**given, **mean(given, shapes)}
         known = {
@@ -151,8 +151,8 @@ def _pointwise(some: Dataset, schema: Schema, scalings: Mapping[str, Scaling]) -
                 if v.ndim < 3 or fields[k].part == field.part
             ]
             local = np.nan_to_num(np.concatenate([*rows, np.ones_like(weights)], -1))
-            found[name] = local if field.shape else (local * weights).sum(1) / weights.sum(1)
-        return found
+            by_output[name] = local if field.shape else (local * weights).sum(1) / weights.sum(1)
+        return by_output
 
     given, truth = schema.split(packed(some))
     slopes = {}

@@ -25,7 +25,7 @@ RESIDENT_VALUES = {"cpu": 2**24, "other": 2**29}
 
 
 def scaled(data: Dataset, scalings: Mapping[str, Scaling]) -> Fields:
-    """All of `data` in float32."""
+    """Return all of `data`, scaled and in float32."""
     if any(isinstance(values, Ragged) for values in (data.inputs | data.outputs).values()):
         return encode(packed(data), scalings)  # in one batch, so that all are padded alike
     fields = {k: torch.empty(len(data), *f.shape, f.components) for k, f in data.fields.items()}
@@ -78,15 +78,19 @@ class Batches:
             self._shuffle(epoch)
         # Batches differ by at most one sample, so that no epoch ends on a noisy step.
         whole = _part(range(self._count), position, self.per_epoch)
-        own = _part(whole, self._ranks.index, self._ranks.count)
-        chosen = slice(own.start, own.stop) if own else slice(whole.start, whole.start + 1)
+        rank_rows = _part(whole, self._ranks.index, self._ranks.count)
+        chosen = (
+            slice(rank_rows.start, rank_rows.stop)
+            if rank_rows
+            else slice(whole.start, whole.start + 1)
+        )
         take = self._from_memory if self._resident else self._from_data
         batch = take(self._rows[chosen], self._first_frames[chosen])
         if self._group:
             batch = self._group.apply(batch, self._elements[chosen])
         if self._noise:
             self._disturb(batch, step, slice(chosen.start - whole.start, chosen.stop - whole.start))
-        return Share(batch, len(whole), idle=not own)
+        return Share(batch, len(whole), idle=not rank_rows)
 
     def _shuffle(self, epoch: int) -> None:
         random = np.random.default_rng([self._seed, epoch])
@@ -118,16 +122,19 @@ class Batches:
         fields = encode(batch, self._scalings)
         return {k: values.to(self._device, non_blocking=True) for k, values in fields.items()}
 
-    def _disturb(self, batch: Fields, step: int, own: slice) -> None:
+    def _disturb(self, batch: Fields, step: int, rows: slice) -> None:
         for index, name in enumerate(self._schema.outputs):
             given = batch[name][..., : self._schema.history, :]
             random = np.random.default_rng([self._seed, step, index, 1])
-            noise = random.standard_normal((own.stop, *given.shape[1:]), np.float32)[own]
+            noise = random.standard_normal((rows.stop, *given.shape[1:]), np.float32)[rows]
             given += self._noise * torch.from_numpy(noise).to(self._device, non_blocking=True)
 
 
 def _room(device: torch.device) -> int:
-    """The values that may stay on a device. Most of a GPU's free memory is left for the steps."""
+    """Return how many values may stay on a device.
+
+    Most of a GPU's free memory is left for the steps.
+    """
     most = RESIDENT_VALUES["cpu" if device.type == "cpu" else "other"]
     if device.type != "cuda":
         return most

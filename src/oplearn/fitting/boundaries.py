@@ -23,7 +23,7 @@ def find_boundaries(data: Dataset) -> Found:
     fields = {name: field for name, field in data.fields.items() if field.axes}
     if not fields or any(field.is_geometry for field in data.fields.values()):
         return {}
-    batch, found = packed(spread(data, *_STUDIED)), {}
+    batch, boundaries = packed(spread(data, *_STUDIED)), {}
     for label in dict.fromkeys(axis.name for field in fields.values() for axis in field.axes):
         along = {
             k: f.space.labels.index(label) for k, f in fields.items() if label in f.space.labels
@@ -40,26 +40,26 @@ def find_boundaries(data: Dataset) -> Found:
         placements = {axis.nodes for axis in axes} - {"endpoints"}
         for nodes in placements or ("endpoints", "left", "centres"):
             if all(_vanishes(values, nodes) for values in outputs):
-                found[label] = "dirichlet", nodes
+                boundaries[label] = "dirichlet", nodes
                 break
         else:
             repeats = not placements and all(map(_repeats, lines.values()))
             if repeats and all(_wraps(values[:-1]) for values in outputs):
-                found[label] = "periodic", "endpoints"
+                boundaries[label] = "periodic", "endpoints"
             elif len(placements) < 2 and all(map(_wraps, lines.values())):
-                found[label] = "periodic", next(iter(placements), "left")
-    return found
+                boundaries[label] = "periodic", next(iter(placements), "left")
+    return boundaries
 
 
 def loose_inputs(data: Dataset) -> set[str]:
-    """The axes at whose ends the outputs vanish, while an input field does not."""
-    batch, found = packed(spread(data, *_STUDIED)), set()
+    """Return the axes at whose ends the outputs vanish, while an input field does not."""
+    batch, loose = packed(spread(data, *_STUDIED)), set()
     for name, field in Schema.of(data).given.items():
         for index, axis in enumerate(field.axes):
             lines = _lines(np.nan_to_num(batch[name]), 1 + index)
             if axis.boundary == "dirichlet" and len(lines) > 3 and not _vanishes(lines, axis.nodes):
-                found.add(axis.name)
-    return found
+                loose.add(axis.name)
+    return loose
 
 
 def with_boundaries(data: Dataset, found: Found) -> Dataset:
@@ -84,7 +84,7 @@ def with_boundaries(data: Dataset, found: Found) -> Dataset:
 
 
 def as_flags(found: Found, data: Dataset) -> str:
-    """The command's flags that declare these boundaries."""
+    """Return the command's flags that declare these boundaries."""
     axes = {axis.name: axis for field in data.fields.values() for axis in field.axes}
     pairs = [found.get(k, (axes[k].boundary, axes[k].nodes)) for k in "xyzt" if k in axes]
     boundaries, nodes = (
@@ -102,12 +102,12 @@ def _lines(values: Numbers, axis: int) -> Numbers:
 
 
 def _size(values: Numbers) -> Numbers:
-    """The root mean square of each component."""
+    """Return the root mean square of each component."""
     return np.sqrt(np.square(values).mean(-2))
 
 
 def _vanishes(lines: Numbers, nodes: str) -> bool:
-    """Whether the values reach zero at both ends of the axis, and not already before those."""
+    """Tell whether the values reach zero at both ends of the axis, and not already before those."""
     distances = {"endpoints": (0, 0), "left": (0, 1), "centres": (0.5, 0.5)}[nodes]
     for distance, near in zip(distances, (lines[:4], lines[:-5:-1]), strict=True):
         value = _size(np.tensordot(lagrange(np.arange(4.0), np.array([-distance]), 4)[0], near, 1))
@@ -119,13 +119,13 @@ def _vanishes(lines: Numbers, nodes: str) -> bool:
 
 
 def _repeats(lines: Numbers) -> bool:
-    """Whether the last node repeats the first."""
+    """Tell whether the last node repeats the first."""
     change = _size(np.diff(lines, axis=0)).mean(0)
     return bool((_size(lines[0] - lines[-1]) <= 1e-3 * change).all())
 
 
 def _wraps(lines: Numbers) -> bool:
-    """Whether the seam between the last node and the first is as smooth as the nodes beside it."""
+    """Tell whether the seam from the last node to the first is as smooth as its neighbours."""
     ring = np.concatenate([lines[-6:], lines[:6]])
     for order in (1, 3):
         sizes = _size(np.diff(ring, order, 0))

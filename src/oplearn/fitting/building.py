@@ -93,7 +93,7 @@ def build_engine(
 def _take_over(operator: Operator, first: Operator) -> None:
     weights = first.network.state_dict()
     shapes = [
-        {k: v.shape for k, v in own.items()} for own in (weights, operator.network.state_dict())
+        {k: v.shape for k, v in state.items()} for state in (weights, operator.network.state_dict())
     ]
     if shapes[0] != shapes[1]:
         raise OplearnError(
@@ -106,7 +106,7 @@ def _take_over(operator: Operator, first: Operator) -> None:
 
 
 def affordable_images(training: Dataset) -> int:
-    """How many symmetric copies of each sample a closed form can take."""
+    """Return how many symmetric copies of each sample a closed form can take."""
     values = len(training) * sum(field.size for field in training.fields.values())
     count = len(Group(Schema.of(training), CPU))
     return max(1, min(count, _IMAGES[0] // len(training), _IMAGES[1] // values))

@@ -81,7 +81,7 @@ class Learner:
         most: The most samples and values that it learns from, if it is a first try.
         symmetries, vectors: It also learns from the images of the samples under these.
         guess: An earlier model, whose errors it learns.
-        scalings: Those of the fields that it is not to scale by itself.
+        scalings: The scalings of the fields that it is not to scale by itself.
     """
 
     name: str

@@ -16,26 +16,36 @@ Shares = dict[str, dict[str, float]]  # by output, then by a model's label
 
 
 def combined(engines: Mapping[str, Sequence[Engine]], shares: Shares, training: Dataset) -> Engine:
-    """The one engine that gives every output, or else a blend.
+    """Return the one engine that gives every output, or else a blend.
 
     `engines` go by label. Those with the same label divide its share equally.
     """
     parts = [
-        (engine, {name: own[label] / len(some) for name, own in shares.items() if label in own})
+        (
+            engine,
+            {
+                name: weights[label] / len(some)
+                for name, weights in shares.items()
+                if label in weights
+            },
+        )
         for label, some in engines.items()
         for engine in some
     ]
-    parts = [(engine, own) for engine, own in parts if own]
+    parts = [(engine, weights) for engine, weights in parts if weights]
     if len(parts) == 1 and _same_nodes(parts[0][0].schema, Schema.of(training)):
         return parts[0][0]
     return blended(parts, training)
 
 
 def blended(parts: Sequence[tuple[Engine, Mapping[str, float]]], training: Dataset) -> Engine:
-    """The sum of these engines' outputs, each times its share, for data like `training`."""
+    """Return an engine that sums these engines' outputs, each times its share.
+
+    It is scaled for data like `training`.
+    """
     members = [
-        replace(member, shares={k: own[k] * v for k, v in member.shares.items() if k in own})
-        for engine, own in parts
+        replace(member, shares={k: part[k] * v for k, v in member.shares.items() if k in part})
+        for engine, part in parts
         for member in members_of(engine)
     ]
     members, schema = [member for member in members if member.shares], Schema.of(training)
@@ -48,21 +58,23 @@ def blended(parts: Sequence[tuple[Engine, Mapping[str, float]]], training: Datas
     scalings = fit_scalings(training, kinds)
     for name, scaling in scalings.items():
         if name in schema.inputs:
-            own = [m.scalings[name] for m in members if name in m.operator.schema.inputs]
+            theirs = [m.scalings[name] for m in members if name in m.operator.schema.inputs]
         else:
-            own = [m.scalings[name] for m in members if name in m.shares]
-        scalings[name] = _varying_like(scaling, own, every=name in schema.inputs)
+            theirs = [m.scalings[name] for m in members if name in m.shares]
+        scalings[name] = _varying_like(scaling, theirs, every=name in schema.inputs)
     device = max((engine.device for engine, _ in parts), key=lambda one: one.type != "cpu")
     return Engine(Blend(schema, scalings, members), scalings, device=device)
 
 
 def is_network(member: Member) -> bool:
-    """Whether it was trained, and not fitted in closed form."""
+    """Tell whether a member was trained, and not fitted in closed form."""
     return NETWORKS[name].iterative if (name := member.operator.name) in NETWORKS else True
 
 
 def _varying_like(scaling: Scaling, others: list[Scaling], *, every: bool) -> Scaling:
-    """`scaling`, but not constant where one of the `others` varies, or with `every` all of them.
+    """Return `scaling`, but not constant where one of the `others` varies.
+
+    With `every`, all of them have to vary.
 
     A start has seen other runs, in which a field may have varied that is constant in the new ones.
     """
@@ -70,8 +82,8 @@ def _varying_like(scaling: Scaling, others: list[Scaling], *, every: bool) -> Sc
         return scaling
     ends = torch.stack([one.decode(torch.tensor([[0.0], [1.0]])) for one in others])
     scales = (ends.log() if scaling.kind == "log" else ends).diff(dim=1)[:, 0]
-    found = (scales.amin(0) if every else scales.amax(0)).tolist()
-    return replace(scaling, scale=[a or b for a, b in zip(scaling.scale, found, strict=True)])
+    fallback = (scales.amin(0) if every else scales.amax(0)).tolist()
+    return replace(scaling, scale=[a or b for a, b in zip(scaling.scale, fallback, strict=True)])
 
 
 def _same_nodes(first: Schema, second: Schema) -> bool:

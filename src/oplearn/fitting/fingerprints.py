@@ -12,7 +12,7 @@ FINGERPRINT = "3:"  # starts each fingerprint, and changes whenever data are has
 
 def digest_of(screened: Screened) -> str:
     """Return a digest of the values, and of the times of their frames."""
-    times = {name: [own.tolist() for own in runs] for name, runs in times_of(screened.data).items()}
+    times = {name: [run.tolist() for run in runs] for name, runs in times_of(screened.data).items()}
     return hashlib.sha256(to_json([screened.fingerprint, times]).encode()).hexdigest()
 
 

@@ -19,15 +19,15 @@ def why_unusable(errors: Numbers, trivial: Numbers, training_error: float, *, ne
     """
     if np.isinf(errors).any():
         return "some of its predictions blow up or are not finite"
-    usual = float(np.nanmean(trivial))
-    if usual < 1e-12 and np.nanmean(errors) < _ROUNDING:
+    baseline = float(np.nanmean(trivial))
+    if baseline < 1e-12 and np.nanmean(errors) < _ROUNDING:
         return ""
     errors, trivial = errors + 1e-300, trivial + 1e-300
     if is_better(errors, trivial, by=CLEARLY, confidence=CONFIDENCE):
         return ""
     ratio, _, count = error_ratio(errors, trivial)
     measured = f"on {count} run{'s' * (count > 1)} its error is {ratio:.2g} times the mean field's"
-    if network and CLEARLY * training_error > usual / 2:
+    if network and CLEARLY * training_error > baseline / 2:
         cause = "it has hardly learned its own training runs, so train for longer"
     elif CLEARLY * ratio < 1:
         cause = "these runs are too few to tell that from luck, so add more"

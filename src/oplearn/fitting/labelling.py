@@ -40,7 +40,7 @@ class Labeller:
     """A checked residual with its solver.
 
     Attributes:
-        misfit: That of the solved runs, if there are any.
+        misfit: The residual's misfit on the solved runs, if there are any.
         scheme_error: For each output, how far the residual's solutions are from the solved runs,
             in the relative L2 norm. `distance` is the worst of those over a trivial guess's.
         constants: The outputs, and which of their components, whose constant is left free.
@@ -63,7 +63,7 @@ class Labeller:
             self._check_against(runs)
 
     def guesses(self, samples: Samples) -> Samples:
-        """The same samples with first guesses in place of their outputs."""
+        """Return the same samples with first guesses in place of their outputs."""
         schema, system = self.system.schema, self.system
         if schema.history:
             return samples.at(system.join(samples.given))
@@ -83,7 +83,7 @@ class Labeller:
             )
 
     def signature(self) -> bytes:
-        """The residual's values at a fixed point, by which another residual is told from it."""
+        """Return the residual's values at a fixed point, which tell it from other residuals."""
         first = self._first(packed(self._inputs.data, slice(1)))
         x = 0 * first.x + np.random.default_rng(0).uniform(1, 2, first.x.shape)
         return self.system(first.at(x)).astype(np.float32).tobytes()
@@ -126,7 +126,7 @@ class Labeller:
         return centred(self.system, samples.x, self.constants)
 
     def _first(self, given: Batch) -> Samples:
-        """The guesses for these inputs, or for their first step."""
+        """Return the guesses for these inputs, or for their first step."""
         schema = self.system.schema
         if schema.history:
             return step_from(
@@ -173,7 +173,7 @@ def _or_raise(work: Callable[[], None], error: OplearnError) -> None:
 
 
 def _mean(runs: Numbers) -> Numbers:
-    """The mean field. Of one or two runs it would be those runs, so a constant stands in."""
+    """Return the mean field. Of one or two runs it would be those runs, so a constant stands in."""
     axes = (0,) if len(runs) > 2 else tuple(range(runs.ndim - 1))
     with np.errstate(invalid="ignore"):
         mean = np.nansum(runs, axes, keepdims=True) / (runs == runs).sum(axes, keepdims=True)

@@ -77,8 +77,10 @@ def morph_learner(split: Split, settings: dict[str, Any], *, alone: bool) -> Lea
 
     def learner(names: list[str], **more: Any) -> Morphed:
         scaling = {k: kind for k, kind in settings["scaling"].items() if k in names}
-        own = {"amplitudes": True} | settings | {"network": MorphOperator.name, "scaling": scaling}
-        return Morphed(MorphOperator.name, own | more, names, spares_mesh=True, morphs=morphs)
+        recipe = (
+            {"amplitudes": True} | settings | {"network": MorphOperator.name, "scaling": scaling}
+        )
+        return Morphed(MorphOperator.name, recipe | more, names, spares_mesh=True, morphs=morphs)
 
     if parameters_in(data) and not settings.get("by_shape"):
         on_mesh = [name for name in names if name in data.inputs or name not in schema.off_mesh]

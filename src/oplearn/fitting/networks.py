@@ -45,7 +45,7 @@ class Plan:
         members: How many networks are trained, each on its own fold.
         learners: The names of the closed forms that still compete.
         seconds, minutes: The time that was spent, and the time that the network's size is for.
-        revision: That of the network, if it is not the newest.
+        revision: The network's revision, if it is not the newest.
     """
 
     boundaries: dict[str, Any] = field(default_factory=dict)
@@ -226,10 +226,10 @@ class Networks:
         if self.firsts:
             asked = ALWAYS | asked if self.choosing else asked
             return [continuing(self.firsts[0], asked, data, minutes, ranks)]
-        usual = resolve(network, asked, None, data, minutes, ranks)
+        recipe = resolve(network, asked, None, data, minutes, ranks)
         if not self.choosing:
-            return [usual]
-        candidates = network_candidates(usual, data, asked)
+            return [recipe]
+        candidates = network_candidates(recipe, data, asked)
         return [resolve(network, one, None, data, minutes, ranks) for one in candidates]
 
 

@@ -30,13 +30,13 @@ def notes_on(sound: Screened, retimed: Dataset) -> Iterator[str]:
                 f'components, label it so: --axes "{name}=n c".'
             )
         peaks = sound.peaks[name]
-        usual = np.quantile(peaks, 1 - RARE, method="lower")
-        if described.shape and not described.is_measured and 0 < usual < peaks.max() / OUTLYING:
+        typical = np.quantile(peaks, 1 - RARE, method="lower")
+        if described.shape and not described.is_measured and 0 < typical < peaks.max() / OUTLYING:
             run = valid_text(sound.data.names[int(peaks.argmax())])  # a path would be handed on
             place = f"sample {run}" if run.isdecimal() else run
             yield (
                 f"{name} reaches a size of {peaks.max():.3g} in {place}, while most samples stay "
-                f"within {usual:.3g}. If that is a fill value or a failed run, it will spoil the "
+                f"within {typical:.3g}. If that is a fill value or a failed run, it will spoil the "
                 "model."
             )
         zero = int((peaks == 0).sum())

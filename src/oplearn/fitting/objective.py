@@ -18,6 +18,8 @@ GENTLEST = 0.3  # of a typical variation across the domain
 
 
 class Objective:
+    """The training loss of a batch: the mean of the losses of its outputs."""
+
     def __init__(self, engine: Engine, derivative_weight: float, cell_power: float = 1) -> None:
         self._schema, self._derivative_weight = engine.schema, derivative_weight
         self._cell_power = cell_power
@@ -36,7 +38,7 @@ class Objective:
         }
 
     def __call__(self, operator: Callable[..., Fields], batch: Fields) -> Tensor:
-        """Each sample's loss."""
+        """Return each sample's loss."""
         given, truths = self._schema.split(Batch(batch, self._fields))
         predicted, terms = operator(dict(given), shapes_of(truths)), []
         for name, loss in self._losses.items():
@@ -53,7 +55,9 @@ class Objective:
 
 
 class _FieldLoss:
-    """‖physical error‖ / ‖physical truth‖, times the field's typical size over its variation.
+    """The loss of one output field.
+
+    It is ‖physical error‖ / ‖physical truth‖, times the field's typical size over its variation.
 
     The factor lets a head of 100 ± 1 count as much as a flux of ±1e-7.
     """

@@ -142,7 +142,10 @@ def _leaks(runs: Runs, training: Flags) -> bool:
 
 
 def _first_format_runs(data: Dataset, given: dict[str, Dataset], skip_bad: bool) -> Runs:
-    """Arrays lay in their stored order, uneven nodes on the unit box, and no value was a fill."""
+    """Return the runs as a release with format 1 saw them.
+
+    Arrays lay in their stored order, uneven nodes on the unit box, and no value was a fill.
+    """
 
     def plain(axis: Axis) -> Axis:
         axis = Axis.unstated(axis.name) if axis.places else axis

@@ -18,7 +18,7 @@ FROM_FIELDS = "its formula"  # as the name of a model in the table
 
 def with_formulas(weights: Mapping[str, Weights], race: Race) -> dict[str, Weights]:
     """Return the weights, in which a quantity's formula has replaced the models that it beats."""
-    table, found = race.table, dict(weights)
+    table, chosen = race.table, dict(weights)
     for name, text in table.schema.quantities.items():
         formula = parse_quantity(text, table.schema)
         if not (needed := {k: weights[k] for k in formula.names if k in weights}):
@@ -33,8 +33,8 @@ def with_formulas(weights: Mapping[str, Weights], race: Race) -> dict[str, Weigh
         ]
         table.enter(FROM_FIELDS, name, dict(zip(rows.tolist(), values, strict=True)))
         if race.beats({FROM_FIELDS: 1.0}, weights[name], [name]):
-            found[name] = {FROM_FIELDS: 1.0}
-    return found
+            chosen[name] = {FROM_FIELDS: 1.0}
+    return chosen
 
 
 def using_formulas(model: Engine, weights: Mapping[str, Weights], data: Dataset) -> Engine:

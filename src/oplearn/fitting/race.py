@@ -29,7 +29,7 @@ class Race:
     """Fills the table with the closed forms, and reads from it who leads.
 
     Attributes:
-        learners: Those that are still in the race, the preferred first.
+        learners: The learners that are still in the race, the preferred first.
         needed: The held-out runs that the leaders have to score, however long that takes.
         seconds: How long each learner took for its last fold.
         meshless: The models of the table that need no mesh, and are no learners.

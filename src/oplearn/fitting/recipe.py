@@ -81,11 +81,11 @@ class Recipe:
         return replace(self, revision=revision or self.revision)
 
     def taking_over(self, first: Operator) -> "Recipe":
-        """This recipe with the sizes of a network that is to train further."""
+        """Return this recipe with the sizes of a network that is to train further."""
         return replace(self, arguments=dict(first.arguments), revision=first.revision)
 
     def create(self, schema: Schema, some: Callable[[], Fields]) -> Operator:
-        """A new operator. `some()` gives a bounded set of scaled training samples."""
+        """Return a new operator. `some()` gives a bounded set of scaled training samples."""
 
         def inner(schema: Schema, some: Callable[[], Fields]) -> Operator:
             plain, arguments = plain_schema(schema, self.kind), self.arguments
@@ -110,7 +110,10 @@ class Recipe:
 
 
 def read_recipe(recipe: RecipeLike | None, **changes: Any) -> dict[str, Any]:
-    """The settings in a mapping or a TOML file, with the `changes` that are not None, as JSON."""
+    """Return the settings in a mapping or a TOML file, as JSON values.
+
+    The `changes` that are not None are laid over them.
+    """
     try:
         if recipe is not None and not isinstance(recipe, Mapping):
             recipe = tomllib.loads(Path(recipe).read_text(encoding="utf-8-sig"))
@@ -121,7 +124,7 @@ def read_recipe(recipe: RecipeLike | None, **changes: Any) -> dict[str, Any]:
 
 
 def tuned_recipes(problem: str | None) -> dict[str, dict[str, Any]]:
-    """A built-in problem's recipes, by the name of their network or variant."""
+    """Return a built-in problem's recipes, by the name of their network or variant."""
     table = tomllib.loads(files(__package__).joinpath("recipes.toml").read_text(encoding="utf-8"))
     return table.get(problem or "", {})
 
@@ -159,8 +162,8 @@ def resolve(
     settings["batch_size"] = max(settings["batch_size"], ranks)  # so that none is idle
     known = arguments | training | (vars(Stepping(1, 1)) if stepping else {})
     for key, value in (settings | given).items():
-        usual = lookup("setting", key, known, f"a recipe for {kind.name!r}")
-        if isinstance(usual, bool) and not isinstance(value, bool):
+        default = lookup("setting", key, known, f"a recipe for {kind.name!r}")
+        if isinstance(default, bool) and not isinstance(value, bool):
             raise OplearnError(f"The setting {key} is true or false, not {value!r}.")
         if key not in OF_TIME:
             (arguments if key in arguments else training)[key] = value

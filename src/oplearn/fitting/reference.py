@@ -47,11 +47,11 @@ class Reference:
                 f"'morph' needs shapes of one topology, and {name} has other holes or pieces than "
                 f"{self._name}. Fit each kind of shape alone, or use 'transformer'."
             )
-        warp, found = self._register(_boundaries(run, by_area=True)), dict[str, Numbers]()
+        warp, arrays_by_name = self._register(_boundaries(run, by_area=True)), dict[str, Numbers]()
         for part, theirs in run.geometry.items():
             moved = self._moved(part, warp)
             self._check(part, moved, theirs, name)
-            found |= {on_part(part, key): values for key, values in moved.items()}
+            arrays_by_name |= {on_part(part, key): values for key, values in moved.items()}
             fields = {k: one for k, one in run.fields.items() if one.space == theirs.nodes.space}
             names = [k for k, one in fields.items() if not one.is_geometry]
             if names:
@@ -62,8 +62,8 @@ class Reference:
                 )
                 values = interpolate(*map(torch.tensor, arrays)).numpy()
                 ends = np.cumsum([run.fields[k].components for k in names])[:-1]
-                found |= dict(zip(names, np.hsplit(values, ends), strict=True))
-        return found
+                arrays_by_name |= dict(zip(names, np.hsplit(values, ends), strict=True))
+        return arrays_by_name
 
     def _moved(self, part: str, warp: Warp) -> dict[str, Numbers]:
         """Return where a part goes. Without cells, its weights and normals follow the slopes."""

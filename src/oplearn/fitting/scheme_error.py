@@ -31,19 +31,19 @@ class Remainder:
             (name, name, *self._plain(name, values))
             for name, values in self.system.split(truths - samples.x).items()
         ]
-        values = {name: field.unpack(own) for _, name, field, own in inputs + outputs}
+        values = {name: field.unpack(array) for _, name, field, array in inputs + outputs}
         fields = {name: field for _, name, field, _ in inputs + outputs}
         sources = {name: source for source, name, *_ in inputs + outputs}
         symmetries = [_renamed(text, sources) for text in self.system.schema.symmetries]
         return from_fields(values, fields, [name for _, name, *_ in inputs], symmetries=symmetries)
 
     def corrected(self, engine: Engine, samples: Samples) -> Numbers:
-        """The samples' unknowns with what `engine` has learned of this task."""
+        """Return the samples' unknowns plus the correction that `engine` has learned."""
         parts, size = [], max(1, _AT_ONCE // samples.x.shape[1])
         for first in range(0, len(samples), size):
             given = {k: v for _, k, _, v in self._inputs(samples[first : first + size])}
-            found = engine.run(given, engine.schema.output_shapes, quick=True)
-            parts.append(self.system.join(found))
+            outputs = engine.run(given, engine.schema.output_shapes, quick=True)
+            parts.append(self.system.join(outputs))
         return samples.x + np.concatenate(parts)
 
     def _inputs(self, samples: Samples) -> Iterator[tuple[str, str, Field, Numbers]]:
@@ -59,13 +59,13 @@ class Remainder:
             yield name, f"{name}:scheme", *self._plain(name, values)
 
     def _plain(self, name: str, values: Numbers) -> tuple[Field, Numbers]:
-        """A single frame of a trajectory loses its axis."""
+        """Return a field and its values, without the frame axis if they are of a trajectory."""
         field = self.system.schema.fields[name]
         return (field.frame, values[..., 0, :]) if self.system.schema.history else (field, values)
 
 
 def _renamed(symmetry: str, sources: dict[str, str]) -> str:
-    """The symmetry for fields that each change their sign as their source does."""
+    """Return the symmetry for fields that each change their sign as their source does."""
     steps = []
     for verb, *words in (step.split() for step in symmetry.split("+")):
         if verb == "negate":

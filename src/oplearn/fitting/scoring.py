@@ -80,8 +80,8 @@ def score_model(model: Engine, weights: Mapping[str, Weights], race: Race) -> Sc
         record["samples"]["training"] = len(split.final)
     else:
         scores["validation"] = _validate(model, weights, race)
-        own = {name: held_out(model, {name: blend}, table) for name, blend in weights.items()}
-        shown = replace(held_out(model, weights, table), by_output=own)
+        by_output = {name: held_out(model, {name: blend}, table) for name, blend in weights.items()}
+        shown = replace(held_out(model, weights, table), by_output=by_output)
     record["unusable"] = _unusable(model, weights, table, scores["training"])
     model.summary.errors.update(model_errors(model, shown.data, shown.engine))
     if split.test:

@@ -185,14 +185,14 @@ class ModelSelection:
         """List the closed forms that compete, the preferred first."""
         if not self.choosing:
             return []
-        split, usual, asked = self.split, self.networks.usual, self.networks.asked
+        split, recipe, asked = self.split, self.networks.usual, self.networks.asked
         steps = max(4, round(60 * self.networks.trainer.clock.effort))
-        settings = asdict(usual.stepping) if usual.stepping else {}
+        settings = asdict(recipe.stepping) if recipe.stepping else {}
         if "increments" not in asked:
             settings.pop("increments", None)
         settings |= {"steps": steps, "scaling": asked.get("scaling", {})}
         parts = [split.final, split.validation]
-        kinds = {name: one.kind for name, one in scalings_for(usual, *parts).items()}
+        kinds = {name: one.kind for name, one in scalings_for(recipe, *parts).items()}
         learners = list(closed_forms(parts, schema, kinds, settings))
         learners += self._morphs({"scaling": kinds, "steps": steps})
         if self.start and can_guess(self.start, split.final):

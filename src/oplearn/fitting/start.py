@@ -25,7 +25,7 @@ _GUESSED = 2**24  # values, at most, in the data whose first guess is corrected
 
 
 def like_start(data: Dataset, start: Engine) -> Dataset:
-    """The fields of `start` out of `data`, with its boundaries, vectors and symmetries."""
+    """Return the fields of `start` out of `data`, with its boundaries, vectors and symmetries."""
     try:
         matched = match_to_model(data, start.schema, outputs=True)
     except OplearnError as error:
@@ -43,10 +43,10 @@ def like_start(data: Dataset, start: Engine) -> Dataset:
 
 def digest(start: Engine) -> str:
     """Return a digest of a start's weights, so that a stopped run goes on only from the same."""
-    found = hashlib.sha256()
+    hasher = hashlib.sha256()
     for tensor in start.operator.network.state_dict().values():
-        found.update(tensor.cpu().contiguous().numpy().data)
-    return found.hexdigest()
+        hasher.update(tensor.cpu().contiguous().numpy().data)
+    return hasher.hexdigest()
 
 
 def networks_of(start: Engine, data: Dataset) -> list[Engine]:
@@ -71,7 +71,10 @@ def with_networks(start: Engine, networks: Sequence[Engine], data: Dataset) -> E
 
 
 def can_guess(start: Engine, data: Dataset) -> bool:
-    """Whether it can be a part of a model of `data`, which is small enough to be held twice."""
+    """Tell whether the start can be part of a model of `data`.
+
+    For that, `data` has to be small enough to be held twice.
+    """
     values = len(data) * sum(field.size for field in data.fields.values())
     if start.schema.history or values > _GUESSED:
         return False
@@ -88,7 +91,10 @@ def can_guess(start: Engine, data: Dataset) -> bool:
 def continuing(
     first: Engine, given: dict[str, Any], data: Dataset, minutes: float | None, ranks: int
 ) -> Recipe:
-    """The recipe that trains the network of `first` further, with the `given` training settings."""
+    """Return the recipe that trains the network of `first` further.
+
+    It has the `given` training settings.
+    """
     operator = first.operator
     free = {entry.name for entry in fields(Training)} - {"scaling"}
     if fixed := given.keys() - free - {"unroll", "noise"}:
@@ -106,7 +112,7 @@ def continuing(
 
 
 def left_to_learn(guess: Engine, data: Dataset) -> tuple[dict[str, float], Dataset]:
-    """A factor for each output of `guess`, and `data` less its predictions times that factor.
+    """Return a factor for each output of `guess`, and `data` less the prediction times that.
 
     This is the model of cheap and costly runs of Kennedy and O'Hagan (2000).
     """

@@ -24,7 +24,7 @@ class Stepping:
     Attributes:
         history: The frames that a rollout starts from.
         unroll: The steps that training takes from there, feeding each result back.
-        noise: Is added to the given frames in training, as a share of the state's deviation.
+        noise: The noise added to the given frames in training, as a share of the state's deviation.
         conserve: Every step keeps each state's mean.
         increments: The network predicts the change of each state, and not the next state itself.
     """
@@ -38,14 +38,14 @@ class Stepping:
     @classmethod
     def suiting(cls, data: Dataset, recurrent: bool, asked: dict[str, Any]) -> Self:
         """Return the settings, with defaults in place of what is not `asked`."""
-        known, usual = Schema.of(data).frames, RECURRENT_FRAMES if recurrent else 1
+        known, default = Schema.of(data).frames, RECURRENT_FRAMES if recurrent else 1
         assert known is not None
         frames = known.count
-        history = asked.get("history", 1 if known.interpolated else min(usual, frames // 2))
+        history = asked.get("history", 1 if known.interpolated else min(default, frames // 2))
         check_counts(history=history)
         if known.interpolated and history > 1:
             raise OplearnError("Frames that are uneven in time need history = 1.")
-        defaults = {"history": history, "unroll": max(1, min(usual, frames - history))}
+        defaults = {"history": history, "unroll": max(1, min(default, frames - history))}
         if "conserve" not in asked:
             defaults["conserve"] = _conserves(spread(data, *_STUDIED))
         chosen = cls(**defaults | asked)
@@ -65,7 +65,7 @@ OF_TIME = frozenset(entry.name for entry in fields(Stepping))  # the names of th
 
 
 def window_counts(data: Dataset, length: int) -> list[int]:
-    """How many windows of so many frames each trajectory holds."""
+    """Return how many windows of so many frames each trajectory holds."""
     name = next(iter(data.outputs))
     return [
         max(0, count - length + 1) for count in frame_counts(data.outputs[name], data.fields[name])

@@ -23,13 +23,13 @@ _SIGNED = 4  # the most fields of which every combination of signs is tried
 
 
 def can_have_symmetries(data: Dataset) -> bool:
-    """Whether none is declared, and a field on a straight grid goes in."""
+    """Tell whether no symmetry is declared, and an input lies on a straight grid."""
     fixed = any(field.is_geometry or field.kind == TENSOR for field in data.fields.values())
     return not (data.symmetries or fixed) and any(f.axes for f in Schema.of(data).given.values())
 
 
 def find_symmetries(judge: Engine, held_out: Dataset) -> tuple[list[str], list[str]]:
-    """Generators of the symmetries, and the fields that are vectors under them."""
+    """Return generators of the symmetries, and the fields that are vectors under them."""
     data = in_memory(spread(held_out, *_TESTED))
     directions = max(len(set(field.space.labels) - {"t"}) for field in data.fields.values())
     vectors = [
@@ -37,21 +37,21 @@ def find_symmetries(judge: Engine, held_out: Dataset) -> tuple[list[str], list[s
     ]
     turning = with_symmetries(data, [], vectors)
     stages = [(data[:_GLANCE], _FAR), (data, _SAME)]
-    usual = [judge.score(samples, quick=True) for samples, _ in stages]
-    found, size = list[str](), 1
+    errors = [judge.score(samples, quick=True) for samples, _ in stages]
+    accepted, size = list[str](), 1
     for text in _candidates(data):
         with suppress(OplearnError):  # it may not apply to this grid, or have too many products
-            group = symmetry_group([*found, text], turning.fields)
+            group = symmetry_group([*accepted, text], turning.fields)
             if not size < len(group) <= _MOST or not _keeps_masks(judge.schema, group):
                 continue
             element = symmetry_group([text], turning.fields)[1]
             if all(
                 _ratio(judge.score(_image(samples, element), quick=True), plain) <= limit
-                for (samples, limit), plain in zip(stages, usual, strict=True)
+                for (samples, limit), plain in zip(stages, errors, strict=True)
             ):
-                found, size = [*found, text], len(group)
-    moved = any("flip" in text or "swap" in text for text in found)
-    return found, [name for name in vectors if moved and data.fields[name].kind == NUMBERS]
+                accepted, size = [*accepted, text], len(group)
+    moved = any("flip" in text or "swap" in text for text in accepted)
+    return accepted, [name for name in vectors if moved and data.fields[name].kind == NUMBERS]
 
 
 def with_symmetries(data: Dataset, symmetries: Sequence[str], vectors: Sequence[str]) -> Dataset:
@@ -60,7 +60,7 @@ def with_symmetries(data: Dataset, symmetries: Sequence[str], vectors: Sequence[
 
 
 def _candidates(data: Dataset) -> Iterator[str]:
-    """The simplest first. Each move is tried with each choice of signs."""
+    """Yield the symmetries to try, the simplest first: each move with each choice of signs."""
     axes = {
         axis.name: axis for field in data.fields.values() for axis in field.axes if axis.name != "t"
     }
@@ -98,7 +98,7 @@ def _image(data: Dataset, element: Symmetry) -> Dataset:
 
 
 def _ratio(image: Evaluation, plain: Evaluation) -> float:
-    """The most that any output's error has risen."""
+    """Return the most that any output's error has risen."""
     ratios = [
         image.rmse[name] / error if error else np.inf
         for name, error in plain.rmse.items()

@@ -49,8 +49,8 @@ class Unlabelled:
     """Inputs, or the first frames of trajectories.
 
     Attributes:
-        schema: That of the runs that they are to become, on their grid.
-        steps: That each trajectory is to take.
+        schema: The schema of the runs that they are to become, on their grid.
+        steps: The number of steps that each trajectory is to take.
     """
 
     data: Dataset
@@ -87,12 +87,12 @@ class Unlabelled:
         return cls(data, replace(known, inputs=inputs, outputs=outputs), steps)
 
     def differing_from(self, solved: Dataset) -> Flags:
-        """Which inputs are not those of a solved run."""
+        """Flag the inputs that are not those of a solved run."""
         known = set(self._keys(solved))
         return np.array([key not in known for key in self._keys(self.data)])
 
     def labelled(self, rows: Any, outputs: Packed) -> Dataset:
-        """The data set of these inputs, with their packed `outputs`."""
+        """Return the data set of these inputs, with their packed `outputs`."""
         schema, origin = self.schema, self.data[rows]
         values = {
             name: field.unpack(_cut(values, field))
@@ -123,7 +123,10 @@ class Unlabelled:
 
 
 def with_asked_outputs(data: Dataset, residual: Residual) -> Schema:
-    """The schema in which each other name that the residual reads is one number at each node."""
+    """Return the schema with an output for each other name that the residual reads.
+
+    Each such output is one number at each node.
+    """
     schema, batch = Schema.of(data), packed(data, np.zeros(2, np.intp))
     like = largest(schema.inputs)
     if not like.axes:
@@ -155,22 +158,22 @@ def with_asked_outputs(data: Dataset, residual: Residual) -> Schema:
 
 
 def with_gaps(schema: Schema, given: Batch, guesses: Packed) -> Packed:
-    """`guesses` for each sample, with NaN at its inactive nodes.
+    """Return `guesses` for each sample, with NaN at its inactive nodes.
 
     Where no mask is known, those are the nodes at which an input is NaN.
     """
-    found = {}
+    outputs = {}
     for name, field in schema.outputs.items():
         flags: Any = np.zeros((given.count, *field.space.shape), bool)
         if mask := schema.geometry.masks.get(name):
             flags |= mask.inactive(name, given, schema.fields)
-        for other, own in () if schema.geometry.masks else schema.inputs.items():
-            if covers(own, field):
-                gaps = np.isnan(given[other]).reshape(given.count, *own.space.shape, -1)
-                flags |= spread_over(gaps.all(-1), own, field)
+        for other, source in () if schema.geometry.masks else schema.inputs.items():
+            if covers(source, field):
+                gaps = np.isnan(given[other]).reshape(given.count, *source.space.shape, -1)
+                flags |= spread_over(gaps.all(-1), source, field)
         further = len(unknown_shape(schema, name)) + 1 - flags.ndim
-        found[name] = np.where(flags[..., *[None] * further], np.nan, guesses[name])
-    return found
+        outputs[name] = np.where(flags[..., *[None] * further], np.nan, guesses[name])
+    return outputs
 
 
 def _refuse_new_gaps(data: Dataset, known: Schema) -> None:
@@ -187,7 +190,7 @@ def _refuse_new_gaps(data: Dataset, known: Schema) -> None:
 
 
 def _with_frames(values: Any, schema: Schema, name: str) -> Any:
-    """A state may come without its axis of frames."""
+    """Return an input's values, with an axis of frames added to a state that came without one."""
     field = schema.outputs.get(name) if schema.history else None
     if field and np.ndim(values) == len(field.layout):
         return np.expand_dims(values, 1 + field.layout.index("t"))
