@@ -45,6 +45,8 @@ def published() -> dict[str, dict[str, float]]:
 
 @dataclass(frozen=True)
 class Benchmark:
+    """The folder, the budget and the options that all rows of a benchmark share."""
+
     out: Path
     minutes: float | None = None
     epochs: int | None = None
@@ -99,7 +101,7 @@ class Benchmark:
         return [json.loads(path.read_bytes()) for path in paths]
 
     def _is_own(self, path: Path) -> bool:
-        """Whether a benchmark wrote the file: by its keys, by its mark, or by its whole content."""
+        """Tell whether a benchmark wrote the file: by its keys, its mark or its whole content."""
         if path.suffix == ".json":
             keys = {"problem", "network", "recipe", "shifted"}
             keys = keys if path.name == "row.json" else {"format_version", "rows"}
@@ -171,14 +173,14 @@ def _measure(model: Surrogate, problem: str) -> Row:
 
 
 def _is_one_array(engine: Engine) -> bool:
-    """Whether the output is a plain field, as those of the published errors are."""
+    """Tell whether the output is a plain field, as those of the published errors are."""
     return not (engine.schema.history or engine.schema.mesh_varies)
 
 
 def _errors(engine: Engine, data: Dataset, name: str, lowest: float | None) -> Row:
     if lowest is None:
         return {"relative_l2": engine.score(data).relative_l2[name]}
-    batches = [(true[name], found[name]) for _, true, found in engine.comparisons(data)]
+    batches = [(true[name], guess[name]) for _, true, guess in engine.comparisons(data)]
     truth, predicted = (np.concatenate(side) for side in zip(*batches, strict=True))
     return {
         "relative_l2": relative_errors(predicted, truth).mean(),

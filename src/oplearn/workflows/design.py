@@ -35,7 +35,9 @@ def minimize_to_file(
     overwrite: bool,
     **options: Any,
 ) -> tuple[Solution, list[Path]]:
-    """The best design and the files written: `out` if that is given, and a picture beside it.
+    """Find the best design, and return it with the paths of the files written.
+
+    Those are `out` if that is given, and a picture beside it.
 
     An infeasible design is refused, so that no script goes on with it.
     """
@@ -45,24 +47,24 @@ def minimize_to_file(
         check_writable(picture)
         check_replaceable([picture], "minimize", overwrite=overwrite, sources=sources)
     values = read_known(engine_of(model).schema, known)
-    found = solve(model, objective, over, values, constraints, mesh=None, **options)
-    if not found.design.feasible:
-        raise OplearnError(describe_failure(found.design, list(map(repr, constraints))))
+    solution = solve(model, objective, over, values, constraints, mesh=None, **options)
+    if not solution.design.feasible:
+        raise OplearnError(describe_failure(solution.design, list(map(repr, constraints))))
     if not out:
-        return found, []
-    flags = np.array([found.design.out_of_distribution])
-    save_blocks([_as_run(found, out)], 1, out, Record("minimize", [NAME], True, flags))
-    least = [found.design.objective, *found.design.constraints]
-    figure = design_figure([objective, *constraints], least, _profiles(found))
+        return solution, []
+    flags = np.array([solution.design.out_of_distribution])
+    save_blocks([_as_run(solution, out)], 1, out, Record("minimize", [NAME], True, flags))
+    least = [solution.design.objective, *solution.design.constraints]
+    figure = design_figure([objective, *constraints], least, _profiles(solution))
     with atomic_write(picture) as draft:
         draft.write_bytes(marked_png(png(figure), "minimize"))
-    return found, [out, picture]
+    return solution, [out, picture]
 
 
-def _as_run(found: Solution, out: Path) -> Dataset:
-    """The design's scalar inputs, and whatever else of it the format of `out` can hold."""
-    data, design = found.data, found.design
-    outputs = output_fields(found.engine, data, 1, bounds=bool(design.band))
+def _as_run(solution: Solution, out: Path) -> Dataset:
+    """Return a data set of the design's scalar inputs, and whatever else `out` can hold."""
+    data, design = solution.data, solution.design
+    outputs = output_fields(solution.engine, data, 1, bounds=bool(design.band))
     predicted = dict(design.outputs)
     for name, (lower, upper) in design.band.items():
         predicted |= {LOWER.format(name): lower, UPPER.format(name): upper}
@@ -71,21 +73,21 @@ def _as_run(found: Solution, out: Path) -> Dataset:
         shape = field.unpack(np.empty((1, *field.shape, field.components))).shape
         values[name] = np.reshape(predicted[name], shape)
     fields = data.fields | outputs
-    kept = {k: v for k, v in values.items() if k in found.ranges.shapes or holds(out, fields[k])}
+    kept = {k: v for k, v in values.items() if k in solution.ranges.shapes or holds(out, fields[k])}
     return from_fields(kept, fields, data.inputs, data)
 
 
-def _profiles(found: Solution) -> list[Profile]:
-    profiles, best = [], found.values.designs(torch.tensor(found.point)[None])[0]
-    for column, one in enumerate(found.ranges.varied[:MAX_COLUMNS]):
+def _profiles(solution: Solution) -> list[Profile]:
+    profiles, best = [], solution.values.designs(torch.tensor(solution.point)[None])[0]
+    for column, one in enumerate(solution.ranges.varied[:MAX_COLUMNS]):
         count = len(one.choices) or _POSITIONS
-        points = np.tile(found.point, (count, 1))
+        points = np.tile(solution.point, (count, 1))
         points[:, column] = np.linspace(0, 1, count)
-        positions = found.values.designs(torch.tensor(points))[:, column].numpy()
-        unit = found.values.schema.inputs[one.name].unit
+        positions = solution.values.designs(torch.tensor(points))[:, column].numpy()
+        unit = solution.values.schema.inputs[one.name].unit
         label = f"{one.label} [{unit}]" if unit else one.label
-        values = found.values.by_function(points)
-        values[(found.ranges.margins(points) < -1e-4).any(1)] = np.nan  # unlike any run
+        values = solution.values.by_function(points)
+        values[(solution.ranges.margins(points) < -1e-4).any(1)] = np.nan  # unlike any run
         texts = list(map(one.spelt, one.choices))
         profiles.append(Profile(label, one.log, positions, values, float(best[column]), texts))
     return profiles

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
-    """`sound` are the solved runs that have not failed, if there are any."""
+    """A residual, the inputs that it is to solve, and the solved runs.
+
+    `sound` are the solved runs that have not failed, if there are any.
+    """
 
     residual: Residual
     inputs: Unlabelled
@@ -34,7 +37,10 @@ class Task:
 
 
 def open_residual(physics: Any) -> Residual:
-    """A function as it is, a problem's own residual, or for "FILE.py:NAME" that function."""
+    """Return the residual that `physics=` names.
+
+    That is a function as it is, a problem's own residual, or for "FILE.py:NAME" that function.
+    """
     if callable(physics):
         return physics
     if not isinstance(physics, str | problems.Problem):
@@ -77,7 +83,7 @@ def open_task(job: "Job", solved: Dataset | None, start: Engine | None) -> Task:
 
 
 def _with_masks(data: Dataset) -> Schema:
-    """The schema of data whose outputs only tell their shape and their inactive nodes."""
+    """Return the schema of data whose outputs only tell their shape and their inactive nodes."""
     first = packed(data, slice(1))
     gaps = any(np.isnan(first[name]).any() for name in first.keys() - Schema.of(data).given)
     return Schema.of(screen(data).data if gaps else data)

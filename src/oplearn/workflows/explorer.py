@@ -101,10 +101,10 @@ class Explorer:
         findings = find_outside(engine, data, extrapolate=self._extrapolate)
         fields = output_fields(engine, data, steps, bounds=False)
         banded = bool(engine.band) and not engine.uncalibrated(data, fields, steps)
-        (found,) = predictions(engine, data, steps=steps, bounds=banded, findings=findings)
+        (predicted,) = predictions(engine, data, steps=steps, bounds=banded, findings=findings)
         flags = [*self._stale_mesh(run, values), *(one.at("this design") for one in findings)]
         fields = output_fields(engine, data, steps, bounds=banded)
-        arrays = {name: fields[name].pack(values)[0] for name, values in found.items()}
+        arrays = {name: fields[name].pack(values)[0] for name, values in predicted.items()}
         times = {name: runs[0] for name, runs in output_times(engine, data, steps).items()}
         given = packed(data)
         both = replace(given, fields={**data.fields, **fields})
@@ -139,15 +139,15 @@ class Explorer:
 
     def _components(self, fields: Mapping[str, Field]) -> tuple[list[Shown], list[Shown]]:
         """Return what is shown of these fields at first, and their other components."""
-        usual, others = [], []
+        first, others = [], []
         for name, field in fields.items():
             varied = np.broadcast_to(self._engine.scalings[name].scale, field.components)
-            usual += usually_shown(name, field, varied)
-            others += [one for one in components_of(name, field) if one not in usual]
-        return usual, others
+            first += usually_shown(name, field, varied)
+            others += [one for one in components_of(name, field) if one not in first]
+        return first, others
 
     def file(self, run: int, values: Sequence[float]) -> bytes:
-        """The .npz file that `oplearn predict` would write."""
+        """Return the bytes of the .npz file that `oplearn predict` would write."""
         with (
             tempfile.TemporaryDirectory() as folder,
             warnings.catch_warnings(
@@ -191,11 +191,11 @@ class Explorer:
 
     def _stale_mesh(self, run: int, values: Sequence[float]) -> Iterator[str]:
         """Yield a sentence for each dial that has moved, and that the mesh would have followed."""
-        for one, value, own in zip(self._varied, values, self.values(run), strict=True):
-            if one.name in self._shaping and abs(value - own) > 1e-6 * (one.high - one.low):
+        for one, value, original in zip(self._varied, values, self.values(run), strict=True):
+            if one.name in self._shaping and abs(value - original) > 1e-6 * (one.high - one.low):
                 yield (
                     f"{one.label} seems to shape the mesh, which is still that of the run, with "
-                    f"{one.spelt(own)}. What depends on the mesh does not hold for this value."
+                    f"{one.spelt(original)}. What depends on the mesh does not hold for this value."
                 )
 
 

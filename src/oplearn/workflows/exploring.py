@@ -41,7 +41,7 @@ def sensitivity_to_file(
     overwrite: bool,
     **options: Any,
 ) -> Sensitivity:
-    """The sensitivity of a formula. Its picture is written to `out`, if that is given."""
+    """Return the sensitivity of a formula, and write its picture to `out` if that is given."""
     if out:
         _check_suffix(out, ".png")
         check_writable(out)
@@ -52,14 +52,14 @@ def sensitivity_to_file(
             sources=known_files(engine_of(model).schema, known),
         )
     values = read_known(engine_of(model).schema, known)
-    found = sensitivity(model, quantity, over=over, known=values, **options)
+    result = sensitivity(model, quantity, over=over, known=values, **options)
     if out:
         indices = {
-            "first order": (found.first, found.first_interval),
-            "total": (found.total, found.total_interval),
+            "first order": (result.first, result.first_interval),
+            "total": (result.total, result.total_interval),
         }
-        _write_picture(sensitivity_figure(quantity, indices, found.values), out, "sensitivity")
-    return found
+        _write_picture(sensitivity_figure(quantity, indices, result.values), out, "sensitivity")
+    return result
 
 
 def suggest_to_file(
@@ -87,32 +87,32 @@ def suggest_to_file(
         check_replaceable([picture], "suggest", overwrite=overwrite, sources=sources)
     data = open_inputs(candidates, engine.schema, scalars) if candidates else None
     values = read_known(engine.schema, known)
-    found = suggest(model, count, over=over, known=values, candidates=data, **options)
+    chosen = suggest(model, count, over=over, known=values, candidates=data, **options)
     if data is None:
         names = [f"next_{number}" for number in range(1, count + 1)]
     else:
-        names = data[np.array(found.rows)].names
-    table = set_provenance(_as_table(engine, found), names=names)
+        names = data[np.array(chosen.rows)].names
+    table = set_provenance(_as_table(engine, chosen), names=names)
     save_blocks([table], count, out, Record("suggest", names))
     if scalars:
-        _write_picture(_runs_figure(engine, {k: found[k] for k in scalars}), picture, "suggest")
-    return found, [out, picture] if scalars else [out]
+        _write_picture(_runs_figure(engine, {k: chosen[k] for k in scalars}), picture, "suggest")
+    return chosen, [out, picture] if scalars else [out]
 
 
-def _as_table(engine: Engine, found: Suggestions) -> Dataset:
-    """The scalar inputs, with a column for each entry of a list."""
+def _as_table(engine: Engine, chosen: Suggestions) -> Dataset:
+    """Return a data set of the scalar inputs, with a column for each entry of a list."""
     values, fields = {}, {}
     for name in parameter_names(engine.schema):
-        own = engine.schema.inputs[name]
-        if own.categories:
-            values[name], fields[name] = found[name], own
+        field = engine.schema.inputs[name]
+        if field.categories:
+            values[name], fields[name] = chosen[name], field
             continue
-        values[name] = np.reshape(found[name], (-1, own.size))
+        values[name] = np.reshape(chosen[name], (-1, field.size))
         fields[name] = replace(
-            own, layout=(COMPONENTS,), space=Lattice(), components=own.size, flipped=()
+            field, layout=(COMPONENTS,), space=Lattice(), components=field.size, flipped=()
         )
     if not values:
-        values[CANDIDATE], fields[CANDIDATE] = np.array(found.rows, float), Field((), Lattice())
+        values[CANDIDATE], fields[CANDIDATE] = np.array(chosen.rows, float), Field((), Lattice())
     return from_fields(values, fields, values)
 
 

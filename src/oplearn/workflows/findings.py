@@ -44,14 +44,14 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
 
     has_mesh, outputs = any(field.is_geometry for field in schema.inputs.values()), {}
     for name, field in schema.outputs.items():
-        own = scored.by_output.get(name, scored)
-        studied, worst = common or _studied(own), int(own.errors.largest[name].argmax())
-        example = _example(own, schema, worst)
+        score = scored.by_output.get(name, scored)
+        studied, worst = common or _studied(score), int(score.errors.largest[name].argmax())
+        example = _example(score, schema, worst)
         outputs[name] = Output(
-            errors=own.errors.per_sample[name],
+            errors=score.errors.per_sample[name],
             worst=replace(example, errors={name: example.errors[name]}),
             parity=_parity(name, field, studied),
-            spectrum=_spectrum(name, own.data.fields[name], studied) if field.axes else None,
+            spectrum=_spectrum(name, score.data.fields[name], studied) if field.axes else None,
             ends=ends[name],
             peak_output=_peak_output(name, schema, peaks),
             dip_error=_dip_error(name, studied) if field.shape and field.components == 1 else None,
@@ -102,7 +102,7 @@ def _time_span(training: Dataset, schema: Schema) -> dict[str, tuple[float, floa
     """Return the first and the last time of the outputs in training, if they have times."""
     for name in schema.outputs:
         field, stated = training.fields[name], times_of(training).get(name)
-        ends = [end for own in stated or () for end in (own[0], own[-1])]
+        ends = [end for run in stated or () for end in (run[0], run[-1])]
         if field.frames and field.frames.step and not ends:
             ends = [0, field.frames.step * (field.frame_count - 1)]
         for axis, count in zip(field.axes, field.shape, strict=False):
@@ -120,7 +120,7 @@ def _extremes(
     for batch in (batch for data in parts for batch in blocks(data)):
         for name, field in outputs.items():
             rows[name] += [(np.nanmin(v), np.nanmax(v), peak_of(field, v)) for v in batch[name]]
-    tables = {name: np.array(own).T for name, own in rows.items()}
+    tables = {name: np.array(runs).T for name, runs in rows.items()}
     ends = {name: (low.min(), high.max()) for name, (low, high, _) in tables.items()}
     return ends, {name: table[2] for name, table in tables.items()}
 

@@ -39,8 +39,10 @@ def start_case(
     points = packed(data)[POSITIONS]
     if points.shape != centres.shape or not same_places(points[0], centres[0]):
         raise OplearnError(f"The source has another mesh than {case}. Give the case as the source.")
-    found = checked_predictions(engine, data, **options)
-    write_initial_fields(files, {name: schema.outputs[name].pack(found[name])[0] for name in files})
+    outputs = checked_predictions(engine, data, **options)
+    write_initial_fields(
+        files, {name: schema.outputs[name].pack(outputs[name])[0] for name in files}
+    )
     if left_out := [name for name in names if name not in files]:
         notify(f"The case does not start from {listing(left_out)}.")
     return list(files.values())

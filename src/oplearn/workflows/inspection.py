@@ -72,7 +72,7 @@ def inspect_source(source: Source, *, stride: int = 1, samples: Samples = None) 
 
 
 class _Inspection:
-    """`request` grows into what the suggested command states."""
+    """The inspection of one source. `request` grows into what the suggested command states."""
 
     def __init__(self, source: Source, request: Request) -> None:
         self.source, self.files, self.request = source, files_of(source, "train"), request
@@ -101,8 +101,8 @@ class _Inspection:
         summary.warnings += [reading.ambiguity] if reading.ambiguity else []
         parts = parts_in(reading.fields) if reading.points else []
         for part in parts:
-            own = [k for k in reading.data_fields() if part_named_by(k, parts) == part]
-            summary.parts[part] = own
+            names = [k for k in reading.data_fields() if part_named_by(k, parts) == part]
+            summary.parts[part] = names
         summary.left_out = {k: why for k, why in summary.left_out.items() if why != OF_THE_MESH}
         for name in (name for name in reading.data_fields() if not part_named_by(name, parts)):
             try:
@@ -135,8 +135,8 @@ class _Inspection:
             if block.shape[1] > 1:
                 zero += (start + np.flatnonzero(~block.any(axis=1))).tolist()
         self.columns[name] = np.array(sizes)
-        if found := fills.first():
-            self.fill_values[name] = found[1]
+        if fill := fills.first():
+            self.fill_values[name] = fill[1]
         if bad and alone:
             bad = _failed_rows(alone)[name]
         return FieldSummary(
@@ -152,7 +152,7 @@ class _Inspection:
         )
 
     def _values(self, name: str) -> tuple[Values, str, Dataset | None]:
-        """A field's values and axes, and the data set of it alone unless those are ambiguous."""
+        """Return a field's values and axes, and a data set of it alone unless those are unclear."""
         reading, entry = self.reading, self.reading.fields[name]
         if entry.uneven:
             raise OplearnError(entry.uneven)
@@ -175,7 +175,7 @@ class _Inspection:
         return tuple(self.reading.origins[name].locate(self.rows[row]) for row in rows)
 
     def _command(self) -> str:
-        """Raises the refusal that `fit` would give for the best guess."""
+        """Return the suggested command, or raise the refusal that `fit` would give for it."""
         inputs, outputs = self._task()
         used = inputs + outputs
         axes = self._axes(used)
@@ -279,7 +279,7 @@ class _Inspection:
         return inputs, outputs
 
     def _axes(self, names: list[str]) -> dict[str, str]:
-        """Labels for those of these fields that need them."""
+        """Return labels for those of these fields that need them."""
         axes, may_be_stacks = {}, bool(self.reading.ambiguity)
         for one in (self.summary.fields[name] for name in names):
             if one.axes and not (may_be_stacks and one.lengths):
@@ -310,7 +310,7 @@ class _Inspection:
 
 
 def _blocks(values: Values) -> Iterator[tuple[int, Numbers]]:
-    """Samples as the rows of matrices of bounded size, each with the number of its first."""
+    """Yield samples as the rows of matrices of bounded size, each with its first row's number."""
     step = (
         1 if isinstance(values, Ragged) else max(1, dataset.BLOCK_VALUES // prod(values.shape[1:]))
     )
@@ -338,5 +338,5 @@ def _frame_count(one: FieldSummary) -> int:
 
 
 def _as_argument(path: str) -> str:
-    """The path, spelt so that `fit` takes it for neither a problem nor an option."""
+    """Return the path, spelt so that `fit` takes it for neither a problem nor an option."""
     return f"./{path}" if path in problems.names() or path.startswith("-") else path

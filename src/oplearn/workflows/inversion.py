@@ -52,15 +52,15 @@ def invert_to_file(
         )
         check_result(result, out, overwrite=overwrite, sources=[table, *files])
     deviations: Any = sensors.noise or noise
-    found = invert(
+    inversion = invert(
         model, sensors.readings, at=sensors.at, noise=deviations, known=values, seed=seed
     )
-    save_blocks([_with_spread(schema, found.estimate, found.spread)], 1, out, record)
-    return found
+    save_blocks([_with_spread(schema, inversion.estimate, inversion.spread)], 1, out, record)
+    return inversion
 
 
 def _with_spread(schema: Schema, estimate: Mapping[str, Any], spread: Mapping[str, Any]) -> Dataset:
-    """One sample of each estimate and its spread, on the model's mesh if they need one."""
+    """Return one sample of each estimate and its spread, on the model's mesh if they need one."""
     values, fields = {}, {}
     for name in estimate:
         for key, array in [(name, estimate[name]), (SPREAD.format(name), spread[name])]:

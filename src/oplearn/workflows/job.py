@@ -244,28 +244,28 @@ class Job:
             )
         resources = training, trainer.clock.minutes, trainer.ranks.count
         if firsts:
-            usual = continuing(firsts[0], settings, *resources)
+            recipe = continuing(firsts[0], settings, *resources)
         else:
             if (problem := problem_named(self.data)) and not choice.choosing:
                 name = resolve(choice.network, settings, problem, *resources).kind.name
                 began = older_runs.as_it_began(choice.earlier, choice.network)
                 settings = (began or tuned_recipes(problem).get(name, {})) | settings
-            usual = resolve(choice.network, settings, None, *resources)
+            recipe = resolve(choice.network, settings, None, *resources)
 
         def note(text: str) -> None:
             split.runs.notes.append(text)
             if not quiet:
                 notify(text)
 
-        networks = Networks(split, trainer, usual, settings, choice.choosing, firsts, note)
+        networks = Networks(split, trainer, recipe, settings, choice.choosing, firsts, note)
         searching, table = choice.searching and not firsts, folder.table if folder else None
         return ModelSelection(
             split, networks, choice.choosing, searching, self.coverage, start, table, note
         )
 
-    def _settings(self, choice: Choice, split: Split, usual: Recipe) -> dict[str, Any]:
+    def _settings(self, choice: Choice, split: Split, resolved: Recipe) -> dict[str, Any]:
         """Return all that decides the weights and the scores."""
-        recipe = self.recipe | {"network": AUTO} if choice.choosing else usual.to_json()
+        recipe = self.recipe | {"network": AUTO} if choice.choosing else resolved.to_json()
         if self.recipe.get("structure") is False:
             recipe["structure"] = False
         asked = {"seed": int(self.seed), **self._budget(), "coverage": self.coverage}
@@ -274,8 +274,8 @@ class Job:
     def _start(self, device: str | None) -> Engine | None:
         start = self.start
         if isinstance(start, str | os.PathLike):
-            own = self.network if isinstance(self.network, nn.Module) else None
-            start = Surrogate.load(start, network=own, device=device)
+            module = self.network if isinstance(self.network, nn.Module) else None
+            start = Surrogate.load(start, network=module, device=device)
         return None if start is None else engine_of(start)
 
     def _budget(self) -> dict[str, Any]:
@@ -291,7 +291,7 @@ class Job:
 
     @property
     def shared_reading(self) -> dict[str, Any]:
-        """The options of the data that describe the validation, test and unlabelled files too."""
+        """Return the data's options that also apply to validation, test and unlabelled files."""
         return {key: value for key, value in self.reading.items() if key in _FOR_ALL_PARTS}
 
     def _has_runs(self) -> bool:
@@ -334,7 +334,7 @@ def _without_useless_start(choice: Choice, data: Dataset | None) -> Choice:
 def _to_continue(
     start: Engine | None, network: str | nn.Module | None, data: Dataset
 ) -> list[Engine]:
-    """The networks of the start that train further. Only `network`, if that is named."""
+    """Return the start's networks that train further: only `network`, if that is named."""
     firsts = networks_of(start, data) if start else []
     if start is None or network is None:
         return firsts

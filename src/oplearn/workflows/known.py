@@ -16,7 +16,7 @@ from oplearn.workflows.sources import files_read, open_for
 
 
 def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
-    """The values of `--known`, each a number, a category or one sample in a file.
+    """Return the values of `--known`, each a number, a category or one sample in a file.
 
     Points bring their cells.
     """
@@ -44,7 +44,7 @@ def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
 
 
 def known_files(schema: Schema, texts: Mapping[str, str]) -> list[Path]:
-    """The files that `read_known` reads."""
+    """Return the files that `read_known` reads."""
     texts = {
         k: v for k, v in texts.items() if not (k in schema.inputs and schema.inputs[k].categories)
     }
@@ -53,13 +53,16 @@ def known_files(schema: Schema, texts: Mapping[str, str]) -> list[Path]:
 
 
 def open_inputs(source: Source, schema: Schema, scalars: Collection[str]) -> Dataset:
-    """A model's inputs. Of a source that is only a table of runs, just those that are `scalars`."""
+    """Open a model's inputs, and return them as a data set.
+
+    From a source that is only a table of runs, just the `scalars` are read.
+    """
     only_scalars = bool(scalars) and is_table_of_runs(source)
     return open_for(source, only_inputs(schema, scalars) if only_scalars else schema, outputs=False)
 
 
 def is_table_of_runs(source: Source) -> bool:
-    """Whether a source holds nothing but tables of scalars, with a row for each run."""
+    """Tell whether a source holds nothing but tables of scalars, with a row for each run."""
     files = [] if is_in_memory(source) else files_read(source)
     if not (files and all(map(is_table, files))):
         return False

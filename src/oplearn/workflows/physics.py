@@ -86,21 +86,21 @@ class Physics:
 
     def split(self, folder: RunFolder | None, *, resume: bool) -> tuple[Split, dict[str, Any]]:
         """Return the split, and the record of what the equation gave."""
-        job, choice, labeller, own = self._job, self._choice, self._labeller, None
+        job, choice, labeller, solved_split = self._job, self._choice, self._labeller, None
         if labeller.distance > EXACT:  # then only the solved runs can tell the model's error
             one_fold = replace(choice, network=None, settings={}, choosing=False)
-            own = job.split(self._solved, one_fold, share=HELD_OUT)
+            solved_split = job.split(self._solved, one_fold, share=HELD_OUT)
         key = marked_like(choice.earlier, _key(self._task, labeller, choice.start))
         stopped = folder and resume and folder.checkpoint.exists()
         outcome = _stored(folder, key) if folder and stopped else None
         if outcome is None:
-            outcome = self._solve(own)
+            outcome = self._solve(solved_split)
             outcome.record["seconds"] = self._clock.elapsed
             if folder and not (stopped or (resume and folder.finished)):
                 _store(folder, key, outcome)
 
         split = (
-            self._with_solutions(own, outcome)
+            self._with_solutions(solved_split, outcome)
             if outcome.outputs
             else job.split(self._solved, choice)
         )
@@ -109,35 +109,37 @@ class Physics:
         zero = vanishing(labeller.system.schema, labeller.fixed)
         return split.changed(partial(_vanishing, zero)), outcome.record
 
-    def _with_solutions(self, own: Split | None, outcome: Outcome) -> Split:
+    def _with_solutions(self, solved_split: Split | None, outcome: Outcome) -> Split:
         """Divide the solved runs and the residual's solutions, so that errors are the solver's."""
         job, choice, sound = self._job, self._choice, self._task.sound
-        training, held_out = own.parts(None) if own else (self._solved, None)
-        if own and not held_out and not is_older(choice.earlier):
+        training, held_out = solved_split.parts(None) if solved_split else (self._solved, None)
+        if solved_split and not held_out and not is_older(choice.earlier):
             training = None  # they are too few to spare some, so all of them check the model
         solutions = self._task.inputs.labelled(outcome.rows, outcome.outputs)
         data = Dataset.concatenate([training, solutions]) if training else solutions
         data = like_start(data, choice.start) if choice.start else data
-        if not (own and held_out):
+        if not (solved_split and held_out):
             return replace(job.split(data, choice), solved=sound and spread(sound, *_LEARNED_FROM))
-        job = replace(job, validation=held_out, test=own.test, coverage=None, skip_bad=False)
+        job = replace(
+            job, validation=held_out, test=solved_split.test, coverage=None, skip_bad=False
+        )
         split = job.split(data, choice)
-        notes = list(dict.fromkeys([*own.runs.notes, *split.runs.notes]))
-        runs = replace(split.runs, skipped=own.runs.skipped, notes=notes)
-        split = replace(split, runs=runs, calibration=own.calibration)
-        return replace(split, drawn=own.drawn, unknown=own.unknown)
+        notes = list(dict.fromkeys([*solved_split.runs.notes, *split.runs.notes]))
+        runs = replace(split.runs, skipped=solved_split.runs.skipped, notes=notes)
+        split = replace(split, runs=runs, calibration=solved_split.calibration)
+        return replace(split, drawn=solved_split.drawn, unknown=solved_split.unknown)
 
-    def _solve(self, own: Split | None) -> Outcome:
+    def _solve(self, solved_split: Split | None) -> Outcome:
         task, labeller, correction = self._task, self._labeller, None
         record: dict[str, Any] = {"unlabelled": len(task.inputs.data), "solved": 0, "failed": 0}
         record |= {"scheme_error": labeller.scheme_error, "corrected": False}
-        notes, rows = list(self._findings(own)), np.arange(len(task.inputs.data))
+        notes, rows = list(self._findings(solved_split)), np.arange(len(task.inputs.data))
         if task.sound:
             rows = rows[task.inputs.differing_from(task.sound)]
         if not len(rows):
             return Outcome(record, [*notes, "There are no new inputs for the residual to solve."])
-        if own and own.folds.all:
-            correction, gain = self._correction(own)
+        if solved_split and solved_split.folds.all:
+            correction, gain = self._correction(solved_split)
             if not gain < _HELPS:
                 notes.append(
                     f"The equation is not used: on held-out runs its error is {gain:.2g} times "
@@ -145,7 +147,7 @@ class Physics:
                 )
                 return Outcome(record, notes)
             notes += ["A model of that difference corrects its solutions."] if correction else []
-        elif own:
+        elif solved_split:
             labeller.check_trusted()
         seconds = self._clock.minutes and 60 * SOLVING_SHARE * self._clock.minutes
 
@@ -158,7 +160,7 @@ class Physics:
         notes += [f"Inputs for which that did not converge: {failed}."] if failed else []
         return Outcome(record, notes, kept, dict(outputs))
 
-    def _findings(self, own: Split | None) -> list[str]:
+    def _findings(self, solved_split: Split | None) -> list[str]:
         labeller = self._labeller
         errors = listing(f"{error:.2g} in {name}" for name, error in labeller.scheme_error.items())
         against = "Errors and bands are against the residual's own solutions."
@@ -169,16 +171,16 @@ class Physics:
                 for k in ([name] if flags.all() else [f"{name}[{i}]" for i in flags.nonzero()[0]])
             ]
             return [f"No solved run has checked the residual. {against}", *free]
-        if own is None:
+        if solved_split is None:
             return ["The solved runs satisfy the residual to rounding."]
         return [f"The residual's solutions differ from the solved runs by a relative {errors}."]
 
-    def _correction(self, own: Split) -> tuple[Correction | None, float]:
-        """The better of a learned correction and none, and its error over a plain model's."""
+    def _correction(self, solved_split: Split) -> tuple[Correction | None, float]:
+        """Return a learned correction if it beats none, and the error over a plain model's."""
         labeller, system = self._labeller, self._labeller.system
         if not self._quiet:
             notify("Learning how the solved runs differ from the residual's solutions.")
-        parts = [self._beside_scheme(part) for part in own.parts(None) if part]
+        parts = [self._beside_scheme(part) for part in solved_split.parts(None) if part]
         (held, scheme), errors = parts[1], {}
         errors["scheme"] = sizes(system, scheme - held.x)
 
@@ -204,7 +206,7 @@ class Physics:
         return None, gains["scheme"]
 
     def _beside_scheme(self, data: Dataset) -> tuple[Samples, Numbers]:
-        """Some of these runs or their steps, and the residual's solution for each."""
+        """Return some of these runs or their steps, and the residual's solution for each."""
         labeller = self._labeller
         runs = solved_samples(labeller.system, packed(spread(data, *_LEARNED_FROM)))
         runs = runs[evenly(len(runs), _LEARNED_FROM[0])]
@@ -229,13 +231,13 @@ def _vanishing(names: tuple[str, ...], data: Dataset) -> Dataset:
 
 
 def _key(task: Task, labeller: Labeller, start: Engine | None) -> str:
-    """Changes with the solved runs, the unlabelled inputs, the residual's values and the start."""
-    found = hashlib.sha256(digest_of(screen(task.sound)).encode() if task.sound else b"")
+    """Return a hash of the solved runs, unlabelled inputs, residual's values and start."""
+    hasher = hashlib.sha256(digest_of(screen(task.sound)).encode() if task.sound else b"")
     for batch in blocks(task.inputs.data):
         for values in batch.values():
-            found.update(np.ascontiguousarray(values).data)
-    found.update(labeller.signature() + (digest(start).encode() if start else b""))
-    return FINGERPRINT + found.hexdigest()
+            hasher.update(np.ascontiguousarray(values).data)
+    hasher.update(labeller.signature() + (digest(start).encode() if start else b""))
+    return FINGERPRINT + hasher.hexdigest()
 
 
 def _store(folder: RunFolder, key: str, outcome: Outcome) -> None:

@@ -116,7 +116,7 @@ def rollout_to_file(
 
 
 def _scored(engine: Engine, whole: Dataset, given: int, steps: int) -> Evaluation | None:
-    """The errors of the steps that the source holds too, if there are any."""
+    """Return the errors of the steps that the source holds too, if there are any."""
     schema = replace(engine.schema, history=given)
     data = match_to_model(whole, engine.schema, outputs=False)
     known = min(given + steps, Schema.of(data).frame_count)
@@ -139,7 +139,7 @@ def _scored(engine: Engine, whole: Dataset, given: int, steps: int) -> Evaluatio
 
 
 def _band_applies(engine: Engine, data: Dataset, steps: int) -> bool:
-    """Whether the model has a band that was calibrated on this grid, and for so many steps."""
+    """Tell whether the model's band was calibrated on this grid, and for so many steps."""
     if engine.band is None:
         return False
     if reason := engine.uncalibrated(data, output_fields(engine, data, steps, bounds=False), steps):
@@ -150,7 +150,7 @@ def _band_applies(engine: Engine, data: Dataset, steps: int) -> bool:
 def _result(
     engine: Engine, data: Dataset, steps: int, out: PathLike, command: str, bounds: bool
 ) -> Result:
-    """What is to be written: the outputs, and beside them the inputs that the format can hold."""
+    """Return what is to be written: the outputs, and the inputs that the format can hold."""
     outputs = output_fields(engine, data, steps, bounds=bounds)
     held = {name: field for name, field in outputs.items() if holds(out, field)}
     if makes_mesh(engine) and held and (left_out := [k for k in outputs if k not in held]):

@@ -19,7 +19,10 @@ _OTHER_DATA = {"data": "the data differ", "test": "the test samples differ"}
 
 
 class RunFolder:
-    """A run is finished once its metrics, which are written last, replace its checkpoint."""
+    """The folder of one run, with its checkpoint and its results.
+
+    A run is finished once its metrics, which are written last, replace its checkpoint.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
@@ -67,7 +70,7 @@ class RunFolder:
             yield
 
     def _other_files(self) -> list[Path]:
-        """The files in the place of an unfinished run's results that it did not write itself."""
+        """Return the files where an unfinished run's results go that it did not write itself."""
         tests = {
             self.model: self._is_own_model,
             self.picture: lambda path: has_mark(path, "fit"),
@@ -130,7 +133,10 @@ def _json(path: Path) -> Any:
 
 
 def default_folder(source: str, *, reuse: bool) -> Path:
-    """The first free one of results/NAME, results/NAME-2, …; with `reuse`, the last used one."""
+    """Return the first free folder of results/NAME, results/NAME-2, and so on.
+
+    With `reuse`, return the last used one.
+    """
     path = Path(source).absolute()
     name = next((p.stem for p in (path, *path.parents) if p.stem and not has_magic(p.name)), "fit")
     name = name.encode("utf-8", "replace").decode().replace("?", "_")

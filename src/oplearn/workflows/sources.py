@@ -22,14 +22,17 @@ from oplearn.io.writers.save import save
 
 
 def problem_named(source: object) -> str | None:
-    """`source` if it is a problem's bare name. "./darcy" and Path("darcy") are files."""
+    """Return `source` if it is a problem's bare name, and else None.
+
+    "./darcy" and Path("darcy") are files.
+    """
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
     return source if isinstance(source, str) and source in problems.names() else None
 
 
 def files_of(source: Source, split: str, resolution: int | None = None) -> Source:
-    """The files themselves, or the cached `split` of a problem."""
+    """Return the files themselves, or the cached `split` of a problem."""
     if name := problem_named(source):
         return cached_split(problems.get(name), split, resolution)
     if isinstance(source, Mapping | np.ndarray):
@@ -46,12 +49,15 @@ def files_of(source: Source, split: str, resolution: int | None = None) -> Sourc
 
 
 def files_read(source: Source | Dataset) -> list[Path]:
-    """The user's files that a source stands for; none for a problem's name."""
+    """Return the user's files that a source stands for; none for a problem's name."""
     return [] if isinstance(source, Dataset) or problem_named(source) else find_files(source)
 
 
 def open_source(source: Source | Dataset, split: str, **options: Any) -> Dataset:
-    """Samples to train on. Takes `resolution`, and the attributes of `Request`."""
+    """Return a source's samples to train on.
+
+    The options are `resolution` and those of `Request`.
+    """
     if isinstance(source, Dataset):
         return source
     return read(files_of(source, split, options.pop("resolution", None)), Request(**options))
@@ -75,7 +81,7 @@ def open_for(
 
 
 def cached_split(problem: problems.Problem, split: str, resolution: int | None = None) -> Path:
-    """The file of a problem's split, which is generated if it is missing or damaged."""
+    """Return the file of a problem's split, which is generated if it is missing or damaged."""
     nodes = problem.resolution if resolution is None else resolution
     key = hashlib.sha256(repr((problem, problem._revision, problem.sizes)).encode()).hexdigest()
     folder = Path(os.environ.get("OPLEARN_CACHE") or user_cache_path("oplearn"))

@@ -23,7 +23,9 @@ _FEW_COMBINATIONS = 16
 
 
 class Study:
-    """A running trial holds a lock file, which the system releases if its process is killed.
+    """An Optuna study in a folder, which several processes may share.
+
+    A running trial holds a lock file, which the system releases if its process is killed.
 
     Args:
         asked: What every process that takes part must have been asked.
@@ -74,7 +76,10 @@ class Study:
     def trials(
         self, space: Space, usual: dict[str, Any], seconds: float
     ) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """New trials and their settings, until the time is spent. The first one has the `usual`."""
+        """Yield new trials and their settings until the time is spent.
+
+        The first has the `usual`.
+        """
         choices = {k: v for k, v in space.items() if isinstance(v, list)}
         # Optuna takes only plain values for choices.
         texts = {k: sorted({*map(json.dumps, [*v, usual[k]])}) for k, v in choices.items()}
@@ -114,7 +119,7 @@ class Study:
     def finish(
         self, trial: Any, recipe: dict[str, Any], score: float | None, seconds: float
     ) -> None:
-        """A trial without a score was pruned."""
+        """Record a trial's result. A trial without a score was pruned."""
         trial.set_user_attr("seconds", seconds)
         trial.set_user_attr("recipe", recipe)
         states = self._optuna.trial.TrialState
@@ -122,7 +127,7 @@ class Study:
         self.publish(wait=False)
 
     def scores(self) -> dict[int, float | None]:
-        """The scores of the trials that have ended, by number."""
+        """Return the scores of the trials that have ended, by number."""
         ended = (t for t in self._study.trials if t.state.name in ("COMPLETE", "PRUNED"))
         return {t.number: t.value if t.state.name == "COMPLETE" else None for t in ended}
 
@@ -142,7 +147,7 @@ class Study:
         return recipe
 
     def _is_own(self, path: Path) -> bool:
-        """Whether the file holds a trial's recipe, as `publish` wrote it and not edited since."""
+        """Tell whether the file holds a trial's recipe, exactly as `publish` wrote it."""
         recipes = (t.user_attrs["recipe"] for t in self._study.trials if "recipe" in t.user_attrs)
         return path.read_text("utf-8").partition("\n")[2] in (f"{to_toml(r)}\n" for r in recipes)
 
@@ -150,7 +155,10 @@ class Study:
         return FileLock(self.folder / ".running" / str(number))
 
     def _living(self) -> list[Any]:
-        """The trials that have ended or are running. Those of dead processes are marked failed."""
+        """Return the trials that have ended or are running.
+
+        Those of dead processes are marked failed.
+        """
         for trial in self._study.trials:
             if trial.state.name == "RUNNING":
                 try:
@@ -163,14 +171,14 @@ class Study:
 
 
 def _is_journal(path: Path) -> bool:
-    """Whether the file starts as Optuna's journals do, as far as it has been written."""
+    """Tell whether the file starts as Optuna's journals do, as far as it has been written."""
     start = b'{"op_code"'
     with path.open("rb") as file:
         return start.startswith(file.read(len(start)))
 
 
 def _untried(choices: dict[str, list[str]], begun: list[Any]) -> list[dict[str, str]] | None:
-    """The combinations that are left, if there are so few in all that each can have a trial."""
+    """Return the combinations that are left, or None if there are too many to try each."""
     if prod(map(len, choices.values())) > _FEW_COMBINATIONS:
         return None
     tried = [trial.user_attrs.get("listed") for trial in begun]

@@ -29,11 +29,11 @@ class FieldSummary:
     """One field, after the stride and the choice of samples.
 
     Attributes:
-        shape: Samples first. Of samples that differ in size, the largest lengths.
+        shape: The array's shape, samples first. If samples differ in size, the largest lengths.
         axes: Labels such as "n x y"; empty where they are ambiguous.
-        minimum, maximum: Of the finite values; None if there are none.
+        minimum, maximum: The ends of the finite values; None if there are none.
         bad_samples: Where each sample is stored that has infinity, or NaN that are no mask.
-        zero_samples: Likewise for those that are zero at every node.
+        zero_samples: Where each sample is stored that is zero at every node.
         categories: The texts that it holds, in place of numbers.
     """
 
@@ -50,7 +50,7 @@ class FieldSummary:
 
     @property
     def lengths(self) -> list[int]:
-        """The lengths of a sample's axes, other than one. A scalar has none."""
+        """Return the lengths of a sample's axes, other than one. A scalar has none."""
         return [length for length in self.shape[1:] if length != 1]
 
     @property
@@ -100,7 +100,10 @@ def guess_task(fields: Mapping[str, FieldSummary], columns: Columns, *, shape_va
 
 
 def guess_axes(lengths: list[int]) -> str:
-    """The short axis that made them ambiguous holds components. Empty if no labels can fit."""
+    """Return labels for ambiguous axes, or "" if none can fit.
+
+    The short axis that made them ambiguous is taken to hold components.
+    """
     space = "xyz"[: len(lengths) - 1]
     if not lengths or len(space) < len(lengths) - 1 or min(lengths[0], lengths[-1]) > SHORT:
         return ""

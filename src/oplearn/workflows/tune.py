@@ -76,6 +76,8 @@ def tune(
 
 @dataclass(frozen=True)
 class Search:
+    """A search for a recipe: the job, the study's folder, and the options of its trials."""
+
     job: Job
     out: Path
     trial_minutes: float | None
@@ -143,7 +145,7 @@ def _score(trainer: Trainer, stage: Stage, watch: Callable[[float], None]) -> fl
 
 
 def _space(recipe: Recipe, schema: Schema) -> Space:
-    """The network's own, and the training settings around their defaults."""
+    """Return the search space: the network's own, and training settings near their defaults."""
     space, training = recipe.kind.space(schema, recipe.arguments), recipe.training
     if not recipe.kind.iterative:
         return space

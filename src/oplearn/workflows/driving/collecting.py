@@ -38,7 +38,7 @@ class Results:
 
     Attributes:
         failures: The reason for each run that has no sound result.
-        unread: Those of them whose files are there, and might be read with other options.
+        unread: The failed runs whose files are there, and might be read with other options.
     """
 
     def __init__(

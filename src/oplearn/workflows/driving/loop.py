@@ -180,8 +180,8 @@ class Loop:
     def _first_count(self) -> int:
         """Return the size of the first design. It is all that a search's model is validated on."""
         inputs = len(self.ranges.varied)
-        usual = 10 * inputs if self.objective is None else max(ENOUGH, 2 * inputs + 2)
-        return max(FEWEST, min(usual, self.runs // 2))
+        wanted = 10 * inputs if self.objective is None else max(ENOUGH, 2 * inputs + 2)
+        return max(FEWEST, min(wanted, self.runs // 2))
 
     def _telling(self, evidence: Evidence, count: int, seed: int) -> list[dict[str, Any]]:
         designs, errors = evidence.telling(self.outputs or list(evidence.data.outputs), count, seed)

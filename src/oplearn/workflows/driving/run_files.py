@@ -7,7 +7,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class RunFiles:
-    """The solver has the `folder` to itself. All else lies beside that."""
+    """The files of one run.
+
+    The solver has the `folder` to itself, and all else lies beside that.
+    """
 
     folder: Path
 

@@ -64,14 +64,14 @@ class Command:
 
     @property
     def identity(self) -> list[str]:
-        """What tells it from another solver. The program may have moved."""
+        """Return the words that tell this solver from another. The program may have moved."""
         return [Path(self.words[0]).name, *self.words[1:]]
 
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:
         with run.table.open("w", newline="", encoding="utf-8") as stream:
             csv.writer(stream).writerows([["run", *design], [run.folder.name, *design.values()]])
         values = {"table": run.table, "run": run.folder.name, "here": self.here, **design}
-        words = [_PLACEHOLDER.sub(lambda found: str(values[found[1]]), w) for w in self.words[1:]]
+        words = [_PLACEHOLDER.sub(lambda match: str(values[match[1]]), w) for w in self.words[1:]]
         _supervised([self.words[0], *words], run.folder, run, timeout, alive)
 
 
@@ -84,7 +84,7 @@ class Function:
 
     @property
     def identity(self) -> list[str]:
-        """What tells it from another solver."""
+        """Return the name that tells this solver from another."""
         return [getattr(self.solver, "__qualname__", type(self.solver).__qualname__)]
 
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:

@@ -45,7 +45,7 @@ def first_designs(ranges: Ranges, count: int, seed: int) -> Tensor:
 
 def spelt(ranges: Ranges, designs: Tensor) -> list[Design]:
     """Return the designs as the solver gets them: with texts, whole numbers and ten digits."""
-    found = []
+    spelt_designs = []
     for row in designs.tolist():
         varied, design = dict(zip(ranges.labels, row, strict=True)), Design()
         for one in ranges.parameters:
@@ -55,8 +55,8 @@ def spelt(ranges: Ranges, designs: Tensor) -> list[Design]:
                 design[one.name] = one.spelt(value)
             elif one.choices:
                 design[one.name] = int(value) if value.is_integer() else value
-        found.append(design)
-    return found
+        spelt_designs.append(design)
+    return spelt_designs
 
 
 def values_of(ranges: Ranges, designs: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
