@@ -31,9 +31,9 @@ def fixed_values(schema: Schema, solved: Batch | None = None) -> dict[str, Numbe
 
     They are the zeros of a Dirichlet boundary, and the values on which all `solved` runs agree.
     """
-    found = {}
+    known = {}
     for name, field in schema.outputs.items():
-        fixed = found[name] = np.full((1, *unknown_shape(schema, name)), np.nan)
+        fixed = known[name] = np.full((1, *unknown_shape(schema, name)), np.nan)
         runs = np.zeros_like(fixed) if solved is None else solved[name]
         if schema.history and solved is not None:  # a first frame may ignore the boundary
             runs = np.concatenate(np.split(runs, runs.shape[-2], -2)[1:])
@@ -44,24 +44,26 @@ def fixed_values(schema: Schema, solved: Batch | None = None) -> dict[str, Numbe
                 fixed[end] = np.where(high[end] - low[end] <= slack, low[end], fixed[end])
             if dirichlet and not (np.maximum(high[end], -low[end]) > slack).any():
                 fixed[end] = 0
-    return found
+    return known
 
 
 def vanishing(schema: Schema, fixed: Packed) -> tuple[str, ...]:
-    """The outputs that have a Dirichlet boundary, and are fixed at zero on all of it."""
+    """Return the outputs that have a Dirichlet boundary, and are fixed at zero on all of it."""
     walls = {k: [end for end, zero in _ends(f) if zero] for k, f in schema.outputs.items()}
-    return tuple(k for k, own in walls.items() if own and not any(fixed[k][e].any() for e in own))
+    return tuple(
+        k for k, ends in walls.items() if ends and not any(fixed[k][e].any() for e in ends)
+    )
 
 
 def _ends(field: Field) -> Iterator[tuple[tuple[slice | int, ...], bool]]:
-    """The index of each side of a packed field, and whether it lies on a Dirichlet boundary."""
+    """Yield the index of each side of a packed field, and whether it is a Dirichlet boundary."""
     for dim, axis in enumerate(field.axes, start=1):
         for end in () if axis.periodic else (0, -1):
             yield (*[slice(None)] * dim, end), end in axis.zero_ends
 
 
 def solved_samples(system: System, batch: Batch) -> Samples:
-    """Solved runs, or all the steps of solved trajectories."""
+    """Return the samples of solved runs, or of all the steps of solved trajectories."""
     schema = system.schema
     if not schema.history:
         return Samples({name: batch[name] for name in schema.inputs}, system.join(batch))
@@ -75,7 +77,10 @@ def solved_samples(system: System, batch: Batch) -> Samples:
 
 
 def step_from(system: System, inputs: Packed, now: int, states: Packed) -> Samples:
-    """The step from these `states` at the frame `now`. Its guess is that nothing changes."""
+    """Return the samples of one step from these `states` at the frame `now`.
+
+    Their guess is that nothing changes.
+    """
     given = {
         name: inputs[name][..., now : now + 2, :] if field.frames else inputs[name]
         for name, field in system.schema.inputs.items()
@@ -98,7 +103,7 @@ def rolled_out(
     first: int = 0,
     held: Packed | None = None,
 ) -> tuple[dict[str, Numbers], Flags]:
-    """Each state's frame `first` and `steps` more, and whether all of a sample's have converged.
+    """Return each state's frame `first` and `steps` more, and which samples always converged.
 
     Args:
         held: The new frames, from which the unknowns that are not free take their values.
