@@ -21,11 +21,14 @@ from oplearn.io.formats.mesh_index import normal
 from oplearn.io.runs.gather import gather
 from oplearn.io.runs.names import without_numbers
 from oplearn.io.runs.sources import list_files
+from tests.undrawn import leave_undrawn
 
 # The tests run side by side, one to a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # PyTorch, VTK and Bokeh leave millions of objects, which each full collection would walk over.
 gc.set_threshold(100_000)
+# A shell's background job ignores Ctrl-C, and would hand that on. `run` disables signal.signal.
+HEED_CTRL_C = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -88,13 +91,12 @@ def quick_fit():
 def command(tmp_path):
     """Runs `oplearn …` as a process of its own in the test's folder, or only starts it."""
 
-    def run(*words, wait=True):
-        line = [sys.executable, "-m", "oplearn", *map(str, words)]
+    def run(*words, wait=True, drawn=True):
+        program = ["-m", "oplearn"] if drawn else [Path(__file__).with_name("undrawn.py")]
+        line = [sys.executable, *program, *map(str, words)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         if not wait:
-            # A shell's background job ignores Ctrl-C, and would hand that on.
-            heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-            return subprocess.Popen(line, cwd=tmp_path, preexec_fn=heed, **pipes)
+            return subprocess.Popen(line, cwd=tmp_path, preexec_fn=HEED_CTRL_C, **pipes)
         return subprocess.run(line, cwd=tmp_path, timeout=300, **pipes)
 
     return run
@@ -118,9 +120,7 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Leaves the pictures of a run empty. Drawing takes longer than a small run's training."""
-    blanks = {"findings_of": None, "render": "", "prediction_figure": None, "png": b""}
-    for name, blank in blanks.items():
-        monkeypatch.setattr(f"oplearn.workflows.results.{name}", lambda *_, blank=blank: blank)
+    leave_undrawn(monkeypatch.setattr)
 
 
 @pytest.fixture(scope="session")

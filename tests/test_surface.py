@@ -92,9 +92,7 @@ def of_tables():
         )
     data = oplearn.Dataset.trajectories({"u": [[[0.0] * 8] * 3] * 4})
     for name in ON_GRIDS:
-        yield from (
-            f"recipe for {name}: {key}" for key in resolve(name, {}, None, data, 1, 1).to_json()
-        )
+        yield from (f"recipe for {name}: {key}" for key in resolve(name, {}, data, 1, 1).to_json())
 
 
 @cache

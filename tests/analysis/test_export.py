@@ -29,7 +29,8 @@ def test_odd_grids_in_si_units_with_any_batch_size(toy, quick_fit, tmp_path, net
     inputs = {"k": 1e-12 * np.exp(3 * a)[..., None], "rate": rate}
     outputs = {"p": 101325 + a.swapaxes(1, 2), "drag": rate**2}
     axes, domain = {"k": "n x y", "p": "n y x"}, Grid(boundary=("free", "periodic"))
-    data = Dataset(inputs, outputs, axes=axes, domain=domain, symmetries=["flip x", "flip y"])
+    symmetries = ["flip y"] if network == "fno" else ()  # each image is traced by itself
+    data = Dataset(inputs, outputs, axes=axes, domain=domain, symmetries=symmetries)
     model = quick_fit(data, 1, network, {} if network in ("linear", "gp") else {"depth": 1})
     assert export(model, tmp_path / "m.onnx") < 1e-4
     assert_agrees(tmp_path / "m.onnx", data[:5].inputs, model.predict(data[:5]))

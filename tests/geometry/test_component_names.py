@@ -1,5 +1,6 @@
 """What a file calls a field's components stays with the field, and tells a tensor's order."""
 
+from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def write_runs(folder, names, count=8):
         mesh.point_data["S"] = (1 + run) * np.tile(row, (mesh.n_points, 1))
         mesh.field_data["load"] = [1.0 + run]
         for index, name in enumerate(names):
-            mesh.GetPointData().GetArray("S").SetComponentName(index, name)
+            mesh.GetPointData().GetArray("S").SetComponentName(index, escape(name))
         mesh.save(folder / f"run_{run}.vtu")
     return folder
 

@@ -50,40 +50,25 @@ def finish(process):
     return output
 
 
-def test_two_ranks_give_the_gradient_of_one_process(toy, quick_fit, tmp_path):
+FIT = ["fit", "data.h5", "--epochs", "20", "--set", "width=8", "--set", "depth=1", "--resume"]
+UNDRAWN = Path(__file__).parents[1] / "undrawn.py"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it finds the ranks in /proc")
+def test_two_ranks_give_the_gradient_of_one_and_restart_after_one_dies(toy, quick_fit, tmp_path):
     """Batches of 4, of 5, which do not divide evenly, and of 1, which leaves a rank idle."""
-    data = toy(20, symmetries=["flip x"])
+    data = toy(45, symmetries=["flip x"])
     save(data, tmp_path / "data.h5")
     quick_fit(data).save(tmp_path / "model.safetensors")
-    (tmp_path / "gradients.py").write_text(GRADIENTS)
-    finish(torchrun(tmp_path, "gradients.py"))
+    (tmp_path / "gradients.py").write_text(GRADIENTS + UNDRAWN.read_text())
+    finish(torchrun(tmp_path, "gradients.py", *FIT, "--out", "whole"))
     for rank in (0, 1):
         found = load_file(tmp_path / f"rank{rank}.safetensors")
         assert len(found) == 8
         for key, gradient in found.items():
             torch.testing.assert_close(gradient, found[key.replace("together", "alone")])
 
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it finds the ranks in /proc")
-def test_torchrun_restarts_a_run_after_a_rank_dies(toy, tmp_path):
-    save(toy(45), tmp_path / "data.h5")
-    fit = [
-        "-m",
-        "oplearn",
-        "fit",
-        "data.h5",
-        "--epochs",
-        "20",
-        "--set",
-        "width=8",
-        "--set",
-        "depth=1",
-        "--resume",
-        "--out",
-    ]
-    finish(torchrun(tmp_path, *fit, "whole"))
-
-    broken = torchrun(tmp_path, "--max-restarts=1", *fit, "broken")
+    broken = torchrun(tmp_path, "--max-restarts=1", UNDRAWN, *FIT, "--out", "broken")
     while not (tmp_path / "broken/checkpoint.safetensors").exists():
         assert broken.poll() is None, broken.communicate()[0]
         time.sleep(0.01)

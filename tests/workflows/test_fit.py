@@ -83,7 +83,7 @@ def test_linear_is_exact_on_poisson():
 def test_every_tuned_recipe_builds(name):
     data = oplearn.problems.get(name).generate(1)
     for variant, settings in tuned_recipes(name).items():
-        recipe = resolve(None, {"network": variant} | settings, name, data, 1, 1)
+        recipe = resolve(None, {"network": variant} | settings, data, 1, 1)
         assert recipe.to_json().keys() >= settings.keys()
 
 

@@ -3,7 +3,6 @@ import sys
 
 import h5py
 import numpy as np
-import pytest
 
 # The bounds are lowered so that small files are already past them.
 FIT = """
@@ -22,20 +21,17 @@ for path in sys.argv[1:]:
 """
 
 
-@pytest.mark.parametrize("suffix", ["h5", "npy"])
-def test_ten_times_the_samples_need_no_more_memory(tmp_path, suffix):
+def test_ten_times_the_samples_need_no_more_memory(tmp_path):
     sources = []
     for count in (160, 1600):
         x = np.random.default_rng(0).random((count, 4096), np.float32)
-        sources.append(tmp_path / str(count))
-        sources[-1].mkdir()
-        if suffix == "npy":
-            np.save(sources[-1] / "x.npy", x)
-            np.save(sources[-1] / "y.npy", x)
-        else:
-            with h5py.File(sources[-1] / "data.h5", "w") as file:
-                file["x"], file["y"] = x, x
+        sources += [tmp_path / f"{count}.h5", folder := tmp_path / str(count)]
+        with h5py.File(sources[-2], "w") as file:
+            file["x"], file["y"] = x, x
+        folder.mkdir()
+        np.save(folder / "x.npy", x)
+        np.save(folder / "y.npy", x)
     done = subprocess.run([sys.executable, "-c", FIT, *sources], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    few, many = map(int, done.stdout.split())
-    assert many - few < 0.1 * 2 * x.nbytes
+    few, many = np.array(done.stdout.split(), int).reshape(2, 2)
+    assert (many - few < 0.1 * 2 * x.nbytes).all()

@@ -65,7 +65,7 @@ def test_stops_and_resumes_end_bit_equal(toy, quick_fit, interrupt_at, tmp_path,
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 
 
-def test_kill_9_and_sigterm_on_the_command_line(toy, command, tmp_path):
+def test_kill_9_and_sigterm_on_the_command_line(toy, command, run, tmp_path):
     save(toy(), tmp_path / "data.h5")
     fit = [
         "fit",
@@ -81,10 +81,10 @@ def test_kill_9_and_sigterm_on_the_command_line(toy, command, tmp_path):
         "--resume",
         "--out",
     ]
-    whole, checkpoint = command(*fit, "whole", wait=False), tmp_path / "b/checkpoint.safetensors"
+    checkpoint = tmp_path / "b/checkpoint.safetensors"
     for number in (signal.SIGTERM, signal.SIGKILL):
         before = checkpoint.exists() and checkpoint.stat().st_ino
-        process = command(*fit, "b", wait=False)
+        process = command(*fit, "b", wait=False, drawn=False)
         while (checkpoint.exists() and checkpoint.stat().st_ino) == before:
             assert process.poll() is None, process.communicate()
             time.sleep(0.005)
@@ -93,8 +93,7 @@ def test_kill_9_and_sigterm_on_the_command_line(toy, command, tmp_path):
         assert number == signal.SIGKILL or ("--resume" in errors and "Traceback" not in errors)
         assert not (tmp_path / "b/metrics.json").exists()
     (tmp_path / f"b/.{'0' * 32}.partial.safetensors").write_text("a write that was cut off")
-    assert command(*fit, "b").returncode == 0
-    whole.communicate(timeout=120)
+    assert run(*fit, "b")[0] == run(*fit, "whole")[0] == 0
     assert outcome(tmp_path / "b") == outcome(tmp_path / "whole")
     # An empty draft may be another writer's, so it stays for some minutes.
     left = [*(tmp_path / "b").glob("*partial.*"), *(tmp_path / "b").glob("*partial/*")]

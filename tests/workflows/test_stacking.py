@@ -17,6 +17,7 @@ from oplearn.fitting.stacking import (
     is_ruled_out,
     is_settled,
     is_worth_passes,
+    needs_waves,
     stacking_weights,
 )
 
@@ -144,3 +145,11 @@ def test_networks_take_turns_if_one_overfits_or_too_few_runs_would_judge_it():
 def test_each_doubling_of_the_passes_has_to_gain_six_percent(gain, passes, worth):
     single = np.linspace(1, 2, 20)
     assert is_worth_passes(single / gain, single, passes) == worth
+
+
+@pytest.mark.parametrize(
+    ("without", "passes", "needed"),
+    [(1.5, 5, True), (1.0, 5, True), (0.7, 5, False), (1.5, 90, False), (5, 90, True)],
+)
+def test_waves_have_to_be_far_ahead_only_if_the_training_will_be_long(without, passes, needed):
+    assert needs_waves(ERRORS, without * ERRORS, passes) == needed

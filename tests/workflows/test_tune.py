@@ -22,11 +22,11 @@ def trials(folder):
 @pytest.mark.parametrize("network", ON_GRIDS)
 def test_every_value_of_every_space_can_be_built(toy, network):
     data = toy(20, (9, 9))
-    space = _space(resolve(network, {}, None, data, 1, 1), Schema.of(data))
+    space = _space(resolve(network, {}, data, 1, 1), Schema.of(data))
     assert space
     for position in range(6):
         settings = {key: values[position % len(values)] for key, values in space.items()}
-        assert resolve(network, settings, None, data, 1, 1).kind.name == network
+        assert resolve(network, settings, data, 1, 1).kind.name == network
 
 
 def test_it_ends_with_a_recipe_that_fit_takes(toy, tmp_path):
@@ -40,9 +40,7 @@ def test_it_ends_with_a_recipe_that_fit_takes(toy, tmp_path):
         recipe == best.user_attrs["recipe"] == tomllib.loads((tmp_path / "recipe.toml").read_text())
     )
     assert {trial.user_attrs["recipe"]["depth"] for trial in ended} == {1}
-    assert (
-        ended[0].user_attrs["recipe"] == resolve("mlp", {"depth": 1}, None, toy(27), 1, 1).to_json()
-    )
+    assert ended[0].user_attrs["recipe"] == resolve("mlp", {"depth": 1}, toy(27), 1, 1).to_json()
     model = oplearn.fit(toy(), recipe=tmp_path / "recipe.toml", epochs=1, quiet=True)
     assert model.record["settings"]["recipe"] == recipe
 

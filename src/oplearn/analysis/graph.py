@@ -6,8 +6,7 @@ from torch import Tensor, nn
 
 from oplearn.base.progress import notify
 from oplearn.data.batch import filled
-from oplearn.data.field import WEIGHTS, Field
-from oplearn.data.space import Lattice
+from oplearn.data.field import SCALAR, WEIGHTS
 from oplearn.data.transfer import Packed
 from oplearn.surrogate.module import SurrogateModule
 from oplearn.surrogate.outputs import LOWER, UPPER
@@ -47,7 +46,7 @@ class Graph(nn.Module):
             self._band = None
         named = {NEXT.format(k) if schema.history else k: f for k, f in self.wanted.items()}
         ends = {end.format(k): f for k, f in named.items() for end in (LOWER, UPPER) if self._band}
-        self.results = named | ends | {FLAG: Field((), Lattice())}
+        self.results = named | ends | {FLAG: SCALAR}
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.given, arrays, strict=True))

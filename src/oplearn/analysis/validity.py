@@ -8,9 +8,8 @@ from torch import Tensor
 from oplearn.analysis.parameters import trained_parameters
 from oplearn.analysis.sensitivity import total_indices
 from oplearn.base.errors import OplearnError, OplearnWarning
-from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.metrics import Figures
-from oplearn.operators.invariants import von_mises
+from oplearn.operators.hot_spots import peaks_of
 from oplearn.surrogate.engine import Engine, without_mesh
 from oplearn.surrogate.own_mesh import makes_mesh
 from oplearn.surrogate.surrogate import Surrogate
@@ -68,11 +67,7 @@ def influences(engine: Engine, name: str) -> Figures:
 
     def peak(fields: Mapping[str, Tensor]) -> Tensor:
         values = field.pack(fields[name])
-        if field.kind == TENSOR:
-            values = von_mises(field.as_tensor(values))
-        elif field.kind == VECTOR:
-            values = values.norm(dim=-1)
-        return values.abs().nan_to_num().flatten(1).amax(1) if field.shape else values
+        return peaks_of(field, values) if field.shape else values
 
     try:
         with warnings.catch_warnings(action="ignore", category=OplearnWarning):

@@ -1,5 +1,7 @@
 """The `oplearn` command. Each command imports the library only when it runs, so help is quick."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -57,6 +59,9 @@ def _options(
 
 
 def main() -> None:
+    # The imports leave millions of objects. To walk over them again and again costs two seconds.
+    gc.set_threshold(max(gc.get_threshold()[0], 20_000))
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -276,6 +276,9 @@ class Field:
         return packed.flip(axes) if _is_tensor(packed) else np.flip(packed, tuple(axes))
 
 
+SCALAR = Field((), Lattice())
+
+
 def _is_tensor(values: Any) -> bool:
     return hasattr(values, "permute")
 

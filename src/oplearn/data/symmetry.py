@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from oplearn.base.errors import OplearnError, lookup
 from oplearn.data.axis import Axis, cells
 from oplearn.data.field import TENSOR, VECTOR, Field
+from oplearn.data.geometry import Geometry
 
 MAX_GROUP = 96
 
@@ -167,3 +168,13 @@ def _shifted(axis: Axis, count: int, share: float) -> NDArray[np.intp]:
             f"a shift needs an even, periodic axis and a whole number of its {period} cells"
         )
     return (np.arange(count) - round(share * period)) % period
+
+
+def broken_masks(geometry: Geometry, group: Sequence[Symmetry]) -> list[str]:
+    """Name the fields whose inactive nodes some element of the group moves onto active ones."""
+    fixed = {name: mask.fixed for name, mask in geometry.masks.items() if mask.fixed is not None}
+    return [
+        name
+        for name, flags in fixed.items()
+        if any((flags.ravel()[element[name].source] != flags).any() for element in group)
+    ]

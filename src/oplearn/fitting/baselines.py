@@ -43,11 +43,11 @@ def baseline_names(scored: Dataset, schema: Schema) -> list[str]:
 
 
 def baseline(
-    name: str, training: Dataset, scored: Dataset, like: Engine, effort: float
+    name: str, training: Dataset, scored: Dataset, like: Engine, steps: int
 ) -> Engine | Predictor:
     """Fit one of `baseline_names` for these samples, with the scalings of `like`.
 
-    `effort` is the share of its full search that the Gaussian process gets.
+    The Gaussian process searches for its kernels in so many `steps`.
     """
     schema = like.schema
     if name == "persistence":
@@ -59,7 +59,7 @@ def baseline(
         settings |= {"history": schema.history, "unroll": 1, "conserve": False}
     if name == "linear":
         return Learner(name, settings, most=REGRESSION, scalings=like.scalings).fit(training)
-    settings["steps"] = round(60 * effort)
+    settings["steps"] = steps
     return first_try(Learner(name, settings, scalings=like.scalings)).fit(training)
 
 

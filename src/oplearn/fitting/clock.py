@@ -25,9 +25,9 @@ class Clock:
         return time.monotonic() - self._started
 
     @property
-    def effort(self) -> float:
-        """Return the share of a full search for kernels: all from a minute or 100 epochs on."""
-        return min(1.0, self.minutes or (self.epochs or 0) / 100)
+    def kernel_steps(self) -> int:
+        """Return the steps of a search for kernels: all 60 from a minute or 100 epochs on."""
+        return max(4, round(60 * min(1.0, self.minutes or (self.epochs or 0) / 100)))
 
     def count(self, seconds: float) -> None:
         """Count the time that a stopped run had already spent."""

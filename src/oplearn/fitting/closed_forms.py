@@ -103,9 +103,10 @@ class Learner:
         if self.guess is None:
             return self._fitted(only_fields(data, self.fields) if self.fields else data)
         whole = dict.fromkeys(data.outputs, 1.0)
+        unchanged = blended([(self.guess, whole)], data)
         if not self.settings:
-            return blended([(self.guess, whole)], data)
-        factors, rest = left_to_learn(self.guess, data)
+            return unchanged
+        factors, rest = left_to_learn(unchanged, data)
         return blended([(self.guess, factors), (self._fitted(rest), whole)], data)
 
     def _fitted(self, data: Dataset) -> Engine:
@@ -116,7 +117,7 @@ class Learner:
             data = with_symmetries(data, self.symmetries, self.vectors)
             images = affordable_images(data)
             settings["rank"] = min(1024, images * len(data) - 1)
-        recipe = resolve(None, settings, None, data, None, 1)
+        recipe = resolve(None, settings, data)
         scalings = self.scalings
         if scalings.keys() != data.fields.keys():
             scalings = {**scalings_for(recipe, data, None), **scalings}

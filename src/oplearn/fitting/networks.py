@@ -101,15 +101,18 @@ class Networks:
         length = TRIAL_SHARE * (clock.epochs or 60 * (clock.minutes or 0))
         return self.usual.kind.iterative and not self.firsts and length >= SHORTEST_TRIAL
 
-    def trials(self, plan: Plan, fold: Fold) -> Iterator[Engine]:
-        """Train each candidate briefly. After Ctrl-C, the fit ends with what it has."""
+    def trials(self, plan: Plan, fold: Fold) -> Iterator[tuple[Engine, float]]:
+        """Train each candidate briefly, and yield it with its number of passes over the runs.
+
+        After Ctrl-C, the fit ends with what it has.
+        """
         minutes = self.trainer.clock.minutes
         for recipe in self._recipes(plan, minutes and minutes * TRIAL_SHARE):
             stage = Stage("a short trial", recipe, *self.split.parts(fold), TRIAL_SHARE)
             engine, log = self.trainer.trial(stage)
             if log.ending == "interrupted" and self.trainer.checkpoints:
                 raise KeyboardInterrupt
-            yield engine
+            yield engine, log.steps * recipe.training.batch_size / len(stage.training)
             if log.ending == "interrupted":
                 self.trainer.logs[stage.name] = log
                 return
@@ -137,7 +140,7 @@ class Networks:
         settings["scaling"] = self.usual.training.scaling
         if Schema.of(self.split.final).common_nodes:
             settings |= {"network": "linear", "rank": 0}
-        recipe = resolve(None, settings, None, self.split.final, None, 1)
+        recipe = resolve(None, settings, self.split.final)
         return Stage("", recipe, self.split.final, self.split.validation)
 
     def cross_validate(self, plan: Plan, race: Race) -> list[Engine]:
@@ -226,11 +229,11 @@ class Networks:
         if self.firsts:
             asked = ALWAYS | asked if self.choosing else asked
             return [continuing(self.firsts[0], asked, data, minutes, ranks)]
-        recipe = resolve(network, asked, None, data, minutes, ranks)
+        recipe = resolve(network, asked, data, minutes, ranks)
         if not self.choosing:
             return [recipe]
         candidates = network_candidates(recipe, data, asked)
-        return [resolve(network, one, None, data, minutes, ranks) for one in candidates]
+        return [resolve(network, one, data, minutes, ranks) for one in candidates]
 
 
 def _continued(stages: list[Stage], members: list[Engine], how: str, share: float) -> list[Stage]:
@@ -245,7 +248,7 @@ def _continued(stages: list[Stage], members: list[Engine], how: str, share: floa
 
 
 def network_candidates(usual: Recipe, data: Dataset, asked: dict[str, Any]) -> list[dict[str, Any]]:
-    """List the settings that compete in short trials, the preferred first.
+    """List the settings that compete in short trials, which differ in their waves.
 
     They are changes to the `usual` recipe. What the user `asked` for stays in each.
     """
@@ -260,7 +263,7 @@ def network_candidates(usual: Recipe, data: Dataset, asked: dict[str, Any]) -> l
         common |= {"basis": bases, "modes": modes, "derivative_weight": 0.6}
     candidates = [common]
     if usual.kind.name == "transformer" and schema.mesh_varies and len(data) <= MANY:
-        candidates.append(common | {"frequencies": 0})  # with waves it may learn shapes by heart
+        candidates.append(common | {"frequencies": 0})
     scaling = dict.fromkeys(_narrow_outputs(data), "affine") | asked.get("scaling", {})
     return [candidate | asked | {"scaling": scaling} for candidate in candidates]
 

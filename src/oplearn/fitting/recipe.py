@@ -129,23 +129,29 @@ def tuned_recipes(problem: str | None) -> dict[str, dict[str, Any]]:
     return table.get(problem or "", {})
 
 
+def tuned_settings(
+    problem: str | None, network: str | nn.Module | None, given: dict[str, Any], data: Dataset
+) -> dict[str, Any]:
+    """Return a problem's tuned settings for the network that is named, or else for the default."""
+    kind = _kind(network, given.get("network"), step_schema(Schema.of(data), False))
+    return tuned_recipes(problem).get(kind.name, {})
+
+
 def resolve(
     network: str | nn.Module | None,
     given: dict[str, Any],
-    problem: str | None,
     data: Dataset,
-    minutes: float | None,
-    ranks: int,
+    minutes: float | None = None,
+    ranks: int = 1,
 ) -> Recipe:
-    """Lay `given` over the problem's tuned recipe, and that over the network's defaults."""
+    """Lay the `given` settings over the network's defaults for these data."""
     given, schema = dict(given), Schema.of(data)
     module = network if isinstance(network, nn.Module) else None
     kind = _kind(network, given.pop("network", None), step_schema(schema, False))
-    tuned = tuned_recipes(problem).get(kind.name, {}) if problem else {}
     resources = Resources(len(data), minutes and 60 * minutes)
     stepping = None
     if schema.history:
-        asked = {key: value for key, value in (tuned | given).items() if key in OF_TIME}
+        asked = {key: value for key, value in given.items() if key in OF_TIME}
         stepping = Stepping.suiting(data, kind.recurrent, asked)
         schema = step_schema(Schema.of(data, stepping.history), kind.recurrent)
         passes = stepping.unroll + kind.recurrent * (stepping.history - 1)
@@ -158,10 +164,9 @@ def resolve(
     arguments = kind.default_arguments(schema, resources)
     training = {entry.name: getattr(Training(), entry.name) for entry in fields(Training)}
     training |= kind.default_training(schema, resources)
-    settings = training | tuned
-    settings["batch_size"] = max(settings["batch_size"], ranks)  # so that none is idle
+    training["batch_size"] = max(training["batch_size"], ranks)  # so that none is idle
     known = arguments | training | (vars(Stepping(1, 1)) if stepping else {})
-    for key, value in (settings | given).items():
+    for key, value in given.items():
         default = lookup("setting", key, known, f"a recipe for {kind.name!r}")
         if isinstance(default, bool) and not isinstance(value, bool):
             raise OplearnError(f"The setting {key} is true or false, not {value!r}.")

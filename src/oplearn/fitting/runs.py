@@ -10,7 +10,7 @@ from oplearn.data.geometry import Flags
 from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys, Screened, screen
-from oplearn.data.symmetry import symmetry_group
+from oplearn.data.symmetry import broken_masks, symmetry_group
 from oplearn.fitting.fingerprints import digest_of, fingerprints_of
 from oplearn.fitting.notes import notes_on
 from oplearn.fitting.start import digest
@@ -62,7 +62,9 @@ def screened_runs(
     sound = screen(data, skip_bad=skip_bad)
     retimed = on_model_frames(sound.data)
     schema, notes = Schema.of(retimed), list(notes_on(sound, retimed))
-    _check_masks_are_symmetric(schema)
+    for text in schema.symmetries if schema.geometry.masks else ():
+        for name in broken_masks(schema.geometry, symmetry_group([text], schema.fields)):
+            raise OplearnError(f"The symmetry {text!r} does not hold for the mask of {name!r}.")
     summary = start.summary if start else Summary()
     known, spared = _trained_on(start, sound), sound.among(summary.spared.numpy())
     runs = Runs(sound, retimed, known, spared, summary, sound.identities, sound.skipped, notes)
@@ -114,14 +116,3 @@ def _trained_on(start: Engine | None, samples: Screened) -> Flags:
     spared = samples.among(start.summary.spared.numpy())
     known = start.summary.recognises(samples, start.schema)
     return (known | resembles(samples.data, start.schema, start.summary.sketches)) & ~spared
-
-
-def _check_masks_are_symmetric(schema: Schema) -> None:
-    fixed = {k: mask.fixed for k, mask in schema.geometry.masks.items() if mask.fixed is not None}
-    for text in schema.symmetries if fixed else ():
-        for element in symmetry_group([text], schema.fields):
-            for name, flags in fixed.items():
-                if not np.array_equal(flags.ravel()[element[name].source], flags):
-                    raise OplearnError(
-                        f"The symmetry {text!r} does not hold for the mask of {name!r}."
-                    )

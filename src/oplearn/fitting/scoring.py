@@ -44,21 +44,21 @@ class Scored:
 
 def fit_baselines(race: Race, like: Engine) -> Figures:
     """Enter the baselines in the table, and return their errors on the test samples, if any."""
-    split, table, effort = race.split, race.table, race.clock.effort
+    split, table, steps = race.split, race.table, race.clock.kernel_steps
     race.clock.show("baselines")
     if split.test is None and not split.unknown:
         for name in baseline_names(split.validation, like.schema):
             for fold in () if table.outputs(name) else split.folds.fewest:
                 race.enter_mean(fold)
                 training, held_out = split.parts(fold)[0], split.validation[fold.held_out]
-                table.add(name, baseline(name, training, held_out, like, effort), fold.held_out)
+                table.add(name, baseline(name, training, held_out, like, steps), fold.held_out)
         return {}
     scored = split.test or spread(split.final, *TRAINING_SCORE)
     fitted = {one.name: one for one in race.learners if not (split.whole or split.unknown)}
     models = {MEAN: mean_field(split.final, scored, like.schema)} | {
         name: race.first_model(fitted[name])
         if name in fitted
-        else baseline(name, split.final, scored, like, effort)
+        else baseline(name, split.final, scored, like, steps)
         for name in baseline_names(scored, like.schema)
     }
     predictors = {k: one.run if isinstance(one, Engine) else one for k, one in models.items()}

@@ -26,6 +26,7 @@ from oplearn.fitting.combining import combined
 from oplearn.fitting.folds import FEWEST, scored_rows
 from oplearn.fitting.morphing import morph_learner, seconds_to_morph, why_no_morph
 from oplearn.fitting.networks import Networks, Plan
+from oplearn.fitting.peak_floors import with_peak_floors
 from oplearn.fitting.quantities import FROM_FIELDS, using_formulas, with_formulas
 from oplearn.fitting.race import Race
 from oplearn.fitting.split import Split
@@ -34,9 +35,9 @@ from oplearn.fitting.stacking import (
     SETTLED,
     Weights,
     are_runs_scarce,
-    best_of,
     is_hopeless,
     is_settled,
+    needs_waves,
 )
 from oplearn.fitting.start import can_guess, with_networks
 from oplearn.fitting.stepping import windows
@@ -114,7 +115,10 @@ class ModelSelection:
         described = networks.described(plan, self.split.final) if name in models else None
         model = combined(models, weights, described or self.split.final)
         weights = with_formulas(weights, race)
-        return using_formulas(model, weights, self.split.final), weights
+        model = using_formulas(model, weights, self.split.final)
+        if self.choosing and not networks.trainer.stop:
+            model = with_peak_floors(model, weights, race, name)
+        return model, weights
 
     def tried(self) -> dict[str, dict[str, float]]:
         """Return for each output the mean held-out error of each model that was fitted."""
@@ -186,7 +190,7 @@ class ModelSelection:
         if not self.choosing:
             return []
         split, recipe, asked = self.split, self.networks.usual, self.networks.asked
-        steps = max(4, round(60 * self.networks.trainer.clock.effort))
+        steps = self.networks.trainer.clock.kernel_steps
         settings = asdict(recipe.stepping) if recipe.stepping else {}
         if "increments" not in asked:
             settings.pop("increments", None)
@@ -262,18 +266,18 @@ class ModelSelection:
 
     def _try_networks(self, plan: Plan) -> int:
         """Train each candidate network briefly, and return the number of the best."""
-        race, fold = self.race, self.split.folds.fewest[0]
-        race.enter_mean(fold)
-        trials = {}
-        for variant, engine in enumerate(self.networks.trials(plan, fold)):
-            race.table.add(f"{TRIAL} {variant}", engine, fold.held_out)
-            trials[f"{TRIAL} {variant}"] = engine
-        outputs = list(race.table.schema.outputs)
-        best = best_of({name: race.table.errors({name: 1.0}, outputs) for name in trials})
-        for name in trials:
-            race.table.rename(name, TRIAL if name == best else None)
-        self._trial = trials[best]
-        return list(trials).index(best)
+        table, fold = self.race.table, self.split.folds.fewest[0]
+        self.race.enter_mean(fold)
+        trials, errors = list(self.networks.trials(plan, fold)), []
+        for engine, _ in trials:
+            table.add(TRIAL, engine, fold.held_out)
+            errors.append(table.errors({TRIAL: 1.0}, list(table.schema.outputs)))
+        best = len(trials) - 1
+        if best and needs_waves(errors[0], errors[1], passes=trials[0][1]):
+            best = 0
+            table.add(TRIAL, trials[0][0], fold.held_out)
+        self._trial = trials[best][0]
+        return best
 
     def _may_find_symmetries(self) -> bool:
         on_grid = issubclass(self.networks.usual.kind, GridOperator)

@@ -21,6 +21,7 @@ SETTLED = 3e-4  # of the mean field's error. No network gets below it.
 HOPELESS = 25  # times a closed form's error after a short trial. No network makes that up.
 FAR = 2.0  # A model with so many times another's error is far behind it.
 _OVERFITTING = 2.5  # a trial's held-out error over its training error
+_LEARNED = 25  # passes over the runs, by which a trial has learned all but the detail
 _ONE_DEVIATION = float(stats.norm.cdf(1))
 
 
@@ -56,6 +57,17 @@ def best_of(errors: Mapping[str, Numbers]) -> str:
         if is_better(errors[name], errors[best]):
             best = name
     return best
+
+
+def needs_waves(with_waves: Numbers, without: Numbers, passes: float) -> bool:
+    """Tell from two trials of so many passes whether a network is to see waves of the positions.
+
+    With them it learns sooner, which a trial rewards. But over a long training it learns a few
+    shapes by heart, and misses the peaks of new ones. So then they have to be far ahead.
+    """
+    if passes < _LEARNED:
+        return not is_better(without, with_waves)
+    return error_ratio(without, with_waves)[0] > FAR
 
 
 def is_worth_passes(errors: Numbers, single: Numbers, passes: int) -> bool:

@@ -103,7 +103,7 @@ def continuing(
         given = given | {"history": operator.schema.history, "conserve": operator.conserve}
         given["increments"] = operator.increments
     network = operator.network if operator.name == OwnOperator.name else operator.name
-    recipe = resolve(network, given, None, data, minutes, ranks)
+    recipe = resolve(network, given, data, minutes, ranks)
     rate = given.get("learning_rate", _RATE * recipe.training.learning_rate)
     training = replace(recipe.training, learning_rate=rate)
     recipe = replace(recipe, training=training).taking_over(operator)

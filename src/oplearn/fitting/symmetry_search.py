@@ -12,7 +12,7 @@ from oplearn.data.dataset import Dataset, from_fields, in_memory, packed, spread
 from oplearn.data.field import NUMBERS, TENSOR, VECTOR
 from oplearn.data.metrics import Evaluation
 from oplearn.data.schema import Schema
-from oplearn.data.symmetry import Symmetry, symmetry_group
+from oplearn.data.symmetry import Symmetry, broken_masks, symmetry_group
 from oplearn.surrogate.engine import Engine
 
 _TESTED = (48, 2**20)  # held-out samples and values
@@ -42,7 +42,7 @@ def find_symmetries(judge: Engine, held_out: Dataset) -> tuple[list[str], list[s
     for text in _candidates(data):
         with suppress(OplearnError):  # it may not apply to this grid, or have too many products
             group = symmetry_group([*accepted, text], turning.fields)
-            if not size < len(group) <= _MOST or not _keeps_masks(judge.schema, group):
+            if not size < len(group) <= _MOST or broken_masks(judge.schema.geometry, group):
                 continue
             element = symmetry_group([text], turning.fields)[1]
             if all(
@@ -80,11 +80,6 @@ def _candidates(data: Dataset) -> Iterator[str]:
     ]
     for move in ["", *flips, *swaps, *halves, *map(" + ".join, pairs), *quarters]:
         yield from filter(None, (" + ".join(filter(None, (move, sign))) for sign in signs))
-
-
-def _keeps_masks(schema: Schema, group: list[Symmetry]) -> bool:
-    fixed = {k: mask.fixed for k, mask in schema.geometry.masks.items() if mask.fixed is not None}
-    return all(np.array_equal(v.ravel()[g[k].source], v) for g in group for k, v in fixed.items())
 
 
 def _image(data: Dataset, element: Symmetry) -> Dataset:

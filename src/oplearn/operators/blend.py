@@ -9,6 +9,7 @@ from torch import nn
 from oplearn.data.describe import Shapes
 from oplearn.data.schema import Schema
 from oplearn.operators.formulas import parse_quantity
+from oplearn.operators.hot_spots import raised
 from oplearn.operators.operator import FACES, Fields, Operator
 from oplearn.operators.scaling import Scaling
 
@@ -21,24 +22,42 @@ class Member:
     scalings: Mapping[str, Scaling]
     shares: Mapping[str, float]
 
+    def parts(self, physical: Fields, faces: Fields, shapes: Shapes, *, quick: bool) -> Fields:
+        """Return its share of each output, from the inputs. Both are in physical units."""
+        operator, scalings = self.operator, self.scalings
+        dtype = next(operator.parameters()).dtype
+        given = {k: scalings[k].encode(physical[k], dtype) for k in operator.schema.inputs}
+        wanted = {k: shapes.get(k, field.shape) for k, field in operator.schema.outputs.items()}
+        outputs = (operator if quick else operator.predict)(given | faces, wanted)
+        return {k: share * scalings[k].decode(outputs[k]) for k, share in self.shares.items()}
+
 
 class Blend(Operator):
     """A weighted mean of models, in physical units and float64, so an exact one stays exact.
 
     A quantity that no member gives is worked out from the mixed fields, by its formula.
+
+    Attributes:
+        peaks: Gives the peaks of some fields, under their names. Such a field is raised where its
+            own peak is less than its share of that.
     """
 
     name = "blend"
     iterative = False
 
     def __init__(
-        self, schema: Schema, scalings: Mapping[str, Scaling], members: Sequence[Member]
+        self,
+        schema: Schema,
+        scalings: Mapping[str, Scaling],
+        members: Sequence[Member],
+        peaks: Member | None = None,
     ) -> None:
         super().__init__(schema, {})
-        self.scalings, self.members = scalings, list(members)
+        self.scalings, self.members, self.peaks = scalings, list(members), peaks
+        self._parts = [*members, peaks] if peaks else members
         # The first parameter tells the engine in which type to hand the inputs over.
         self.precision = nn.Parameter(torch.zeros(0, dtype=torch.float64), requires_grad=False)
-        self.operators = nn.ModuleList(member.operator for member in members)
+        self.operators = nn.ModuleList(part.operator for part in self._parts)
         on_mesh = [member.operator for member in members if member.operator.needs_mesh]
         self.takes_points = all(one.takes_points for one in on_mesh)  # type: ignore[misc]
         self.needs_faces = any(member.operator.needs_faces for member in members)
@@ -52,7 +71,7 @@ class Blend(Operator):
 
     @property
     def network(self) -> nn.Module:  # type: ignore[override]
-        return nn.ModuleList(member.operator.network for member in self.members)
+        return nn.ModuleList(part.operator.network for part in self._parts)
 
     def forward(self, inputs: Fields, shapes: Shapes) -> Fields:
         return self._mixed(inputs, shapes, quick=True)
@@ -81,14 +100,11 @@ class Blend(Operator):
         physical = {k: self.scalings[k].decode(v) for k, v in inputs.items() if k not in faces}
         mixed: Fields = {}
         for member in self.members:
-            operator, scalings = member.operator, member.scalings
-            dtype = next(operator.parameters()).dtype
-            given = {k: scalings[k].encode(physical[k], dtype) for k in operator.schema.inputs}
-            wanted = {k: shapes.get(k, field.shape) for k, field in operator.schema.outputs.items()}
-            outputs = (operator if quick else operator.predict)(given | faces, wanted)
-            for name, share in member.shares.items():
-                part = share * scalings[name].decode(outputs[name])
+            for name, part in member.parts(physical, faces, shapes, quick=quick).items():
                 mixed[name] = mixed[name] + part if name in mixed else part
+        floors = self.peaks.parts(physical, {}, {}, quick=quick) if self.peaks else {}
+        for name in floors.keys() & mixed.keys():
+            mixed[name] = raised(self.schema.outputs[name], mixed[name], floors[name])
         for name, formula in self.formulas.items():
             mixed[name] = formula.of_packed(physical | mixed).unsqueeze(1)
         return {k: self.scalings[k].encode(mixed[k], torch.float64) for k in self.schema.outputs}

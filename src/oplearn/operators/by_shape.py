@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from oplearn.data.describe import Shapes
-from oplearn.data.field import COMPONENTS, POSITIONS, Field
+from oplearn.data.field import COMPONENTS, POSITIONS, SCALAR, Field
 from oplearn.data.regression import principal_components
 from oplearn.data.schema import Schema
 from oplearn.data.space import Lattice
@@ -85,7 +85,7 @@ def _with_size(schema: Schema) -> list[str]:
 def _reduced(schema: Schema, count: int) -> Schema:
     """Return the schema with so many numbers in place of the nodes, and with the sizes."""
     numbers = Field((COMPONENTS,), Lattice(), components=count)
-    sizes = {_SIZE.format(name): Field((), Lattice()) for name in _with_size(schema)}
+    sizes = {_SIZE.format(name): SCALAR for name in _with_size(schema)}
     inputs, outputs = {**schema.inputs, POSITIONS: numbers}, {**schema.outputs, **sizes}
     return replace(schema, inputs=inputs, outputs=outputs)
 

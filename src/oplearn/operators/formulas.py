@@ -16,9 +16,8 @@ from torch import Tensor
 from oplearn.base.errors import OplearnError, lookup, unknown
 from oplearn.data.axis import cells
 from oplearn.data.batch import Batch
-from oplearn.data.field import NUMBERS, TENSOR, Field
+from oplearn.data.field import NUMBERS, SCALAR, TENSOR, Field
 from oplearn.data.schema import Schema
-from oplearn.data.space import Lattice
 from oplearn.operators.invariants import principal_values, von_mises
 
 Function = Callable[[Mapping[str, Tensor]], Any]
@@ -39,7 +38,6 @@ _OF_SEVERAL = {"max": torch.maximum, "min": torch.minimum}
 _OF_TENSORS = {"mises": von_mises, "principal": principal_values}
 _OVER_NODES = ("max", "min", "mean", "sum", "integral", "argmax", "argmin")
 _FUNCTIONS = (*_OVER_NODES, "norm", "last", *_OF_TENSORS, *_POINTWISE)
-_SCALAR = Field((), Lattice())
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +141,7 @@ class _Term:
 
     values: Tensor
     active: Tensor
-    field: Field = _SCALAR
+    field: Field = SCALAR
 
     @classmethod
     def of_numbers(cls, values: Tensor) -> "_Term":
@@ -254,7 +252,7 @@ class _Evaluation:
         space = list(range(1, 1 + len(field.space.shape)))
         total = (weights * term.values.where(term.active, 0)).sum(space)
         active = term.active.expand(term.values.shape).sum(space) > 0
-        return _Term(total, active, replace(_SCALAR, frames=field.frames))
+        return _Term(total, active, replace(SCALAR, frames=field.frames))
 
     def _place(self, term: _Term, sign: int) -> _Term:
         """Return the coordinates of the greatest value, or with the sign −1 of the least."""
@@ -309,7 +307,7 @@ def _entry(term: _Term, index: int) -> _Term:
         if len(field.shape) != 1 or field.on_points:
             raise OplearnError("An index picks a component, or an entry of a list of numbers.")
         listed = replace(field, layout=field.packed_labels)
-        values, active, field = listed.unpack(values), listed.unpack(active), _SCALAR
+        values, active, field = listed.unpack(values), listed.unpack(active), SCALAR
     if index >= values.shape[-1]:
         raise OplearnError(f"There is no index {index}; they go from 0 to {values.shape[-1] - 1}.")
     return _Term(values[..., index, None], active[..., index, None], field)

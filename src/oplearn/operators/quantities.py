@@ -16,9 +16,8 @@ from oplearn.data.dataset import (
     provenance_of,
     set_provenance,
 )
-from oplearn.data.field import WEIGHTS, Field, on_part
+from oplearn.data.field import SCALAR, WEIGHTS, on_part
 from oplearn.data.schema import Schema
-from oplearn.data.space import Lattice
 from oplearn.operators.formulas import Quantity, parse_quantity
 
 
@@ -37,7 +36,7 @@ def with_quantities(data: Dataset, formulas: Mapping[str, str]) -> Dataset:
         formula = parse_quantity(text, schema)
         _check_sizes(formula, data)
         values[name] = np.concatenate([quantity_of(formula, batch) for batch in blocks(data)])[:, 0]
-    fields = data.fields | dict.fromkeys(formulas, Field((), Lattice()))
+    fields = data.fields | dict.fromkeys(formulas, SCALAR)
     whole = from_fields(values, fields, data.inputs, data, symmetries=data.symmetries)
     return set_provenance(whole, quantities=dict(formulas))
 

@@ -272,9 +272,9 @@ def usable_part(engine: Engine) -> Engine:
         for member in members_of(engine)
     ]
     members = [member for member in members if member.shares]
-    return _with_part(
-        engine, Blend(schema.only([*schema.inputs, *usable]), engine.scalings, members)
-    )
+    peaks = engine.operator.peaks if isinstance(engine.operator, Blend) else None
+    part = Blend(schema.only([*schema.inputs, *usable]), engine.scalings, members, peaks)
+    return _with_part(engine, part)
 
 
 def members_of(engine: Engine) -> list[Member]:

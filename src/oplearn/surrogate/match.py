@@ -24,11 +24,10 @@ from oplearn.data.dataset import (
     times_of,
     unused_of,
 )
-from oplearn.data.field import DROPPED, POSITIONS, WEIGHTS, Field, on_part
+from oplearn.data.field import DROPPED, POSITIONS, SCALAR, WEIGHTS, Field, on_part
 from oplearn.data.points import CELLS, geometry_of, points_named
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema
-from oplearn.data.space import Lattice
 from oplearn.data.times import check_time_step, read_times
 from oplearn.data.values import Values, as_samples, as_values, count_samples, without_fill
 from oplearn.io.load import read
@@ -84,7 +83,7 @@ def match_to_model(
         raise OplearnError(f"Field {name!r} holds text, and held numbers in training.")
     # Until the samples are counted, a category's place is held by a scalar.
     named = {**named, **{k: np.zeros(v.shape) if v.ndim else 0.0 for k, v in texts.items()}}
-    known = {k: Field((), Lattice()) if k in texts else field for k, field in known.items()}
+    known = {k: SCALAR if k in texts else field for k, field in known.items()}
 
     cells, stated = None, dict(times_of(origin)) if origin else {}
     if not schema.on_points:

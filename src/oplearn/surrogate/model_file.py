@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from oplearn.base.errors import OplearnError
 from oplearn.base.files import PathLike
+from oplearn.data.field import SCALAR
 from oplearn.data.schema import Schema
 from oplearn.data.stored import geometry_arrays, schema_from_json, schema_to_json
 from oplearn.nn.store import TensorFormat
@@ -76,15 +77,8 @@ def write_model(path: PathLike, engine: Engine) -> None:
 def _described(operator: Operator, scalings: Mapping[str, Scaling]) -> dict[str, Any]:
     arguments = operator.arguments
     if isinstance(operator, Blend):
-        members = [
-            _described(m.operator, m.scalings)
-            | {
-                "shares": m.shares,
-                "shapes": {k: f.shape for k, f in m.operator.schema.fields.items()},
-            }
-            for m in operator.members
-        ]
-        arguments = {"members": members}
+        arguments = {"members": list(map(_described_member, operator.members))}
+        arguments |= {"peaks": _described_member(operator.peaks)} if operator.peaks else {}
     laws = operator.amplitudes if isinstance(operator, Amplified) else {}
     return {
         "amplitudes": {
@@ -97,6 +91,12 @@ def _described(operator: Operator, scalings: Mapping[str, Scaling]) -> dict[str,
         },
         "network": {"name": operator.name, "revision": operator.revision, "arguments": arguments},
     }
+
+
+def _described_member(member: Member) -> dict[str, Any]:
+    shapes = {name: field.shape for name, field in member.operator.schema.fields.items()}
+    description = _described(member.operator, member.scalings)
+    return description | {"shares": member.shares, "shapes": shapes}
 
 
 def _restored(
@@ -116,7 +116,12 @@ def _restored(
         Member(*_restored(member, _schema_of(member, schema), module), member["shares"])
         for member in entry["arguments"]["members"]
     ]
-    return Blend(schema, scalings, members), scalings
+    if peaks := entry["arguments"].get("peaks"):
+        parameters = schema.only(peaks["scaling"].keys() & schema.inputs.keys())
+        names = [name for name in peaks["scaling"] if name in schema.outputs]
+        scalars = replace(parameters, outputs=dict.fromkeys(names, SCALAR))
+        peaks = Member(*_restored(peaks, scalars, None), peaks["shares"])
+    return Blend(schema, scalings, members, peaks), scalings
 
 
 def _schema_of(member: dict[str, Any], whole: Schema) -> Schema:

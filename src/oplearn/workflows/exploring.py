@@ -16,7 +16,7 @@ from oplearn.base.errors import OplearnError
 from oplearn.base.files import atomic_write, check_writable
 from oplearn.base.overwrite import check_replaceable, marked_png
 from oplearn.data.dataset import Dataset, from_fields, set_provenance
-from oplearn.data.field import COMPONENTS, Field
+from oplearn.data.field import COMPONENTS, SCALAR
 from oplearn.data.space import Lattice
 from oplearn.io.record import Record
 from oplearn.io.writers.save import check_place, save_blocks
@@ -112,7 +112,7 @@ def _as_table(engine: Engine, chosen: Suggestions) -> Dataset:
             field, layout=(COMPONENTS,), space=Lattice(), components=field.size, flipped=()
         )
     if not values:
-        values[CANDIDATE], fields[CANDIDATE] = np.array(chosen.rows, float), Field((), Lattice())
+        values[CANDIDATE], fields[CANDIDATE] = np.array(chosen.rows, float), SCALAR
     return from_fields(values, fields, values)
 
 

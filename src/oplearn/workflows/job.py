@@ -22,7 +22,7 @@ from oplearn.fitting.clock import Clock
 from oplearn.fitting.combining import is_network
 from oplearn.fitting.folds import FOLDS
 from oplearn.fitting.networks import Networks
-from oplearn.fitting.recipe import Recipe, Training, resolve, tuned_recipes
+from oplearn.fitting.recipe import Recipe, Training, resolve, tuned_settings
 from oplearn.fitting.runs import has_all_runs, screened_runs
 from oplearn.fitting.selection import ModelSelection
 from oplearn.fitting.split import Split, make_folds, with_aimed_runs
@@ -247,10 +247,10 @@ class Job:
             recipe = continuing(firsts[0], settings, *resources)
         else:
             if (problem := problem_named(self.data)) and not choice.choosing:
-                name = resolve(choice.network, settings, problem, *resources).kind.name
+                tuned = tuned_settings(problem, choice.network, settings, training)
                 began = older_runs.as_it_began(choice.earlier, choice.network)
-                settings = (began or tuned_recipes(problem).get(name, {})) | settings
-            recipe = resolve(choice.network, settings, None, *resources)
+                settings = (began or tuned) | settings
+            recipe = resolve(choice.network, settings, *resources)
 
         def note(text: str) -> None:
             split.runs.notes.append(text)
@@ -265,7 +265,7 @@ class Job:
 
     def _settings(self, choice: Choice, split: Split, resolved: Recipe) -> dict[str, Any]:
         """Return all that decides the weights and the scores."""
-        recipe = self.recipe | {"network": AUTO} if choice.choosing else resolved.to_json()
+        recipe = (self.recipe | {"network": AUTO}) if choice.choosing else resolved.to_json()
         if self.recipe.get("structure") is False:
             recipe["structure"] = False
         asked = {"seed": int(self.seed), **self._budget(), "coverage": self.coverage}

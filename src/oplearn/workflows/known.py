@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,14 +23,9 @@ def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
     """
     values: dict[str, Any] = {}
     for name, text in texts.items():
-        if name in schema.inputs and schema.inputs[name].categories:
-            values[name] = text
+        if (value := _plain_value(schema, name, text)) is not None:
+            values[name] = value
             continue
-        if (number := _number(text)) is not None:
-            values[name] = number
-            continue
-        if re.fullmatch(r"[-+\d,.eE]+", text):
-            raise OplearnError(f"Write {name}={text} with a decimal point, and no comma.")
         field = lookup("input", name, schema.inputs, "the model")
         on_mesh = field.on_points or field.is_geometry
         mesh = [k for k, one in schema.inputs.items() if one.is_geometry and on_mesh]
@@ -45,11 +41,8 @@ def read_known(schema: Schema, texts: Mapping[str, str]) -> dict[str, Any]:
 
 def known_files(schema: Schema, texts: Mapping[str, str]) -> list[Path]:
     """Return the files that `read_known` reads."""
-    texts = {
-        k: v for k, v in texts.items() if not (k in schema.inputs and schema.inputs[k].categories)
-    }
-    paths = (text for text in texts.values() if not re.fullmatch(r"[-+\d,.eE]+", text))
-    return [file for text in paths if _number(text) is None for file in files_read(text)]
+    paths = [text for name, text in texts.items() if _plain_value(schema, name, text) is None]
+    return [file for path in paths for file in files_read(path)]
 
 
 def open_inputs(source: Source, schema: Schema, scalars: Collection[str]) -> Dataset:
@@ -74,8 +67,12 @@ def only_inputs(schema: Schema, names: Collection[str]) -> Schema:
     return replace(schema.only(names), history=0)
 
 
-def _number(text: str) -> float | None:
-    try:
+def _plain_value(schema: Schema, name: str, text: str) -> float | str | None:
+    """Return the category or the number that a text states, or None if it names a file."""
+    if name in schema.inputs and schema.inputs[name].categories:
+        return text
+    with suppress(ValueError):
         return float(text)
-    except ValueError:
-        return None
+    if re.fullmatch(r"[-+\d,.eE]+", text):
+        raise OplearnError(f"Write {name}={text} with a decimal point, and no comma.")
+    return None

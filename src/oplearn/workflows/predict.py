@@ -20,11 +20,10 @@ from oplearn.data.dataset import (
     set_times,
     times_of,
 )
-from oplearn.data.field import Field
+from oplearn.data.field import SCALAR
 from oplearn.data.metrics import Evaluation
 from oplearn.data.schema import Schema
 from oplearn.data.screening import screen
-from oplearn.data.space import Lattice
 from oplearn.io.load import open_reading
 from oplearn.io.record import Record
 from oplearn.io.request import Request
@@ -168,7 +167,7 @@ def _result(
         ends = [end.format(name) for end in (LOWER, UPPER) if bounds]
         times |= dict.fromkeys([name, *ends], runs)
     given = data.inputs or {"run": np.zeros(len(data))}  # a data set needs a field
-    fields = {name: data.fields.get(name, Field((), Lattice())) for name in given}
+    fields = {name: data.fields.get(name, SCALAR) for name in given}
     whole = set_times(from_fields(given, fields, given, data), times)
     return Result(whole, inputs | outputs, outputs, Record(command, data.names, predicted=True))
 

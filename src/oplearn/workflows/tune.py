@@ -17,7 +17,7 @@ from oplearn.data.metrics import overall
 from oplearn.data.schema import Schema
 from oplearn.fitting.clock import Clock
 from oplearn.fitting.folds import FEWEST
-from oplearn.fitting.recipe import Recipe, RecipeLike, read_recipe, resolve
+from oplearn.fitting.recipe import Recipe, RecipeLike, read_recipe, resolve, tuned_settings
 from oplearn.fitting.trainer import Stage, Trainer
 from oplearn.io.runs.sources import Source
 from oplearn.operators.operator import Space
@@ -100,8 +100,8 @@ class Search:
             raise OplearnError(f"Tuning needs validation samples, and so {FEWEST} in all.")
 
         def recipe(settings: dict[str, Any], minutes: float) -> Recipe:
-            problem = problem_named(job.data)
-            return resolve(job.network, job.recipe | settings, problem, training, minutes, 1)
+            tuned = tuned_settings(problem_named(job.data), job.network, job.recipe, training)
+            return resolve(job.network, tuned | job.recipe | settings, training, minutes)
 
         asked = {"data": split.runs.fingerprints["data"], "seed": job.seed, "fixed": job.recipe}
         asked["network"] = recipe({}, minutes).kind.name

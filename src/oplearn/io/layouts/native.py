@@ -1,4 +1,4 @@
-"""Files that oplearn wrote, above all its own .h5 format, which docs/saving.md specifies."""
+"""Files that oplearn wrote, above all its own .h5 format, which docs/files.md specifies."""
 
 import json
 from dataclasses import replace
