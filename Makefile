@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+PYTEST := $(BIN)/pytest --quiet --dist worksteal --numprocesses auto --maxprocesses 8
 BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/oplearn/nn/compiled/*.[ch])
 
 # Few of the installed modules are ever imported. Python compiles those at first use, and keeps them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest bench bench-gpu docs format
+.PHONY: demo test test-slow lint pytest bench bench-gpu docs format
 
 demo: .venv/installed
 	$(BIN)/oplearn fit darcy
@@ -21,7 +22,10 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 pytest: .venv/installed-dev
-	$(BIN)/pytest --quiet --dist worksteal --numprocesses auto --maxprocesses 8
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.step

@@ -20,6 +20,7 @@ def test_the_simulator_gives_the_parabola_of_uniform_recharge():
     assert flux == pytest.approx(np.tile(conductivity * np.abs(slope), (24, 1)), rel=1e-6, abs=0)
 
 
+@pytest.mark.slow
 def test_it_beats_linear_regression_and_predicts_on_a_finer_grid(tmp_path, command):
     example["write_runs"](tmp_path / "runs", 200)
     example["write_runs"](tmp_path / "fine", 10, first=1000, refine=2)

@@ -59,6 +59,7 @@ def tiny(monkeypatch, undrawn):
     "ignore:Samples unlike", "ignore:No input like"
 )  # it has hardly learned
 @pytest.mark.parametrize("story", STORIES, ids=lambda story: story[0])
+@pytest.mark.slow
 def test_the_code_runs(story, run, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     for name in story:

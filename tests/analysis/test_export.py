@@ -9,7 +9,7 @@ import oplearn
 from oplearn import Dataset, Grid, OplearnError, Points, export
 from oplearn.operators.networks import ON_GRIDS
 
-pytestmark = pytest.mark.filterwarnings("ignore:Samples unlike")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Samples unlike")]
 FLAG = "out_of_distribution"
 
 

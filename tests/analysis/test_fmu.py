@@ -32,6 +32,7 @@ def simulated(path, design, kind="CoSimulation"):
 
 
 @pytest.mark.parametrize("network", ["gp", "mlp"])
+@pytest.mark.slow
 def test_a_unit_gives_what_the_model_does(quick_fit, run, network):
     recipe = {"amplitudes": True}
     model = quick_fit(tubes(60), network=network, recipe=recipe, coverage=0.8)

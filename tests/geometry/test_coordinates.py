@@ -59,6 +59,7 @@ def test_another_place_is_refused(model):
         model.evaluate(straight(x=X + 5))
 
 
+@pytest.mark.slow
 def test_a_descending_input_in_a_band_an_inversion_and_an_export(quick_fit, tmp_path):
     def runs(seed):
         k = straight(seed=seed).outputs["u"]

@@ -70,6 +70,7 @@ def test_a_band_and_an_inversion_beside_a_mask(model):
     assert_allclose([found.estimate["a"], found.estimate["b"]], [1.3, 1.8], atol=0.02)
 
 
+@pytest.mark.slow
 def test_an_export_keeps_the_mask(model, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     inputs, outputs = runs(3, 1)

@@ -44,6 +44,7 @@ def test_map_coordinates_do_not_hide_another_mesh(quick_fit):
         model.predict(runs(xy=corner + XY * [4, 4.8]))
 
 
+@pytest.mark.slow
 def test_a_band_an_inversion_and_an_export(model, tmp_path):
     lower, upper = oplearn.calibrate(model, runs(seed=1)).interval({"a": 1.2, "b": 1.7})["u"]
     assert (lower[0] <= XY @ [1.2, 1.7]).all()

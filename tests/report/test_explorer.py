@@ -205,6 +205,7 @@ def test_a_solid_shows_only_the_faces_that_look_at_the_viewer():
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="it needs Chromium")
+@pytest.mark.slow
 def test_the_page_in_a_browser(study, command, tmp_path, monkeypatch):
     study[0].save(tmp_path / "model.safetensors")
     oplearn.save(study[1], tmp_path / "runs.h5")

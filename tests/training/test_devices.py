@@ -22,6 +22,7 @@ from oplearn.training.signals import deferred
 CUDA = torch.device("cuda")
 
 
+@pytest.mark.slow
 def test_on_a_second_device_no_step_waits_and_the_model_is_the_same(tmp_path):
     line = [sys.executable, Path(__file__).with_name("pretend_device.py")]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
@@ -42,6 +43,7 @@ torch.testing.assert_close(compiled(*given), operator(*given))
 """
 
 
+@pytest.mark.slow
 def test_the_fno_compiles_as_one_graph():
     """In a process of its own, where no shape annotation is checked."""
     done = subprocess.run([sys.executable, "-c", COMPILING], capture_output=True, text=True)

@@ -55,6 +55,7 @@ UNDRAWN = Path(__file__).parents[1] / "undrawn.py"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it finds the ranks in /proc")
+@pytest.mark.slow
 def test_two_ranks_give_the_gradient_of_one_and_restart_after_one_dies(toy, quick_fit, tmp_path):
     """Batches of 4, of 5, which do not divide evenly, and of 1, which leaves a rank idle."""
     data = toy(45, symmetries=["flip x"])

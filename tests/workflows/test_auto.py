@@ -58,6 +58,7 @@ def test_a_blend_is_saved_and_inverted(model, tmp_path):
     assert found.estimate["a"] == pytest.approx(2, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_blend_is_exported(tmp_path):
     a, b = np.random.default_rng(0).uniform(1, 3, (2, 20))
     data, scaling = Dataset({"a": a, "b": b}, {"u": a**2 / b}), dict.fromkeys("abu", "log")

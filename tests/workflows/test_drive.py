@@ -211,6 +211,7 @@ def test_a_solver_with_meshes(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks for the solver in /proc")
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_no_solver_outlives_a_stop_and_the_same_command_goes_on(tmp_path, command, run, number):
     (tmp_path / "my solver.py").write_text(SCRIPT)
     (tmp_path / "hang").touch()
@@ -240,6 +241,7 @@ def test_no_solver_outlives_a_stop_and_the_same_command_goes_on(tmp_path, comman
     assert oplearn.load(tmp_path / "study").outputs["u"].shape == (6, 6, 5)
 
 
+@pytest.mark.slow
 def test_a_run_that_hangs_fails_and_a_value_stays_one_argument(tmp_path):
     script = 'test "$2" = "a; b" && echo "y,z\n$1,1" > out.csv; case $1 in 0.9*) sleep 50;; esac'
     solver = ["sh", "-c", script, "solver", "{x}", "{label}"]
@@ -249,6 +251,7 @@ def test_a_run_that_hangs_fails_and_a_value_stays_one_argument(tmp_path):
     assert study.best.objective == study.best.inputs["x"] < 0.05
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_makes_the_runs(tmp_path):
     distributed = pytest.importorskip("distributed")
     cluster = {

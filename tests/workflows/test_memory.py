@@ -3,6 +3,7 @@ import sys
 
 import h5py
 import numpy as np
+import pytest
 
 # The bounds are lowered so that small files are already past them.
 FIT = """
@@ -21,6 +22,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_ten_times_the_samples_need_no_more_memory(tmp_path):
     sources = []
     for count in (160, 1600):

@@ -65,6 +65,7 @@ def test_stops_and_resumes_end_bit_equal(toy, quick_fit, interrupt_at, tmp_path,
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_kill_9_and_sigterm_on_the_command_line(toy, command, run, tmp_path):
     save(toy(), tmp_path / "data.h5")
     fit = [
@@ -156,6 +157,7 @@ def test_an_unwritable_path_is_found_before_training(toy, tmp_path, monkeypatch,
         oplearn.fit(toy(), out=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_two_processes_fill_the_cache_at_once(tmp_path, monkeypatch, command):
     monkeypatch.setenv("OPLEARN_CACHE", str(tmp_path / "cache"))
     processes = [command("inspect", "poisson", wait=False) for _ in range(2)]

@@ -62,6 +62,7 @@ def test_a_problems_test_samples_are_never_made(tmp_path, monkeypatch):
     }
 
 
+@pytest.mark.slow
 def test_two_workers_share_a_study_that_survives_a_kill(toy, command, tmp_path):
     oplearn.save(toy(), tmp_path / "data.h5")
     tune = [
