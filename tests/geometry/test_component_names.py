@@ -83,12 +83,13 @@ def test_a_written_tensor_is_read_as_one(tmp_path):
     assert load(tmp_path / "one.vtu").fields["S"].kind == "tensor"
 
 
-def test_components_in_another_order_are_refused(tmp_path, quick_fit):
+@pytest.mark.parametrize("names", [ABAQUS[::-1], ["XX", "YY", "ZZ", "XY", "YZ", "XZ"]])
+def test_components_in_another_order_are_refused(tmp_path, quick_fit, names):
     model = quick_fit(load(write_runs(tmp_path / "runs", ABAQUS)), network="linear")
-    other = write_runs(tmp_path / "other", ABAQUS[::-1], 2)
+    other = write_runs(tmp_path / "other", names, 2)
     with pytest.raises(OplearnError, match="Put them in that order"):
         model.evaluate(load(other))
-    write_runs(tmp_path / "runs", ABAQUS[::-1], 1)
+    write_runs(tmp_path / "runs", names, 1)
     with pytest.raises(OplearnError, match="Write them in one order"):
         load(tmp_path / "runs")
 
@@ -98,3 +99,12 @@ def test_a_coordinate_of_texts_names_the_components(tmp_path):
     xr.Dataset(variables, {"component": ["O2", "CO2"]}).to_netcdf(tmp_path / "runs.nc")
     field = oplearn.load(tmp_path / "runs.nc", inputs=["rate"], outputs=["c"]).fields["c"]
     assert Shown("c", field, 1).title == "c CO2"
+
+
+def test_names_that_the_first_run_lacks_reach_a_netcdf_file(tmp_path):
+    first = pv.read(write_runs(tmp_path, ABAQUS, 3) / "run_0.vtu")
+    first.point_data["S"] = np.array(first.point_data.pop("S"))
+    first.save(tmp_path / "run_0.vtu")
+    oplearn.save(load(tmp_path), path := tmp_path / "runs.nc")
+    assert list(xr.load_dataset(path)["component"]) == ABAQUS
+    assert list(load(path).fields["S"].component_names) == ABAQUS

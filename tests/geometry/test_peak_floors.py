@@ -13,26 +13,40 @@ from oplearn.data.space import Cloud
 from oplearn.operators.hot_spots import peaks_of, raised
 
 
-def rods(a, b):
-    """Clouds of several sizes, with a hot spot of the height exp(4 a b)."""
+def rods(a, b, **more):
+    """Clouds of several sizes, with a hot spot of the height exp(4 a b), and `more` of it."""
     x = [np.linspace(0, 1 + row % 3 / 50, 21 + 2 * (row % 4)) for row in range(len(a))]
     heights = np.exp(4 * np.multiply(a, b)) - 1
     u = [1 + h * np.sin(np.pi * one / one[-1]) ** 2 for one, h in zip(x, heights, strict=True)]
     points = oplearn.Points([np.c_[one, 0 * one] for one in x])
-    return oplearn.Dataset({"a": a, "b": b}, {"u": u}, domain=points)
+    return oplearn.Dataset(
+        {"a": a, "b": b}, {"u": u} | {k: f(u) for k, f in more.items()}, domain=points
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Samples unlike")
 def test_the_peak_in_a_corner_of_the_ranges(tmp_path):
     a, b = np.random.default_rng(0).random((2, 80))
-    data, corner = rods(a[a * b < 0.45], b[a * b < 0.45]), rods([0.95], [0.95])
+    a, b, corner = a[a * b < 0.45], b[a * b < 0.45], rods([0.95], [0.95])
+    data = rods(a, b, plastic=lambda u: [(one - 1.2).clip(0) for one in u])  # zero in some runs
     oplearn.fit(data, epochs=25, quiet=True).save(tmp_path / "model.safetensors")
     model, bare = (oplearn.Surrogate.load(tmp_path / "model.safetensors") for _ in range(2))
     bare._engine.operator.peaks = None
     peak = corner.outputs["u"][0].max()
-    assert bare.predict(corner)["u"][0].max() < 0.7 * peak
-    assert model.predict(corner)["u"][0].max() == pytest.approx(peak, rel=0.15)
+    assert bare.predict(corner)["u"][0].max() < 0.4 * peak
+    assert model.predict(corner)["u"][0].max() == pytest.approx(peak, rel=0.3)
     assert_allclose(*(np.hstack(one.predict(data)["u"]) for one in (model, bare)), rtol=0.03)
+
+
+def test_no_floor_lies_above_the_peak_of_a_variant_that_only_the_mesh_shows():
+    a = np.random.default_rng(0).uniform(1, 2, 60)
+    lengths = np.where(np.arange(60) == 7, 0.7, 1)
+    x = [np.linspace(0, length, 21 + 2 * (row % 4)) for row, length in enumerate(lengths)]
+    points = oplearn.Points([np.c_[one, 0 * one] for one in x])
+    data = oplearn.Dataset({"a": a}, {"u": list(map(np.multiply, a, x))}, domain=points)
+    model = oplearn.fit(data, epochs=20, quiet=True)
+    assert 7 not in model.record["held_out"][0]
+    assert model.predict(data[7])["u"][0].max() == pytest.approx(0.7 * a[7], rel=0.15)
 
 
 @pytest.mark.parametrize(("kind", "components"), [("numbers", 1), ("vector", 2), (TENSOR, 6)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from oplearn.data.axis import UNEVENNESS, Axis, Numbers
 from oplearn.data.cells import Cells
+from oplearn.data.field import tensor_order
 
 _FLOAT32 = 3e-7  # how far rounding may move a coordinate, as a share of its size
 
@@ -49,5 +50,11 @@ def _rounding(axis: Axis) -> float:
 
 
 def is_reordered(first: Sequence[str], second: Sequence[str]) -> bool:
-    """Tell whether two fields have the same named components, but in different orders."""
+    """Tell whether two fields have the same named components, but in different orders.
+
+    Those of a tensor may be named in two ways, as XY and S12 are.
+    """
+    orders = tensor_order(first), tensor_order(second)
+    if all(orders):
+        return orders[0] != orders[1]
     return tuple(first) != tuple(second) and sorted(first) == sorted(second)

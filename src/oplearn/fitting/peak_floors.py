@@ -13,7 +13,7 @@ import torch
 from oplearn.analysis.peaks import WORST
 from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
-from oplearn.data.dataset import Dataset, blocks, from_fields
+from oplearn.data.dataset import Dataset, blocks, from_fields, packed
 from oplearn.data.field import SCALAR
 from oplearn.fitting.closed_forms import Learner, only_fields
 from oplearn.fitting.combining import blended
@@ -30,32 +30,21 @@ def with_peak_floors(
 ) -> Engine:
     """Return the model with a floor under the peak of each field that its network gives.
 
-    The floor lies as far below the process's peak as the two ever differed on held-out runs. So
-    it changes none of those, and the stated errors stay as they are.
+    The floor lies as far below the process's peak as the network's ever did on held-out runs, or
+    the solver's in any run. So it changes none of those, and the stated errors stay as they are.
     """
-    split, schema, fold = race.split, race.table.schema, race.split.folds.fewest[0]
+    split, schema = race.split, race.table.schema
     names = [k for k, blend in weights.items() if network in blend and k not in schema.off_mesh]
     has_parameters = any(name in schema.inputs for name in schema.off_mesh)
     if not (names and has_parameters and schema.mesh_varies) or schema.history:
         return model
-    fields = {name: weights[name] for name in names}
-    rows = np.intersect1d(fold.held_out, race.table.rows([k for v in fields.values() for k in v]))
     runs = _peak_runs(split.final, names)
-    if len(rows) < FEWEST or not np.all(list(runs.outputs.values())):
+    if not runs.outputs:
         return model
-
-    scaling = dict.fromkeys(runs.inputs, "affine") | dict.fromkeys(names, "log")
-    learner = Learner(
-        "peaks", {"network": "gp", "scaling": scaling, "steps": race.clock.kernel_steps}
-    )
-    process = learner.fit(_peak_runs(split.parts(fold)[0], names))
-    ratios: dict[str, list[Numbers]] = {name: [] for name in names}
-    for given, _, predicted in race.table.comparisons(fields, rows):
-        peaks = process.run(given.only(runs.inputs), process.schema.output_shapes)
-        for name in names:
-            ratios[name].append(_peaks(predicted, name) / peaks[name].ravel())
-    gaps = {name: float(np.abs(np.hstack(some) - 1).max()) for name, some in ratios.items()}
-    if not (shares := {name: 1 - gap for name, gap in gaps.items() if gap < WORST}):
+    scaling = dict.fromkeys(runs.inputs, "affine") | dict.fromkeys(runs.outputs, "log")
+    settings = {"network": "gp", "scaling": scaling, "steps": race.clock.kernel_steps}
+    learner, fields = Learner("peaks", settings), {name: weights[name] for name in runs.outputs}
+    if not (shares := _safe_shares(learner, runs, fields, race)):
         return model
 
     final = learner.fit(runs)
@@ -65,11 +54,38 @@ def with_peak_floors(
     return replace(model, operator=Blend(model.schema, model.scalings, members_of(model), floors))
 
 
+def _safe_shares(
+    learner: Learner, runs: Dataset, fields: Mapping[str, Weights], race: Race
+) -> dict[str, float]:
+    """Return the share of the process's peak that is a safe floor, for each field that has one.
+
+    There is none where the mesh tells more of the peak than the parameters do, even in one run.
+    """
+    table, truth = race.table, packed(runs)
+    scored = table.rows([model for blend in fields.values() for model in blend])
+    shares = dict.fromkeys(fields if len(scored) >= FEWEST else (), 1.0)
+    for fold in race.split.folds.ensemble:
+        if not shares:
+            break
+        process = learner.fit(_peak_runs(race.split.parts(fold)[0], list(fields)))
+        shapes = process.schema.output_shapes
+        peaks = process.run(truth.only(runs.inputs), shapes)
+        least = {name: (truth[name] / peaks[name]).min() for name in shares}
+        shares = {k: min(share, least[k]) for k, share in shares.items() if least[k] > 1 - WORST}
+        for given, _, predicted in table.comparisons(fields, np.intersect1d(fold.held_out, scored)):
+            peaks = process.run(given.only(runs.inputs), shapes)
+            shares = {
+                k: min(v, (_peaks(predicted, k) / peaks[k]).item()) for k, v in shares.items()
+            }
+    return {name: float(share) for name, share in shares.items()}
+
+
 def _peak_runs(data: Dataset, names: list[str]) -> Dataset:
-    """Return the parameters of the runs, with the peaks of these fields as the outputs."""
+    """Return the runs' parameters, and as outputs the peaks of those fields that never vanish."""
     parameters = only_fields(data, [k for k in data.inputs if not data.fields[k].shape])
     peaks = {name: np.hstack([_peaks(batch, name) for batch in blocks(data)]) for name in names}
-    fields = parameters.fields | dict.fromkeys(names, SCALAR)
+    peaks = {name: values for name, values in peaks.items() if values.all()}
+    fields = parameters.fields | dict.fromkeys(peaks, SCALAR)
     return from_fields(parameters.inputs | peaks, fields, parameters.inputs, parameters)
 
 

@@ -94,7 +94,7 @@ def join(readings: Sequence[Reading]) -> Reading:
             ragged = uneven or any(entry.parts for entry in entries)
             field = _ragged(entries, uneven) if ragged else _joined_field(entries)
             warning = next((entry.warning for entry in entries if entry.warning), "")
-            field = replace(field, component_names=entries[0].component_names)
+            field = replace(field, component_names=max(e.component_names for e in entries))
             joined.fields[name] = replace(
                 field, times=_times(entries), time_step=entries[0].time_step, warning=warning
             )
@@ -145,11 +145,12 @@ def _disagreement(name: str, readings: Sequence[Reading]) -> str:
         reason = next(filter(None, (reading.left_out.get(name) for reading in readings)), "")
         why = f": {reason}" if reason else ""
         return f"{name!r} is missing from {lacking[0]}{more}, though {holder} has it{why}."
-    first = readings[0].fields[name].component_names
-    for reading in readings:
+    named = [reading for reading in readings if reading.fields[name].component_names]
+    for reading in named:
+        first = named[0].fields[name].component_names
         if is_reordered(names := reading.fields[name].component_names, first):
             return (
-                f"{name!r} has the components {listing(first)} in {readings[0].place}, but "
+                f"{name!r} has the components {listing(first)} in {named[0].place}, but "
                 f"{listing(names)} in {reading.place}. Write them in one order."
             )
     differences = (_difference(name, what, readings) for what in list(_PROPERTIES)[1:])

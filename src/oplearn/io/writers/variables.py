@@ -149,6 +149,8 @@ class Variables:
         Their shape is (length,), or (runs, length) for times that differ by run.
         """
         described = self._result.fields[name]
+        if label == COMPONENTS and len(described.component_names) == described.components:
+            return np.array(described.component_names)
         positions = self._result.fields.get(POSITIONS)
         curved = positions.space.labels if positions and positions.is_geometry else ()
         pairs = zip(described.domain.axes, described.shape, strict=False)
@@ -310,7 +312,7 @@ def _once(rows: NDArray[Any]) -> NDArray[Any]:
 
 def _same_nodes(ours: NDArray[Any], stated: Any, *, exact: bool) -> bool:
     """Tell whether the source has these coordinates, but for rounding or a slight unevenness."""
-    if stated.dtype.kind == "U":
+    if "U" in (ours.dtype.kind, stated.dtype.kind):
         return False
     cell = np.abs(np.diff(ours)).min() if len(ours) > 1 else 0
     return bool(np.abs(ours - stated).max() <= (1e-3 if exact else 0.05) * cell)
