@@ -38,6 +38,7 @@ def test_spilled_meshes_fit_predict_and_save_alike(tmp_path, monkeypatch, quick_
     usual = job("usual")[1]
     monkeypatch.setattr(spilling, "IN_MEMORY", 0)
     monkeypatch.setattr(spilling, "_LARGE", 1)
+    monkeypatch.setattr("oplearn.io.mesh._MANY_CELLS", 1)
     data, mesh = job("spilled")
     assert all(is_on_disk(values[5]) for values in (data.inputs["points"], data.outputs["u"]))
     assert is_on_disk(cells_of(data, 5)["tetra"])

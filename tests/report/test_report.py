@@ -17,8 +17,9 @@ from oplearn.fitting.scoring import Scored
 from oplearn.operators.invariants import von_mises
 from oplearn.report import panels
 from oplearn.report.benchmark_table import _figure
+from oplearn.report.canvas import canvas_of
 from oplearn.report.shown import Shown, scale_of
-from oplearn.report.verdict import verdict
+from oplearn.report.verdict import next_step, verdict
 from oplearn.workflows.findings import findings_of
 
 
@@ -262,3 +263,17 @@ def test_units_may_be_listed_with_commas(run, toy, undrawn):
     oplearn.save(toy(6), "runs.h5")
     run("fit", "runs.h5", "--units", "a=m,u=kPa", "--network", "linear", "--out", "model")
     assert oplearn.Surrogate.load("model").record["units"] == {"u": "kPa"}
+
+
+def test_points_in_rows_that_are_far_apart_leave_no_stripes():
+    x, y = np.meshgrid(np.cumsum(np.linspace(0.02, 0.2, 60)), np.linspace(0, 1, 25))
+    canvas = canvas_of(np.c_[x.ravel(), y.ravel()], {})
+    assert np.isfinite(canvas.image(x)).all()
+
+
+def test_more_time_is_advised_where_no_gaussian_process_was_tried():
+    a = np.random.default_rng(0).uniform(-1, 1, (2, 30))
+    data = Dataset({"a": a[0], "b": a[1]}, {"y": a[0] + np.sin(2 * a[1]) / 3})
+    record = oplearn.fit(data, minutes=1e-4, quiet=True).record
+    assert record["chosen"] == {"y": {"linear": 1.0}}
+    assert next_step(record, "y") == "more time"

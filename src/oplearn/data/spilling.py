@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError
 
-# The bytes of large arrays that stay. VTK's own copies of their meshes take some times as much.
-IN_MEMORY = 2**27
+IN_MEMORY = 2**28  # the bytes of large arrays that stay
 _LARGE = 2**18  # bytes
 _FILE = 2**30  # bytes. Arrays share files, since a process may keep only so many open.
 
@@ -55,7 +54,7 @@ def spilled(array: NDArray[Any]) -> NDArray[Any]:
         owner = owner.base
     if array.nbytes < _LARGE or id(owner) in _kept or isinstance(owner.base, mmap.mmap):
         return array
-    if not is_full():
+    if sum(kept.nbytes for kept in _kept.values()) < IN_MEMORY:
         _kept[id(owner)] = owner
         return array
     release()
@@ -74,11 +73,6 @@ def spilled(array: NDArray[Any]) -> NDArray[Any]:
 def is_large(array: Any) -> bool:
     """Tell whether an array, which may still be unread, would by itself fill the room."""
     return bool(array.size * array.dtype.itemsize > IN_MEMORY)
-
-
-def is_full() -> bool:
-    """Tell whether further large arrays go to files."""
-    return sum(array.nbytes for array in _kept.values()) >= IN_MEMORY
 
 
 def release() -> None:

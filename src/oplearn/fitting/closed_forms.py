@@ -99,6 +99,9 @@ class Learner:
         """Tell whether it is fitted without a search for kernels."""
         return "steps" not in self.settings
 
+    def gives(self, output: str) -> bool:
+        return not self.fields or output in self.fields
+
     def fit(self, data: Dataset) -> Engine:
         if self.guess is None:
             return self._fitted(only_fields(data, self.fields) if self.fields else data)

@@ -44,6 +44,7 @@ class Plan:
         variant: The number of the network's recipe among its candidates.
         members: How many networks are trained, each on its own fold.
         learners: The names of the closed forms that still compete.
+        short_of_time: The outputs for which the time did not allow a Gaussian process.
         seconds, minutes: The time that was spent, and the time that the network's size is for.
         revision: The network's revision, if it is not the newest.
     """
@@ -54,6 +55,7 @@ class Plan:
     variant: int = 0
     members: int = 1
     learners: list[str] | None = None
+    short_of_time: list[str] = field(default_factory=list)
     seconds: float = 0.0
     minutes: float | None = None
     revision: int | None = None

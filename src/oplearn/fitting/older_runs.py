@@ -14,6 +14,7 @@ from oplearn.analysis.calibration import samples_needed
 from oplearn.base.files import to_json
 from oplearn.data.axis import Axis
 from oplearn.data.dataset import Dataset, blocks, from_fields, set_provenance
+from oplearn.data.field import NUMBERS, TENSOR
 from oplearn.data.geometry import Flags, Geometry
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys, screen
@@ -80,6 +81,7 @@ def older_split(
     share: float,
 ) -> Split:
     """Divide the data as the run or study did. That `share` of the runs validated."""
+    data = _without_tensors(data)
     if is_first_format(earlier):
         runs = _first_format_runs(data, given, skip_bad)
         designs = np.arange(len(runs.retimed))
@@ -117,6 +119,13 @@ def older_split(
     if not held.any():
         return replace(split, unknown=TOO_FEW.format(""))
     return replace(split, unknown=_LEAKS, calibration=None) if _leaks(runs, training) else split
+
+
+def _without_tensors(data: Dataset) -> Dataset:
+    """Return the data as those releases read them, which knew no tensors."""
+    plain = {k: replace(one, kind=NUMBERS) for k, one in data.fields.items() if one.kind == TENSOR}
+    values, symmetries = data.inputs | data.outputs, data.symmetries
+    return from_fields(values, data.fields | plain, data.inputs, data, symmetries=symmetries)
 
 
 def _were_few(data: Dataset) -> bool:

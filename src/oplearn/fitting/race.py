@@ -156,14 +156,17 @@ class Race:
         return errors if self.spares_mesh(blend) else errors * mesh
 
     def _is_due(self, learner: Learner, fold: Fold, share: float) -> bool:
-        """Tell whether a learner takes this fold. Out of time, only a leader may."""
+        """Tell whether a learner takes this fold. Out of time, only a leader or a first may."""
         rows = self.table.rows([learner.name])
         if np.isin(fold.held_out, rows).all():
             return False
         if not len(rows) and fold is not self.split.folds.all[0]:
             return False
         expected = self.seconds.get(learner.name, max(self.seconds.values(), default=0.0))
-        if self.clock.allows(expected, share) or not (weights := self.weights()):
+        if self.clock.allows(expected, share):
+            return True
+        weights, outputs = self.weights(), self.table.schema.outputs
+        if not weights or any(learner.gives(k) and k not in weights for k in outputs):
             return True
         leads = any(learner.name in blend for blend in weights.values())
         return leads and len(np.unique(self.split.designs[rows])) < self.needed

@@ -78,6 +78,7 @@ class ModelSelection:
     note: Callable[[str], None]
     race: Race = field(init=False)
     _trial: Engine | None = None
+    _no_time_to_morph: bool = False
     _candidates: list[Learner] = field(default_factory=list)
 
     def prepare(self, plan: Plan | None) -> Plan:
@@ -162,9 +163,20 @@ class ModelSelection:
             race.run(folds.all, LAST_SHARE)
 
         plan.learners = [one.name for one in race.learners]
+        plan.short_of_time = self._short_of_time()
         plan.seconds = race.clock.elapsed
         plan.minutes = self.networks.minutes_left()
         return plan
+
+    def _short_of_time(self) -> list[str]:
+        """Name the outputs that a Gaussian process or a morph suits, though none was tried."""
+        race, names = self.race, []
+        for name in race.table.schema.outputs if race.clock.minutes else ():
+            suited = [one for one in self._candidates if one.gives(name) and not one.is_quick]
+            lacks_morph = self._no_time_to_morph and name not in race.table.schema.off_mesh
+            if (suited or lacks_morph) and not any(one.name in race.seconds for one in suited):
+                names.append(name)
+        return names
 
     def _describe(self, boundaries: dict[str, Any]) -> None:
         """Give all runs these boundaries, and set up the race on them."""
@@ -208,7 +220,10 @@ class ModelSelection:
     def _morphs(self, settings: dict[str, Any]) -> list[Learner]:
         """Return the `morph`, if it suits the runs and there is time to morph them."""
         data, clock = self.split.final, self.networks.trainer.clock
-        if why_no_morph(data) or not clock.allows(seconds_to_morph(data), CLOSED_SHARE):
+        if why_no_morph(data):
+            return []
+        if not clock.allows(seconds_to_morph(data), CLOSED_SHARE):
+            self._no_time_to_morph = True
             return []
         clock.show("morphing the meshes")
         try:

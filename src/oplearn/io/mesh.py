@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
 from oplearn.data.cells import Cells, corner_count
-from oplearn.data.spilling import is_full, spilled
+from oplearn.data.spilling import spilled
 
 # VTK's numbers for the cell types that have a name.
 _NUMBERS = {
@@ -34,6 +34,7 @@ _SHAPE_OF = (
 _CORNER_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
 # Coordinates that differ by this share of the mesh's size are equal but for rounding.
 ROUNDING = 1e-6
+_MANY_CELLS = 2**14  # A mesh of so many keeps its arrays where they can be spilled.
 
 _MESHES: "WeakValueDictionary[bytes, Mesh]" = WeakValueDictionary()
 
@@ -51,7 +52,7 @@ class Mesh:
         self.geometry = geometry
         self.parts: dict[str, Mesh] = {}
         self._arrays: list[NDArray[Any]] = []  # VTK uses them, but does not own them.
-        if not self.shape and geometry.n_cells and is_full():
+        if not self.shape and geometry.n_cells >= _MANY_CELLS:
             arrays = np.asarray(geometry.points), *connectivity(geometry)
             self._arrays = [spilled(array.copy()) for array in arrays]
             to_vtk = optional("vtkmodules.util.numpy_support", "mesh").numpy_to_vtk

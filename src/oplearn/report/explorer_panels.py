@@ -23,6 +23,7 @@ _PLOT: dict[str, Any] = {
 }
 _BORDERS = {"left": 65, "right": 100, "top": 28, "bottom": 48}
 _PLOT |= {f"min_border_{side}": size for side, size in _BORDERS.items()}
+_HAS_VALUE = "export default (args, tool, {value}) => !Number.isNaN(value)"
 
 
 def _sized(width: float, height: float) -> dict[str, Any]:
@@ -89,6 +90,7 @@ class Picture:
         plot.image(source=self._shadow, color_mapper=shades)
         plot.scatter(source=self.ring, size=14, fill_alpha=0, line_color=RING, line_width=2.5)
         self._tool = models.HoverTool(renderers=[drawn])
+        self._tool.filters = {"@image": models.CustomJS(code=_HAS_VALUE)}
         plot.add_tools(self._tool)
         plot.add_layout(models.ColorBar(color_mapper=self.colours, width=12), "right")
         plot.toolbar.update(logo=None, autohide=True)
@@ -98,11 +100,11 @@ class Picture:
         self._canvas: Canvas | None = None
 
     def show(self, scene: Scene, frames: Numbers, standpoint: Standpoint) -> None:
-        """Show one of the `frames`, which are (*nodes, frames), with a ring on its peak."""
+        """Show one of the `frames`, which are (*nodes, frames), with a ring on its hot spot."""
         cut, values = standpoint.cut(scene), frames[..., standpoint.frame(scene.times)]
         canvas, peak, places = (
             scene.canvas(standpoint.view, cut),
-            scene.largest(values),
+            scene.hot_spot(values),
             scene.places,
         )
         ring = [] if self._band or (cut and peak.node[cut[0]] != cut[1]) else [peak.node]
@@ -200,8 +202,8 @@ def sides_of(shown: Shown, drawn: Drawn) -> list[Numbers]:
 
 
 def peak_at(scene: Scene, values: Numbers, standpoint: Standpoint) -> Spot:
-    """Return where a component is farthest from zero, at the time that is shown."""
+    """Return the hot spot of a component, at the time that is shown."""
     frame = standpoint.frame(scene.times)
     if scene.names == ("t",):
         return Spot((standpoint.frame(scene.places[:, 0]),), 0)
-    return Spot(scene.largest(scene.framed(values)[..., frame]).node, frame)
+    return Spot(scene.hot_spot(scene.framed(values)[..., frame]).node, frame)

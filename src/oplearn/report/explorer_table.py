@@ -8,7 +8,7 @@ import numpy as np
 from oplearn.base.display import amount, digits_for, span
 from oplearn.report.explored import Drawn, Prediction
 from oplearn.report.explorer_panels import Standpoint, peak_at, sides_of
-from oplearn.report.shown import Shown
+from oplearn.report.shown import Shown, dips
 
 _BAND = "An error bar, or band, is a lower and an upper value around a prediction. "
 
@@ -40,16 +40,20 @@ def table(
 def _cells(shown: Shown, drawn: Drawn, standpoint: Standpoint) -> list[str]:
     """Return the value or the range, the place of the peak, and the band there."""
     unit, scene, sides = shown.field.unit, drawn.scene, sides_of(shown, drawn)
-    spread, where = "", ""
+    spread, where, extreme = "", "", ""
     if scene is not None:
         spot, frames = peak_at(scene, sides[0], standpoint), scene.framed(sides[0])
         sides = [scene.framed(side)[*spot.node, spot.frame] for side in sides]
         where = f"at {scene.in_words(spot)}"
         if scene.names != ("t",):
             values = frames[..., spot.frame]
-            spread, where = span(np.nanmin(values), np.nanmax(values), unit, 4), f"peak {where}"
+            extreme = "dip" if dips(values) else "peak"
+            spread, where = (
+                span(np.nanmin(values), np.nanmax(values), unit, 4),
+                f"{extreme} {where}",
+            )
     value, *bounds = map(float, sides)
     digits = max(5, digits_for(bounds[0], bounds[1], 1)) if bounds else 5
     band = f"error bar {span(bounds[0], bounds[1], unit, 2)}" if bounds else ""
-    band += " at the peak" if band and spread else ""
+    band += f" at the {extreme}" if band and spread else ""
     return [spread or amount(value, unit, min(digits, 12)), where, band]

@@ -80,7 +80,8 @@ def peak_of(field: Field, packed: Numbers) -> float:
 
 def dips(values: Numbers) -> bool:
     """Tell whether a positive field falls below its median more than it rises, as at a well."""
-    low, middle, high = np.nanquantile(values, [0, 0.5, 1])
+    finite = values[np.isfinite(values)]
+    low, middle, high = np.quantile(finite, [0, 0.5, 1]) if finite.size else (0, 0, 0)
     return bool(low > 0 and middle - low > high - middle)
 
 

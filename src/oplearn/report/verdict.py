@@ -209,6 +209,8 @@ def _advice(record: Record, name: str) -> tuple[str, str]:
         return "more time", "Training ended early."
     if error < CLOSE * record["baselines"]["mean"][name] or error < 1e-14:
         return "nothing", f"That is under {CLOSE:.1%} of its variation, so little is left to gain."
+    if name in record.get("short_of_time", ()):
+        return "more time", "The time was too short to try a Gaussian process, so allow more."
     chosen = record.get("chosen", {}).get(name)
     if chosen and record["recipe"].get("network") not in chosen:
         return (

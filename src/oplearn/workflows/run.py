@@ -143,6 +143,7 @@ class Run:
         self.record |= {
             "samples": counts | {"skipped": split.runs.skipped},
             "given": [k for k in split.runs.given if k == "test" or not split.drawn],
+            "short_of_time": plan.short_of_time,
             "left_out": split.runs.left_out,
             "units": {name: one.unit for name, one in engine.schema.outputs.items()},
             "recipe": networks.recipe(plan).to_json() if named else {},
