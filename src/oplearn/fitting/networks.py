@@ -264,7 +264,7 @@ def network_candidates(usual: Recipe, data: Dataset, asked: dict[str, Any]) -> l
                 bases[index], modes[index] = "fourier", -(-modes[index] // 2)
         common |= {"basis": bases, "modes": modes, "derivative_weight": 0.6}
     candidates = [common]
-    if usual.kind.name == "transformer" and schema.mesh_varies and len(data) <= MANY:
+    if usual.kind.name == "transformer" and len(data) <= MANY:
         candidates.append(common | {"frequencies": 0})
     scaling = dict.fromkeys(_narrow_outputs(data), "affine") | asked.get("scaling", {})
     return [candidate | asked | {"scaling": scaling} for candidate in candidates]

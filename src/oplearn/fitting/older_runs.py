@@ -52,9 +52,9 @@ def stored_plan(earlier: dict[str, Any], split: Split) -> Plan:
     plan = Plan(
         **{"minutes": earlier["minutes"]} | entries | {"revision": earlier.get("revision", 1)}
     )
-    if "variant" not in entries:  # then the last candidate was taken without a trial
+    if "variant" not in entries:  # then a few shapes got no waves, without a trial
         training = split.parts(None)[0]
-        plan.variant = 0 if Schema.of(training).mesh_varies and not _were_few(training) else -1
+        plan.variant = -1 if Schema.of(training).mesh_varies and _were_few(training) else 0
     return plan
 
 

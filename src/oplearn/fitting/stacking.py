@@ -63,7 +63,7 @@ def needs_waves(with_waves: Numbers, without: Numbers, passes: float) -> bool:
     """Tell from two trials of so many passes whether a network is to see waves of the positions.
 
     With them it learns sooner, which a trial rewards. But over a long training it learns a few
-    shapes by heart, and misses the peaks of new ones. So then they have to be far ahead.
+    runs by heart, and misses the peaks of new ones. So then they have to be far ahead.
     """
     if passes < _LEARNED:
         return not is_better(without, with_waves)
