@@ -109,11 +109,19 @@ def dense(tensor: Any) -> Any:
     return None if tensor is None else tensor.contiguous()
 
 
+def weights_of(module: Any) -> list[Tensor]:
+    """Return a module's parameters, in a fraction of its own time. A shared one comes again."""
+    weights = [weight for weight in module._parameters.values() if weight is not None]
+    for part in filter(lambda part: part is not None, module._modules.values()):
+        weights += weights_of(part)
+    return weights
+
+
 def differentiable_again(module: nn.Module, y: Tensor, *inputs: Tensor) -> Tensor:
     """Return the kernels' y = module(*inputs), with higher derivatives from PyTorch's path."""
     if not y.requires_grad:
         return y
-    return _HigherDerivatives.apply(module, y, *inputs, *module.parameters())
+    return _HigherDerivatives.apply(module, y, *inputs, *dict.fromkeys(weights_of(module)))
 
 
 class _HigherDerivatives(torch.autograd.Function):

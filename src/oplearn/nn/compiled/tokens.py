@@ -19,6 +19,7 @@ from oplearn.nn.compiled.library import (
     lanes_for,
     structure,
     usable,
+    weights_of,
 )
 
 BLOCK = 64  # points
@@ -40,20 +41,12 @@ def layout_of(network: nn.Module) -> list[Any]:
     return layout
 
 
-def _weights_of(module: Any) -> list[Tensor]:
-    """Return `list(module.parameters())`, in a fraction of the time."""
-    weights = [*module._parameters.values()]
-    for part in module._modules.values():
-        weights += _weights_of(part)
-    return weights
-
-
 def applies(network: Any, a: Tensor, weights: Tensor) -> bool:
     """Tell whether the kernels would compute just what the modules do."""
     if not usable(a, weights) or weights.requires_grad:
         return False
     unchanged = layout_of(network) == network.layout
-    return unchanged and usable(a, *_weights_of(network)) and _lanes(network, a) > 0
+    return unchanged and usable(a, *weights_of(network)) and _lanes(network, a) > 0
 
 
 def run(network: Any, a: Tensor, weights: Tensor) -> Tensor:
@@ -65,7 +58,7 @@ def run(network: Any, a: Tensor, weights: Tensor) -> Tensor:
     v = functional.pad(a, more) if any(more) else a
     v = _perceptron(network.lift, v.unflatten(1, (-1, BLOCK)), lanes)
     for layer in network.layers:
-        parameters = _weights_of(layer)
+        parameters = weights_of(layer)
         plan = _plan(v, layer.shares.out_features, layer.heads) | {"w": w, "lanes": lanes}
         v = (
             _Layer.apply(plan, v, *parameters)
