@@ -22,12 +22,14 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"torch", "numpy", "scipy", "matplotlib", "h5py"}
 
 
+@pytest.mark.slow
 def test_a_refusal_is_one_message(command):
     done = command("evaluate", "absent.safetensors", "darcy")
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr == "Error: There is no model file absent.safetensors.\n"
 
 
+@pytest.mark.slow
 def test_from_generation_to_prediction(run, command):
     generate = ["generate", "wave", "--set", "speed=0.2", "--samples"]
     assert run(*generate, 12, "--resolution", 12, "--out", "wave.h5")[0] == 0

@@ -23,7 +23,7 @@ _PLOT: dict[str, Any] = {
 }
 _BORDERS = {"left": 65, "right": 100, "top": 28, "bottom": 48}
 _PLOT |= {f"min_border_{side}": size for side, size in _BORDERS.items()}
-_HAS_VALUE = "export default (args, tool, {value}) => !Number.isNaN(value)"
+_HAS_VALUE = "return !Number.isNaN(cb_data.value)"  # JavaScript
 
 
 def _sized(width: float, height: float) -> dict[str, Any]:
