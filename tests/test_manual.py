@@ -13,7 +13,7 @@ import torch
 import oplearn
 from oplearn.problems import Problem
 from oplearn.workflows.job import Job
-from oplearn.workflows.tune import Search
+from oplearn.workflows.tune import Tuning
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -41,7 +41,7 @@ def readers_own():
 
 @pytest.fixture(autouse=True)
 def tiny(monkeypatch, undrawn):
-    generate, search = Problem._generate, Search.run
+    generate, search = Problem._generate, Tuning.run
 
     def briefly(self):
         object.__setattr__(self.job, "minutes", 1e-4)
@@ -51,7 +51,7 @@ def tiny(monkeypatch, undrawn):
         Problem, "_generate", lambda self, n, *rest: generate(self, min(n, 12), *rest[:-1], 1)
     )
     monkeypatch.setattr(Job, "_budget", lambda self: {"minutes": 1e-4, "epochs": None})
-    monkeypatch.setattr(Search, "run", briefly)
+    monkeypatch.setattr(Tuning, "run", briefly)
     monkeypatch.setattr("oplearn.fitting.scoring._unusable", lambda *_: {})  # it hardly learns
 
 

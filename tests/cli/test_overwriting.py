@@ -1,6 +1,5 @@
 """A command replaces its own earlier result, and nothing else unasked."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ from PIL import Image
 
 import oplearn
 from oplearn import OplearnError
-from oplearn.report.benchmark_table import markdown
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -121,11 +119,6 @@ def test_the_benchmark_keeps_other_files(run):
         assert not Path("antiderivative").exists()
         Path(name).unlink()
     assert run(*line)[0] == 0
-    # As the first release wrote them, without marks.
-    Path("results.md").write_text(markdown(json.loads(Path("results.json").read_text())["rows"]))
-    Path("antiderivative.png").write_bytes(
-        Path("antiderivative/linear/prediction.png").read_bytes()
-    )
     assert run(*line)[0] == 0
     Path("results.md").write_text(Path("results.md").read_text() + "What we conclude from this")
     assert "results.md" in run(*line)[0]

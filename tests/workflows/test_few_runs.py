@@ -90,7 +90,7 @@ def test_one_network_ends_on_all_runs_and_states_the_error_of_before():
 @pytest.mark.parametrize(("offset", "kept"), [(0.0, ("negate a u",)), (0.1, ())])
 def test_a_symmetry_is_tested_again_once_the_error_has_fallen(quick_fit, monkeypatch, offset, kept):
     monkeypatch.setattr(selection, "find_symmetries", lambda *_: (["negate a u"], []))
-    monkeypatch.setattr(networks, "RETEST_SHARE", 0.3)
+    monkeypatch.setattr(networks, "TRIAL_SHARE", 0.3)
     model = quick_fit(noise(40, law=lambda a: np.tanh(a) + offset), 40)
     assert model._engine.schema.symmetries == kept
     errors = model.predict(new := noise(9, 1))["u"] - np.tanh(new.inputs["a"]) - offset

@@ -14,9 +14,9 @@ from oplearn.fitting.stacking import (
     error_ratio,
     is_better,
     is_hopeless,
+    is_one_pass_enough,
     is_ruled_out,
     is_settled,
-    is_worth_passes,
     needs_waves,
     stacking_weights,
 )
@@ -144,7 +144,7 @@ def test_networks_take_turns_if_one_overfits_or_too_few_runs_would_judge_it():
 )
 def test_each_doubling_of_the_passes_has_to_gain_six_percent(gain, passes, worth):
     single = np.linspace(1, 2, 20)
-    assert is_worth_passes(single / gain, single, passes) == worth
+    assert is_one_pass_enough(single, single / gain, passes) != worth
 
 
 @pytest.mark.parametrize(

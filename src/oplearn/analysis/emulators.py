@@ -45,7 +45,7 @@ class Standard:
 
 
 @dataclass(frozen=True, eq=False)
-class Warp:
+class Standardiser:
     """Standardises values, perhaps after the logarithm of their distance from a pole.
 
     Attributes:
@@ -80,7 +80,7 @@ class Emulator:
     """
 
     standard: Standard
-    warp: Warp
+    warp: Standardiser
     kernel: Kernel
     x: Tensor
     y: Tensor
@@ -128,8 +128,8 @@ def emulator_of(runs: Numbers, values: Numbers, span: Numbers, pole: float = np.
         pole: A value that a power law would never cross, such as zero for a mass.
     """
     sides = np.unique(np.sign(values - pole))
-    warps = [Warp(pole, int(sides[0]))] if len(sides) == 1 and abs(sides[0]) == 1 else []
-    options = [(False, Warp()), *((logs, warp) for warp in warps for logs in (False, True))]
+    warps = [Standardiser(pole, int(sides[0]))] if len(sides) == 1 and abs(sides[0]) == 1 else []
+    options = [(False, Standardiser()), *((logs, warp) for warp in warps for logs in (False, True))]
     columns, scored = list(range(runs.shape[1])), []
     features = Features(columns, columns, [True] * len(columns))
     for logs, warp in options:

@@ -15,7 +15,7 @@ from oplearn.analysis.parameters import Parameter
 from oplearn.analysis.ranges import Ranges, ranges_of
 from oplearn.base.checks import check_counts
 from oplearn.base.errors import OplearnError, listing, warn
-from oplearn.base.progress import progress
+from oplearn.base.progress import progress, silenced
 from oplearn.data.axis import Numbers
 from oplearn.data.field import POSITIONS
 from oplearn.data.points import is_cells
@@ -96,15 +96,17 @@ def sensitivity(
             default is 4096, or 512 for a network on fields, which is slower.
         extrapolate: Allow draws far outside the range of training.
         seed: The seed of the draws.
-        quiet: Show no progress bar.
+        quiet: Show no progress and no notices.
 
     Returns:
         A `Sensitivity`: the indices by parameter, and the quantity in each draw.
     """
     check_counts(0, seed=seed)
     random = np.random.default_rng(seed)
-    options: dict[str, Any] = {"extrapolate": extrapolate, "quiet": quiet}
-    ranges, designs, table = _predicted(model, quantity, over, known, samples, random, **options)
+    with silenced(quiet):
+        ranges, designs, table = _predicted(
+            model, quantity, over, known, samples, random, extrapolate=extrapolate
+        )
     values, size = table[:2].ravel(), np.abs(table).max()
     table, count = _in_units(table), table.shape[1]
     again = [_indices(table[:, random.integers(count, size=count)]) for _ in range(_RESAMPLES)]
@@ -124,7 +126,8 @@ def sensitivity(
 def total_indices(model: Surrogate, quantity: Function, samples: int) -> dict[str, float]:
     """Return the `total` indices of `sensitivity` with its defaults, and nothing else."""
     random = np.random.default_rng(0)
-    ranges, _, table = _predicted(model, quantity, None, None, samples, random, quiet=True)
+    with silenced(True):
+        ranges, _, table = _predicted(model, quantity, None, None, samples, random)
     return dict(zip(ranges.labels, _indices(_in_units(table))[1].tolist(), strict=True))
 
 
@@ -143,7 +146,6 @@ def _predicted(
     random: np.random.Generator,
     *,
     extrapolate: bool = False,
-    quiet: bool,
 ) -> tuple[Ranges, Tensor, Numbers]:
     """Return the ranges, the draws A and B, and the quantity in the rows A, B and each AB."""
     function = as_function(quantity, engine_of(model).schema)
@@ -174,7 +176,7 @@ def _predicted(
     ranges.tell_of_choices()
     predict = _Predictor(model, function, ranges, a.median(0, keepdim=True).values, meshing)
     rows: list[Numbers] = []
-    with progress("Predicting", show=not quiet) as update:
+    with progress("Predicting") as update:
         for taken in [[False] * count, [True] * count, *np.eye(count, dtype=bool).tolist()]:
             rows.append(predict(torch.where(torch.tensor(taken), b, a)))
             update(len(rows) / (count + 2), "")

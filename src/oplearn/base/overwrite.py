@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from oplearn.base.errors import OplearnError, listing
+from oplearn.base.files import atomic_write, check_writable
 
 _CLOSING_BYTES = 16  # that may follow a mark: the end of a comment, or of a PNG file
 
@@ -72,11 +73,18 @@ def marked_markup(text: str, command: str) -> str:
     return f"{text}\n<!-- {mark(command)} -->\n"
 
 
-def marked_png(image: bytes, command: str) -> bytes:
-    """Return a PNG file with the mark in a text chunk, before the closing chunk's 12 bytes."""
+def check_picture(path: Path, command: str, *, overwrite: bool, sources: Iterable[Path]) -> None:
+    """Refuse now if `write_picture` would fail, or would lose a file of the user's."""
+    check_writable(path)
+    check_replaceable([path], command, overwrite=overwrite, sources=sources)
+
+
+def write_picture(path: Path, image: bytes, command: str) -> None:
+    """Write a PNG file with the mark in a text chunk, before the closing chunk's 12 bytes."""
     chunk = b"tEXtComment\0" + mark(command).encode()
     framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return image[:-12] + framed + image[-12:]
+    with atomic_write(path) as draft:
+        draft.write_bytes(image[:-12] + framed + image[-12:])
 
 
 def _identity(path: Path) -> object:

@@ -16,9 +16,9 @@ _hidden = ContextVar("hidden", default=False)
 
 
 @contextmanager
-def no_progress() -> Iterator[None]:
-    """Hide the progress of all work within, however deep it lies."""
-    token = _hidden.set(True)
+def silenced(quiet: bool) -> Iterator[None]:
+    """If `quiet`, hide the progress and the notices of all work within, however deep it lies."""
+    token = _hidden.set(quiet or _hidden.get())
     try:
         yield
     finally:
@@ -26,7 +26,10 @@ def no_progress() -> Iterator[None]:
 
 
 def notify(message: str) -> None:
-    Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True).print(message)
+    """Print a line for the user, unless the work is `silenced`."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not _hidden.get():
+        console.print(message)
 
 
 @contextmanager

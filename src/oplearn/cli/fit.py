@@ -169,7 +169,7 @@ def tune(
     with options.telling_of_interruption():
         from oplearn.fitting.recipe import read_recipe
         from oplearn.workflows.job import Job
-        from oplearn.workflows.tune import Search
+        from oplearn.workflows.tune import Tuning
 
         job = Job(
             source,
@@ -181,7 +181,7 @@ def tune(
             skip_bad=skip_bad,
             reading=reading,
         )
-        _, study = Search(job, out, trial_minutes, device, quiet, overwrite).run()
+        _, study = Tuning(job, out, trial_minutes, device, quiet, overwrite).run()
     if quiet:
         return
     scores = study.scores()

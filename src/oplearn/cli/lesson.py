@@ -19,8 +19,7 @@ def lesson(
 ) -> None:
     """Run a lesson of the course, from linear regression to the Fourier layer."""
     from oplearn.base.errors import lookup
-    from oplearn.base.files import atomic_write
-    from oplearn.base.overwrite import check_replaceable, marked_png
+    from oplearn.base.overwrite import check_replaceable, write_picture
     from oplearn.foundations.lessons import LESSONS, run_lesson
 
     if name is None:
@@ -38,7 +37,6 @@ def lesson(
     check_replaceable(earlier, "lesson", overwrite=overwrite)
     for finding in run_lesson(name, out):
         for file, _ in figures().items() - earlier.items():
-            with atomic_write(file) as draft:
-                draft.write_bytes(marked_png(file.read_bytes(), "lesson"))
+            write_picture(file, file.read_bytes(), "lesson")
         earlier = figures()
         typer.echo(finding)

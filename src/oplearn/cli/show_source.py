@@ -3,7 +3,7 @@
 from oplearn.base.errors import listing
 from oplearn.cli.printing import heading, section, table
 from oplearn.workflows.inspection import SourceSummary
-from oplearn.workflows.suggestion import FieldSummary
+from oplearn.workflows.task_guess import FieldSummary
 
 LISTED_SAMPLES = 5
 

@@ -47,7 +47,7 @@ def sensitivity(
     force: options.Force = False,
 ) -> None:
     """Find how much a quantity varies with the scalar inputs, and which of them matter."""
-    from oplearn.workflows.exploring import sensitivity_to_file
+    from oplearn.workflows.varying import sensitivity_to_file
 
     surrogate = options.load_model(model, device, force=force)
     stated = read_over(over, surrogate), options.pairs(known, "--known")
@@ -93,7 +93,7 @@ def suggest(
     force: options.Force = False,
 ) -> None:
     """Name the runs to simulate next."""
-    from oplearn.workflows.exploring import suggest_to_file
+    from oplearn.workflows.varying import suggest_to_file
 
     surrogate = options.load_model(model, device, force=force)
     stated = read_over(over, surrogate), options.pairs(known, "--known"), candidates

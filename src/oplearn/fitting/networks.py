@@ -1,8 +1,9 @@
 """The network of a fit: its candidate recipes, and the stages in which it is trained."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,16 @@ from oplearn.data.schema import Schema
 from oplearn.data.symmetry import symmetry_group
 from oplearn.fitting.boundaries import loose_inputs
 from oplearn.fitting.building import scalings_for
+from oplearn.fitting.choice import Choice
 from oplearn.fitting.closed_forms import BRIEF
 from oplearn.fitting.folds import MANY, Fold
 from oplearn.fitting.race import Race
 from oplearn.fitting.recipe import Recipe, resolve
 from oplearn.fitting.split import Split
-from oplearn.fitting.stacking import is_better, is_worth_passes
-from oplearn.fitting.start import continuing
+from oplearn.fitting.stacking import Rule, is_better, is_one_pass_enough
+from oplearn.fitting.start import continuing, networks_to_continue
 from oplearn.fitting.symmetry_search import with_symmetries
+from oplearn.fitting.table import Model
 from oplearn.fitting.trainer import LEAST_SHARE, Stage, Trainer
 from oplearn.operators.grid import common_grid
 from oplearn.operators.scaling import DECADES
@@ -30,8 +33,7 @@ from oplearn.surrogate.engine import Engine
 ALWAYS = {"amplitudes": True, "cell_power": 0.5}
 
 # The stages beside the main one, as shares of that.
-TRIAL_SHARE = 0.06  # for the short trial of a candidate, which shows the symmetries too
-RETEST_SHARE = 0.05  # for training on without the symmetries
+TRIAL_SHARE = 0.06  # for the short trial of a candidate, or of doing without the symmetries
 ALL_RUNS_SHARE = 0.2  # for training on with the held-out runs too
 SHORTEST_TRIAL = 2  # seconds or epochs. A shorter one shows nothing.
 
@@ -61,24 +63,21 @@ class Plan:
     revision: int | None = None
 
 
-@dataclass
 class Networks:
     """Trains one network, or an ensemble, on the folds of a fit.
 
     Attributes:
-        usual: The recipe as it was asked for, and `asked` the user's own settings in it.
-        choosing: Whether the recipe may be changed, as `auto` does.
         firsts: The networks of a start, which train further.
-        note: Tells the user of a finding.
+        usual: The recipe as it was asked for, before `auto` has changed anything.
     """
 
-    split: Split
-    trainer: Trainer
-    usual: Recipe
-    asked: dict[str, Any]
-    choosing: bool
-    firsts: list[Engine]
-    note: Callable[[str], None]
+    def __init__(self, split: Split, choice: Choice, trainer: Trainer) -> None:
+        self.split, self.choice, self.trainer = split, choice, trainer
+        training = split.parts(None)[0]
+        self.firsts = networks_to_continue(choice, training)
+        self.usual = self._resolved(
+            choice.network, choice.settings, training, trainer.clock.minutes
+        )
 
     @property
     def name(self) -> str:
@@ -89,7 +88,7 @@ class Networks:
         scalings = scalings_for(self.usual, self.split.final, self.split.validation)
         stepping = asdict(self.usual.stepping) if self.usual.stepping else {}
         kinds = {name: scaling.kind for name, scaling in scalings.items()}
-        return self.asked | stepping | {"network": self.name, "scaling": kinds}
+        return self.choice.settings | stepping | {"network": self.name, "scaling": kinds}
 
     def minutes_left(self) -> float | None:
         """Return the minutes that the network's size should suit."""
@@ -126,14 +125,14 @@ class Networks:
 
     def stages(self, plan: Plan) -> list[Stage]:
         """Return the main stage of each network."""
-        turns, recipe, stages = self._turns(plan), self.recipe(plan), []
+        recipe, stages = self.recipe(plan), []
         whole = self.split.whole and self.described(plan, self.split.whole)
+        turns, firsts = cycle(self._turns(plan) or [None]), cycle(self.firsts or [None])
         for member in range(plan.members):
-            training, held_out = self.split.parts(turns[member] if turns else None)
-            first = self.firsts[member % len(self.firsts)] if self.firsts else None
-            stage = Stage(f"network {member + 1}", recipe, self.described(plan, training), held_out)
-            changes = {"member": member, "first": first, "whole": whole}
-            stages.append(replace(stage, share=1 / plan.members, **changes))  # type: ignore[arg-type]
+            training, held_out = self.split.parts(next(turns))
+            training, name = self.described(plan, training), f"network {member + 1}"
+            share, first = 1 / plan.members, next(firsts)
+            stages.append(Stage(name, recipe, training, held_out, share, member, first, whole))
         return stages
 
     def stand_in(self) -> Stage:
@@ -147,63 +146,52 @@ class Networks:
 
     def cross_validate(self, plan: Plan, race: Race) -> list[Engine]:
         """Train a network on each of its folds, and enter its predictions in the table."""
-        turns, stages = self._turns(plan), self.stages(plan)
-        self.trainer.planned = 1 + RETEST_SHARE * bool(plan.symmetries)
-        self.trainer.planned += ALL_RUNS_SHARE * bool(self.split.whole)
+        stages, trainer = self.stages(plan), self.trainer
+        trainer.planned = 1 + TRIAL_SHARE * bool(plan.symmetries)
+        trainer.planned += ALL_RUNS_SHARE * bool(self.split.whole)
         members = self._run(stages)
-        for fold, engine in zip(turns, members, strict=False):
-            race.enter_mean(fold)
-            race.table.add(self.name, engine, fold.held_out)
-        if plan.symmetries:
-            members = self._retest_symmetries(plan, race, stages, members)
-        if plan.symmetries and "average" not in self.asked and not self.trainer.stop:
-            self._choose_passes(plan, race, members)
+        self._enter(self.name, members, plan, race)
+
+        if plan.symmetries:  # One that is broken by less than the first test saw limits the error.
+            free = [replace(one, training=with_symmetries(one.training, [], [])) for one in stages]
+            freed = self._run(_continued(free, members, "without symmetries", TRIAL_SHARE))
+            if not trainer.stop and self._replaces(
+                freed, partial(is_better, by=CLEARLY), plan, race
+            ):
+                self.split.runs.note(
+                    "The symmetries are only nearly true, so the training ended without them."
+                )
+                plan.symmetries, members = [], freed
+
+        is_open = plan.symmetries and "average" not in self.choice.settings and not trainer.stop
+        if is_open and members[0].operator.arguments.get("average"):
+            passes = len(symmetry_group(plan.symmetries, members[0].schema.fields))
+            single = [partial(engine.run, quick=True) for engine in members]
+            if self._replaces(single, partial(is_one_pass_enough, passes=passes), plan, race):
+                for engine in members:
+                    engine.operator.arguments["average"] = False
         return members
 
-    def _choose_passes(self, plan: Plan, race: Race, members: list[Engine]) -> None:
-        """Keep the mean over the symmetries that were found only if it is worth its passes."""
-        if not members[0].operator.arguments.get("average"):
-            return
-        for fold, engine in zip(self._turns(plan), members, strict=True):
-            race.table.add("one pass", partial(engine.run, quick=True), fold.held_out)
-        schema = members[0].schema
-        averaged, single = (
-            race.table.errors({name: 1.0}, list(schema.outputs)) for name in (self.name, "one pass")
-        )
-        passes = len(symmetry_group(schema.symmetries, schema.fields))
-        average = is_worth_passes(averaged, single, passes)
-        race.table.rename("one pass", None if average else self.name)
-        for engine in members:
-            engine.operator.arguments["average"] = average
+    def _enter(self, name: str, models: Sequence[Model], plan: Plan, race: Race) -> None:
+        for fold, model in zip(self._turns(plan), models, strict=False):
+            race.enter_mean(fold)
+            race.table.add(name, model, fold.held_out)
 
-    def _retest_symmetries(
-        self, plan: Plan, race: Race, stages: list[Stage], members: list[Engine]
-    ) -> list[Engine]:
-        """Train on without the symmetries, and return those networks if they are clearly better.
-
-        A symmetry that is broken by less than the first test could see sets a floor to the error.
-        """
-        turns = self._turns(plan)
-        free = [replace(one, training=with_symmetries(one.training, [], [])) for one in stages]
-        freed = self._run(_continued(free, members, "without symmetries", RETEST_SHARE))
-        if len(freed) < len(stages) or self.trainer.stop:
-            return members
-        for fold, engine in zip(turns, freed, strict=True):
-            race.table.add("freed", engine, fold.held_out)
+    def _replaces(self, rivals: Sequence[Model], rule: Rule, plan: Plan, race: Race) -> bool:
+        """Let the rivals take the networks' place in the table, if their errors meet the rule."""
+        self._enter("rival", rivals, plan, race)
         outputs = list(race.table.schema.outputs)
-        before, after = (race.table.errors({name: 1.0}, outputs) for name in (self.name, "freed"))
-        broken = is_better(after, before, by=CLEARLY)
-        race.table.rename("freed", self.name if broken else None)
-        if broken:
-            self.note("The symmetries are only nearly true, so the training ended without them.")
-            plan.symmetries = []
-        return freed if broken else members
+        wins = rule(*(race.table.errors({name: 1.0}, outputs) for name in ("rival", self.name)))
+        race.table.rename("rival", self.name if wins else None)
+        return wins
 
     def finish(self, plan: Plan, members: list[Engine], *, several: bool) -> list[Engine]:
         """Return the networks to deliver, after they have learned from the held-out runs too."""
         members = members if several else members[:1]
         if len(members) > 1:
-            self.note(f"The network is the mean of {len(members)}, each validated on its own fold.")
+            self.split.runs.note(
+                f"The network is the mean of {len(members)}, each validated on its own fold."
+            )
         if not self.split.whole or self.trainer.stop:
             return members
         whole = self.described(plan, self.split.whole)
@@ -226,16 +214,21 @@ class Networks:
         return [self.trainer.run(stage) for stage in stages if not self.trainer.stop]
 
     def _recipes(self, plan: Plan, minutes: float | None) -> list[Recipe]:
-        data, ranks = self.described(plan, self.split.parts(None)[0]), self.trainer.ranks.count
-        network, asked = self.usual.module or self.name, self.asked
+        """Return the recipes that compete in short trials. Usually there is only one."""
+        data = self.described(plan, self.split.parts(None)[0])
+        network, asked = self.usual.module or self.name, self.choice.settings
+        candidates = [ALWAYS | asked if self.choice.choosing else asked]
+        if self.choice.choosing and not self.firsts:
+            usual = self._resolved(network, asked, data, minutes)
+            candidates = network_candidates(usual, data, asked)
+        return [self._resolved(network, settings, data, minutes) for settings in candidates]
+
+    def _resolved(
+        self, network: Any, settings: dict[str, Any], data: Dataset, minutes: float | None
+    ) -> Recipe:
         if self.firsts:
-            asked = ALWAYS | asked if self.choosing else asked
-            return [continuing(self.firsts[0], asked, data, minutes, ranks)]
-        recipe = resolve(network, asked, data, minutes, ranks)
-        if not self.choosing:
-            return [recipe]
-        candidates = network_candidates(recipe, data, asked)
-        return [resolve(network, one, data, minutes, ranks) for one in candidates]
+            return continuing(self.firsts[0], settings, data, minutes, self.trainer.ranks.count)
+        return resolve(network, settings, data, minutes, self.trainer.ranks.count)
 
 
 def _continued(stages: list[Stage], members: list[Engine], how: str, share: float) -> list[Stage]:

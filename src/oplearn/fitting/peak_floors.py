@@ -67,7 +67,7 @@ def _safe_shares(
     for fold in race.split.folds.ensemble:
         if not shares:
             break
-        process = learner.fit(_peak_runs(race.split.parts(fold)[0], list(fields)))
+        process = learner.fit(runs[fold.training] if race.split.whole else runs)
         shapes = process.schema.output_shapes
         peaks = process.run(truth.only(runs.inputs), shapes)
         least = {name: (truth[name] / peaks[name]).min() for name in shares}

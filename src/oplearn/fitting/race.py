@@ -166,7 +166,7 @@ class Race:
         if self.clock.allows(expected, share):
             return True
         weights, outputs = self.weights(), self.table.schema.outputs
-        if not weights or any(learner.gives(k) and k not in weights for k in outputs):
+        if any(learner.gives(k) and k not in weights for k in outputs):
             return True
         leads = any(learner.name in blend for blend in weights.values())
         return leads and len(np.unique(self.split.designs[rows])) < self.needed

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from oplearn.base.errors import OplearnError
+from oplearn.base.progress import notify
 from oplearn.data.dataset import SMALL, Dataset, in_memory
 from oplearn.data.geometry import Flags
 from oplearn.data.retiming import on_model_frames
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys, Screened, screen
 from oplearn.data.symmetry import broken_masks, symmetry_group
+from oplearn.fitting.combining import is_network
 from oplearn.fitting.fingerprints import digest_of, fingerprints_of
 from oplearn.fitting.notes import notes_on
 from oplearn.fitting.start import digest
-from oplearn.surrogate.engine import Engine
+from oplearn.surrogate.engine import Engine, members_of
 from oplearn.surrogate.match import match_to_model
 from oplearn.trust.sketches import resembles
 from oplearn.trust.summary import Summary
@@ -48,6 +50,11 @@ class Runs:
     left_out: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     fingerprints: dict[str, str | None] = field(default_factory=dict)
+
+    def note(self, finding: str) -> None:
+        """Tell the user of a finding, and keep it for the model's record."""
+        self.notes.append(finding)
+        notify(finding)
 
 
 def screened_runs(
@@ -86,8 +93,10 @@ def screened_runs(
     return runs
 
 
-def has_all_runs(data: Dataset, start: Engine) -> bool:
-    """Tell whether `data` hold every run that `start` has seen."""
+def is_superseded(start: Engine, data: Dataset) -> bool:
+    """Tell whether a start is a closed form whose runs all come again, and could not validate."""
+    if any(map(is_network, members_of(start))):
+        return False
     screened, keys = screen(data, start.schema, skip_bad=True), start.summary.keys.numpy()
     return bool(len(keys) and np.isin(keys, [screened.given_keys, screened.keys]).all())
 

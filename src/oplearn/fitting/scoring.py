@@ -79,8 +79,8 @@ def score_model(model: Engine, weights: Mapping[str, Weights], race: Race) -> Sc
         weights = {name: {"model": 1.0} for name in model.schema.outputs}
         record["samples"]["training"] = len(split.final)
     else:
-        scores["validation"] = _validate(model, weights, race)
         by_output = {name: held_out(model, {name: blend}, table) for name, blend in weights.items()}
+        scores["validation"] = _validate(model, weights, race, by_output)
         shown = replace(held_out(model, weights, table), by_output=by_output)
     record["unusable"] = _unusable(model, weights, table, scores["training"])
     model.summary.errors.update(model_errors(model, shown.data, shown.engine))
@@ -119,7 +119,9 @@ def _common_rows(weights: Mapping[str, Weights], table: Table) -> Keys:
     return table.rows([model for blend in weights.values() for model in blend])
 
 
-def _validate(model: Engine, weights: Mapping[str, Weights], race: Race) -> dict[str, Evaluation]:
+def _validate(
+    model: Engine, weights: Mapping[str, Weights], race: Race, by_output: Mapping[str, Scored]
+) -> dict[str, Evaluation]:
     """Return each output's stated errors, from all the runs that its own models have scored."""
     split, table, record = race.split, race.table, model.record
     stated, record["validated_on"], record["bound"] = {}, {}, {}
@@ -127,8 +129,7 @@ def _validate(model: Engine, weights: Mapping[str, Weights], race: Race) -> dict
     for name, blend in weights.items():
         rows, schema = table.rows(blend), model.schema.only([*model.schema.inputs, name])
         factor = bound_factor(len(np.unique(split.designs[rows]))) if split.drawn else 1.0
-        errors = tally(table.comparisons({name: blend}, rows), table.data[rows], schema)
-        stated[name] = _widened(errors, factor)
+        stated[name] = _widened(by_output[name].errors, factor)
         record["validated_on"][name] = len(rows)
         if factor > 1:
             record["bound"][name] = factor

@@ -1,8 +1,8 @@
 """Chooses a model by stacking: closed forms and a network compete on the same held-out runs."""
 
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,6 @@ from oplearn.fitting.networks import Networks, Plan
 from oplearn.fitting.peak_floors import with_peak_floors
 from oplearn.fitting.quantities import FROM_FIELDS, using_formulas, with_formulas
 from oplearn.fitting.race import Race
-from oplearn.fitting.split import Split
 from oplearn.fitting.stacking import (
     FAR,
     SETTLED,
@@ -49,37 +48,25 @@ from oplearn.operators.morph import MorphOperator
 from oplearn.report.verdict import CLEARLY
 from oplearn.surrogate.engine import Engine
 
-CLOSED_SHARE = 0.35  # of the minutes, for the closed forms if a network is to follow
-LAST_SHARE = 0.7  # of the minutes, by which they end if none is, so that their refit has time
+CLOSED_SHARE = 0.35  # of the minutes, for the closed forms. Without a network they get twice that.
 INFORMED = 0.8  # of the mean field's error. A model above it cannot tell a symmetry.
 TRIAL = "the trial"
 
 
-@dataclass
 class ModelSelection:
     """Fits the model that is delivered, and fills the table that says how good it is.
 
-    Attributes:
-        networks: What trains the network, of which a named closed form needs only the recipe.
-        choosing: Whether closed forms compete with the network.
-        searching: Whether boundaries and symmetries are looked for.
-        start: The model that the fit goes on from.
+    Args:
+        networks: Trains the network. A named closed form takes only its recipe from it.
         stored: Where the closed forms' table is kept for a stopped run, if anywhere.
-        note: Tells the user of a finding.
     """
 
-    split: Split
-    networks: Networks
-    choosing: bool
-    searching: bool
-    coverage: float | None
-    start: Engine | None
-    stored: Path | None
-    note: Callable[[str], None]
-    race: Race = field(init=False)
-    _trial: Engine | None = None
-    _no_time_to_morph: bool = False
-    _candidates: list[Learner] = field(default_factory=list)
+    def __init__(self, networks: Networks, coverage: float | None, stored: Path | None) -> None:
+        self.networks, self.coverage, self._stored = networks, coverage, stored
+        self.split, self.choice, self.trainer = networks.split, networks.choice, networks.trainer
+        self._searching = self.choice.searching and not networks.firsts
+        self._trial: Engine | None = None
+        self._no_time_to_morph = False
 
     def prepare(self, plan: Plan | None) -> Plan:
         """Do all that comes before the network's training, or take it from a stopped run's plan."""
@@ -91,13 +78,13 @@ class ModelSelection:
         if plan.symmetries:
             flags = [f"--symmetries {shlex.quote(text)}" for text in plan.symmetries]
             flags += [f"--vectors {','.join(plan.vectors)}"] if plan.vectors else []
-            self.note(f"Found on held-out samples: {' '.join(flags)}.")
+            self.split.runs.note(f"Found on held-out samples: {' '.join(flags)}.")
         return plan
 
     def fit(self, plan: Plan) -> tuple[Engine, dict[str, Weights]]:
         """Train the network, weigh all models, and return their blend with its weights."""
         networks, race, name = self.networks, self.race, self.networks.name
-        if self._trial and networks.trainer.stop:  # Ctrl-C has ended the fit in the trial
+        if self._trial and self.trainer.stop:  # Ctrl-C has ended the fit in the trial
             race.table.rename(TRIAL, name)
             members = [self._trial]
         else:
@@ -117,7 +104,7 @@ class ModelSelection:
         model = combined(models, weights, described or self.split.final)
         weights = with_formulas(weights, race)
         model = using_formulas(model, weights, self.split.final)
-        if self.choosing and not networks.trainer.stop:
+        if self.choice.choosing and not self.trainer.stop:
             model = with_peak_floors(model, weights, race, name)
         return model, weights
 
@@ -136,7 +123,7 @@ class ModelSelection:
 
     def _make_plan(self) -> Plan:
         """Race the closed forms, try the network briefly, and decide what it is to be."""
-        plan = Plan(find_boundaries(self.split.final) if self.searching else {})
+        plan = Plan(find_boundaries(self.split.final) if self._searching else {})
         self._describe(plan.boundaries)
         race, folds = self.race, self.split.folds
         if quick := [one for one in race.learners if one.is_quick]:
@@ -149,7 +136,7 @@ class ModelSelection:
 
         if not self._is_settled() and self._needs_trial():
             plan.variant = self._try_networks(plan)
-            if self.networks.trainer.stop:
+            if self.trainer.stop:
                 return plan
             plan.symmetries, plan.vectors = self._find_symmetries()
         self._keep_contenders(plan)
@@ -160,7 +147,7 @@ class ModelSelection:
             race.run(folds.all, CLOSED_SHARE, leaders)
         plan.members = self._count_members()
         if not plan.members:
-            race.run(folds.all, LAST_SHARE)
+            race.run(folds.all, 2 * CLOSED_SHARE)
 
         plan.learners = [one.name for one in race.learners]
         plan.short_of_time = self._short_of_time()
@@ -181,7 +168,7 @@ class ModelSelection:
     def _describe(self, boundaries: dict[str, Any]) -> None:
         """Give all runs these boundaries, and set up the race on them."""
         if boundaries:
-            self.note(f"Found in the data: {as_flags(boundaries, self.split.final)}.")
+            self.split.runs.note(f"Found in the data: {as_flags(boundaries, self.split.final)}.")
             self.split = self.split.changed(lambda data: with_boundaries(data, boundaries))
         split, stepping = self.split, self.networks.usual.stepping
         self.networks.split = split
@@ -195,14 +182,14 @@ class ModelSelection:
         elif not self.networks.usual.kind.iterative:
             learners = [Learner(self.networks.name, self.networks.fixed_settings())]
         needed = max(FEWEST, samples_needed(self.coverage) if self.coverage else 0)
-        self.race = Race(split, table, self.networks.trainer.clock, learners, needed)
+        self.race = Race(split, table, self.trainer.clock, learners, needed)
 
     def _learners(self, schema: Schema) -> list[Learner]:
         """List the closed forms that compete, the preferred first."""
-        if not self.choosing:
+        if not self.choice.choosing:
             return []
-        split, recipe, asked = self.split, self.networks.usual, self.networks.asked
-        steps = self.networks.trainer.clock.kernel_steps
+        split, recipe, asked = self.split, self.networks.usual, self.choice.settings
+        steps = self.trainer.clock.kernel_steps
         settings = asdict(recipe.stepping) if recipe.stepping else {}
         if "increments" not in asked:
             settings.pop("increments", None)
@@ -211,15 +198,15 @@ class ModelSelection:
         kinds = {name: one.kind for name, one in scalings_for(recipe, *parts).items()}
         learners = list(closed_forms(parts, schema, kinds, settings))
         learners += self._morphs({"scaling": kinds, "steps": steps})
-        if self.start and can_guess(self.start, split.final):
+        if self.choice.start and can_guess(self.choice.start, split.final):
             # A few new runs cannot show that a model which ignores the start is better.
             learners = [] if split.unknown else learners
-            return [*corrections(self.start, split.final, steps), *learners]
+            return [*corrections(self.choice.start, split.final, steps), *learners]
         return learners
 
     def _morphs(self, settings: dict[str, Any]) -> list[Learner]:
         """Return the `morph`, if it suits the runs and there is time to morph them."""
-        data, clock = self.split.final, self.networks.trainer.clock
+        data, clock = self.split.final, self.trainer.clock
         if why_no_morph(data):
             return []
         if not clock.allows(seconds_to_morph(data), CLOSED_SHARE):
@@ -229,7 +216,7 @@ class ModelSelection:
         try:
             return [morph_learner(self.split, settings, alone=False)]
         except OplearnError as error:
-            self.note(f"The model will need the mesh of each design. {error}")
+            self.split.runs.note(f"The model will need the mesh of each design. {error}")
             return []
 
     def _improved(self, plan: Plan) -> dict[str, Learner]:
@@ -246,7 +233,7 @@ class ModelSelection:
     def _keep_contenders(self, plan: Plan) -> None:
         """Drop the closed forms far behind the trial. Those far ahead get their costlier forms."""
         race = self.race
-        if not (self.choosing and self.split.folds.all) or self._is_settled():
+        if not (self.choice.choosing and self.split.folds.all) or self._is_settled():
             return
         improved, ahead = self._improved(plan), race.within(1 / FAR, TRIAL)
         costlier = [improved[one.name] for one in ahead if one.name in improved]
@@ -254,10 +241,10 @@ class ModelSelection:
 
     def _restore_race(self, plan: Plan) -> None:
         race = self.race
-        if plan.learners and self.stored and self.stored.exists():
+        if plan.learners and self._stored and self._stored.exists():
             learners = [*race.learners, *self._improved(plan).values()]
             race.learners = [one for one in learners if one.name in plan.learners]
-            race.table.load(self.stored)
+            race.table.load(self._stored)
         elif plan.learners == []:
             race.learners = []
         else:
@@ -276,28 +263,30 @@ class ModelSelection:
         return is_settled(errors, limit)
 
     def _needs_trial(self) -> bool:
-        wanted = self.choosing or self._may_find_symmetries()
+        wanted = self.choice.choosing or self._may_find_symmetries()
         return wanted and bool(self.split.folds.all) and self.networks.can_try()
 
     def _try_networks(self, plan: Plan) -> int:
         """Train each candidate network briefly, and return the number of the best."""
         table, fold = self.race.table, self.split.folds.fewest[0]
         self.race.enter_mean(fold)
-        trials, errors = list(self.networks.trials(plan, fold)), []
-        for engine, _ in trials:
-            table.add(TRIAL, engine, fold.held_out)
-            errors.append(table.errors({TRIAL: 1.0}, list(table.schema.outputs)))
-        best = len(trials) - 1
-        if best and needs_waves(errors[0], errors[1], passes=trials[0][1]):
-            best = 0
-            table.add(TRIAL, trials[0][0], fold.held_out)
-        self._trial = trials[best][0]
-        return best
+        trials, outputs = list(self.networks.trials(plan, fold)), list(table.schema.outputs)
+        (self._trial, passes), *others = trials
+        table.add(TRIAL, self._trial, fold.held_out)
+        for engine, _ in others:  # This one sees no waves.
+            table.add("rival", engine, fold.held_out)
+            with_waves, without = (table.errors({k: 1.0}, outputs) for k in (TRIAL, "rival"))
+            if not needs_waves(with_waves, without, passes):
+                table.rename("rival", TRIAL)
+                self._trial = engine
+                return 1
+            table.rename("rival", None)
+        return 0
 
     def _may_find_symmetries(self) -> bool:
         on_grid = issubclass(self.networks.usual.kind, GridOperator)
-        alone = self.networks.trainer.ranks.count == 1
-        return self.searching and on_grid and alone and can_have_symmetries(self.split.final)
+        alone = self.trainer.ranks.count == 1
+        return self._searching and on_grid and alone and can_have_symmetries(self.split.final)
 
     def _find_symmetries(self) -> tuple[list[str], list[str]]:
         """Test the symmetries with the best model so far, on runs that it has not seen."""
@@ -320,7 +309,7 @@ class ModelSelection:
 
     @property
     def _may_blend(self) -> bool:
-        return self.choosing and not self.race.table.schema.history
+        return self.choice.choosing and not self.race.table.schema.history
 
     def _count_members(self) -> int:
         """Decide how many networks are trained: none, the fewest, or an ensemble."""
@@ -329,7 +318,7 @@ class ModelSelection:
             return 0
         if trial and is_hopeless(self.race.leads(TRIAL)):
             return 0
-        if self.start and (not folds.all or (self.split.unknown and not networks.firsts)):
+        if self.choice.start and (not folds.all or (self.split.unknown and not networks.firsts)):
             return len(networks.firsts)
         if not folds.all:
             return 1
@@ -351,8 +340,8 @@ class ModelSelection:
 
     def _unjudged(self, members: Sequence[Engine]) -> Engine:
         """Deliver a model that no held-out run has judged. A start keeps its shares."""
-        start, data = self.start, self.split.final
-        if self.choosing and start and can_guess(start, data):
+        start, data = self.choice.start, self.split.final
+        if self.choice.choosing and start and can_guess(start, data):
             learners = [one for one in self.race.learners if one.guess]
             return with_networks(start, members, data) if members else learners[-1].fit(data)
         members = members or [self.race.final_model(self.race.learners[0])]

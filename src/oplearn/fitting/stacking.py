@@ -13,6 +13,7 @@ from oplearn.data.axis import Numbers
 from oplearn.fitting.folds import ENOUGH, FEWEST
 
 Weights = dict[str, float]  # each model's share of one output
+Rule = Callable[[Numbers, Numbers], bool]  # tells from two models' errors whether the first wins
 
 TIE = 1.03  # A smaller ratio of two errors is not worth a slower or a less simple model.
 CONFIDENCE = 0.95  # of a statement that rules a model out, and of a bound
@@ -70,12 +71,12 @@ def needs_waves(with_waves: Numbers, without: Numbers, passes: float) -> bool:
     return error_ratio(without, with_waves)[0] > FAR
 
 
-def is_worth_passes(errors: Numbers, single: Numbers, passes: int) -> bool:
-    """Tell whether a mean over so many passes lowers the errors of a single one enough.
+def is_one_pass_enough(single: Numbers, averaged: Numbers, passes: int) -> bool:
+    """Tell whether a mean over so many passes gains too little on a single one.
 
     Each doubling of the time has to gain two ties, so eight passes have to gain a fifth.
     """
-    return is_better(errors, single, by=TIE ** (2 * np.log2(passes)))
+    return not is_better(averaged, single, by=TIE ** (2 * np.log2(passes)))
 
 
 def is_ruled_out(errors: Numbers, rivals: Sequence[Numbers]) -> bool:

@@ -11,6 +11,7 @@ from oplearn.base.errors import OplearnError, listing
 from oplearn.data.dataset import Dataset, from_fields
 from oplearn.data.field import TENSOR, VECTOR
 from oplearn.data.transfer import leaves_grid
+from oplearn.fitting.choice import Choice
 from oplearn.fitting.combining import blended, is_network
 from oplearn.fitting.recipe import Recipe, Training, resolve
 from oplearn.operators.own import OwnOperator
@@ -49,14 +50,29 @@ def digest(start: Engine) -> str:
     return hasher.hexdigest()
 
 
-def networks_of(start: Engine, data: Dataset) -> list[Engine]:
-    """Return a start's networks that can train on `data`. A flat one needs its own nodes."""
+def networks_to_continue(choice: Choice, data: Dataset) -> list[Engine]:
+    """Return the start's networks that train further on `data`: only one, if that is named."""
+    if (start := choice.start) is None:
+        return []
     check_inputs(start, data)
-    return [
+    networks = [
         Engine(member.operator, member.scalings, device=start.device)
         for member in members_of(start)
         if is_network(member) and not (member.operator.flat and _other_nodes(member.operator, data))
     ]
+    if choice.network is not None:
+        name = choice.network if isinstance(choice.network, str) else OwnOperator.name
+        if not (networks := [one for one in networks if one.operator.name == name][:1]):
+            raise OplearnError(
+                f"The start has no network {name!r} that can train further on these data. Leave "
+                "out the network, and the start serves as a first guess."
+            )
+    if not (networks or (choice.choosing and can_guess(start, data))):
+        raise OplearnError(
+            "The start has no network to train further, and cannot serve as a first guess "
+            "on these nodes or frames. Fit all the runs without a start."
+        )
+    return networks
 
 
 def with_networks(start: Engine, networks: Sequence[Engine], data: Dataset) -> Engine:

@@ -18,6 +18,8 @@ from oplearn.fitting.stacking import Weights
 from oplearn.nn.store import TensorFormat
 from oplearn.surrogate.engine import Engine
 
+Model = Engine | Predictor
+
 MEAN = "mean"  # the name of the mean field, against which all others are measured
 TABLE = TensorFormat("table of predictions", 1)
 
@@ -40,7 +42,7 @@ class Table:
         self._distances: dict[tuple[str, ...], Numbers] = {}
         self._sizes = {name: self._norms(name, self._truths(name)) for name in schema.outputs}
 
-    def add(self, model: str, predictor: Engine | Predictor, rows: Keys) -> None:
+    def add(self, model: str, predictor: Model, rows: Keys) -> None:
         """Enter a model's predictions for these rows."""
         data, entries = self.data[rows], self._predictions.setdefault(model, {})
         if isinstance(predictor, Engine):

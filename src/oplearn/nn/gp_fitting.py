@@ -211,5 +211,5 @@ def _cholesky(matrix: Tensor) -> Tensor:
     for noise in JITTERS:
         factor, failed = torch.linalg.cholesky_ex(_with_noise(matrix, matrix.new_tensor(noise)))
         if not failed:
-            break
-    return factor
+            return factor
+    return torch.full_like(matrix, torch.nan)  # so that no half-made factor passes for a model

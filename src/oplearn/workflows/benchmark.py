@@ -15,13 +15,14 @@ import numpy as np
 
 from oplearn import problems
 from oplearn.base.errors import OplearnError, listing, unknown
-from oplearn.base.files import atomic_write, check_writable, to_json, write_text
-from oplearn.base.overwrite import check_replaceable, has_mark, marked_markup, marked_png, passes
+from oplearn.base.files import check_writable, to_json, write_text
+from oplearn.base.overwrite import check_replaceable, has_mark, marked_markup, passes, write_picture
 from oplearn.base.progress import notify
 from oplearn.data.axis import Axis
 from oplearn.data.dataset import Dataset, from_fields, in_memory, packed
 from oplearn.data.metrics import relative_errors
 from oplearn.data.schema import shapes_of
+from oplearn.fitting.choice import AUTO
 from oplearn.fitting.recipe import tuned_recipes
 from oplearn.operators.networks import NETWORKS, ON_GRIDS
 from oplearn.operators.scaling import ranges
@@ -29,7 +30,7 @@ from oplearn.report.benchmark_table import markdown
 from oplearn.surrogate.engine import Engine
 from oplearn.surrogate.match import match_to_model
 from oplearn.surrogate.surrogate import Surrogate, engine_of
-from oplearn.workflows.job import AUTO, Job
+from oplearn.workflows.job import Job
 from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_source
 
@@ -101,18 +102,12 @@ class Benchmark:
         return [json.loads(path.read_bytes()) for path in paths]
 
     def _is_own(self, path: Path) -> bool:
-        """Tell whether a benchmark wrote the file: by its keys, its mark or its whole content."""
-        if path.suffix == ".json":
-            keys = {"problem", "network", "recipe", "shifted"}
-            keys = keys if path.name == "row.json" else {"format_version", "rows"}
-            return keys <= json.loads(path.read_bytes()).keys()
-        if has_mark(path, "benchmark"):
-            return True
-        if path.suffix == ".md":
-            rows = json.loads(path.with_suffix(".json").read_bytes())["rows"]
-            return path.read_text("utf-8") == markdown(rows)
-        pictures = (RunFolder(row).picture for row in (self.out / path.stem).iterdir())
-        return any(one.exists() and one.read_bytes() == path.read_bytes() for one in pictures)
+        """Tell whether a benchmark wrote the file: by its mark, or for JSON by its keys."""
+        if path.suffix != ".json":
+            return has_mark(path, "benchmark")
+        keys = {"problem", "network", "recipe", "shifted"}
+        keys = keys if path.name == "row.json" else {"format_version", "rows"}
+        return keys <= json.loads(path.read_bytes()).keys()
 
     def _publish(self) -> str:
         rows = self._rows()
@@ -122,9 +117,8 @@ class Benchmark:
         )
         # Each problem's picture is that of its first network, whatever that scored.
         for problem, network in {row["problem"]: row["network"] for row in reversed(rows)}.items():
-            with atomic_write(self.out / f"{problem}.png") as draft:
-                picture = RunFolder(self.out / problem / network).picture.read_bytes()
-                draft.write_bytes(marked_png(picture, "benchmark"))
+            picture = RunFolder(self.out / problem / network).picture.read_bytes()
+            write_picture(self.out / f"{problem}.png", picture, "benchmark")
         results = {"format_version": FORMAT_VERSION, "rows": rows}
         write_text(self.out / "results.json", to_json(results, 1) + "\n")
         write_text(self.out / "results.md", marked_markup(markdown(rows), "benchmark"))

@@ -9,8 +9,7 @@ import torch
 
 from oplearn.analysis.design import Solution, describe_failure, solve
 from oplearn.base.errors import OplearnError
-from oplearn.base.files import atomic_write, check_writable
-from oplearn.base.overwrite import check_replaceable, marked_png
+from oplearn.base.overwrite import check_picture, write_picture
 from oplearn.data.dataset import Dataset, from_fields
 from oplearn.io.record import Record
 from oplearn.io.writers.save import check_place, holds, save_blocks
@@ -44,8 +43,7 @@ def minimize_to_file(
     if out:
         sources, picture = known_files(engine_of(model).schema, known), out.with_suffix(".png")
         check_place(out, [NAME], "minimize", overwrite=overwrite, sources=sources)
-        check_writable(picture)
-        check_replaceable([picture], "minimize", overwrite=overwrite, sources=sources)
+        check_picture(picture, "minimize", overwrite=overwrite, sources=sources)
     values = read_known(engine_of(model).schema, known)
     solution = solve(model, objective, over, values, constraints, mesh=None, **options)
     if not solution.design.feasible:
@@ -56,8 +54,7 @@ def minimize_to_file(
     save_blocks([_as_run(solution, out)], 1, out, Record("minimize", [NAME], True, flags))
     least = [solution.design.objective, *solution.design.constraints]
     figure = design_figure([objective, *constraints], least, _profiles(solution))
-    with atomic_write(picture) as draft:
-        draft.write_bytes(marked_png(png(figure), "minimize"))
+    write_picture(picture, png(figure), "minimize")
     return solution, [out, picture]
 
 

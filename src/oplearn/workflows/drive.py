@@ -10,7 +10,7 @@ from oplearn.analysis.improvement import as_list
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError
 from oplearn.base.files import PathLike
-from oplearn.base.progress import notify
+from oplearn.base.progress import silenced
 from oplearn.data.dataset import Dataset
 from oplearn.io.runs.sources import Source
 from oplearn.operators.formulas import Function
@@ -94,7 +94,7 @@ def drive(
     else:
         runner = solvers.Command.of(solver, over, known or {})
 
-    with StudyFolder.claim(out or _new_folder()) as folder:
+    with silenced(quiet), StudyFolder.claim(out or _new_folder()) as folder:
         read = [name for name in outputs if name not in quantities]
         results = Results(folder, ranges, read, formulas, {"missing": missing})
         if data is not None:
@@ -114,7 +114,6 @@ def drive(
             seed=seed,
             quantities=quantities,
             fitting={"minutes": minutes, "coverage": coverage},
-            tell=(lambda line: None) if quiet else notify,
         ).run()
 
 

@@ -31,7 +31,7 @@ from oplearn.io.request import Request, Samples
 from oplearn.io.runs.sources import Source, as_paths
 from oplearn.io.task import Task, left_out_of, suggest_task
 from oplearn.workflows.sources import files_of, problem_named
-from oplearn.workflows.suggestion import FieldSummary, guess_axes, guess_task, typical_values
+from oplearn.workflows.task_guess import FieldSummary, guess_axes, guess_task, typical_values
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,32 +11,29 @@ from torch import nn
 
 from oplearn.analysis.calibration import samples_needed
 from oplearn.base.checks import check_amounts, check_counts
-from oplearn.base.errors import OplearnError, listing, lookup
+from oplearn.base.errors import OplearnError, lookup
 from oplearn.base.files import PathLike
-from oplearn.base.progress import no_progress, notify, progress
+from oplearn.base.progress import progress, silenced
 from oplearn.data.curvature import can_have_features, features_among, with_features
 from oplearn.data.dataset import Dataset
 from oplearn.data.schema import Schema
 from oplearn.fitting import older_runs
+from oplearn.fitting.choice import AUTO, Choice
 from oplearn.fitting.clock import Clock
-from oplearn.fitting.combining import is_network
 from oplearn.fitting.folds import FOLDS
 from oplearn.fitting.networks import Networks
-from oplearn.fitting.recipe import Recipe, Training, resolve, tuned_settings
-from oplearn.fitting.runs import has_all_runs, screened_runs
+from oplearn.fitting.recipe import tuned_settings
+from oplearn.fitting.runs import is_superseded, screened_runs
 from oplearn.fitting.selection import ModelSelection
 from oplearn.fitting.split import Split, make_folds, with_aimed_runs
-from oplearn.fitting.start import can_guess, continuing, like_start, networks_of
-from oplearn.fitting.stepping import OF_TIME
+from oplearn.fitting.start import like_start
 from oplearn.fitting.trainer import Trainer
 from oplearn.io.runs.sources import Source
 from oplearn.operators.networks import NETWORKS
-from oplearn.operators.own import OwnOperator
 from oplearn.operators.quantities import with_quantities
 from oplearn.physics.system import Residual
 from oplearn.problems import Problem
 from oplearn.surrogate.device import choose_device
-from oplearn.surrogate.engine import Engine, members_of
 from oplearn.surrogate.surrogate import Inputs, Surrogate, engine_of
 from oplearn.training.ranks import join
 from oplearn.workflows.physics import Physics
@@ -45,44 +42,10 @@ from oplearn.workflows.run_folder import RunFolder
 from oplearn.workflows.sources import open_for, open_source, problem_named
 
 DEFAULT_MINUTES = 3.0
-AUTO = "auto"
 
-_FOR_ALL_PARTS = (
-    "stride",
-    "resolution",
-    "points",
-    "missing",
-    "constants",
-    "time_step",
-    "changes",
-    "units",
-)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """What is to be fitted.
-
-    Attributes:
-        network: The one that is named, and `settings` the user's other settings.
-        choosing: Whether "auto" is to choose the model.
-        searching: Whether boundaries and symmetries are looked for.
-        earlier: The settings of the run or study that is to go on.
-    """
-
-    network: str | nn.Module | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
-    choosing: bool = False
-    searching: bool = False
-    start: Engine | None = None
-    earlier: dict[str, Any] | None = None
-
-    @property
-    def is_one_network(self) -> bool:
-        """Tell whether a single network is trained, and no closed form is fitted."""
-        name = self.network or self.settings.get("network")
-        closed_form = isinstance(name, str) and name in NETWORKS and not NETWORKS[name].iterative
-        return not (self.choosing or closed_form)
+# These options of reading also apply to validation, test and unlabelled files.
+_FOR_ALL_PARTS = {"stride", "resolution", "points", "missing", "constants", "time_step"}
+_FOR_ALL_PARTS |= {"changes", "units"}
 
 
 @dataclass(frozen=True)
@@ -129,39 +92,37 @@ class Job:
         if resume and out is None:
             raise OplearnError("resume=True needs the folder of the run, as out=.")
         folder, lead = None if out is None else RunFolder(out), ranks.from_leader
-        quiet = quiet or not ranks.leads
-        with ExitStack() as stack:
-            if quiet:
-                stack.enter_context(no_progress())
+        with silenced(quiet or not ranks.leads), ExitStack() as stack:
             if folder:
                 lead(lambda: stack.enter_context(folder.claim(resume=resume, overwrite=overwrite)))
-            choice = self._choice(
-                lead(folder.earlier_settings) if folder and resume else None, device
-            )
+            earlier = lead(folder.earlier_settings) if folder and resume else None
+            choice = self._choice(earlier, device)
             data = self.opened(choice) if self._has_runs() else None
-            choice = _without_useless_start(choice, data)
+            if choice.choosing and choice.start and data and is_superseded(choice.start, data):
+                choice = replace(choice, start=None)
             record: dict[str, Any] = {"command": self.command}
             split = None if self.physics else self.split(data, choice)
             clock = Clock(**budget, update=stack.enter_context(progress("Fitting")))
             if split is None:
-                equation = Physics(self, data or None, choice, clock, device, quiet)
+                equation = Physics(self, data or None, choice, clock, device)
                 split, record["physics"] = equation.split(folder, resume=resume)
 
             trainer = Trainer(clock, int(self.seed), where, ranks, folder.stage if folder else None)
-            selection = self._selection(choice, split, trainer, folder, quiet)
-            settings = self._settings(choice, split, selection.networks.usual)
+            networks = Networks(split, self._tuned(choice, split), trainer)
+            settings = self._settings(networks)
             if ranks.largest(lead(lambda: settings) != settings)[0]:
                 raise OplearnError("The ranks were not all given the same data and settings.")
             plan = None
-            if folder and choice.earlier:
+            if folder and earlier:
                 lead(lambda: folder.check_resumable(settings))
                 if lead(lambda: folder.finished):
-                    module = selection.networks.usual.module
+                    module = networks.usual.module
                     return Surrogate.load(folder.model, network=module, device=device)
                 if lead(folder.checkpoint.exists):
-                    plan = older_runs.stored_plan(choice.earlier, split)
+                    plan = older_runs.stored_plan(earlier, split)
             record |= {"settings": settings, "notes": split.runs.notes}
-            return Surrogate(Run(selection, record, folder, not resume, quiet).fit(plan))
+            selection = ModelSelection(networks, self.coverage, folder.table if folder else None)
+            return Surrogate(Run(selection, record, folder, fresh=not resume).fit(plan))
 
     def split(
         self, data: Dataset | None, choice: Choice, *, tested: bool = True, share: float = 1 / FOLDS
@@ -211,72 +172,32 @@ class Job:
             )
 
     def _choice(self, earlier: dict[str, Any] | None, device: str | None) -> Choice:
-        settings, start, alone = dict(self.recipe), self._start(device), join().count == 1
-        searching = settings.pop("structure", True)
-        if not isinstance(searching, bool):
-            raise OplearnError(f"The setting structure is true or false, not {searching!r}.")
-        asked = AUTO in (self.network, settings.get("network"))
-        if settings.get("network") == AUTO:
-            del settings["network"]
-        network = None if self.network == AUTO else self.network
-        sizes = settings.keys() - {one.name for one in fields(Training)} - OF_TIME
-        if start and sizes:
-            raise OplearnError(f"The start keeps its own sizes, so leave out {listing(sizes)}.")
-        if asked and (network or sizes):
-            raise OplearnError(
-                "'auto' chooses the network and its sizes, so leave out "
-                f"{listing(sizes or ['network'])}."
-            )
-        # A problem declares its own structure and recipe.
-        declared = bool(problem_named(self.data)) or older_runs.is_first_format(earlier)
-        choosing = alone and (asked or not (network or sizes or (declared and not start)))
-        return Choice(network, settings, bool(choosing), searching and not declared, start, earlier)
-
-    def _selection(
-        self, choice: Choice, split: Split, trainer: Trainer, folder: RunFolder | None, quiet: bool
-    ) -> ModelSelection:
-        start, settings, training = choice.start, choice.settings, split.parts(None)[0]
-        firsts = _to_continue(start, choice.network, training)
-        if start and not (firsts or (choice.choosing and can_guess(start, training))):
-            raise OplearnError(
-                "The start has no network to train further, and cannot serve as a first guess "
-                "on these nodes or frames. Fit all the runs without a start."
-            )
-        resources = training, trainer.clock.minutes, trainer.ranks.count
-        if firsts:
-            recipe = continuing(firsts[0], settings, *resources)
-        else:
-            if (problem := problem_named(self.data)) and not choice.choosing:
-                tuned = tuned_settings(problem, choice.network, settings, training)
-                began = older_runs.as_it_began(choice.earlier, choice.network)
-                settings = (began or tuned) | settings
-            recipe = resolve(choice.network, settings, *resources)
-
-        def note(text: str) -> None:
-            split.runs.notes.append(text)
-            if not quiet:
-                notify(text)
-
-        networks = Networks(split, trainer, recipe, settings, choice.choosing, firsts, note)
-        searching, table = choice.searching and not firsts, folder.table if folder else None
-        return ModelSelection(
-            split, networks, choice.choosing, searching, self.coverage, start, table, note
-        )
-
-    def _settings(self, choice: Choice, split: Split, resolved: Recipe) -> dict[str, Any]:
-        """Return all that decides the weights and the scores."""
-        recipe = (self.recipe | {"network": AUTO}) if choice.choosing else resolved.to_json()
-        if self.recipe.get("structure") is False:
-            recipe["structure"] = False
-        asked = {"seed": int(self.seed), **self._budget(), "coverage": self.coverage}
-        return split.runs.fingerprints | asked | {"recipe": recipe}
-
-    def _start(self, device: str | None) -> Engine | None:
         start = self.start
         if isinstance(start, str | os.PathLike):
             module = self.network if isinstance(self.network, nn.Module) else None
             start = Surrogate.load(start, network=module, device=device)
-        return None if start is None else engine_of(start)
+        declared = bool(problem_named(self.data)) or older_runs.is_first_format(earlier)
+        engine = None if start is None else engine_of(start)
+        choice = Choice.of(self.network, self.recipe, engine, declared=declared)
+        return replace(choice, choosing=choice.choosing and join().count == 1, earlier=earlier)
+
+    def _tuned(self, choice: Choice, split: Split) -> Choice:
+        """Lay the user's settings over the tuned recipe, if the data are a problem's name."""
+        if choice.choosing or choice.start or not (problem := problem_named(self.data)):
+            return choice
+        tuned = tuned_settings(problem, choice.network, choice.settings, split.final)
+        began = older_runs.as_it_began(choice.earlier, choice.network)
+        return replace(choice, settings=(began or tuned) | choice.settings)
+
+    def _settings(self, networks: Networks) -> dict[str, Any]:
+        """Return all that decides the weights and the scores."""
+        recipe = self.recipe | {"network": AUTO}
+        if not networks.choice.choosing:
+            recipe = networks.usual.to_json()
+        if self.recipe.get("structure") is False:
+            recipe["structure"] = False
+        asked = {"seed": int(self.seed), **self._budget(), "coverage": self.coverage}
+        return networks.split.runs.fingerprints | asked | {"recipe": recipe}
 
     def _budget(self) -> dict[str, Any]:
         check_counts(0, seed=self.seed)
@@ -318,30 +239,3 @@ class Job:
             data = with_features(data)
         data = with_quantities(data, self.quantities or (start.schema.quantities if start else {}))
         return like_start(data, start) if start else data
-
-
-def _without_useless_start(choice: Choice, data: Dataset | None) -> Choice:
-    """Drop a closed form whose runs all come again, since they could not validate beside it."""
-    start = choice.start
-    closed = start and choice.choosing and not any(map(is_network, members_of(start)))
-    return (
-        replace(choice, start=None)
-        if start and closed and data and has_all_runs(data, start)
-        else choice
-    )
-
-
-def _to_continue(
-    start: Engine | None, network: str | nn.Module | None, data: Dataset
-) -> list[Engine]:
-    """Return the start's networks that train further: only `network`, if that is named."""
-    firsts = networks_of(start, data) if start else []
-    if start is None or network is None:
-        return firsts
-    name = network if isinstance(network, str) else OwnOperator.name
-    if not (named := [first for first in firsts if first.operator.name == name]):
-        raise OplearnError(
-            f"The start has no network {name!r} that can train further on these data. Leave out "
-            "the network, and the start serves as a first guess."
-        )
-    return named[:1]

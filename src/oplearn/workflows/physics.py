@@ -22,6 +22,7 @@ from oplearn.data.dataset import (
     spread,
 )
 from oplearn.data.screening import screen
+from oplearn.fitting.choice import Choice
 from oplearn.fitting.clock import Clock
 from oplearn.fitting.fingerprints import FINGERPRINT, digest_of
 from oplearn.fitting.labelling import Labeller
@@ -39,7 +40,7 @@ from oplearn.workflows.equation import Task, open_task
 from oplearn.workflows.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from oplearn.workflows.job import Choice, Job
+    from oplearn.workflows.job import Job
 
 SOLUTIONS = TensorFormat("solutions", 1)  # kept beside a checkpoint
 EXACT = 2e-5  # of the mean field's error. A scheme that is closer to the solved runs is theirs.
@@ -71,16 +72,10 @@ class Physics:
     """
 
     def __init__(
-        self,
-        job: "Job",
-        solved: Dataset | None,
-        choice: "Choice",
-        clock: Clock,
-        device: str | None,
-        quiet: bool,
+        self, job: "Job", solved: Dataset | None, choice: Choice, clock: Clock, device: str | None
     ) -> None:
         self._job, self._solved, self._choice, self._clock = job, solved, choice, clock
-        self._device, self._quiet, start = device, quiet, choice.start
+        self._device, start = device, choice.start
         self._task = open_task(job, solved, start)
         self._labeller = Labeller(self._task.residual, self._task.inputs, self._task.sound, start)
 
@@ -178,8 +173,7 @@ class Physics:
     def _correction(self, solved_split: Split) -> tuple[Correction | None, float]:
         """Return a learned correction if it beats none, and the error over a plain model's."""
         labeller, system = self._labeller, self._labeller.system
-        if not self._quiet:
-            notify("Learning how the solved runs differ from the residual's solutions.")
+        notify("Learning how the solved runs differ from the residual's solutions.")
         parts = [self._beside_scheme(part) for part in solved_split.parts(None) if part]
         (held, scheme), errors = parts[1], {}
         errors["scheme"] = sizes(system, scheme - held.x)

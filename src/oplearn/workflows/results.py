@@ -1,7 +1,7 @@
 """Fills the run folder with the model, its report and its figures."""
 
-from oplearn.base.files import atomic_write, to_json, write_text
-from oplearn.base.overwrite import marked_markup, marked_png
+from oplearn.base.files import to_json, write_text
+from oplearn.base.overwrite import marked_markup, write_picture
 from oplearn.fitting.scoring import Scored
 from oplearn.report.drawing import png
 from oplearn.report.page import render
@@ -17,8 +17,7 @@ METRICS_VERSION = 1
 def write_results(folder: RunFolder, engine: Engine, scored: Scored) -> None:
     write_model(folder.model, engine)
     findings = findings_of(engine, scored)
-    with atomic_write(folder.picture) as draft:
-        draft.write_bytes(marked_png(png(prediction_figure(findings)), "fit"))
+    write_picture(folder.picture, png(prediction_figure(findings)), "fit")
     write_text(folder.report, marked_markup(render(findings), "fit"))
     write_text(folder.metrics, to_json({"format_version": METRICS_VERSION} | engine.record, 2))
     folder.checkpoint.unlink(missing_ok=True)

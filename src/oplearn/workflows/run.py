@@ -50,12 +50,11 @@ class Run:
     record: dict[str, Any]
     folder: RunFolder | None
     fresh: bool
-    quiet: bool
     _warnings: list[str] = field(default_factory=list)
 
     def fit(self, plan: Plan | None) -> Engine:
         """Return the scored model. With a `plan`, a stopped run goes on."""
-        selection, trainer = self.selection, self.selection.networks.trainer
+        selection, trainer = self.selection, self.selection.trainer
         self._announce_samples()
         plan = selection.prepare(plan)
         untrained = self._before_training(plan)
@@ -79,7 +78,7 @@ class Run:
         if split.unknown:
             trained = " The errors are those of the training runs, and say nothing of new ones."
             self._warnings.append(split.unknown if split.test else split.unknown + trained)
-        for line in () if self.quiet else [f"Fitting {len(split.runs.retimed)} samples.", *notes]:
+        for line in [f"Fitting {len(split.runs.retimed)} samples.", *notes]:
             notify(line)
 
     def _before_training(self, plan: Plan) -> Engine:
@@ -93,18 +92,16 @@ class Run:
             networks.stages(plan)[0] if plan.members else networks.stand_in()
         )
         self._check_given(engine)
+        self._fill_record(plan, engine)
         if plan.members:
             engine = replace(engine, summary=self._summary(engine))
-        summarising = time.monotonic() - started
-        self._fill_record(plan, engine)
-        self.record["baselines"] = fit_baselines(race, engine)
-
-        if plan.members:
+            summarising = time.monotonic() - started
             # Each network predicts some training runs, the test samples, and a few for the report.
             each = len(spread(split.final, *TRAINING_SCORE)) + len(split.test or ()) + _SHOWN
             seconds = plan.members * each * _seconds_each(engine, split.final) + summarising
             trainer.clock.reserved["scoring"] = seconds + (DRAWING_SECONDS if self.folder else 0)
-            self._announce_network(engine)
+            _announce_network(engine)
+        self.record["baselines"] = fit_baselines(race, engine)
         trainer.settings = self.record["settings"] | {"plan": asdict(plan)}
         if self.folder:
             trainer.ranks.from_leader(lambda: self._clear(plan))
@@ -139,7 +136,7 @@ class Run:
         }
         samples |= {"test": split.test, "calibration": split.calibration}
         counts = {part: len(data) for part, data in samples.items() if data}
-        named = plan.members or not self.selection.choosing
+        named = plan.members or not self.selection.choice.choosing
         self.record |= {
             "samples": counts | {"skipped": split.runs.skipped},
             "given": [k for k in split.runs.given if k == "test" or not split.drawn],
@@ -151,16 +148,6 @@ class Run:
         if split.drawn and not split.unknown:
             folds = split.folds.all
             self.record["held_out"] = [source_rows(split.validation[f.held_out]) for f in folds]
-
-    def _announce_network(self, engine: Engine) -> None:
-        if self.quiet:
-            return
-        notify(
-            f"Training {engine.operator.name} with {engine.weights:,} weights on {engine.device}."
-        )
-        has_kernels = engine.device.type == "cpu" and engine.operator.name in ("fno", "rno")
-        if has_kernels and (note := missing_note()):
-            notify(note)
 
     def _scored(
         self, model: Engine, weights: dict[str, Weights], untrained: Engine
@@ -177,7 +164,7 @@ class Run:
         for member in members_of(model):  # Whether it averages is decided after the training.
             if "average" in member.operator.arguments.keys() & record["recipe"].keys():
                 record["recipe"]["average"] = member.operator.arguments["average"]
-        if selection.choosing and weights:
+        if selection.choice.choosing and weights:
             record |= {"chosen": weights, "tried": selection.tried()}
             record["notes"] += chosen_lines(weights)
         shown = score_model(model, weights, race)
@@ -200,7 +187,7 @@ class Run:
                 self.record["notes"].append(f"{name} is constant in the training samples.")
 
     def _record_training(self, record: dict[str, Any]) -> None:
-        trainer = self.selection.networks.trainer
+        trainer = self.selection.trainer
         (_, first), *later = list(trainer.logs.items()) or [("", Log())]
         stages = [{"stage": k, "steps": log.steps, "seconds": log.seconds} for k, log in later]
         record["training"] = first.to_json() | {
@@ -218,7 +205,7 @@ class Run:
             self._warnings.append(trainer.stop.error)
 
     def _write(self, model: Engine, shown: Scored) -> None:
-        folder, trainer = self.folder, self.selection.networks.trainer
+        folder, trainer = self.folder, self.selection.trainer
         if folder is None:
             return
         if trainer.stop and trainer.stop.ending == "interrupted":
@@ -232,7 +219,7 @@ class Run:
 
     def _salvaged(self, untrained: Engine, error: OplearnError) -> Engine:
         """Return the first network without scores, after the error that kept it from them."""
-        trainer, folder = self.selection.networks.trainer, self.folder
+        trainer, folder = self.selection.trainer, self.folder
         if trainer.first is None:
             raise error
         if folder and "scored_on" in self.record:
@@ -243,6 +230,14 @@ class Run:
         if folder:
             trainer.ranks.from_leader(lambda: write_model(folder.model, model))
         return model
+
+
+def _announce_network(engine: Engine) -> None:
+    name = engine.operator.name
+    notify(f"Training {name} with {engine.weights:,} weights on {engine.device}.")
+    has_kernels = engine.device.type == "cpu" and name in ("fno", "rno", "transformer")
+    if has_kernels and (note := missing_note()):
+        notify(note)
 
 
 def _seconds_each(engine: Engine, data: Dataset) -> float:

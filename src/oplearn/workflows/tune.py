@@ -11,10 +11,11 @@ from torch import nn
 from oplearn.base.checks import check_amounts, check_counts
 from oplearn.base.errors import OplearnError, optional
 from oplearn.base.files import PathLike
-from oplearn.base.progress import notify
+from oplearn.base.progress import notify, silenced
 from oplearn.data.dataset import Dataset
 from oplearn.data.metrics import overall
 from oplearn.data.schema import Schema
+from oplearn.fitting.choice import Choice
 from oplearn.fitting.clock import Clock
 from oplearn.fitting.folds import FEWEST
 from oplearn.fitting.recipe import Recipe, RecipeLike, read_recipe, resolve, tuned_settings
@@ -22,9 +23,9 @@ from oplearn.fitting.trainer import Stage, Trainer
 from oplearn.io.runs.sources import Source
 from oplearn.operators.operator import Space
 from oplearn.surrogate.device import choose_device
-from oplearn.workflows.job import Choice, Job
+from oplearn.workflows.job import Job
 from oplearn.workflows.sources import problem_named
-from oplearn.workflows.study import Study, stored_settings
+from oplearn.workflows.tuning_study import TuningStudy, stored_settings
 
 DEFAULT_MINUTES = 10.0
 TRIALS = 16  # whole ones in the budget, by default. Pruning makes room for more.
@@ -71,11 +72,11 @@ def tune(
         seed=seed,
         skip_bad=skip_bad,
     )
-    return Search(job, Path(out), trial_minutes, device, quiet, overwrite).run()[0]
+    return Tuning(job, Path(out), trial_minutes, device, quiet, overwrite).run()[0]
 
 
 @dataclass(frozen=True)
-class Search:
+class Tuning:
     """A search for a recipe: the job, the study's folder, and the options of its trials."""
 
     job: Job
@@ -85,7 +86,7 @@ class Search:
     quiet: bool = False
     overwrite: bool = False
 
-    def run(self) -> tuple[dict[str, Any], Study]:
+    def run(self) -> tuple[dict[str, Any], TuningStudy]:
         job, optuna = self.job, optional("optuna", "tune")
         minutes = DEFAULT_MINUTES if job.minutes is None else job.minutes
         check_amounts(
@@ -105,7 +106,7 @@ class Search:
 
         asked = {"data": split.runs.fingerprints["data"], "seed": job.seed, "fixed": job.recipe}
         asked["network"] = recipe({}, minutes).kind.name
-        study = Study(self.out, asked, self.trial_minutes, minutes / TRIALS, self.overwrite)
+        study = TuningStudy(self.out, asked, self.trial_minutes, minutes / TRIALS, self.overwrite)
         first = recipe({}, study.trial_minutes)
         space = _space(first, Schema.of(training))
         space = {key: choices for key, choices in space.items() if key not in job.recipe}
@@ -127,7 +128,7 @@ class Search:
                 score = None
             ran = chosen.to_json()
             study.finish(trial, ran, score, time.monotonic() - started)
-            if not self.quiet:
+            with silenced(self.quiet):
                 outcome = "pruned" if score is None else f"validation error {score:.3g}"
                 notify(f"Trial {trial.number}: {outcome}. { {k: ran[k] for k in settings} }")
         return study.publish(), study

@@ -1,6 +1,6 @@
 """The loop of `drive`: plan some designs, run the solver, read its results, and again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from joblib import Parallel, delayed
 from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError, listing, lookup, warn
 from oplearn.base.overwrite import tail
+from oplearn.base.progress import notify
 from oplearn.data.curvature import can_have_features, with_features
 from oplearn.data.dataset import Dataset
 from oplearn.fitting.folds import ENOUGH, FEWEST
@@ -34,7 +35,6 @@ class Loop:
 
     Attributes:
         fitting: Options of the fit.
-        tell: Shows a line of progress.
     """
 
     folder: StudyFolder
@@ -51,7 +51,6 @@ class Loop:
     seed: int
     quantities: Mapping[str, str]
     fitting: dict[str, Any]
-    tell: Callable[[str], None]
     _told: set[str] = field(default_factory=set)
 
     def run(self) -> Study:
@@ -70,7 +69,7 @@ class Loop:
                     warn(f"The runs are spent, and the stated error is not down to {self.error:g}.")
                 break
             elif not self._plan(evidence):
-                self.tell("No new design is left to try.")
+                notify("No new design is left to try.")
                 break
         if evidence is None or (self.results.failures and not self._has_succeeded):
             raise self._failure()
@@ -116,7 +115,7 @@ class Loop:
         for run in self.folder.runs:
             if run.name not in self._told and self.folder.is_over(run):
                 self._told.add(run.name)
-                self.tell(f"{run.name} of {self.runs}: {self._outcome(run, evidence)}")
+                notify(f"{run.name} of {self.runs}: {self._outcome(run, evidence)}")
         if self.folder.runs:
             write_table(self.folder, data, failures)
         if len(failures) >= FEWEST and not self._has_succeeded:
@@ -196,7 +195,7 @@ class Loop:
         errors = [stated.get(name) for name in self.outputs or evidence.data.outputs]
         if None in errors:
             return False
-        self.tell(f"The stated error of {len(evidence.data)} runs is {max(errors):.3g}.")
+        notify(f"The stated error of {len(evidence.data)} runs is {max(errors):.3g}.")
         return bool(max(errors) <= self.error)
 
     def _model(self) -> Surrogate:
@@ -210,7 +209,7 @@ class Loop:
         settings = options | {"runs": data.names}
         if folder.fitted == settings and RunFolder(folder.path).finished:
             return Surrogate.load(folder.path)
-        self.tell(f"Fitting {len(data)} runs.")
+        notify(f"Fitting {len(data)} runs.")
         aimed = {run.name for run in folder.runs if run.aimed}
         order = sorted(range(len(data)), key=lambda row: data.names[row] in aimed)
         job = Job(data[order], aimed=len(aimed & set(data.names)), **options)

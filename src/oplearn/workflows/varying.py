@@ -13,8 +13,7 @@ from oplearn.analysis.ranges import parameter_table
 from oplearn.analysis.sensitivity import Sensitivity, sensitivity
 from oplearn.analysis.suggestions import Suggestions, suggest
 from oplearn.base.errors import OplearnError
-from oplearn.base.files import atomic_write, check_writable
-from oplearn.base.overwrite import check_replaceable, marked_png
+from oplearn.base.overwrite import check_picture, write_picture
 from oplearn.data.dataset import Dataset, from_fields, set_provenance
 from oplearn.data.field import COMPONENTS, SCALAR
 from oplearn.data.space import Lattice
@@ -42,23 +41,18 @@ def sensitivity_to_file(
     **options: Any,
 ) -> Sensitivity:
     """Return the sensitivity of a formula, and write its picture to `out` if that is given."""
+    schema = engine_of(model).schema
     if out:
         _check_suffix(out, ".png")
-        check_writable(out)
-        check_replaceable(
-            [out],
-            "sensitivity",
-            overwrite=overwrite,
-            sources=known_files(engine_of(model).schema, known),
-        )
-    values = read_known(engine_of(model).schema, known)
+        check_picture(out, "sensitivity", overwrite=overwrite, sources=known_files(schema, known))
+    values = read_known(schema, known)
     result = sensitivity(model, quantity, over=over, known=values, **options)
     if out:
         indices = {
             "first order": (result.first, result.first_interval),
             "total": (result.total, result.total_interval),
         }
-        _write_picture(sensitivity_figure(quantity, indices, result.values), out, "sensitivity")
+        write_picture(out, png(sensitivity_figure(quantity, indices, result.values)), "sensitivity")
     return result
 
 
@@ -76,15 +70,11 @@ def suggest_to_file(
     """Write a table of the runs to simulate next, and a picture. Returns those runs and files."""
     engine = engine_of(model)
     scalars, picture = parameter_names(engine.schema), out.with_suffix(".png")
-    sources = [
-        *known_files(engine_of(model).schema, known),
-        *(files_read(candidates) if candidates else []),
-    ]
+    sources = known_files(engine.schema, known) + (files_read(candidates) if candidates else [])
     _check_suffix(out, ".csv")
     check_place(out, [], "suggest", overwrite=overwrite, sources=sources)
     if scalars:
-        check_writable(picture)
-        check_replaceable([picture], "suggest", overwrite=overwrite, sources=sources)
+        check_picture(picture, "suggest", overwrite=overwrite, sources=sources)
     data = open_inputs(candidates, engine.schema, scalars) if candidates else None
     values = read_known(engine.schema, known)
     chosen = suggest(model, count, over=over, known=values, candidates=data, **options)
@@ -95,7 +85,8 @@ def suggest_to_file(
     table = set_provenance(_as_table(engine, chosen), names=names)
     save_blocks([table], count, out, Record("suggest", names))
     if scalars:
-        _write_picture(_runs_figure(engine, {k: chosen[k] for k in scalars}), picture, "suggest")
+        figure = _runs_figure(engine, {name: chosen[name] for name in scalars})
+        write_picture(picture, png(figure), "suggest")
     return chosen, [out, picture] if scalars else [out]
 
 
@@ -139,8 +130,3 @@ def _runs_figure(engine: Engine, values: Mapping[str, Any]) -> Figure:
 def _check_suffix(out: Path, suffix: str) -> None:
     if out.suffix.lower() != suffix:
         raise OplearnError(f"Cannot write {out}: its name must end in {suffix}.")
-
-
-def _write_picture(figure: Figure, path: Path, command: str) -> None:
-    with atomic_write(path) as draft:
-        draft.write_bytes(marked_png(png(figure), command))

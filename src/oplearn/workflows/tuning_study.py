@@ -22,7 +22,7 @@ _UNPRUNED = 3
 _FEW_COMBINATIONS = 16
 
 
-class Study:
+class TuningStudy:
     """An Optuna study in a folder, which several processes may share.
 
     A running trial holds a lock file, which the system releases if its process is killed.
