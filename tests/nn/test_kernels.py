@@ -106,16 +106,21 @@ def test_a_stencil_on_another_grid(axes, fade, prepared):
     shape=st.tuples(st.integers(1, 3), st.integers(1, 200)),
     threads=st.integers(1, 3),
     large=st.booleans(),
+    sizes=st.tuples(
+        st.sampled_from([1, 5, 70]), st.sampled_from([1, 3, 16, 67]), st.integers(1, 3)
+    ),
 )
-def test_the_transformer(width, count, heads, shape, threads, large):
+def test_the_transformer(width, count, heads, shape, threads, large, sizes):
     torch.manual_seed(0)
-    net, a = Transformer(5, 3, width, 2, tokens=count, heads=heads), torch.randn(*shape, 5)
+    inputs, outputs, depth = sizes
+    net = Transformer(inputs, outputs, width, depth, tokens=count, heads=heads)
+    a = torch.randn(*shape, inputs)
     for weight in net.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
     sizes = torch.rand(shape) * (torch.arange(shape[1]) % 5 != 4)
-    assert tokens.applies(net, a, sizes)
+    assert tokens.run(net, a, sizes) is not None
     net.register_forward_pre_hook(lambda _, given: (given[0], sizes.to(given[0])))
-    with patch.object(tokens, "HUGE_FROM", 0 if large else library.HUGE_FROM):
+    with patch.object(tokens, "_KEPT_SHARES", 0 if large else 2**22):
         compare_with_pytorch(net, a, threads)
 
 
@@ -154,6 +159,7 @@ def test_a_transformer_that_a_user_has_changed_computes_what_its_modules_do(chan
     with library.without_kernels():
         expected = net(a)
     torch.testing.assert_close(net(a), expected)
+    torch.testing.assert_close(torch.no_grad()(net)(a), expected)
 
 
 def test_a_network_that_is_applied_twice_counts_each_path_once():

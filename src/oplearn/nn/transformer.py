@@ -50,7 +50,7 @@ class Transformer(nn.Module):
         self.lift = MLP(in_channels, width, width, 1)
         self.layers = nn.ModuleList(_Layer(width, tokens, heads) for _ in range(depth))
         self.project = MLP(width, out_channels, width, 1)
-        self.layout = compiled.layout_of(self)
+        self.layout = compiled.contents_of(self)[0]
 
     def forward(
         self,
@@ -67,8 +67,8 @@ class Transformer(nn.Module):
             )
         weights = a.new_ones(1, a.shape[1]) if weights is None else weights
         weights = weights / weights.sum(1, keepdim=True)
-        if weights.shape[1] == a.shape[1] and compiled.applies(self, a, weights):
-            return compiled.run(self, a, weights)
+        if weights.shape[1] == a.shape[1] and (y := compiled.run(self, a, weights)) is not None:
+            return y
         weights = weights.unsqueeze(2)
         whole = torch.is_grad_enabled() or torch.compiler.is_compiling() or not a.is_cpu
         if whole:

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
 from math import prod
 from typing import Any
 
@@ -24,6 +23,7 @@ from oplearn.data.metrics import Comparison, Evaluation, comparisons, score
 from oplearn.data.schema import Schema
 from oplearn.data.skins import skin_of
 from oplearn.data.transfer import Packed
+from oplearn.nn.compiled.library import weights_of
 from oplearn.nn.precision import matmul_precision
 from oplearn.operators.amplitudes import floors_of
 from oplearn.operators.blend import Blend, Member
@@ -227,7 +227,7 @@ class Engine:
 
     def _in_float64(self) -> Operator:
         """Return a copy of the operator, which is made again whenever its weights have changed."""
-        tensors = list(chain(self.operator.parameters(), self.operator.buffers()))
+        tensors = weights_of(self.operator, buffers=True)
         if all(one.dtype == torch.float64 for one in tensors):
             return self.operator
         key = tuple((one.data_ptr(), 0 if one.is_inference() else one._version) for one in tensors)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
+from itertools import cycle
 from math import gcd, prod
 from typing import Any
 
@@ -17,7 +18,7 @@ from torch.autograd import forward_ad
 
 VECTOR_BYTES = (64, 32)
 LINE_BYTES = 64
-HUGE_FROM = 2**22  # numbers
+HUGE_FROM = 2**20  # numbers
 _TYPES = {torch.float32: "float", torch.float64: "double"}
 
 _wanted = ContextVar("kernels", default=True)
@@ -68,10 +69,10 @@ def is_plain(module: nn.Module) -> bool:
     return not hooks and "forward" not in vars(module)
 
 
-def structure(sizes: str, arrays: str) -> type[ctypes.Structure]:
-    """Return the C struct of 64-bit `sizes` followed by pointers to `arrays`."""
-    fields: list[tuple[str, Any]] = [(name, ctypes.c_int64) for name in sizes.split()]
-    fields += [(name, ctypes.c_void_p) for name in arrays.split()]
+def structure(*groups: str) -> type[ctypes.Structure]:
+    """Return a C struct from groups of names, which are in turn 64-bit sizes and pointers."""
+    kinds = zip(groups, cycle([ctypes.c_int64, ctypes.c_void_p]))
+    fields = [(name, kind) for names, kind in kinds for name in names.split()]
     return type("Call", (ctypes.Structure,), {"_fields_": fields})
 
 
@@ -109,11 +110,13 @@ def dense(tensor: Any) -> Any:
     return None if tensor is None else tensor.contiguous()
 
 
-def weights_of(module: Any) -> list[Tensor]:
+def weights_of(module: Any, *, buffers: bool = False) -> list[Tensor]:
     """Return a module's parameters, in a fraction of its own time. A shared one comes again."""
-    weights = [weight for weight in module._parameters.values() if weight is not None]
-    for part in filter(lambda part: part is not None, module._modules.values()):
-        weights += weights_of(part)
+    own = [*module._parameters.values(), *(module._buffers.values() if buffers else ())]
+    weights = [weight for weight in own if weight is not None]
+    for part in module._modules.values():
+        if part is not None:
+            weights += weights_of(part, buffers=buffers)
     return weights
 
 

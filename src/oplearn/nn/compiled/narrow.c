@@ -5,5 +5,5 @@
 #include "forward.h"
 #include "layer.h"
 #include "modes.h"
-#include "tokens.h"
+#include "transformer.h"
 #include "rotated_adam.h"

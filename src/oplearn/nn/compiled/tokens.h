@@ -7,6 +7,7 @@
  * Each direction passes over the points twice, in blocks that stay in cache, with the attention
  * in between. The width and the tokens of a head are multiples of LANES.
  */
+#pragma once
 #include "attention.h"
 
 #define BLOCK 64 /* points */
@@ -42,6 +43,20 @@ static Desk desk_of(const Tokens *p) {
     return k;
 }
 
+/* Mirrors `_plan` in `tokens.py`. */
+static size desk_length(const Tokens *p) {
+    size side = p->tokens > p->width ? p->tokens : p->width;
+    return BLOCK * (1 + 3 * p->width + 2 * p->tokens) + 5 * side * side;
+}
+
+static Desk forward_desk_of(const Tokens *p) {
+    Desk k = desk_of(p);
+    pack(k.C, k.T, transposed(k.weights.shares.matrix, k.C), k.flipped[0], k.T);
+    pack(k.C, k.C, transposed(k.weights.inner.matrix, k.C), k.flipped[1], k.C);
+    pack(k.C, k.C, transposed(k.weights.outer.matrix, k.C), k.flipped[2], k.C);
+    return k;
+}
+
 static Tape tape_of(const Tokens *p, real *tapes, size sample) {
     return tape_at(tapes + sample * p->tape_length, p->tokens, p->width);
 }
@@ -54,6 +69,13 @@ static real *partial_of(const Tokens *p, size thread, size sample) {
 FAST static void add_partials(const Tokens *p, size sample, size count, real *to) {
     for (size thread = 0; thread < p->threads; thread++)
         for (size at = 0; at < count; at += LANES) AT(to + at) += AT(partial_of(p, thread, sample) + at);
+}
+
+/* Turn a sample's partial sums into its tokens. */
+static void attend_to(const Tokens *p, const Desk *k, size sample) {
+    Tape t = tape_of(p, p->tapes, sample);
+    add_partials(p, sample, k->T * (k->C + 1), t.sums);
+    attend(k->T, k->C, p->heads, k->weights, t, k->spare);
 }
 
 /* ---- One block of points, from the `first` on --------------------------------------------- */
@@ -145,17 +167,9 @@ FAST static void gather_backward(const Tokens *p, const Desk *k, size first, siz
 void EXPORTED(tokens_forward)(const Tokens *p) {
 #pragma omp parallel num_threads(p->threads)
     {
-        Desk k = desk_of(p);
-        size T = k.T, C = k.C;
-        pack(C, T, transposed(k.weights.shares.matrix, C), k.flipped[0], T);
-        pack(C, C, transposed(k.weights.inner.matrix, C), k.flipped[1], C);
-        pack(C, C, transposed(k.weights.outer.matrix, C), k.flipped[2], C);
+        Desk k = forward_desk_of(p);
         EACH_BLOCK gather(p, &k, i * BLOCK, i / p->blocks);
-        EACH_SAMPLE {
-            Tape t = tape_of(p, p->tapes, sample);
-            add_partials(p, sample, T * (C + 1), t.sums);
-            attend(T, C, p->heads, k.weights, t, k.spare);
-        }
+        EACH_SAMPLE attend_to(p, &k, sample);
         EACH_BLOCK read_back(p, &k, i * BLOCK, i / p->blocks);
     }
 }

@@ -1,6 +1,5 @@
-"""Runs a transformer through the kernels of `tokens.h`."""
+"""Runs a transformer through the kernels of `tokens.h` and `transformer.h`."""
 
-from math import prod
 from typing import Any
 
 import torch
@@ -10,7 +9,6 @@ from torch.nn import functional
 
 from oplearn.nn.compiled.layer import CompiledLayer, Plan, padded
 from oplearn.nn.compiled.library import (
-    HUGE_FROM,
     call,
     dense,
     differentiable_again,
@@ -23,48 +21,51 @@ from oplearn.nn.compiled.library import (
 )
 
 BLOCK = 64  # points
+_KEPT_SHARES = 2**22  # numbers. To save memory, the shares of a larger cloud are computed twice.
 
-_Call = structure(
-    "threads samples blocks width tokens heads weight_count tape_length scratch_length",
-    "weights tapes v w d_y s z y d_v d_weights d_tapes partial scratch",
+_SIZES = "threads samples blocks width tokens heads weight_count tape_length scratch_length"
+_ARRAYS = "weights tapes v w d_y s z y d_v d_weights d_tapes partial scratch"
+_Call = structure(_SIZES, _ARRAYS)
+_Prediction = structure(
+    _SIZES, _ARRAYS, "depth points inputs outputs", "lifting projection a result"
 )
 
 
-def layout_of(network: nn.Module) -> list[Any]:
-    """Describe a network's modules and weights, so that a change by the user shows."""
+def contents_of(network: nn.Module) -> tuple[list[Any], list[Tensor]]:
+    """Return a network's layout, in which any change by the user shows, and its weights."""
     layout: list[Any] = []
-    modules: list[Any] = [*network._modules.values()]
-    for module in modules:
-        modules += module._modules.values()
-        layout += type(module), is_plain(module)
-        layout += [weight.shape for weight in module._parameters.values() if weight is not None]
-    return layout
+    weights: list[Any] = []
+    modules: list[Any] = [*reversed(network._modules.values())]
+    while modules:
+        module = modules.pop()
+        modules += reversed(module._modules.values())
+        weights += [weight for weight in module._parameters.values() if weight is not None]
+        layout += type(module), is_plain(module), len(weights), vars(module).get("heads")
+    return layout + [weight.shape for weight in weights], weights
 
 
-def applies(network: Any, a: Tensor, weights: Tensor) -> bool:
-    """Tell whether the kernels would compute just what the modules do."""
+def run(network: Any, a: Tensor, weights: Tensor) -> Tensor | None:
+    """Return `network(a, weights)`, for weights that add up to one.
+
+    Return None if the kernels would not compute just what the modules do.
+    """
     if not usable(a, weights) or weights.requires_grad:
-        return False
-    unchanged = layout_of(network) == network.layout
-    return unchanged and usable(a, *weights_of(network)) and _lanes(network, a) > 0
+        return None
+    layout, parameters = contents_of(network)
+    if not (layout == network.layout and usable(a, *parameters) and (lanes := _lanes(network, a))):
+        return None
+    samples, points, channels = a.shape
+    w = functional.pad(weights, (0, -points % BLOCK)).expand(samples, -1).contiguous()
+    plan = _plan(network.layers[0], w) | {"lanes": lanes}
+    if not torch.is_grad_enabled():
+        return _predicted(network, plan, a.contiguous(), _flatten_dense_tensors(parameters))
 
-
-def run(network: Any, a: Tensor, weights: Tensor) -> Tensor:
-    """Return `network(a, weights)`, for weights that add up to one."""
-    (samples, points, channels), lanes = a.shape, _lanes(network, a)
     # The kernel writes the gradient of its input in whole vectors of channels.
     more = (0, -channels % lanes if a.requires_grad else 0, 0, -points % BLOCK)
-    w = functional.pad(weights, more[2:]).expand(samples, -1).contiguous()
     v = functional.pad(a, more) if any(more) else a
     v = _perceptron(network.lift, v.unflatten(1, (-1, BLOCK)), lanes)
     for layer in network.layers:
-        parameters = weights_of(layer)
-        plan = _plan(v, layer.shares.out_features, layer.heads) | {"w": w, "lanes": lanes}
-        v = (
-            _Layer.apply(plan, v, *parameters)
-            if torch.is_grad_enabled()
-            else _in_place(plan, v, parameters)
-        )
+        v = _Layer.apply(plan, v, *weights_of(layer))
     y = _perceptron(network.project, v, lanes).flatten(1, 2)
     y = y[:, :points, : network.project[-1].out_features]
     return differentiable_again(network, y, a, weights).contiguous()
@@ -83,26 +84,46 @@ def _perceptron(mlp: Any, x: Tensor, lanes: int) -> Any:
     return CompiledLayer.apply(plan, x, None, *weights, None)[0]
 
 
-def _plan(v: Tensor, tokens: int, heads: int) -> dict[str, Any]:
-    samples, blocks, _, width = v.shape
+def _plan(layer: Any, w: Tensor) -> dict[str, Any]:
+    """Return what all calls for points with the weights `w` have in common."""
+    (tokens, width), heads = layer.shares.weight.shape, layer.heads
     room = BLOCK * (1 + 3 * width + 2 * tokens) + 5 * max(width, tokens) ** 2
-    sizes = {"samples": samples, "blocks": blocks, "width": width, "tokens": tokens, "heads": heads}
-    tape_length = tokens * (1 + 8 * width + heads * tokens)
-    return sizes | {"tape_length": tape_length, "scratch_length": room, "room": room}
+    plan = {"samples": len(w), "blocks": w.shape[1] // BLOCK, "w": w}
+    plan |= {"width": width, "tokens": tokens, "heads": heads}
+    plan["weight_count"] = 2 * width + tokens * (2 * width + 1) + 6 * width * (width + 1)
+    plan["tape_length"] = tokens * (1 + 8 * width + heads * tokens)
+    return plan | {"scratch_length": room, "room": room}
+
+
+def _partial_sums(plan: dict[str, Any], layers: int = 1) -> Tensor:
+    sizes = torch.get_num_threads(), plan["samples"], plan["tokens"], plan["width"] + 1
+    return plan["w"].new_zeros(layers, *sizes)
 
 
 def _call(name: str, plan: dict[str, Any], v: Tensor, **arrays: Any) -> None:
-    partial = v.new_zeros(torch.get_num_threads(), len(v), plan["tokens"], plan["width"] + 1)
-    call(name, _Call, like=v, v=v, partial=partial, **plan, **arrays)
+    call(name, _Call, like=v, v=v, partial=_partial_sums(plan), **plan, **arrays)
 
 
-def _in_place(plan: dict[str, Any], v: Tensor, weights: list[Tensor]) -> Tensor:
-    """Overwrite v with a layer's result. The shares of a large cloud are computed twice."""
-    shape = *v.shape[:-1], plan["tokens"]
-    s = v.new_empty(shape) if prod(shape) < HUGE_FROM else None
-    tapes = v.new_zeros(len(v), plan["tape_length"])
-    _call("tokens_forward", plan, v, weights=_flatten_dense_tensors(weights), tapes=tapes, s=s, y=v)
-    return v
+def _predicted(network: Any, plan: dict[str, Any], a: Tensor, flat: Tensor) -> Tensor:
+    """Run the whole network in one call, from all its weights as one `flat` tensor."""
+    (samples, points, inputs), outputs = a.shape, network.project[-1].out_features
+    width, depth, nodes = plan["width"], len(network.layers), plan["w"].numel()
+    lifting = width * (inputs + width + 2)
+    layers, result = flat[lifting:], empty(a, samples, points, outputs)
+    # A thread has room for two layers, for both perceptrons, and for a block of results.
+    room = 2 * plan["room"] + width * (inputs + 2 * width + 1)
+    room += (width + 1 + BLOCK) * (outputs + -outputs % plan["lanes"])
+    values = plan | {"scratch_length": room, "room": room}
+    values |= {"depth": depth, "points": points, "inputs": inputs, "outputs": outputs}
+    values |= {"lifting": flat, "weights": layers}
+    values["projection"] = layers[depth * plan["weight_count"] :]
+    values["v"] = values["y"] = empty(a, nodes, width)
+    if nodes * plan["tokens"] < _KEPT_SHARES:
+        values["s"] = empty(a, nodes, plan["tokens"])
+    values["tapes"] = a.new_zeros(depth, samples, plan["tape_length"])
+    values["partial"] = _partial_sums(plan, depth)
+    call("transformer_predict", _Prediction, like=a, a=a, result=result, **values)
+    return result
 
 
 class _Layer(torch.autograd.Function):
@@ -113,7 +134,7 @@ class _Layer(torch.autograd.Function):
         y, z, s = empty(v, *v.shape), empty(v, *v.shape), empty(v, *v.shape[:-1], plan["tokens"])
         flat, tapes = _flatten_dense_tensors(weights), v.new_zeros(len(v), plan["tape_length"])
         _call("tokens_forward", plan, v, weights=flat, tapes=tapes, s=s, z=z, y=y)
-        ctx.plan, ctx.weights = plan | {"weight_count": len(flat)}, weights
+        ctx.plan, ctx.weights = plan, weights
         ctx.save_for_backward(v, s, z, flat, tapes)
         return y
 

@@ -6,4 +6,4 @@
 #include "forward.h"
 #include "layer.h"
 #include "modes.h"
-#include "tokens.h"
+#include "transformer.h"
