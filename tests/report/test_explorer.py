@@ -4,7 +4,9 @@ import shutil
 import signal
 import socket
 from concurrent.futures import wait
+from contextlib import contextmanager
 from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -141,16 +143,32 @@ def test_the_cut_through_a_block_begins_at_the_peak_and_moves(quick_fit):
     assert np.nanmax(plot_of(page).source.data["image"][0]) == pytest.approx(6, rel=1e-2)
 
 
-def test_a_body_is_seen_from_the_side_of_its_peak_and_turns(quick_fit):
-    cube = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))], float)
-    a, mesh = np.linspace(1, 2, 12), Points(cube, cells={"hexahedron": np.arange(8)[None]})
-    data = Dataset({"a": a}, {"u": np.outer(a, np.arange(8) == 3)}, domain=mesh)
-    page = page_of(quick_fit(data, network="linear"))
-    assert np.nanmax(plot_of(page).source.data["image"][0]) > 1.4
+CUBE = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))], float)
+
+
+def cube_model(quick_fit, name="u", cells=True):
+    """The field is `a` at the corner (0, 1, 0) of a cube, and zero at the others."""
+    a = np.linspace(1, 2, 12)
+    mesh = Points(CUBE, cells={"hexahedron": np.arange(8)[None]} if cells else None)
+    data = Dataset({"a": a}, {name: np.outer(a, np.arange(8) == 3)}, domain=mesh)
+    return quick_fit(data, network="linear")
+
+
+@pytest.mark.parametrize("cells", [True, False])
+def test_a_body_has_its_values_at_their_places_and_is_seen_from_its_peak(quick_fit, cells):
+    page = page_of(cube_model(quick_fit, cells=cells))
+    (figure,) = plot_of(page).plot.tags
+    body, ring = figure["data"]
+    places = np.column_stack([body[axis] for axis in "xyz"])
+    expected = 1.5 * (places == [0, 1, 0]).all(1)
+    np.testing.assert_allclose(body["customdata"], expected, atol=1e-4)
+    assert [ring[axis][0] for axis in "xyz"] == [0, 1, 0]
     assert "peak at x = 0, y = 1, z = 0" in page.numbers.text
-    page.controls.turn.value, page.controls.tilt.value = -90, 0
-    settle(page)
-    assert np.nanmax(plot_of(page).source.data["image"][0]) < 0.1
+    eye = figure["layout"]["scene"]["camera"]["eye"]
+    assert np.sign(list(eye.values())).tolist() == [-1, 1, -1]
+    if cells:
+        a, b, c = (places[body[corner]] for corner in "ijk")
+        assert np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 == pytest.approx(6)
 
 
 def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):
@@ -197,30 +215,69 @@ def test_a_canvas_shows_each_value_at_its_place(discs, cells):
 
 
 def test_a_solid_shows_only_the_faces_that_look_at_the_viewer():
-    cube = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))], float)
-    canvas = canvas_of(cube, {"hexahedron": np.arange(8)[None]})
-    x, y, z = (canvas.image(coordinate) for coordinate in cube.T)
+    canvas = canvas_of(CUBE, {"hexahedron": np.arange(8)[None]})
+    x, y, z = (canvas.image(coordinate) for coordinate in CUBE.T)
     assert np.nanmax(np.minimum(np.minimum(1 - x, y), 1 - z)) < 0.02
     assert np.ptp(canvas.shadow[np.isfinite(x)]) > 0.05
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="it needs Chromium")
+@contextmanager
+def in_a_browser(command, *arguments):
+    """Yield the explorer's page and its address. The page may ask nothing of any other server."""
+    if not shutil.which("chromium"):
+        pytest.skip("it needs Chromium")
+    server, asked = command("explore", *arguments, "--no-browser", wait=False), []
+    try:
+        address = re.search(r"http://localhost:\d+/", server.stdout.readline())
+        assert address, server.communicate()[1]
+        with sync_playwright() as driver:
+            browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 640, "height": 1400})
+            page.on("request", lambda request: asked.append(request.url))
+            page.goto(address[0])
+            yield page, address[0]
+            assert page.title() == "oplearn explore"
+            assert page.evaluate("document.documentElement.scrollWidth") <= 640
+    finally:
+        server.send_signal(signal.SIGTERM)
+    assert server.wait(30) == 0
+    assert all(url.startswith((address[0], "data:")) for url in asked)
+
+
 @pytest.mark.slow
 def test_the_page_in_a_browser(study, command, tmp_path, monkeypatch):
     study[0].save(tmp_path / "model.safetensors")
     oplearn.save(study[1], tmp_path / "runs.h5")
     monkeypatch.setenv("BOKEH_RESOURCES", "cdn")
-    server = command("explore", "model.safetensors", "runs.h5", "--no-browser", wait=False)
-    try:
-        address = re.search(r"http://localhost:(\d+)/", server.stdout.readline())
-        assert address, server.communicate()[1]
-        check_serves_only_the_page(int(address[1]))
-        with sync_playwright() as driver:
-            browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-            use_the_page(browser.new_page(viewport={"width": 640, "height": 1400}), address[0])
-    finally:
-        server.send_signal(signal.SIGTERM)
-    assert server.wait(30) == 0
+    with in_a_browser(command, "model.safetensors", "runs.h5") as (page, address):
+        check_serves_only_the_page(urlsplit(address).port)
+        use_the_page(page)
+
+
+@pytest.mark.slow
+def test_a_body_turns_in_a_browser_and_stays_turned(quick_fit, command, tmp_path):
+    name = "<b>u</b> %{x}"
+    cube_model(quick_fit, name).save(tmp_path / "model.safetensors")
+    with in_a_browser(command, "model.safetensors") as (page, _):
+        body = page.locator("oplearn-body")
+        expect(body.locator(".gtitle")).to_have_text(name, timeout=30_000)
+
+        def label_in_the_middle():
+            box, label = body.bounding_box(), body.locator(".hovertext")
+            for shift in (0, 1):
+                page.mouse.move(box["x"] + 200 + shift, box["y"] + 200)
+                page.wait_for_timeout(500)
+            return label.text_content()
+
+        assert label_in_the_middle() == f"{name}: 1.5x: 0y: 1z: 0"
+        page.mouse.down()
+        page.mouse.move(body.bounding_box()["x"] + 350, body.bounding_box()["y"] + 200, steps=5)
+        page.mouse.up()
+        turned = label_in_the_middle()
+        assert not turned.endswith("x: 0y: 1z: 0")
+        page.get_by_role("slider").press("End")
+        expect(body.locator(".colorbar text").last).to_have_text("2")
+        assert label_in_the_middle()[-12:] == turned[-12:]
 
 
 def check_serves_only_the_page(port):
@@ -232,10 +289,7 @@ def check_serves_only_the_page(port):
         assert connection.getresponse().status in (403, 404)
 
 
-def use_the_page(page, address):
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
-    page.goto(address)
+def use_the_page(page):
     total = page.get_by_role("row").filter(has_text="total")
     expect(total).to_contain_text(
         re.compile(r"(30|29\.99).* <b>N</b>error bar .* to "), timeout=30_000
@@ -243,7 +297,6 @@ def use_the_page(page, address):
     expect(page.get_by_text("$a$")).to_have_count(0)  # joiners keep the name from being typeset
     expect(page.get_by_text("<img src=x")).to_be_visible()
 
-    assert page.evaluate("document.documentElement.scrollWidth") <= 640
     box, (slider, time) = page.get_by_role("textbox").first, page.get_by_role("slider").all()
     slider.press("ArrowRight")
     expect(box).to_have_value("10.05")
@@ -271,5 +324,3 @@ def use_the_page(page, address):
     saved = np.load(io.BytesIO(download.value.path().read_bytes()))
     assert saved["total"] == pytest.approx(75, abs=0.01)
     assert saved["u_upper"].shape == (1, 7, 6, 3)
-    assert page.title() == "oplearn explore"
-    assert all(url.startswith((address, "data:")) for url in asked)

@@ -27,6 +27,7 @@ def explore(
 ) -> None:
     """Open a local page on which the prediction follows a slider for each scalar input."""
     optional("bokeh", "explore")
+    optional("plotly", "explore")
     import webbrowser
 
     from oplearn.report.explorer_page import serve

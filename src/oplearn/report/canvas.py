@@ -69,12 +69,10 @@ def canvas_of(
 
     `places` is (points, dimensions), or (*grid, dimensions) of a grid of two axes.
     """
-    parts = lattice_simplices(places.shape[:-1]) if places.ndim > 2 else None
-    parts = _faces(simplices(cells)) if cells else parts
-    points = places.reshape(-1, places.shape[-1])
+    parts, points = triangles_of(places, cells), places.reshape(-1, places.shape[-1])
     spans = np.ptp(points, axis=0)
-    if solid := len(spans) == 3 and spans.min() > _FLAT * spans.max():
-        camera, names = _camera(view).T, ("", "")
+    if solid := fills_space(places):
+        camera, names = camera_of(view).T, ("", "")
         projection = np.vstack([camera, -points.mean(0) @ camera])
     else:
         first, second = sorted(np.argsort(-spans, kind="stable")[:2].tolist())
@@ -86,7 +84,7 @@ def canvas_of(
     xy = (seen[:, :2] - low) / size * counts - 0.5  # in pixels, whose centres are whole numbers
     extent = low[0], low[0] + size[0], low[1], low[1] + size[1]
     pixels = np.stack(np.meshgrid(*map(np.arange, counts)), -1)
-    if parts is None or parts.shape[1] != 3:
+    if parts is None:
         return Canvas(*_dots(xy, seen[:, 2], pixels), extent, names, projection)
     parts = parts[seen[parts, 2].mean(1).argsort(kind="stable")]
     numbers = _painted(xy[parts], counts)
@@ -96,11 +94,24 @@ def canvas_of(
     return Canvas(corners, weights, extent, names, projection, shadow)
 
 
+def fills_space(places: Numbers) -> bool:
+    """Tell whether these places reach into all three directions, so that no plane shows them."""
+    spans = np.ptp(places.reshape(-1, places.shape[-1]), axis=0)
+    return bool(len(spans) == 3 and spans.min() > _FLAT * spans.max())
+
+
+def triangles_of(places: Numbers, cells: Cells) -> Any:
+    """Return the triangles that can be seen of a mesh or a grid, or None if it has none."""
+    parts = lattice_simplices(places.shape[:-1]) if places.ndim > 2 else None
+    parts = _faces(simplices(cells)) if cells else parts
+    return parts if parts is not None and parts.shape[1] == 3 else None
+
+
 def view_from(direction: Numbers) -> View:
     """Return the one of eight oblique views that looks most nearly against this direction."""
     azimuth, elevation = USUAL_VIEW
     views = [(azimuth + turn, sign * elevation) for sign in (1, -1) for turn in (0, 90, 180, -90)]
-    return max(views, key=lambda view: _camera(view)[2] @ direction)
+    return max(views, key=lambda view: camera_of(view)[2] @ direction)
 
 
 def line_axis(places: Numbers) -> int | None:
@@ -124,8 +135,8 @@ def _faces(parts: Any) -> Any:
     return faces[counts == 1]
 
 
-def _camera(view: View) -> Numbers:
-    """Return its directions to the right, upwards, and towards the viewer. z is up."""
+def camera_of(view: View) -> Numbers:
+    """Return the directions to the right, upwards, and towards the viewer. z is up."""
     azimuth, elevation = np.radians(view)
     level = np.array([np.cos(azimuth), np.sin(azimuth)])
     towards = np.append(np.cos(elevation) * level, np.sin(elevation))

@@ -65,16 +65,14 @@ def number_in(text: str) -> float | None:
 
 
 class StandpointControls:
-    """Sliders for the time, for turning a body, and for the cut through a block."""
+    """Sliders for the time, and for the cut through a block."""
 
     def __init__(self, standpoint: Standpoint, changed: Callable[[], None]) -> None:
         self._standpoint, self._changed, self._following = standpoint, changed, False
         self._times: Numbers = np.zeros(1)
         self.time, self.layer = (models.Slider(start=0, end=1, value=0, **_SLIDER) for _ in "tl")
         self.axis = models.RadioButtonGroup(labels=[f"cut across {k}" for k in "xyz"], active=2)
-        self.turn = models.Slider(title="turn about z", start=-180, end=180, value=0, step=5)
-        self.tilt = models.Slider(title="tilt", start=-90, end=90, value=0, step=2)
-        self.widgets: list[Any] = [self.time, self.axis, self.layer, self.turn, self.tilt]
+        self.widgets: list[Any] = [self.time, self.axis, self.layer]
         for widget in self.widgets:
             widget.on_change("active" if widget is self.axis else "value", self._moved)
 
@@ -102,10 +100,6 @@ class StandpointControls:
             node[cut[0]], self.axis.active = cut[1], cut[0]
             self.layer.update(end=max(1, block.places.shape[cut[0]] - 1), value=cut[1])
             self.layer.title = as_text(f"layer at {block.coordinate(tuple(node), cut[0])}")
-        pictured = [scene for scene in drawn if scene.line is None and not scene.is_block]
-        bodies = [one for one in pictured if one.canvas(standpoint.view).is_body]
-        self.turn.visible = self.tilt.visible = bool(bodies)
-        self.turn.value, self.tilt.value = standpoint.view
         self._following = False
 
     def _moved(self, attr: str, old: Any, new: Any) -> None:
@@ -114,7 +108,6 @@ class StandpointControls:
         standpoint = self._standpoint
         if self.time.visible:
             standpoint.time = float(self._times[round(self.time.value)])
-        standpoint.view = round(self.turn.value), round(self.tilt.value)
         standpoint.axis, standpoint.depth = self.axis.active or 0, self.layer.value / self.layer.end
         self._changed()
 

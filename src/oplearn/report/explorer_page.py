@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from html import escape
+from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,6 +14,8 @@ from bokeh import layouts, models
 from bokeh.document import Document
 from bokeh.server.server import Server
 from bokeh.settings import settings
+from plotly.offline import get_plotlyjs
+from tornado.web import RequestHandler
 
 from oplearn.base.errors import OplearnError
 from oplearn.report.explored import Drawn, Explored, Prediction
@@ -47,8 +50,9 @@ def serve(explored: Explored, port: int, ready: Callable[[str], None]) -> None:
     # Bokeh's own variables must not send the browser to a CDN, or let other pages connect.
     settings.resources.set_value("server")
     settings.allowed_ws_origin.set_value([])
+    pages: Any = {"/": lambda document: Page(explored, document)}
     try:
-        server = Server({"/": lambda document: Page(explored, document)}, address=HOST, port=port)
+        server = Server(pages, address=HOST, port=port, extra_patterns=[("/plotly.js", _Plotly)])
     except (OSError, OverflowError) as error:
         raise OplearnError(
             f"Cannot listen on port {port}: {error}. Choose another --port."
@@ -56,6 +60,14 @@ def serve(explored: Explored, port: int, ready: Callable[[str], None]) -> None:
     server.start()
     ready(f"http://localhost:{server.port}/")
     server.io_loop.start()
+
+
+class _Plotly(RequestHandler):
+    """Serves the script that comes with Plotly's package."""
+
+    def get(self) -> None:
+        self.set_header("Content-Type", "text/javascript; charset=utf-8")
+        self.write(get_plotlyjs())
 
 
 class Page:
@@ -100,6 +112,9 @@ class Page:
         whole = layouts.row(side, results, sizing_mode="stretch_width", styles=_WRAPPED)
         document.add_root(whole)
         document.title = "oplearn explore"
+        drawn = [*self._prediction.outputs.values(), *self._prediction.inputs.values()]
+        if any(one.scene and one.scene.is_body for one in drawn):
+            document.template = files(__package__).joinpath("explorer.html").read_text("utf-8")
         self._restore(asked, first)
 
     def _restore(self, asked: dict[str, str], first: list[str]) -> None:

@@ -12,6 +12,7 @@ from oplearn.data.axis import Numbers
 from oplearn.report.canvas import USUAL_VIEW, Canvas, View, keeps_aspect
 from oplearn.report.drawing import PREDICTION, RING
 from oplearn.report.explored import Drawn
+from oplearn.report.explorer_body import Body
 from oplearn.report.scene import Scene, Spot, layer
 from oplearn.report.shown import Shown, scale_of, with_unit
 
@@ -42,7 +43,7 @@ def as_text(name: str) -> str:
 
 @dataclass
 class Standpoint:
-    """The time that is shown, the side from which a body is seen, and the cut through a block.
+    """The time that is shown, the first view of a body, and the cut through a block.
 
     Attributes:
         depth: Where the cut lies along its axis, from 0 to 1.
@@ -74,20 +75,17 @@ def _hover(tool: Any, columns: dict[str, tuple[str, Numbers]]) -> None:
 
 
 class Picture:
-    """One component of a field on a surface. Its colours span all frames, so that times compare."""
+    """One component of a field in a plane. Its colours span all frames, so that times compare."""
 
     def __init__(self, title: str, *, band: bool = False, log: bool = False) -> None:
         self._band, palette = band, palettes.Oranges256[::-1] if band else palettes.Viridis256
         blank = {"image": [np.zeros((1, 1), np.float32)], "x": [0], "y": [0], "dw": [1], "dh": [1]}
-        self.source, self._shadow = (models.ColumnDataSource(dict(blank)) for _ in range(2))
+        self.source = models.ColumnDataSource(blank)
         self.ring = models.ColumnDataSource({"x": [], "y": []})
         mapper = models.LogColorMapper if log else models.LinearColorMapper
         self.colours = mapper(palette=palette, nan_color=(0, 0, 0, 0))
         plot = plotting.figure(title=as_text(title), x_range=(0, 1), y_range=(0, 1), **_PLOT)
         drawn = plot.image(source=self.source, color_mapper=self.colours)
-        dark = [f"#000000{alpha:02x}" for alpha in range(256)]
-        shades = models.LinearColorMapper(palette=dark, low=0, high=1)
-        plot.image(source=self._shadow, color_mapper=shades)
         plot.scatter(source=self.ring, size=14, fill_alpha=0, line_color=RING, line_width=2.5)
         self._tool = models.HoverTool(renderers=[drawn])
         self._tool.filters = {"@image": models.CustomJS(code=_HAS_VALUE)}
@@ -99,14 +97,10 @@ class Picture:
         self._title = title
         self._canvas: Canvas | None = None
 
-    def show(self, scene: Scene, frames: Numbers, standpoint: Standpoint) -> None:
+    def show(self, scene: Scene, frames: Numbers, frame: int, cut: tuple[int, int] | None) -> None:
         """Show one of the `frames`, which are (*nodes, frames), with a ring on its hot spot."""
-        cut, values = standpoint.cut(scene), frames[..., standpoint.frame(scene.times)]
-        canvas, peak, places = (
-            scene.canvas(standpoint.view, cut),
-            scene.hot_spot(values),
-            scene.places,
-        )
+        values = frames[..., frame]
+        canvas, peak, places = scene.canvas(cut=cut), scene.hot_spot(values), scene.places
         ring = [] if self._band or (cut and peak.node[cut[0]] != cut[1]) else [peak.node]
         rings = np.reshape([canvas.place_of(places[node]) for node in ring], (-1, 2))
         self.ring.data = {"x": rings[:, 0], "y": rings[:, 1]}
@@ -132,8 +126,6 @@ class Picture:
         plot.xaxis.axis_label, plot.yaxis.axis_label = map(as_text, canvas.labels)
         plot.axis.visible = not canvas.is_body
         place = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
-        shadow = np.zeros((1, 1)) if canvas.shadow is None else canvas.shadow
-        self._shadow.data = place | {"image": [shadow.astype(np.float32)]}
         coordinates = {f"at_{k}": [canvas.image(places[..., k])] for k in range(places.shape[-1])}
         self.source.data = place | coordinates | {"image": [np.zeros((1, 1))]}
 
@@ -169,22 +161,27 @@ class Panels:
             self.parts: list[Any] = [Curve(title, drawn.scene.labels[line])]
             return
         scale = scale_of(shown.of(drawn.values), drawn.logarithmic)
-        self.parts = [Picture(title, log=isinstance(scale, LogNorm))]
+        kind = Body if drawn.scene.is_body else Picture
+        self.parts = [kind(title, log=isinstance(scale, LogNorm))]
         if drawn.bounds:
             text = with_unit(f"width of the error bar of {shown.title}", shown.field.unit)
-            self.parts.append(Picture(text, band=True))
+            self.parts.append(kind(text, band=True))
 
     def show(self, drawn: Drawn, standpoint: Standpoint) -> None:
         scene = drawn.scene
         assert scene is not None
         values, *bounds = (scene.framed(side) for side in sides_of(self._shown, drawn))
+        frame = standpoint.frame(scene.times)
         if isinstance(self.parts[0], Curve):
-            frame, x = standpoint.frame(scene.times), scene.places[:, scene.line]
-            self.parts[0].show(x, *(side[:, frame] for side in (values, *bounds)))
+            sides = (side[:, frame] for side in (values, *bounds))
+            self.parts[0].show(scene.places[:, scene.line], *sides)
             return
         width = bounds[1] - bounds[0] if bounds else 0 * values
         for part, frames in zip(self.parts, (values, width), strict=False):
-            part.show(scene, frames, standpoint)
+            if isinstance(part, Body):
+                part.show(scene, frames, frame, standpoint.view)
+            else:
+                part.show(scene, frames, frame, standpoint.cut(scene))
 
 
 def sides_of(shown: Shown, drawn: Drawn) -> list[Numbers]:

@@ -13,7 +13,16 @@ from oplearn.data.batch import Batch
 from oplearn.data.cells import Cells
 from oplearn.data.field import POSITIONS
 from oplearn.data.schema import Schema
-from oplearn.report.canvas import USUAL_VIEW, Canvas, View, canvas_of, line_axis, view_from
+from oplearn.report.canvas import (
+    USUAL_VIEW,
+    Canvas,
+    View,
+    canvas_of,
+    fills_space,
+    line_axis,
+    triangles_of,
+    view_from,
+)
 from oplearn.report.shown import dips, with_unit
 
 Node = tuple[int, ...]
@@ -83,6 +92,16 @@ class Scene:
     def is_block(self) -> bool:
         """Tell whether the scene is a grid of three axes, of which a picture shows one layer."""
         return self.places.ndim == 4
+
+    @property
+    def is_body(self) -> bool:
+        """Tell whether the scene is a solid or a surface in space, which is seen from one side."""
+        return not self.is_block and fills_space(self.places)
+
+    @cached_property
+    def triangles(self) -> Any:
+        """Return the triangles of a body's surface, or None if it is a cloud without cells."""
+        return triangles_of(self.places, self.cells)
 
     @property
     def labels(self) -> list[str]:
