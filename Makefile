@@ -29,11 +29,11 @@ test-slow: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.step
-	$(BIN)/python -m benchmarks.alternating
 	$(BIN)/python -m benchmarks.time_to_accuracy
 	$(BIN)/python -m benchmarks.transforms
 	$(BIN)/python -m benchmarks.prediction
 	$(BIN)/python -m benchmarks.scalar_inputs
+	$(BIN)/python -m benchmarks.ensembles
 	$(BIN)/python -m benchmarks.transformer
 
 bench-gpu: .venv/installed-bench

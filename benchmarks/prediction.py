@@ -1,4 +1,4 @@
-"""The time of one prediction, beside darcy's solver, and each target beside its figure.
+"""The time of one prediction, beside darcy's solver and beside the bare pass of each network.
 
     python -m benchmarks.prediction [MODEL]
 
@@ -13,7 +13,7 @@ import torch
 from matplotlib.figure import Figure
 
 import oplearn
-from benchmarks.common import DOCS, figure, markdown, median_seconds, record, recorded
+from benchmarks.common import DOCS, figure, markdown, median_seconds, record
 from oplearn.foundations.lessons.drawing import log_scale
 from oplearn.operators.networks import ON_GRIDS
 from oplearn.surrogate.surrogate import engine_of
@@ -21,12 +21,6 @@ from oplearn.workflows.benchmark import plain_samples
 
 GRIDS = (22, 43, 85, 141, 211)  # all are nodes of the 421² on which the truth is solved
 SAMPLES = 40
-SHIFTED = {
-    ("poisson", "fno"): 0.0027,
-    ("transport-smooth", "fno"): 0.0046,
-    ("navier-stokes", "fno-local"): 0.07,
-}
-RECORDS = {"darcy": 0.0035, "transport-discontinuous": 0.013}
 
 
 def milliseconds(work):
@@ -90,39 +84,10 @@ def table(results):
     return markdown(["method", "grid", "ms for one sample", "error"], cells)
 
 
-def targets(results):
-    """With the accuracies that `benchmarks/accuracy.sh` has recorded."""
-    (default,), solver = results["darcy"]["default"], results["darcy"]["solver"][GRIDS.index(85)]
-    found = {(row["problem"], row["network"]): row for row in recorded("accuracy")["rows"]}
-    rows = [
-        ("darcy: ms, against the solver's", default["ms"], solver["ms"]),
-        (f"darcy: error on those {SAMPLES} samples", default["error"], 0.005),
-        ("closed form of three scalars: ms", results["scalars"], 0.3),
-    ]
-    rows += [
-        (
-            f"{one['network']} on 64²: ms, against 1.2 bare passes + 0.3",
-            one["ms"],
-            1.2 * one["bare"] + 0.3,
-        )
-        for one in results["networks"]
-    ]
-    rows += [
-        (
-            f"{', '.join(key)}: shifted median L1",
-            found[key]["shifted"]["unit_range_median_l1"],
-            goal,
-        )
-        for key, goal in SHIFTED.items()
-    ]
-    rows += [
-        (f"{name}, fno-large: test error", found[name, "fno-large"]["relative_l2"], goal)
-        for name, goal in RECORDS.items()
-    ]
-    cells = [
-        [k, figure(ours), figure(goal), "yes" if ours <= goal else "no"] for k, ours, goal in rows
-    ]
-    return markdown(["quantity", "measured", "target", "met"], cells)
+def overheads_table(results):
+    cells = [[f"`{n['network']}`", figure(n["bare"]), figure(n["ms"])] for n in results["networks"]]
+    cells.append(["the default model of three scalars", "", figure(results["scalars"])])
+    return markdown(["model", "bare pass, ms", "`predict`, ms"], cells)
 
 
 def draw(results):
@@ -150,4 +115,4 @@ if __name__ == "__main__":
     results = {"darcy": against_solver(model), "networks": list(overheads()), "scalars": scalars()}
     record("prediction", results)
     draw(results)
-    print(table(results), targets(results), sep="\n")
+    print(table(results), overheads_table(results), sep="\n")

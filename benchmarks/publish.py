@@ -8,10 +8,10 @@ import re
 import sys
 
 from benchmarks import (
-    alternating,
     defaults,
     design,
     driving,
+    ensembles,
     false_alarms,
     foreign,
     honesty,
@@ -19,7 +19,6 @@ from benchmarks import (
     many_points,
     memory,
     physics,
-    precision,
     prediction,
     rollouts,
     scalar_inputs,
@@ -82,7 +81,6 @@ TABLES = {
     "others": lambda: table(PHYSICAL, rows(lambda name, known: known and "fno" not in name)),
     "further": lambda: table(PHYSICAL, rows(lambda name, known: not known)),
     "step": lambda: step.table(recorded("step-cpu")),
-    "alternating": lambda: alternating.table(recorded("alternating")),
     "time-to-accuracy": lambda: time_to_accuracy.table(recorded("time-to-accuracy")),
     "transforms": lambda: transforms.table(recorded("transforms")),
     "headline": headline,
@@ -95,7 +93,7 @@ TABLES = {
     "start": lambda: start.table(recorded("start")),
     "physics": lambda: physics.table(recorded("physics")),
     "prediction": lambda: prediction.table(recorded("prediction")),
-    "targets": lambda: prediction.targets(recorded("prediction")),
+    "overheads": lambda: prediction.overheads_table(recorded("prediction")),
     "foreign": lambda: foreign.table(recorded("foreign")),
     "design": design.table,
     "driving-search": lambda: driving.search_table(recorded("driving-search")),
@@ -103,6 +101,7 @@ TABLES = {
     "driving-iterations": lambda: driving.iterations_table(recorded("driving-iterations")),
     "large-meshes": lambda: large_meshes.table(recorded("large-meshes")),
     "scalar-inputs": lambda: scalar_inputs.table(recorded("scalar-inputs")),
+    "ensembles": lambda: ensembles.table(recorded("ensembles")),
     "transformer": lambda: transformer.table(recorded("transformer")),
     "suggest": lambda: suggest.table(recorded("suggest")),
     "many-points": lambda: many_points.table(recorded("many-points")),
@@ -114,7 +113,6 @@ TABLES = {
         f"rollout-{part}": lambda part=part: rollouts.table(recorded(f"rollout-{part}"))
         for part in ("settings", "memory", "burgers16", "vorticity")
     },
-    "precision": lambda: precision.table(recorded("precision-cpu")),
     "memory": lambda: memory.table(recorded("memory")),
 }
 
