@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oplearn
 from oplearn import Dataset, OplearnError, Points
-from oplearn.data.dataset import cells_of
+from oplearn.data.dataset import cells_of, provenance_of
 
 
 def write_runs(folder, meshes, suffix=".vtu"):
@@ -135,6 +135,20 @@ def test_what_cannot_be_a_field_is_refused(tmp_path):
     for name, cause in {"flux": "lie on the boundary's cells", "weights": "Rename"}.items():
         with pytest.raises(OplearnError, match=cause):
             oplearn.load(tmp_path / "a.vtu", inputs=[name], outputs=["u"])
+
+
+def test_a_fin_of_shells_on_a_solid_is_never_lost_in_silence(tmp_path):
+    x = np.vstack([np.zeros(3), np.eye(3), [1, 1, 0]])
+    solid, face, fin = np.array([[0, 1, 2, 3]]), np.array([[0, 1, 2]]), np.array([[1, 2, 4]])
+    assert Points(x[:4], cells={"tetra": solid, "triangle": face})
+    with pytest.raises(OplearnError, match="lie only on cells of type 'triangle'"):
+        Points(x, cells={"tetra": solid, "triangle": fin})
+    for shell, noted in [(face, False), (fin, True)]:
+        meshio.Mesh(x, {"tetra": solid, "triangle": shell}, {"u": x[:, 0]}).write(
+            tmp_path / "a.vtu"
+        )
+        notes = provenance_of(oplearn.load(tmp_path / "a.vtu", outputs=["u"])).notes
+        assert any("shells and beams: 1 of its" in note for note in notes) == noted
 
 
 def test_a_mapping_may_bring_its_cells(discs, quick_fit):

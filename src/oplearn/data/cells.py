@@ -52,8 +52,17 @@ def read_cells(given: Any, coordinates: NDArray[Any]) -> Cells:
         if kind != "vertex"
     }
     # Files also list the edges or faces on the boundary, which have no volume.
-    highest = max((len(_simplices(k, rows)[0]) for k, rows in cells.items()), default=0)
-    return {k: rows for k, rows in cells.items() if len(_simplices(k, rows)[0]) == highest}
+    highest = dimension_of(cells)
+    kept = {kind: rows for kind, rows in cells.items() if dimension_of({kind: rows}) == highest}
+    for kind in (kind for kind in cells if kind not in kept):
+        held = np.concatenate([rows.ravel() for rows in kept.values()])
+        if not np.isin(cells[kind], held).all():
+            raise OplearnError(
+                f"Some points lie only on cells of type {kind!r}, which have no size beside "
+                f"{listing(kept)}, so no error would count them. Give such shells or beams as "
+                "`parts` with points of their own, or leave out `cells`."
+            )
+    return kept
 
 
 def corner_count(shape: str) -> int | None:

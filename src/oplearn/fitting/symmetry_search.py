@@ -1,6 +1,7 @@
 """Finds symmetries: a model that was never told of a true one errs no more on its images."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -39,18 +40,16 @@ def find_symmetries(judge: Engine, held_out: Dataset) -> tuple[list[str], list[s
     errors = [judge.score(samples, quick=True) for samples, _ in stages]
     accepted, size = list[str](), 1
     for text in _candidates(data):
-        try:
+        with suppress(OplearnError):  # it may not apply to this grid, or have too many products
             group = symmetry_group([*accepted, text], turning.fields)
-        except OplearnError:  # it may not apply to this grid, or have too many products
-            continue
-        if not size < len(group) <= _MOST or broken_masks(judge.schema.geometry, group):
-            continue
-        element = symmetry_group([text], turning.fields)[1]
-        if all(
-            _ratio(judge.score(_image(samples, element), quick=True), plain) <= limit
-            for (samples, limit), plain in zip(stages, errors, strict=True)
-        ):
-            accepted, size = [*accepted, text], len(group)
+            if not size < len(group) <= _MOST or broken_masks(judge.schema.geometry, group):
+                continue
+            element = symmetry_group([text], turning.fields)[1]
+            if all(
+                _ratio(judge.score(_image(samples, element), quick=True), plain) <= limit
+                for (samples, limit), plain in zip(stages, errors, strict=True)
+            ):
+                accepted, size = [*accepted, text], len(group)
     moved = any("flip" in text or "swap" in text for text in accepted)
     return accepted, [name for name in vectors if moved and data.fields[name].kind == NUMBERS]
 

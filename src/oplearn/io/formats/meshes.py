@@ -29,6 +29,7 @@ HIDDEN_NODE, HIDDEN_CELL, DUPLICATE_CELL = 2, 32, 1
 ON_BOUNDARY = (
     "its values lie on the boundary's cells. Name that boundary, or write it as point data"
 )
+SHELLS = "shells and beams"  # stands for their nodes, among what is left out
 CONFLICT = "it is stored twice for the same mesh and time, with different values"
 # What VTK's readers and writers add, beside the arrays whose names start with "vtk".
 BOOKKEEPING = {"ElementBlockIds", "QA_Records", "Info_Records", "ispatch", "issurface"}
@@ -138,7 +139,7 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         return Frame(shared_mesh(block), on_nodes, on_cells, constants, left_out, **marked)
 
     grid = _bare(block)
-    nodes, _ = connectivity(grid)
+    nodes, starts = connectivity(grid)
     if nodes.size and not (nodes.min() >= 0 and nodes.max() < grid.n_points):
         raise OplearnError(
             f"Cannot read {place}: it has {grid.n_points} nodes, but its cells use the numbers "
@@ -155,7 +156,13 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
     if not (real_cells & inner).all():
         if not (real_cells & inner).any():
             return None
+        thin = np.repeat(real_cells & ~inner & (dimensions > 0), np.diff(starts))
         grid, kept = _extracted(grid, real_cells & inner)
+        if lost := len(np.setdiff1d(nodes[thin], kept)):
+            left_out[SHELLS] = (
+                f"{lost} of its nodes lie only on those. To learn their fields too, save them as a "
+                "named block or group, which is then a part"
+            )
         on_nodes = {name: values[kept] for name, values in on_nodes.items()}
         on_cells = {name: values[real_cells & inner] for name, values in on_cells.items()}
     mesh = shared_mesh(grid)
