@@ -38,6 +38,21 @@ def test_the_peak_in_a_corner_of_the_ranges(tmp_path):
     assert_allclose(*(np.hstack(one.predict(data)["u"]) for one in (model, bare)), rtol=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:Samples unlike")
+def test_a_field_on_a_part_gets_its_floor_too():
+    def on_walls(a, b):
+        walls = rods(a, b)
+        x, u = walls.inputs["points"], walls.outputs["u"]
+        mesh = oplearn.Points([one[::4] for one in x], parts={"wall": oplearn.Points(x)})
+        return oplearn.Dataset({"a": a, "b": b}, {"wall/u": u}, domain=mesh)
+
+    a, b = np.random.default_rng(0).random((2, 80))
+    corner = on_walls([0.95], [0.95])
+    model = oplearn.fit(on_walls(a[a * b < 0.45], b[a * b < 0.45]), epochs=15, quiet=True)
+    peak = corner.outputs["wall/u"][0].max()
+    assert 0.5 * peak < model.predict(corner)["wall/u"][0].max() < 1.1 * peak
+
+
 def test_no_floor_lies_above_the_peak_of_a_variant_that_only_the_mesh_shows():
     a = np.random.default_rng(0).uniform(1, 2, 60)
     lengths = np.where(np.arange(60) == 7, 0.7, 1)
