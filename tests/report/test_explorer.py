@@ -157,7 +157,7 @@ def cube_model(quick_fit, name="u", cells=True):
 @pytest.mark.parametrize("cells", [True, False])
 def test_a_body_has_its_values_at_their_places_and_is_seen_from_its_peak(quick_fit, cells):
     page = page_of(cube_model(quick_fit, cells=cells))
-    (figure,) = plot_of(page).plot.tags
+    (figure,) = plot_of(page).figure.tags
     body, ring = figure["data"]
     places = np.column_stack([body[axis] for axis in "xyz"])
     expected = 1.5 * (places == [0, 1, 0]).all(1)
@@ -169,6 +169,20 @@ def test_a_body_has_its_values_at_their_places_and_is_seen_from_its_peak(quick_f
     if cells:
         a, b, c = (places[body[corner]] for corner in "ijk")
         assert np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 == pytest.approx(6)
+
+
+def test_a_body_keeps_its_proportions_beside_a_mask_and_names_a_hidden_peak(quick_fit):
+    x = np.stack(np.meshgrid(*map(np.arange, (9, 3, 3)), indexing="ij"), -1).reshape(-1, 3)
+    first = np.arange(81).reshape(9, 3, 3)[:-1, :-1, :-1].reshape(-1, 1)
+    mesh = Points(1.0 * x, cells={"hexahedron": first + (CUBE @ [9, 3, 1]).astype(int)})
+    a, pattern = np.linspace(1, 2, 12), np.where(x[:, 0] > 2, np.nan, 0.1 + (x == 1).all(1))
+    data = Dataset({"a": a}, {"u": np.outer(a, pattern)}, domain=mesh)
+    (figure,) = plot_of(page_of(quick_fit(data, network="linear"))).figure.tags
+    scene = figure["layout"]["scene"]
+    lengths = [np.ptp(scene[f"{axis}axis"]["range"]) / scene["aspectratio"][axis] for axis in "xyz"]
+    np.testing.assert_allclose(lengths, lengths[0])
+    assert figure["data"][0]["x"].max() == 2
+    assert [scene["annotations"][0][axis] for axis in "xyz"] == [1, 1, 1]
 
 
 def test_input_fields_need_runs_and_a_rollout_has_its_times(heat, quick_fit):
@@ -226,7 +240,7 @@ def in_a_browser(command, *arguments):
     """Yield the explorer's page and its address. The page may ask nothing of any other server."""
     if not shutil.which("chromium"):
         pytest.skip("it needs Chromium")
-    server, asked = command("explore", *arguments, "--no-browser", wait=False), []
+    server, asked, errors = command("explore", *arguments, "--no-browser", wait=False), [], []
     try:
         address = re.search(r"http://localhost:\d+/", server.stdout.readline())
         assert address, server.communicate()[1]
@@ -234,6 +248,7 @@ def in_a_browser(command, *arguments):
             browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 640, "height": 1400})
             page.on("request", lambda request: asked.append(request.url))
+            page.on("pageerror", errors.append)
             page.goto(address[0])
             yield page, address[0]
             assert page.title() == "oplearn explore"
@@ -241,6 +256,7 @@ def in_a_browser(command, *arguments):
     finally:
         server.send_signal(signal.SIGTERM)
     assert server.wait(30) == 0
+    assert not errors
     assert all(url.startswith((address[0], "data:")) for url in asked)
 
 
@@ -275,8 +291,9 @@ def test_a_body_turns_in_a_browser_and_stays_turned(quick_fit, command, tmp_path
         page.mouse.up()
         turned = label_in_the_middle()
         assert not turned.endswith("x: 0y: 1z: 0")
-        page.get_by_role("slider").press("End")
-        expect(body.locator(".colorbar text").last).to_have_text("2")
+        for key, top in {"Home": "1", "End": "2"}.items():
+            page.get_by_role("slider").press(key)
+            expect(body.locator(".colorbar text").last).to_have_text(top)
         assert label_in_the_middle()[-12:] == turned[-12:]
 
 

@@ -233,6 +233,14 @@ def test_nothing_is_said_of_a_network_that_was_discarded(tmp_path):
     assert not any(words in text for words in ("Learning curves", "Training steps", "try '"))
 
 
+def test_an_exact_model_gets_no_advice_to_try_another(tmp_path):
+    a = np.linspace(1, 2, 20)
+    oplearn.fit(Dataset({"a": a}, {"y": 3 * a + 1e-5 * a**2}), network="linear", out=tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert "is better on these runs" in text
+    assert "try '" not in text
+
+
 def test_von_mises_and_the_bound_on_its_change():
     shown = Shown("S", Field((), Lattice(), components=6, kind="tensor"), None)
     assert shown.of(np.array([[7.0, 0, 0, 0, 0, 0], [5, 5, 5, 0, 0, 1]])) == pytest.approx(

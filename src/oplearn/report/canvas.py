@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,16 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from oplearn.data.axis import Numbers
-from oplearn.data.cells import Cells, simplices
+from oplearn.data.cells import Cells, dimension_of, simplices
 from oplearn.data.locating import lattice_simplices
+from oplearn.data.skins import skin_of
 
 View = tuple[int, int]  # the viewer's azimuth about z, and elevation, in degrees
 
 PIXELS = 420  # along the longer side
 USUAL_VIEW = (-55, 28)
 _FLAT = 1e-6  # of a body's size. A thinner one is drawn as a plane.
-_TO_SCALE = 8  # the most slender domain that keeps its aspect
+TO_SCALE = 8  # the most slender domain that keeps its aspect
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def canvas_of(
         projection[[first, second], [0, 1]] = 1
     seen, projection = points @ projection[:-1] + projection[-1], projection[:, :2]
     low, size = seen[:, :2].min(0), np.ptp(seen[:, :2], axis=0).clip(1e-300)
-    counts = np.ceil(PIXELS * (size / size.max()).clip(1 / _TO_SCALE)).astype(int)
+    counts = np.ceil(PIXELS * (size / size.max()).clip(1 / TO_SCALE)).astype(int)
     xy = (seen[:, :2] - low) / size * counts - 0.5  # in pixels, whose centres are whole numbers
     extent = low[0], low[0] + size[0], low[1], low[1] + size[1]
     pixels = np.stack(np.meshgrid(*map(np.arange, counts)), -1)
@@ -102,9 +102,11 @@ def fills_space(places: Numbers) -> bool:
 
 def triangles_of(places: Numbers, cells: Cells) -> Any:
     """Return the triangles that can be seen of a mesh or a grid, or None if it has none."""
-    parts = lattice_simplices(places.shape[:-1]) if places.ndim > 2 else None
-    parts = _faces(simplices(cells)) if cells else parts
-    return parts if parts is not None and parts.shape[1] == 3 else None
+    if dimension_of(cells) == 3:
+        return skin_of(places, cells)
+    if dimension_of(cells) == 2:
+        return simplices(cells, curved=True)
+    return lattice_simplices(places.shape[:-1]) if places.ndim > 2 else None
 
 
 def view_from(direction: Numbers) -> View:
@@ -123,16 +125,7 @@ def line_axis(places: Numbers) -> int | None:
 
 
 def keeps_aspect(width: float, height: float) -> bool:
-    return bool(width < _TO_SCALE * height and height < _TO_SCALE * width)
-
-
-def _faces(parts: Any) -> Any:
-    """Return the faces that only one tetrahedron has. Other simplices stay as they are."""
-    if parts.shape[1] < 4:
-        return parts
-    faces = np.sort(parts[:, list(combinations(range(4), 3))].reshape(-1, 3))
-    faces, counts = np.unique(faces, axis=0, return_counts=True)
-    return faces[counts == 1]
+    return bool(width < TO_SCALE * height and height < TO_SCALE * width)
 
 
 def camera_of(view: View) -> Numbers:

@@ -10,13 +10,14 @@ from matplotlib.colors import LogNorm
 from oplearn.base.display import digits_for
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import evenly
-from oplearn.report.canvas import View, camera_of
+from oplearn.report.canvas import TO_SCALE, View, camera_of
 from oplearn.report.drawing import RING
 from oplearn.report.scene import Scene
 from oplearn.report.shown import scale_of
 
 _MOST_DOTS = 50_000  # of a cloud without cells
-_DISTANCE = 1.9  # of the viewer, in sizes of the body
+_SIZE: dict[str, Any] = {"width": 480, "height": 380}
+_DISTANCE = 1.55  # of the viewer, in diagonals of the body
 _LIGHT = {"ambient": 0.78, "diffuse": 0.35, "specular": 0, "fresnel": 0}
 # Plotly styles the page, which does not reach into Bokeh's widgets.
 _STYLE = ".main-svg { position: absolute; top: 0; left: 0; pointer-events: none }"
@@ -25,26 +26,28 @@ _STYLE = ".main-svg { position: absolute; top: 0; left: 0; pointer-events: none 
 class Body:
     """One component of a field on a body. Its colours span all frames, so that times compare.
 
-    The page's element `oplearn-body` draws the Plotly figure that stands in the `tags` of `plot`.
+    Attributes:
+        plot: Holds the page's element `oplearn-body`, which draws the Plotly figure.
+        figure: Has that figure in its `tags`. A change of the plot's own would renew the element.
     """
 
     def __init__(self, title: str, *, band: bool = False, log: bool = False) -> None:
         self._title, self._band, self._log = _as_text(title), band, log
-        self.plot: Any = models.Div(width=480, height=380, stylesheets=[_STYLE])
-        self.plot.text = f'<oplearn-body model="{self.plot.id}"></oplearn-body>'
+        self.figure: Any = models.ColumnDataSource()
+        element = f'<oplearn-body model="{self.figure.id}"></oplearn-body>'
+        self.plot: Any = models.Div(text=element, tags=[self.figure], stylesheets=[_STYLE], **_SIZE)
 
     def show(self, scene: Scene, frames: Numbers, frame: int, view: View) -> None:
         """Show one of the `frames`, which are (*nodes, frames), with a ring on its hot spot."""
         points, values = scene.places.reshape(-1, 3), frames[..., frame].ravel()
-        peak = scene.places[scene.hot_spot(frames[..., frame]).node]
-        if scene.triangles is None:
+        spot = np.ravel_multi_index(scene.hot_spot(frames[..., frame]).node, frames.shape[:-1])
+        if (triangles := scene.triangles(np.isfinite(values))) is None:
             nodes = np.flatnonzero(np.isfinite(values))
             nodes = nodes[evenly(len(nodes), _MOST_DOTS)]
             marker = {"size": 3, "color": self._colours(values[nodes]), "coloraxis": "coloraxis"}
             trace: dict[str, Any] = {"type": "scatter3d", "mode": "markers", "marker": marker}
         else:
-            active = scene.triangles[np.isfinite(values[scene.triangles]).all(1)]
-            nodes, corners = np.unique(active, return_inverse=True)
+            nodes, corners = np.unique(triangles, return_inverse=True)
             trace = _columns("ijk", corners.reshape(-1, 3).astype(np.int32))
             trace |= {"type": "mesh3d", "flatshading": True, "lighting": _LIGHT}
             trace |= {"intensity": self._colours(values[nodes]), "coloraxis": "coloraxis"}
@@ -54,11 +57,16 @@ class Body:
         trace |= _columns("xyz", points[nodes]) | {"customdata": values[nodes]}
         trace["hovertemplate"] = "<br>".join(lines) + "<extra></extra>"
 
-        ring = {"type": "scatter3d", "mode": "markers", "hoverinfo": "skip"}
-        marker = {"symbol": "circle-open", "size": 9, "color": RING, "line": {"width": 4}}
-        traces = [trace, ring | _columns("xyz", peak[None]) | {"marker": marker}]
-        layout = self._layout(scene, view) | {"coloraxis": self._colour_axis(frames)}
-        self.plot.tags = [{"data": traces[:1] if self._band else traces, "layout": layout}]
+        traces, layout = [trace], self._layout(scene, view)
+        if not self._band:
+            marker = {"symbol": "circle-open", "size": 9, "color": RING, "line": {"width": 4}}
+            ring = {"type": "scatter3d", "mode": "markers", "hoverinfo": "skip", "marker": marker}
+            traces.append(ring | _columns("xyz", points[[spot]]))
+            if triangles is not None and spot not in nodes:
+                arrow = {"text": "hot spot, inside", "arrowcolor": RING, "bgcolor": "white"}
+                layout["scene"]["annotations"] = [arrow | _by_axis(points[spot])]
+        layout["coloraxis"] = self._colour_axis(frames)
+        self.figure.tags = [{"data": traces, "layout": layout}]
 
     def _colours(self, values: Numbers) -> Numbers:
         return np.log10(values.clip(1e-300)) if self._log else values
@@ -78,27 +86,31 @@ class Body:
         return {"cmin": cmin, "cmax": cmax, "colorscale": colours, "colorbar": bar}
 
     def _layout(self, scene: Scene, view: View) -> dict[str, Any]:
-        spans = np.ptp(scene.places.reshape(-1, 3), axis=0)
-        space: dict[str, Any] = {
-            f"{name}axis": {"title": {"text": _as_text(label)}, "nticks": 4, "showspikes": False}
-            for name, label in zip("xyz", scene.labels, strict=True)
-        }
-        space["aspectratio"] = dict(zip("xyz", (spans / spans.max()).tolist(), strict=True))
-        eye = dict(zip("xyz", (_DISTANCE * camera_of(view)[2]).tolist(), strict=True))
+        points, space = scene.places.reshape(-1, 3), dict[str, Any]()
+        for name, label, along in zip("xyz", scene.labels, points.T, strict=True):
+            ticks = {"nticks": 3, "tickformat": _format(along), "showspikes": False}
+            ends = (along.min() + np.array([-0.02, 1.02]) * np.ptp(along)).tolist()
+            space[f"{name}axis"] = ticks | {"title": {"text": _as_text(label)}, "range": ends}
+        sides = np.ptp(points, axis=0) / np.ptp(points, axis=0).max()
+        sides = (sides * max(1, 1 / TO_SCALE / np.median(sides))).clip(max=1)  # A beam is widened.
+        space["aspectratio"] = _by_axis(sides)
+        eye = _by_axis(_DISTANCE * np.linalg.norm(sides) * camera_of(view)[2])
         return {
             "title": {"text": f"<b>{self._title}</b>", "x": 0.1, "font": {"size": 13}},
-            "width": self.plot.width,
-            "height": self.plot.height,
+            **_SIZE,
             "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
             "scene": space | {"camera": {"eye": eye}},
             "showlegend": False,
-            "uirevision": "kept",  # A new prediction leaves the body as the user has turned it.
         }
 
 
 def _as_text(name: str) -> str:
     """Return a text in which Plotly finds no tag and no placeholder."""
     return escape(name, quote=False).replace("%", "&#37;")
+
+
+def _by_axis(vector: Numbers) -> dict[str, Any]:
+    return dict(zip("xyz", vector.tolist(), strict=True))
 
 
 def _columns(names: str, table: Any) -> dict[str, Any]:

@@ -39,6 +39,7 @@ link.click()
 """
 _TO_ADDRESS = 'history.replaceState(null, "", "?" + cb_obj.tags[0])'
 _FIRST_PLOTS = 6  # A menu holds the others.
+_MOST_BODIES = 7  # Each may have a band beside it, and a browser draws at most 16 with WebGL.
 
 Design = tuple[int, list[float]]  # the number of a run, and the value of each dial
 
@@ -115,6 +116,7 @@ class Page:
         drawn = [*self._prediction.outputs.values(), *self._prediction.inputs.values()]
         if any(one.scene and one.scene.is_body for one in drawn):
             document.template = files(__package__).joinpath("explorer.html").read_text("utf-8")
+            self.menu.update(title=f"Plots, up to {_MOST_BODIES}", max_items=_MOST_BODIES)
         self._restore(asked, first)
 
     def _restore(self, asked: dict[str, str], first: list[str]) -> None:
@@ -196,7 +198,10 @@ class Page:
         self._document.hold("combine")
         try:
             if list(chosen) != list(self.panels):
-                self.panels = {k: Panels(self._offered[k][0], v, k) for k, v in chosen.items()}
+                self.panels = {
+                    label: self.panels.get(label) or Panels(self._offered[label][0], drawn, label)
+                    for label, drawn in chosen.items()
+                }
                 self._plots.children = [p.plot for one in self.panels.values() for p in one.parts]
             for label, drawn in chosen.items():
                 self.panels[label].show(drawn, self._standpoint)

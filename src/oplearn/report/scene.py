@@ -12,6 +12,7 @@ from oplearn.data.axis import Numbers
 from oplearn.data.batch import Batch
 from oplearn.data.cells import Cells
 from oplearn.data.field import POSITIONS
+from oplearn.data.geometry import Flags
 from oplearn.data.schema import Schema
 from oplearn.report.canvas import (
     USUAL_VIEW,
@@ -98,9 +99,17 @@ class Scene:
         """Tell whether the scene is a solid or a surface in space, which is seen from one side."""
         return not self.is_block and fills_space(self.places)
 
+    def triangles(self, active: Flags) -> Any:
+        """Return the triangles around a body's active nodes, or None if it has no cells."""
+        if active.all() or self._triangles is None:
+            return self._triangles
+        cells = {kind: rows[active[rows].all(1)] for kind, rows in self.cells.items()}
+        cells = {kind: rows for kind, rows in cells.items() if len(rows)}
+        around = triangles_of(self.places, cells)
+        return None if around is None else around[active[around].all(1)]
+
     @cached_property
-    def triangles(self) -> Any:
-        """Return the triangles of a body's surface, or None if it is a cloud without cells."""
+    def _triangles(self) -> Any:
         return triangles_of(self.places, self.cells)
 
     @property

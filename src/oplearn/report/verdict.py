@@ -150,8 +150,9 @@ def _judge(record: Record, name: str) -> list[str]:
         return ["Some predictions are not finite. Do not use this model."]
     if max(error, mean) < 1e-14:
         return ["It never varies, and the model returns that constant."]
-    sentences = [_against_baselines(error, _rivals(record, name), "chosen" in record)]
-    sentences.append(_advice(record, name)[1])
+    advice, reason = _advice(record, name)
+    settled = "chosen" in record or advice == "nothing"
+    sentences = [_against_baselines(error, _rivals(record, name), settled), reason]
     runs = f"{count} {'test' if part == 'test' else 'held-out'} run{'s' * (count > 1)}"
     if is_bound(record, name):
         sentences.insert(0, f"Its relative error is at most {number(error)}, a bound from {runs}.")
@@ -171,7 +172,7 @@ def _rivals(record: Record, name: str) -> dict[str, float]:
     return {key: error for key, error in errors.items() if number(error) != "undefined"}
 
 
-def _against_baselines(error: float, baselines: dict[str, float], competed: bool) -> str:
+def _against_baselines(error: float, baselines: dict[str, float], settled: bool) -> str:
     for key, trivial in baselines.items():
         if key not in _FITTED and error * CLEARLY > trivial:
             beat = "beat" if error >= trivial else "clearly beat"
@@ -182,7 +183,7 @@ def _against_baselines(error: float, baselines: dict[str, float], competed: bool
         factor = f"{best / error:,.1f}".removesuffix(".0") if error else "infinitely many"
         return f"It beats every other baseline: its error is {factor} times below that of {label}."
     if best * CLEARLY < error:
-        advice = " on these runs" if competed else f": try {key!r}"
+        advice = " on these runs" if settled else f": try {key!r}"
         return f"The model beats the mean field, but {label} is better{advice}."
     return f"The model beats the mean field, and is as good as {label}."
 
@@ -196,10 +197,10 @@ def next_step(record: Record, name: str) -> str:
         return "more runs"
     if error is None or not isfinite(error):
         return "more time" if "rollout" in record else "see the verdict"
+    advice = _advice(record, name)[0]
     best = min(_rivals(record, name).items(), key=lambda pair: pair[1], default=("", inf))
-    if best[0] in _FITTED and best[1] * CLEARLY < error and "chosen" not in record:
-        return f"try {best[0]!r}"
-    return _advice(record, name)[0]
+    is_beaten = best[0] in _FITTED and best[1] * CLEARLY < error and "chosen" not in record
+    return f"try {best[0]!r}" if is_beaten and advice != "nothing" else advice
 
 
 def _advice(record: Record, name: str) -> tuple[str, str]:
