@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oplearn import Dataset
 from oplearn.fitting.clock import Clock
+from oplearn.fitting.closed_forms import Learner, first_try, is_large
 from oplearn.fitting.judging import why_unusable
 from oplearn.fitting.stacking import (
     are_runs_scarce,
@@ -145,6 +147,15 @@ def test_networks_take_turns_if_one_overfits_or_too_few_runs_would_judge_it():
 def test_each_doubling_of_the_passes_has_to_gain_six_percent(gain, passes, worth):
     single = np.linspace(1, 2, 20)
     assert is_one_pass_enough(single, single / gain, passes) != worth
+
+
+@pytest.mark.parametrize(("frames", "large"), [(30, False), (200, True)])
+def test_the_steps_of_trajectories_count_towards_a_brief_first_try(frames, large):
+    u = np.random.default_rng(0).normal(size=(10, frames, 6)).cumsum(1)
+    data = Dataset.trajectories({"u": u})
+    assert is_large(data) == large
+    brief = first_try(Learner("gp", {"network": "gp", "steps": 2})).fit(data)
+    assert len(brief.operator.network.centres) == 256
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,10 @@ from oplearn.fitting.building import affordable_images, build_engine, scalings_f
 from oplearn.fitting.combining import blended
 from oplearn.fitting.recipe import resolve
 from oplearn.fitting.start import left_to_learn
+from oplearn.fitting.stepping import window_counts
 from oplearn.fitting.symmetry_search import with_symmetries
 from oplearn.operators.amplitudes import clear_of_zero
+from oplearn.operators.gp import CENTRES
 from oplearn.operators.local import is_local
 from oplearn.operators.scaling import Scaling, ranges
 from oplearn.surrogate.engine import Engine
@@ -166,11 +168,18 @@ def closed_forms(
             yield Learner(candidate.name + suffix, settings, fields, spares_mesh=bool(suffix))
 
 
+def is_large(data: Dataset) -> bool:
+    """Tell whether a Gaussian process of all these runs, or all their steps, would take long."""
+    steps = sum(window_counts(data, 2)) if Schema.of(data).history else 0
+    return len(spread(data, *BRIEF)) < len(data) or steps > CENTRES
+
+
 def first_try(learner: Learner) -> Learner:
     """Limit a Gaussian process to some samples and to a smaller size, for large data."""
     if learner.is_quick:
         return learner
-    sizes = {"rank": 128, "modes": 128, "steps": max(1, learner.settings["steps"] // 2)}
+    sizes = {"rank": 128, "modes": 128, "centres": BRIEF[0]}
+    sizes["steps"] = max(1, learner.settings["steps"] // 2)
     return replace(learner, settings=learner.settings | sizes, most=BRIEF)
 
 

@@ -16,11 +16,11 @@ from oplearn.data.schema import Schema
 from oplearn.fitting.boundaries import as_flags, find_boundaries, with_boundaries
 from oplearn.fitting.building import scalings_for
 from oplearn.fitting.closed_forms import (
-    BRIEF,
     Learner,
     closed_forms,
     corrections,
     first_try,
+    is_large,
 )
 from oplearn.fitting.combining import combined
 from oplearn.fitting.folds import FEWEST, scored_rows
@@ -175,7 +175,7 @@ class ModelSelection:
         schema = Schema.of(split.training, stepping.history if stepping else 1)
         table = Table(split.validation, scored_rows(split.folds.all), schema)
         learners = self._candidates = self._learners(schema)
-        if len(spread(split.final, *BRIEF)) < len(split.final):
+        if is_large(split.final):
             learners = [first_try(one) for one in learners]
         if self.networks.usual.kind is MorphOperator:
             learners = [morph_learner(split, self.networks.fixed_settings(), alone=True)]

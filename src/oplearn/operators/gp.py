@@ -24,6 +24,7 @@ _BASIS_SAMPLES = 1536  # that give the principal components
 _BLOCK_VALUES = 2**22  # taken to float64 at a time
 _KEPT_VALUES = 2**25  # in the features and coefficients of all samples
 _REGRESSION_WORK = 2**38  # samples × centres² × processes
+CENTRES = 1536  # the most samples that are interpolated. Further ones enter by least squares.
 
 
 class GPOperator(FlatOperator):
@@ -56,7 +57,7 @@ class GPOperator(FlatOperator):
 
     @classmethod
     def default_arguments(cls, schema: Schema, resources: Resources) -> dict[str, Any]:
-        return {"rank": 512, "modes": 512, "centres": 1536, "steps": 60}
+        return {"rank": 512, "modes": 512, "centres": CENTRES, "steps": 60}
 
     @classmethod
     def space(cls, schema: Schema, arguments: dict[str, Any]) -> Space:
