@@ -12,13 +12,13 @@ import oplearn
 from oplearn import Dataset
 from oplearn.analysis.validity import influences
 from oplearn.data.field import Field
-from oplearn.data.space import Lattice
+from oplearn.data.space import Cloud, Lattice
 from oplearn.fitting.scoring import Scored
 from oplearn.operators.invariants import von_mises
 from oplearn.report import panels
 from oplearn.report.benchmark_table import _figure
 from oplearn.report.canvas import canvas_of
-from oplearn.report.shown import Shown, scale_of
+from oplearn.report.shown import Shown, scale_of, shown_in
 from oplearn.report.verdict import next_step, verdict
 from oplearn.workflows.findings import findings_of
 
@@ -241,6 +241,18 @@ def test_an_exact_model_gets_no_advice_to_try_another(tmp_path):
     assert "try '" not in text
 
 
+def test_a_network_that_had_no_time_is_not_taken_for_one_that_lacks_runs():
+    a = np.random.default_rng(0).normal(size=(30, 32))
+    model = oplearn.fit(Dataset({"a": a}, {"u": a + np.tanh(a) ** 2}), epochs=1, quiet=True)
+    assert next_step(model.record, "u") == "more time"
+
+
+def test_the_round_off_of_a_plane_flow_is_not_drawn():
+    field = Field(("p", "c"), Cloud((3,)), components=3)
+    U = np.array([[1, 0.1, 1e-17], [2, -0.1, -3e-17], [3, 0, 0]])
+    assert [one.title for one in shown_in("U", field, U)] == ["U[0]", "U[1]"]
+
+
 def test_von_mises_and_the_bound_on_its_change():
     shown = Shown("S", Field((), Lattice(), components=6, kind="tensor"), None)
     assert shown.of(np.array([[7.0, 0, 0, 0, 0, 0], [5, 5, 5, 0, 0, 1]])) == pytest.approx(
@@ -273,8 +285,9 @@ def test_units_may_be_listed_with_commas(run, toy, undrawn):
     assert oplearn.Surrogate.load("model").record["units"] == {"u": "kPa"}
 
 
-def test_points_in_rows_that_are_far_apart_leave_no_stripes():
-    x, y = np.meshgrid(np.cumsum(np.linspace(0.02, 0.2, 60)), np.linspace(0, 1, 25))
+@pytest.mark.parametrize("widest", [0.2, 0.6])
+def test_points_in_rows_that_are_far_apart_leave_no_stripes(widest):
+    x, y = np.meshgrid(np.cumsum(np.geomspace(0.02, widest, 60)), np.linspace(0, 1, 25))
     canvas = canvas_of(np.c_[x.ravel(), y.ravel()], {})
     assert np.isfinite(canvas.image(x)).all()
 

@@ -11,6 +11,7 @@ from oplearn.data.cells import Cells
 from oplearn.data.field import tensor_order
 
 _FLOAT32 = 3e-7  # how far rounding may move a coordinate, as a share of its size
+_ROUND_OFF = 1e-12  # of a field's largest component: what a solver in float64 leaves of a zero
 
 
 def same_number(first: Any, second: Any) -> bool:
@@ -58,3 +59,9 @@ def is_reordered(first: Sequence[str], second: Sequence[str]) -> bool:
     if all(orders):
         return orders[0] != orders[1]
     return tuple(first) != tuple(second) and sorted(first) == sorted(second)
+
+
+def is_round_off(low: Any, high: Any) -> Any:
+    """Flag the components that only scatter about zero, as that of a plane flow along z does."""
+    sizes = np.maximum(-low, high)
+    return (low <= 0) & (high >= 0) & (sizes > 0) & (sizes < _ROUND_OFF * sizes.max())

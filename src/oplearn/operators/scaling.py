@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from oplearn.base.errors import OplearnError, lookup, unknown
+from oplearn.data.compare import is_round_off
 from oplearn.data.dataset import Dataset, blocks
 from oplearn.data.field import NORMALS, POSITIONS, VECTOR
 from oplearn.data.symmetry import negated
@@ -17,7 +18,6 @@ from oplearn.nn.tables import constant
 
 KINDS = ("affine", "log")
 DECADES = (2, 16)  # a span that calls for logarithms. Beyond it, a field merely decays to zero.
-_ROUND_OFF = 1e-12  # of a field's largest component: what a solver in float64 leaves of a zero
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -116,7 +116,7 @@ def fit_scalings(data: Dataset, kinds: Mapping[str, str]) -> dict[str, Scaling]:
         shift, scale = candidates[name, kind].mean_and_deviation()
         if data.fields[name].space.shape:
             # An output's round-off is not learned, and an input's is not magnified.
-            noise = _is_round_off(low[name], high[name])
+            noise = is_round_off(low[name], high[name])
             scale = np.where(noise, 0 if name in data.outputs else scale.max(), scale)
         if name in odd:
             shift, scale = 0 * shift, np.hypot(shift, scale)
@@ -131,12 +131,6 @@ def fit_scalings(data: Dataset, kinds: Mapping[str, str]) -> dict[str, Scaling]:
             sizes = [size or max(whole.scale) for size in whole.scale]
             scalings[name] = replace(whole, scale=sizes) if field.part else whole
     return scalings
-
-
-def _is_round_off(low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Flag the components that only scatter about zero, as that of a plane flow along z does."""
-    sizes = np.maximum(-low, high)
-    return (low <= 0) & (high >= 0) & (sizes > 0) & (sizes < _ROUND_OFF * sizes.max())
 
 
 def ranges(data: Dataset) -> tuple[dict[str, NDArray[np.float64]], ...]:

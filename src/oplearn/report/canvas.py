@@ -166,9 +166,9 @@ def _dots(xy: Numbers, nearness: Numbers, pixels: Any) -> tuple[Any, Numbers]:
     Of those that overlap, the nearest to the viewer shows.
     """
     tree = KDTree(xy)
-    gaps = tree.query(xy, [2, min(9, len(xy))])[0]
+    gaps = tree.query(xy, [2, min(21, len(xy))])[0]
     # Where the points lie sparsely, or in rows that are far apart, the discs are larger.
-    radii = np.maximum(max(2.0, 1.5 * np.median(gaps[:, 0])), 0.75 * gaps[:, 1])
+    radii = np.maximum(max(2.0, 1.5 * np.median(gaps[:, 0])), 0.55 * gaps[:, 1])
     distances, near = tree.query(pixels, 6, distance_upper_bound=min(radii.max(), PIXELS / 20))
     near = np.where(distances <= np.append(radii, 0)[near], near, len(xy))
     first = np.append(nearness, -np.inf)[near].argmax(-1)[..., None]

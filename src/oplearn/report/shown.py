@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
 from oplearn.data.axis import Numbers
+from oplearn.data.compare import is_round_off
 from oplearn.data.field import TENSOR, VECTOR, Field
 
 _WIDE = 30  # the ratio of a field's 95th to its 5th percentile, from which colours are logarithmic
@@ -68,8 +69,9 @@ def usually_shown(name: str, field: Field, varied: Any) -> list[Shown]:
 
 
 def shown_in(name: str, field: Field, packed: Numbers) -> list[Shown]:
-    """Return what is shown of these values. A component that is zero everywhere is left out."""
-    return usually_shown(name, field, np.nan_to_num(packed).reshape(-1, field.components).any(0))
+    """Return what is shown of these values. A component of zeros or of round-off is left out."""
+    rows = np.nan_to_num(packed).reshape(-1, field.components)
+    return usually_shown(name, field, rows.any(0) & ~is_round_off(rows.min(0), rows.max(0)))
 
 
 def peak_of(field: Field, packed: Numbers) -> float:

@@ -17,6 +17,7 @@ _IN_UNITS = ("rmse", "max_error", "peak_error")
 CLEARLY = 1.1  # a smaller ratio of two errors is a tie
 OVERFITTING = 1.5  # held-out error over training error
 FEW = 10  # held-out samples
+_FEW_STEPS, _NEAR = 1000, 3  # A network gains so many times, and more, after so few steps.
 CLOSE = 1e-3  # of the mean field's error
 
 
@@ -212,6 +213,9 @@ def _advice(record: Record, name: str) -> tuple[str, str]:
         return "nothing", f"That is under {CLOSE:.1%} of its variation, so little is left to gain."
     if name in record.get("short_of_time", ()):
         return "more time", "The time was too short to try a Gaussian process, so allow more."
+    tried, steps = record.get("tried", {}).get(name, {}), record["training"].get("steps", 0)
+    if 0 < steps < _FEW_STEPS and tried.get(record["recipe"]["network"], inf) < _NEAR * error:
+        return "more time", "The time was too short to train a network well, so allow more."
     chosen = record.get("chosen", {}).get(name)
     if chosen and record["recipe"].get("network") not in chosen:
         return (
