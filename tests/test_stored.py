@@ -126,12 +126,13 @@ def test_a_step_that_predicts_whole_states():
     assert_allclose(oplearn.rollout(model, {"u": wave[:, :1]}, 5)["u"], wave[:, 1:], atol=1e-4)
 
 
-def resumed(name, tmp_path, **options):
+def resumed(name, tmp_path, vectors=None, **options):
     """Go on with a stopped run of the second format, and return its old log and its model."""
     folder = shutil.copytree(STORED / f"run-{name}-v2", tmp_path / "run")
     header = CHECKPOINT.read(folder / "checkpoint.safetensors")[0]
     options |= {key: header["settings"][key] for key in ("epochs", "coverage", "recipe")}
-    model = oplearn.fit(folder / "data.h5", out=folder, resume=True, quiet=True, **options)
+    data = oplearn.load(folder / "data.h5", vectors=vectors)
+    model = oplearn.fit(data, out=folder, resume=True, quiet=True, **options)
     earlier, log = header["log"], model.record["training"]
     assert log["steps"] >= earlier["steps"]
     assert log["history"][: len(earlier["history"])] == earlier["history"]
@@ -147,6 +148,11 @@ def test_a_stopped_run_of_the_second_format_keeps_the_runs_that_it_held_out(name
     drawn = np.random.default_rng(0).permutation(runs)[: runs // 10]
     assert model.record["held_out"][0] == sorted(drawn)
     assert (model.promise is not None) == (name in ("ensemble", "band"))
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_stopped_run_resumes_though_its_files_now_declare_a_vector(tmp_path):
+    assert resumed("auto-meshes", tmp_path, vectors=["u"]).record["training"]["steps"]
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -130,3 +130,9 @@ def test_a_cad_surface(tmp_path, suffix):
     assert data.inputs["weights"][0].sum() == pytest.approx(24)
     oplearn.save(data, tmp_path / "box.vtp")
     assert pv.read(tmp_path / "box.vtp").volume == pytest.approx(8)
+
+
+def test_openfoam_declares_its_vectors_and_their_gradients():
+    names = ["U", "p", "bump/snGrad(U)"]
+    fields = oplearn.load(FILES / "channel", inputs=["bump/p"], outputs=names).fields
+    assert [fields[name].kind for name in names] == ["vector", "numbers", "vector"]

@@ -14,7 +14,7 @@ from oplearn.analysis.calibration import samples_needed
 from oplearn.base.files import to_json
 from oplearn.data.axis import Axis
 from oplearn.data.dataset import Dataset, blocks, from_fields, set_provenance
-from oplearn.data.field import NUMBERS, TENSOR
+from oplearn.data.field import NUMBERS, TENSOR, VECTOR
 from oplearn.data.geometry import Flags, Geometry
 from oplearn.data.schema import Schema
 from oplearn.data.screening import Keys, screen
@@ -81,12 +81,15 @@ def older_split(
     share: float,
 ) -> Split:
     """Divide the data as the run or study did. That `share` of the runs validated."""
-    data = _without_tensors(data)
+    data = _as_numbers(data, TENSOR)
     if is_first_format(earlier):
         runs = _first_format_runs(data, given, skip_bad)
         designs = np.arange(len(runs.retimed))
     else:
         runs = screened_runs(data, given, start, skip_bad=skip_bad)
+        if not data.symmetries and not _is_same(runs, earlier):  # No mesh file declared vectors.
+            plain = screened_runs(_as_numbers(data, VECTOR), given, start, skip_bad=skip_bad)
+            runs = plain if _is_same(plain, earlier) else runs
         runs.fingerprints = {k: v and marked_like(earlier, v) for k, v in runs.fingerprints.items()}
         designs = numbered(runs.sound.identities)
     total, again = int(designs.max()) + 1, np.unique(designs[runs.spared])
@@ -121,9 +124,13 @@ def older_split(
     return replace(split, unknown=_LEAKS, calibration=None) if _leaks(runs, training) else split
 
 
-def _without_tensors(data: Dataset) -> Dataset:
-    """Return the data as those releases read them, which knew no tensors."""
-    plain = {k: replace(one, kind=NUMBERS) for k, one in data.fields.items() if one.kind == TENSOR}
+def _is_same(runs: Runs, earlier: dict[str, Any]) -> bool:
+    return bool(marked_like(earlier, runs.fingerprints["data"] or "") == earlier["data"])
+
+
+def _as_numbers(data: Dataset, kind: str) -> Dataset:
+    """Return the data as those releases read them, which took fields of this kind for numbers."""
+    plain = {k: replace(one, kind=NUMBERS) for k, one in data.fields.items() if one.kind == kind}
     values, symmetries = data.inputs | data.outputs, data.symmetries
     return from_fields(values, data.fields | plain, data.inputs, data, symmetries=symmetries)
 

@@ -16,7 +16,7 @@ from oplearn.io.formats.cut_short import exodus_is_cut, legacy_is_cut, xml_is_cu
 from oplearn.io.formats.exodus import EXODUS, continuations, restore, steps_by_time
 from oplearn.io.formats.file import File
 from oplearn.io.formats.gmsh import read_gmsh
-from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, mark
+from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, mark
 from oplearn.io.formats.mesh_index import (
     PARALLEL,
     SERIES,
@@ -174,7 +174,7 @@ def _exodus_series(first: File) -> Series:
                 reader.Update()
                 blocks = _blocks(reader.GetOutputDataObject(0))
                 restore(blocks, reader, file, step)
-                _mark_tensors(blocks)
+                _mark_kinds(blocks)
             yield blocks
 
     return Series(list(steps), read)
@@ -198,7 +198,7 @@ def _vtk_series(file: File, suffix: str) -> Series:
                     reader.Update()
                 blocks = _blocks(reader.GetOutputDataObject(0))
                 if suffix in (".foam", ".case"):
-                    _mark_tensors(blocks)
+                    _mark_kinds(blocks)
                 if suffix == ".foam":
                     refuse_copied_fields(Path(file.name), times[number] if times else 0)
                     for block in blocks:
@@ -324,10 +324,11 @@ def _blocks(data: Any, path: tuple[str, ...] = ()) -> Blocks:
     return [block]
 
 
-def _mark_tensors(blocks: Blocks) -> None:
-    """Mark the arrays of six or nine components, in a format that has no other such arrays."""
+def _mark_kinds(blocks: Blocks) -> None:
+    """Mark the vectors and tensors, in a format that has no other arrays of their sizes."""
     for block in blocks:
         arrays = [*block.point_data.items(), *block.cell_data.items()]
+        mark(block, VECTORS, *(name for name, values in arrays if values.shape[1:] == (3,)))
         mark(block, TENSORS, *(name for name, values in arrays if values.shape[1:] in ((6,), (9,))))
 
 

@@ -92,4 +92,5 @@ def _with_gradients(
         for name, field in part.on_cells.items()
         if name in run.on_cells and np.array_equal(field.times, run.on_cells[name].times)  # type: ignore[arg-type]
     }
-    return replace(part, on_cells=part.on_cells | gradients)
+    kinds = {GRADIENT.format(name): kind for name, kind in part.kinds.items()}
+    return replace(part, on_cells=part.on_cells | gradients, kinds=part.kinds | kinds)
