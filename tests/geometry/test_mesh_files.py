@@ -143,6 +143,7 @@ def test_a_fin_of_shells_on_a_solid_is_never_lost_in_silence(tmp_path):
     assert Points(x[:4], cells={"tetra": solid, "triangle": face})
     with pytest.raises(OplearnError, match="lie only on cells of type 'triangle'"):
         Points(x, cells={"tetra": solid, "triangle": fin})
+    assert Points(x, cells={"tetra": solid, "triangle": fin}, weights=np.ones(5))
     for shell, noted in [(face, False), (fin, True)]:
         meshio.Mesh(x, {"tetra": solid, "triangle": shell}, {"u": x[:, 0]}).write(
             tmp_path / "a.vtu"

@@ -16,7 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import oplearn
 from oplearn import Dataset, OplearnError, Points
-from oplearn.report.canvas import canvas_of
+from oplearn.report.canvas import canvas_of, triangles_of
 from oplearn.report.explorer_page import Page
 from oplearn.workflows.explorer import Explorer
 
@@ -341,3 +341,10 @@ def use_the_page(page):
     saved = np.load(io.BytesIO(download.value.path().read_bytes()))
     assert saved["total"] == pytest.approx(75, abs=0.01)
     assert saved["u_upper"].shape == (1, 7, 6, 3)
+
+
+def test_a_solid_with_a_collapsed_hexahedron_has_no_hole():
+    points = np.vstack([CUBE, [[2, 0, 0], [2, 0, 1]]])
+    cells = {"hexahedron": np.array([range(8), [1, 8, 2, 2, 5, 9, 6, 6]])}
+    a, b, c = points[triangles_of(points, cells).T]
+    assert np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 == pytest.approx(7 + 2**0.5)

@@ -42,8 +42,11 @@ def of_part(cells: Cells, part: str = "") -> Cells:
     return {kind: rows for (owner, _, kind), rows in split if owner == part}
 
 
-def read_cells(given: Any, coordinates: NDArray[Any]) -> Cells:
-    """Return one mesh's cells of the highest dimension, from an array or a mapping by type."""
+def read_cells(given: Any, coordinates: NDArray[Any], *, weighing: bool = False) -> Cells:
+    """Return one mesh's cells of the highest dimension, from an array or a mapping by type.
+
+    If they are `weighing` the points, no other cell may have a point of its own.
+    """
     if not isinstance(given, Mapping):
         given = {_type_of(np.shape(given), coordinates.shape[1]): given}
     cells = {
@@ -54,13 +57,13 @@ def read_cells(given: Any, coordinates: NDArray[Any]) -> Cells:
     # Files also list the edges or faces on the boundary, which have no volume.
     highest = dimension_of(cells)
     kept = {kind: rows for kind, rows in cells.items() if dimension_of({kind: rows}) == highest}
-    for kind in (kind for kind in cells if kind not in kept):
+    for kind in (kind for kind in cells if weighing and kind not in kept):
         held = np.concatenate([rows.ravel() for rows in kept.values()])
         if not np.isin(cells[kind], held).all():
             raise OplearnError(
                 f"Some points lie only on cells of type {kind!r}, which have no size beside "
                 f"{listing(kept)}, so no error would count them. Give such shells or beams as "
-                "`parts` with points of their own, or leave out `cells`."
+                "`parts` with points of their own, or give `weights`."
             )
     return kept
 

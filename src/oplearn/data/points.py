@@ -55,7 +55,7 @@ class Points:
         if cells is not None:
             one = isinstance(cells, Mapping) or _depth(cells) == 2
             pairs = zip(self._each(CELLS, cells, one), self._coordinates, strict=True)
-            self._cells = [read_cells(*pair) for pair in pairs]
+            self._cells = [read_cells(*pair, weighing=weights is None) for pair in pairs]
         self._weights, self._weighed = self._weigh(weights), weights is not None
         self._normals = None
         if normals is not None:

@@ -52,7 +52,9 @@ def inner_cells(
 def cell_behind(faces: Faces, nodes: NDArray[Any], starts: NDArray[Any]) -> NDArray[np.int64]:
     """Return the one cell that holds all nodes of each face, or −1 where there is not just one."""
     count = 1 + max(faces.max(), nodes.max())
-    of_cells = csr_array((np.ones(len(nodes)), nodes, starts), (len(starts) - 1, count))
+    of_cells = csr_array((np.ones(len(nodes)), nodes, starts), (len(starts) - 1, count), copy=True)
+    of_cells.sum_duplicates()
+    of_cells.data[:] = 1  # A collapsed cell lists a node twice.
     rows = np.arange(len(faces) + 1) * faces.shape[1]
     of_faces = csr_array((np.ones(faces.size), faces.ravel(), rows), (len(faces), count))
     shared = (of_faces @ of_cells.T).tocoo()

@@ -73,11 +73,9 @@ class Networks:
 
     def __init__(self, split: Split, choice: Choice, trainer: Trainer) -> None:
         self.split, self.choice, self.trainer = split, choice, trainer
-        training = split.parts(None)[0]
+        training, minutes = split.parts(None)[0], trainer.clock.minutes
         self.firsts = networks_to_continue(choice, training)
-        self.usual = self._resolved(
-            choice.network, choice.settings, training, trainer.clock.minutes
-        )
+        self.usual = self._resolved(choice.network, choice.settings, training, minutes)
 
     @property
     def name(self) -> str:
@@ -146,7 +144,7 @@ class Networks:
 
     def cross_validate(self, plan: Plan, race: Race) -> list[Engine]:
         """Train a network on each of its folds, and enter its predictions in the table."""
-        stages, trainer = self.stages(plan), self.trainer
+        stages, trainer, note = self.stages(plan), self.trainer, self.split.runs.note
         trainer.planned = 1 + TRIAL_SHARE * bool(plan.symmetries)
         trainer.planned += ALL_RUNS_SHARE * bool(self.split.whole)
         members = self._run(stages)
@@ -155,16 +153,15 @@ class Networks:
         if plan.symmetries:  # One that is broken by less than the first test saw limits the error.
             free = [replace(one, training=with_symmetries(one.training, [], [])) for one in stages]
             freed = self._run(_continued(free, members, "without symmetries", TRIAL_SHARE))
-            if not trainer.stop and self._replaces(
-                freed, partial(is_better, by=CLEARLY), plan, race
-            ):
-                self.split.runs.note(
-                    "The symmetries are only nearly true, so the training ended without them."
-                )
+            is_clearly_better = partial(is_better, by=CLEARLY)
+            if not trainer.stop and self._replaces(freed, is_clearly_better, plan, race):
+                note("The symmetries are only nearly true, so the training ended without them.")
                 plan.symmetries, members = [], freed
 
-        is_open = plan.symmetries and "average" not in self.choice.settings and not trainer.stop
-        if is_open and members[0].operator.arguments.get("average"):
+        is_undecided = (
+            plan.symmetries and "average" not in self.choice.settings and not trainer.stop
+        )
+        if is_undecided and members[0].operator.arguments.get("average"):
             passes = len(symmetry_group(plan.symmetries, members[0].schema.fields))
             single = [partial(engine.run, quick=True) for engine in members]
             if self._replaces(single, partial(is_one_pass_enough, passes=passes), plan, race):

@@ -72,10 +72,8 @@ class Body:
         return np.log10(values.clip(1e-300)) if self._log else values
 
     def _colour_axis(self, frames: Numbers) -> dict[str, Any]:
-        scale = scale_of(frames, self._log)
+        scale: Any = scale_of(frames, self._log)
         low, high = 0.0 if self._band else scale.vmin, scale.vmax
-        assert low is not None
-        assert high is not None
         bar: dict[str, Any] = {"thickness": 12, "len": 0.85, "tickformat": _format(frames)}
         if isinstance(scale, LogNorm):
             ticks = np.geomspace(low, high, 5)

@@ -160,8 +160,8 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         grid, kept = _extracted(grid, real_cells & inner)
         if lost := len(np.setdiff1d(nodes[thin], kept)):
             left_out[SHELLS] = (
-                f"{lost} of its nodes lie only on those. To learn their fields too, save them as a "
-                "named block or group, which is then a part"
+                f"{lost} of its nodes lie only on those. Their fields can be learned as a part, "
+                "from a named block or group"
             )
         on_nodes = {name: values[kept] for name, values in on_nodes.items()}
         on_cells = {name: values[real_cells & inner] for name, values in on_cells.items()}
