@@ -7,11 +7,11 @@ rows vorticity fno 5
 rows poisson-shapes transformer 5
 rows darcy,navier-stokes,transport-discontinuous fno 3
 rows darcy,transport-discontinuous fno-large 10
-rows navier-stokes fno-local 10
 rows allen-cahn fno 1
 oplearn benchmark --networks auto --out results/plain
 cp results/plain/results.json benchmarks/results/plain.json
 export OMP_NUM_THREADS=1
+rows navier-stokes fno-local 10
 rows wave fno 2
 rows transport-smooth fno 1.5
 rows poisson,burgers,burgers-trajectories fno 1

@@ -51,7 +51,7 @@ def measure(samples):
         write(data, samples)
         # A small network, since the data's memory is what is measured.
         small = ["--set", "depth=1", "--set", "width=16", "--set", "modes=8", "--device", "cpu"]
-        fit = peak("fit", data, "--minutes", 0.05, *small, "--out", run)
+        fit = peak("fit", data, "--minutes", 0.5, *small, "--out", run)
         predict = peak("predict", run, data, "--out", Path(name, "guess.h5"))
         return {
             "samples": samples,

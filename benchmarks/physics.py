@@ -20,7 +20,8 @@ from oplearn.training.budget import schedule
 from oplearn.training.soap import Soap
 from oplearn.workflows.sources import open_source
 
-SHORT = 1.5  # minutes, for the parts that are not darcy or the nonlinear equation
+MINUTES = 1.5
+BRIEFLY = {"minutes": MINUTES, "quiet": True}
 
 
 def row(name, how, model, test, **more):
@@ -30,7 +31,7 @@ def row(name, how, model, test, **more):
     return {"name": name, "how": how, "error": error, "inputs": solved, "seconds": seconds} | more
 
 
-def plain_residual(a, test, minutes=3):
+def plain_residual(a, test):
     """The error of darcy's tuned FNO, with the zeros of its boundary, trained on ‖residual‖."""
     torch.manual_seed(0)
     sizes = {"padding": 0.3, "nodes": "endpoints", "stencil": a.shape[1] - 1}
@@ -42,7 +43,7 @@ def plain_residual(a, test, minutes=3):
         return torch.nn.functional.pad(0.004 * u[:, 0, 1:-1, 1:-1], (1, 1, 1, 1))
 
     a, optimiser, started = torch.tensor(a[:]), Soap(network.parameters()), time.monotonic()
-    while (share := (time.monotonic() - started) / 60 / minutes) < 1:
+    while (share := (time.monotonic() - started) / 60 / MINUTES) < 1:
         some = a[torch.randint(len(a), (4,))].rot90(int(torch.randint(4, ())), (1, 2))
         rows = residual({"a": some, "u": predict(some)})[:, 1:-1, 1:-1]
         rows.flatten(1).norm(dim=1).mean().backward()
@@ -57,7 +58,7 @@ def darcy():
     train, test = (open_source("darcy", part) for part in ("train", "test"))
     inputs = {"a": test.inputs["a"][:]}
     scheme = Dataset(inputs, oplearn.problems.get("darcy").solve(inputs))
-    options = {"physics": "darcy", "unlabelled": train, "quiet": True}
+    options = {"physics": "darcy", "unlabelled": train} | BRIEFLY
     name = "darcy, against the scheme"
     yield row(name, "no solved run", model := oplearn.fit(**options), scheme)
     estimate = oplearn.estimate_error(model, inputs, "darcy")["u"]
@@ -65,7 +66,7 @@ def darcy():
     error = plain_residual(train.inputs["a"], scheme)
     yield {"name": name, "how": "plain residual loss", "error": error, "inputs": len(train)}
     yield row("darcy", "20 runs and the residual", oplearn.fit(train[:20], **options), test)
-    yield row("darcy", "20 runs", oplearn.fit(train[:20], quiet=True), test)
+    yield row("darcy", "20 runs", oplearn.fit(train[:20], **BRIEFLY), test)
 
 
 def conduction(count, seed, nodes=43):
@@ -86,14 +87,14 @@ def nonlinear():
         return physics.diffusion(1 + f["u"] ** 2, f["u"], f.grid) + f["f"]
 
     train, test, name = conduction(400, 1), conduction(100, 2), "nonlinear conduction"
-    model = oplearn.fit(train[:10], physics=residual, unlabelled=train.inputs, quiet=True)
+    model = oplearn.fit(train[:10], physics=residual, unlabelled=train.inputs, **BRIEFLY)
     yield row(name, "10 runs and the residual", model, test)
-    yield row(name, "400 runs", oplearn.fit(train, quiet=True), test)
+    yield row(name, "400 runs", oplearn.fit(train, **BRIEFLY), test)
 
 
 def others():
     for name in ("poisson", "burgers-trajectories", "vorticity"):
-        model = oplearn.fit(physics=name, unlabelled=name, minutes=SHORT, quiet=True)
+        model = oplearn.fit(physics=name, unlabelled=name, **BRIEFLY)
         yield row(name, "no solved run", model, open_source(name, "test"))
 
 
@@ -101,13 +102,13 @@ def shifted():
     """The inputs that it adapts to are new draws from the shifted law."""
     for name, count in {"poisson": 600, "burgers-trajectories": 200}.items():
         test, label = open_source(name, "shifted"), f"{name}, shifted"
-        model = oplearn.fit(open_source(name, "train"), minutes=SHORT, quiet=True)
+        model = oplearn.fit(open_source(name, "train"), **BRIEFLY)
         steps = test.outputs["u"].shape[1] - 1 if model.time_step else 1
         estimate = oplearn.estimate_error(model, test, name, steps=steps)["u"]
         agreement = np.corrcoef(estimate, model.evaluate(test).per_sample["u"])[0, 1]
         yield row(label, "solved runs of the usual law", model, test, correlation=agreement)
         inputs = oplearn.problems.get(name).generate(count, seed=5, shifted=True)
-        model = oplearn.fit(start=model, physics=name, unlabelled=inputs, minutes=SHORT, quiet=True)
+        model = oplearn.fit(start=model, physics=name, unlabelled=inputs, **BRIEFLY)
         yield row(label, "adapted, with no solved run", model, test)
 
 

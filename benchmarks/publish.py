@@ -111,7 +111,7 @@ TABLES = {
     "inversion": lambda: trust.inversion_table(recorded("inversion")),
     **{
         f"rollout-{part}": lambda part=part: rollouts.table(recorded(f"rollout-{part}"))
-        for part in ("settings", "memory", "burgers16", "vorticity")
+        for part in ("settings", "memory", "burgers16", "vorticity", "cylinder")
     },
     "memory": lambda: memory.table(recorded("memory")),
 }

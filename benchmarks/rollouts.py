@@ -1,4 +1,7 @@
-"""Stepping in time. Name the parts to run: settings, memory, burgers16 FILE, or bounded MODEL."""
+"""Stepping in time.
+
+python -m benchmarks.rollouts settings | memory | burgers16 FILE | bounded MODEL | cylinder FILE
+"""
 
 import sys
 
@@ -6,6 +9,7 @@ import numpy as np
 
 import oplearn
 from benchmarks.common import figure, markdown, record
+from benchmarks.defaults import chosen
 from oplearn.workflows.sources import open_source
 
 PLAIN = {"unroll": 1, "noise": 0.0, "conserve": False}
@@ -94,6 +98,24 @@ def bounded(path):
     record("rollout-vorticity", results | {"peaks": peaks, "sizes": sizes})
 
 
+def cylinder(path):
+    """The one trajectory of mathLab/EZyRB's tutorial, as an .npz file with its mesh."""
+    with np.load(path) as file:
+        mesh = oplearn.Points(file["points"], cells=file["cells"])
+        early, late = (
+            oplearn.Dataset.trajectories(
+                {name: file[name][:, frames] for name in ("velocity", "pressure")}, domain=mesh
+            )
+            for frames in (slice(45), slice(44, None))
+        )
+    model = oplearn.fit(early)
+    scores, rows = model.evaluate(late), {}
+    for name in late.outputs:
+        rows[f"{name}, {chosen(model.record['chosen'][name])}"] = scores.by_step[name].tolist()
+        rows[f"{name}, persistence"] = scores.persistence_by_step[name].tolist()
+    record("rollout-cylinder", {"steps": [1, 7, 14], "rows": rows})
+
+
 def table(results):
     pooled = [key for key in results if key in ("all steps", "steps 1 to 20")]
     rows = [
@@ -113,5 +135,5 @@ def table(results):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (settings, memory, burgers16, bounded)}
+    parts = {part.__name__: part for part in (settings, memory, burgers16, bounded, cylinder)}
     parts[sys.argv[1]](*sys.argv[2:])
