@@ -119,6 +119,7 @@ def draw(results):
         axes.set(title=problem, xlabel="seconds")
     for axes in figure.axes:
         log_scale(axes, "xy")
+        axes.set(xticks=[5, 10, 20, 50, 100], yticks=[0.005, 0.01, 0.02, 0.05, 0.1, 0.2])
     figure.axes[0].set_ylabel("test error")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(DOCS / "images" / "time-to-accuracy.png", dpi=100)
