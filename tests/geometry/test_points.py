@@ -36,7 +36,7 @@ def model(discs, quick_fit):
 @given(strategies.integers(0, 99))
 def test_weights_add_up_to_the_volume(kind, corners, volume, seed):
     A = np.random.default_rng(seed).normal(size=(3, 3)) * 1e-6
-    points = Points(CUBE @ A, cells={kind: [list(corners)], "triangle": [[0, 1, 2]]})
+    points = Points(CUBE @ A, cells={kind: [list(corners)], "triangle": [list(corners)[:3]]})
     weights = Dataset({}, domain=points).inputs["weights"]
     assert weights.sum() == pytest.approx(volume * abs(np.linalg.det(A)), rel=1e-6, abs=0)
 

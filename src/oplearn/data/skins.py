@@ -98,6 +98,7 @@ def skin_of(points: Numbers, cells: Cells) -> Faces:
     parts = simplices(cells, curved=True)
     if is_boundary(cells, points.shape[1]):
         return _oriented(points, parts)
+    parts = parts[np.diff(np.sort(parts)).all(1)]  # A collapsed cell has some without volume.
     faces = np.concatenate([np.delete(parts, corner, 1) for corner in range(parts.shape[1])])
     keys = np.sort(faces).astype(np.uint64) @ _MIXING[: faces.shape[1]]
     _, numbers, counts = np.unique(keys, return_inverse=True, return_counts=True)
