@@ -4,11 +4,12 @@ from pathlib import Path
 import meshio
 import numpy as np
 import pytest
+import pyvista
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oplearn
 from oplearn import Dataset, OplearnError, Points
-from oplearn.data.dataset import cells_of, provenance_of
+from oplearn.data.dataset import cells_of
 
 
 def write_runs(folder, meshes, suffix=".vtu"):
@@ -144,12 +145,45 @@ def test_a_fin_of_shells_on_a_solid_is_never_lost_in_silence(tmp_path):
     with pytest.raises(OplearnError, match="lie only on cells of type 'triangle'"):
         Points(x, cells={"tetra": solid, "triangle": fin})
     assert Points(x, cells={"tetra": solid, "triangle": fin}, weights=np.ones(5))
-    for shell, noted in [(face, False), (fin, True)]:
-        meshio.Mesh(x, {"tetra": solid, "triangle": shell}, {"u": x[:, 0]}).write(
-            tmp_path / "a.vtu"
-        )
-        notes = provenance_of(oplearn.load(tmp_path / "a.vtu", outputs=["u"])).notes
-        assert any("shells and beams: 1 of its" in note for note in notes) == noted
+    meshio.Mesh(x, {"tetra": solid, "triangle": face}, {"u": x[:, 0]}).write(tmp_path / "a.vtu")
+    assert oplearn.load(tmp_path / "a.vtu", outputs=["u"]).outputs["u"][0].shape == (4,)
+
+
+def solid_and_fin(load, rise=1.0):
+    """A cube of solids, a fin of shells on it and a rod on that, with `u` = load × (1 + x)."""
+    solid = pyvista.ImageData(dimensions=(3, 3, 3), spacing=(0.5,) * 3).cast_to_unstructured_grid()
+    fin = pyvista.ImageData(dimensions=(3, 3, 1), spacing=(0.5,) * 3, origin=(1, 0, 0.5))
+    rod = pyvista.lines_from_points([[2.0, 0, 0.5], [2.5, 0, 0.5], [3.0, 0, 0.5]])
+    blocks = {"solid": solid, "fin": fin.cast_to_unstructured_grid(), "rod": rod}
+    for name, block in blocks.items():
+        block.point_data["u"] = load * (1 + block.points[:, 0]) * (1 if name == "solid" else rise)
+    return blocks
+
+
+@pytest.mark.parametrize(
+    ("suffix", "fin", "rod"), [("vtu", "shells", "beams"), ("vtm", "fin", "rod")]
+)
+def test_a_peak_on_shells_or_beams_is_not_missed(tmp_path, suffix, fin, rod):
+    for run, load in enumerate(np.linspace(1, 2, 12)):
+        mesh = pyvista.MultiBlock(solid_and_fin(load))
+        mesh = mesh.combine(merge_points=True) if suffix == "vtu" else mesh
+        (mesh if suffix == "vtu" else mesh[0]).field_data["load"] = [load]
+        mesh.save(tmp_path / f"run{run}.{suffix}")
+    source, whole = str(tmp_path / f"*.{suffix}"), ["u", f"{fin}/u", f"{rod}/u"]
+    for outputs in (None, whole[:1], whole[:2]):
+        with pytest.raises(OplearnError, match=f"peak may lie there.* {','.join(whole)}"):
+            oplearn.load(source, inputs=["load"], outputs=outputs)
+    peak = f"max(max(u), max(max({fin}/u), max({rod}/u)))"
+    data = oplearn.load(source, inputs=["load"], outputs=whole)
+    model = oplearn.fit(data, network="linear", quantities={"peak": peak}, quiet=True)
+    assert model.predict({"load": 1.5})["peak"] == pytest.approx(1.5 * 4, rel=1e-4)
+
+
+def test_a_section_or_a_blank_shell_is_no_more_of_the_field():
+    blocks = solid_and_fin(1.0, rise=0.0)
+    blocks["section"] = blocks["solid"].slice("x", origin=(0.3, 0, 0))
+    data = oplearn.load(pyvista.MultiBlock(blocks), outputs=["u"])
+    assert data.outputs["u"][0].max() == 2
 
 
 def test_a_mapping_may_bring_its_cells(discs, quick_fit):

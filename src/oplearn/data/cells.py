@@ -57,9 +57,13 @@ def read_cells(given: Any, coordinates: NDArray[Any], *, weighing: bool = False)
     # Files also list the edges or faces on the boundary, which have no volume.
     highest = dimension_of(cells)
     kept = {kind: rows for kind, rows in cells.items() if dimension_of({kind: rows}) == highest}
-    for kind in (kind for kind in cells if weighing and kind not in kept):
-        held = np.concatenate([rows.ravel() for rows in kept.values()])
-        if not np.isin(cells[kind], held).all():
+    if not weighing or len(kept) == len(cells):
+        return kept
+    is_held = np.zeros(len(coordinates), bool)
+    for rows in kept.values():
+        is_held[rows] = True
+    for kind, rows in cells.items():
+        if not is_held[rows].all():
             raise OplearnError(
                 f"Some points lie only on cells of type {kind!r}, which have no size beside "
                 f"{listing(kept)}, so no error would count them. Give such shells or beams as "

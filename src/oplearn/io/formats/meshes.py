@@ -17,6 +17,7 @@ from oplearn.io.mesh import (
     cell_centres,
     cell_dimensions,
     connectivity,
+    is_among,
     shared_mesh,
     unstructured,
 )
@@ -29,7 +30,8 @@ HIDDEN_NODE, HIDDEN_CELL, DUPLICATE_CELL = 2, 32, 1
 ON_BOUNDARY = (
     "its values lie on the boundary's cells. Name that boundary, or write it as point data"
 )
-SHELLS = "shells and beams"  # stands for their nodes, among what is left out
+# The names of the parts that hold cells of a lower dimension with nodes of their own, by dimension.
+THIN_PARTS = {1: "beams", 2: "shells"}
 CONFLICT = "it is stored twice for the same mesh and time, with different values"
 # What VTK's readers and writers add, beside the arrays whose names start with "vtk".
 BOOKKEEPING = {"ElementBlockIds", "QA_Records", "Info_Records", "ispatch", "issurface"}
@@ -45,7 +47,8 @@ class Frame:
         left_out: Why each other array is no field.
         kinds: Which arrays the file declares vectors or tensors.
         component_names: What it calls the components of some arrays.
-        parts: The named blocks that are not all of the mesh, such as its boundaries.
+        parts: The named blocks that are not all of the mesh, such as its boundaries, and the
+            `THIN_PARTS`.
         has_gradients: Whether the cells hold a finite-volume solver's own values.
     """
 
@@ -72,7 +75,20 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
                 frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells)
             )
             named.setdefault(name, []).append(frame_copy)
+    thin = [part for one in whole for part in one.parts.values()]
     frame = _joined(whole)
+    thin += [
+        one
+        for block, one in block_frames
+        if not marks_of(block, NAME)
+        and 0 < one.mesh.dimension < frame.mesh.dimension
+        and not is_among(one.mesh.points, frame.mesh.points).all()
+    ]
+    frame.parts = {
+        name: _joined(pieces)
+        for dimension, name in THIN_PARTS.items()
+        if (pieces := [one for one in thin if one.mesh.dimension == dimension])
+    }
     # A name is as short as it can be: "wall", unless two regions have one.
     ends = Counter(name.rpartition("/")[2] for name in named)
     for name, pieces in named.items():
@@ -153,16 +169,17 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         if is_blank and ((values[~inner] != first) & ~np.isnan(values[~inner])).any():
             del on_cells[name]
             left_out[name] = ON_BOUNDARY
+    parts = {}
     if not (real_cells & inner).all():
         if not (real_cells & inner).any():
             return None
-        thin = np.repeat(real_cells & ~inner & (dimensions > 0), np.diff(starts))
         grid, kept = _extracted(grid, real_cells & inner)
-        if lost := len(np.setdiff1d(nodes[thin], kept)):
-            left_out[SHELLS] = (
-                f"{lost} of its nodes lie only on those. Their fields can be learned as a part, "
-                "from a named block or group"
-            )
+        owners = np.repeat(np.arange(len(dimensions)), np.diff(starts))
+        has_own_node = np.bincount(owners, ~np.isin(nodes, kept), len(dimensions)) > 0
+        for dimension in np.unique(dimensions[real_cells & has_own_node & (dimensions > 0)]):
+            cells = np.flatnonzero(real_cells & has_own_node & (dimensions == dimension))
+            if part := _frame_of_block(block.extract_cells(cells), place):
+                parts[THIN_PARTS[dimension]] = part
         on_nodes = {name: values[kept] for name, values in on_nodes.items()}
         on_cells = {name: values[real_cells & inner] for name, values in on_cells.items()}
     mesh = shared_mesh(grid)
@@ -170,7 +187,7 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         if np.array_equal(connectivity(grid)[0], np.arange(grid.n_points)):
             on_nodes = {k: v for k, v in on_cells.items() if len(v) == grid.n_points} | on_nodes
         on_cells = {}
-    return Frame(mesh, on_nodes, on_cells, constants, left_out, **marked)
+    return Frame(mesh, on_nodes, on_cells, constants, left_out, parts=parts, **marked)
 
 
 def _arrays(table: Any, left_out: dict[str, str]) -> Arrays:

@@ -1,5 +1,6 @@
 """The named parts of a run's mesh, such as its patches, as fields whose names have a prefix."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +13,15 @@ from oplearn.data.lazy import Box, LazyArray, full_box, held
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
 from oplearn.data.surfaces import area_vectors, inner_cells, turned_outward
 from oplearn.io.formats.mesh_runs import MeshField, MeshRun
+from oplearn.io.formats.meshes import THIN_PARTS
 from oplearn.io.layouts.mesh import as_points
-from oplearn.io.mesh import Mesh, cell_centres, connectivity, unstructured
+from oplearn.io.mesh import Mesh, cell_centres, connectivity, is_among, unstructured
 from oplearn.io.reading import Labelled, Reading
 
 GRADIENT = "snGrad({})"  # OpenFOAM's name for the derivative along a face's normal
 
 _NEIGHBOURS = 8  # cells, among which one on a face's inner side is looked for
+_OUTSIDE = 1e-3  # of the mesh's size. A curved boundary with nodes of its own is nearer to the mesh.
 
 
 def add_parts(reading: Reading, run: MeshRun) -> None:
@@ -44,6 +47,48 @@ def add_parts(reading: Reading, run: MeshRun) -> None:
         reading.vectors += tuple(on_part(name, key) for key in part_reading.vectors)
         reading.tensors += tuple(on_part(name, key) for key in part_reading.tensors)
         run.mesh.parts[name] = part.mesh
+
+
+def cut_off_fields(run: MeshRun, names: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+    """Return a refusal for each of these fields that goes on over shells or beams, unasked for.
+
+    On the mesh alone such a field would pass for the whole result, though its peak may lie there.
+    """
+    thin = {k: part for k, part in run.parts.items() if _extends(run.mesh, k, part)}
+    refusals = {}
+    for name in names:
+        holders = [k for k, part in thin.items() if name in part.names and not part.is_blank(name)]
+        # Groups may overlap. Those that are asked for come first, and then the largest.
+        holders.sort(
+            key=lambda k: (
+                on_part(k, name) not in wanted,
+                -len(thin[k].mesh.points),
+                k in THIN_PARTS.values(),
+            )
+        )
+        covered, needed = run.mesh.points, []
+        for holder in holders:
+            if not is_among(points := thin[holder].mesh.points, covered).all():
+                covered = np.concatenate([covered, points])
+                needed.append(on_part(holder, name))
+        if set(needed) - set(wanted):
+            refusals[name] = (
+                f"{name!r} in {run.place} goes on over shells or beams, which have points of their "
+                f"own, and its peak may lie there. Ask for all of it: {','.join([name, *needed])}."
+            )
+    return refusals
+
+
+def _extends(mesh: Mesh, name: str, part: MeshRun) -> bool:
+    """Tell whether a part is more of the structure, and no boundary or section of the mesh."""
+    if part.has_gradients or not 0 < part.mesh.dimension < mesh.dimension:
+        return False
+    if name in THIN_PARTS.values():
+        return True
+    if not len(own := part.mesh.points[~is_among(part.mesh.points, mesh.points)]):
+        return False
+    nearest = mesh.geometry.find_closest_cell(own, return_closest_point=True)[1]
+    return bool(np.abs(nearest - own).max() > _OUTSIDE * mesh.geometry.length)
 
 
 def _faces_of(part: Mesh, whole: Mesh) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

@@ -14,10 +14,10 @@ from oplearn.data.field import on_part
 from oplearn.data.points import part_named_by
 from oplearn.io.formats.gmsh import PHYSICAL
 from oplearn.io.formats.mesh_runs import MeshRun, read_run, time_stamp
-from oplearn.io.formats.meshes import SHELLS, frame_of
+from oplearn.io.formats.meshes import frame_of
 from oplearn.io.formats.vtk_files import Series, held_series, open_series, series_of_files
 from oplearn.io.layouts.mesh import NUMBERING, as_grid, as_points, grid_coordinates, is_rectilinear
-from oplearn.io.layouts.parts import add_parts
+from oplearn.io.layouts.parts import add_parts, cut_off_fields
 from oplearn.io.reading import Reading
 from oplearn.io.record import take_mesh_record
 from oplearn.io.runs.names import run_names, without_numbers
@@ -59,6 +59,8 @@ def read_meshes(
     if not runs:
         return []
     records = [take_mesh_record(run.path, run.constants) for run in runs]
+    inputs = set(wanted) - set(deciding)
+    refusals = [cut_off_fields(run, run.names - inputs, wanted) if wanted else {} for run in runs]
     for run in runs if wanted else ():
         used = {part_named_by(name, run.parts) for name in wanted}
         run.parts = {name: part for name, part in run.parts.items() if name in used}
@@ -72,19 +74,19 @@ def read_meshes(
     for run in (run for run in runs if keep_cells and not run.mesh.dimension):
         raise OplearnError(f"{run.place} has no cells, so its values cannot lie on cells.")
 
-    shells = [run.left_out.pop(SHELLS) for run in runs if SHELLS in run.left_out]
     has_parts = bool(wanted) and any(run.parts for run in runs)
     if not (readings := None if points or has_parts else _as_grids(runs, keep_cells)):
         readings = [as_points(run, on_cells=keep_cells) for run in runs]
         for reading, run in zip(readings, runs, strict=True):
             add_parts(reading, run)
+    for reading, refused in zip(readings, refusals, strict=True):
+        reading.errors |= refused
+        reading.fields = {k: entry for k, entry in reading.fields.items() if k not in refused}
     moved = sorted((on_nodes - on_cells if keep_cells else on_cells - on_nodes) & set(wanted))
     holding = {run.path.parent for run in file_runs if run.path}
     if lost := [one.name for one in run_folders if not folders[one] and one in holding]:
         kind = (runs[0].path or Path()).name
         readings[0].notes.append(f"Left out, with no file like {kind}: {listing(sorted(lost))}.")
-    if shells:
-        readings[0].notes.append(f"The mesh leaves out {SHELLS}: {shells[0]}.")
     if keep_cells:
         readings[0].notes.append("The values stay on the cells, and lie at their centres.")
     if moved:
