@@ -15,6 +15,7 @@ import pyvista as pv
 
 import oplearn
 from oplearn import OplearnError, OplearnWarning
+from oplearn.base.functions import function_in
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 BEAM = {"over": {"width": (1, 4), "height": (2, 8)}, "known": {"force": 100}}
@@ -112,6 +113,31 @@ def test_results_outlive_the_solvers_files_and_another_solver_is_refused(tmp_pat
     assert len(calls) == len(set(calls)) == 5
     with pytest.raises(OplearnError, match="of another solver"):
         oplearn.drive(lambda x: {"y": x}, runs=6, **task)
+
+
+@pytest.mark.parametrize("is_command", [False, True])
+def test_the_runs_of_an_edited_solver_are_not_taken_for_its_own(tmp_path, is_command):
+    script, checksum = tmp_path / "solve.py", tmp_path / "study" / "solver" / "code.sha256"
+    code = """
+import sys
+def solve(x):
+    return {"y": FACTOR * x}
+if __name__ == "__main__":
+    open("y.csv", "w").write(f"y\\n{solve(float(sys.argv[1]))['y']}\\n")
+"""
+
+    def drive(factor):
+        script.write_text(f"FACTOR = {factor}{code}")
+        solver = [sys.executable, script, "{x}"] if is_command else function_in(f"{script}:solve")
+        return oplearn.drive(solver, over={"x": (1, 2)}, runs=5, out=tmp_path / "study", **QUICK)
+
+    first = drive("2").data.outputs["y"]
+    with pytest.raises(OplearnError, match="code has changed .* delete .*code.sha256"):
+        drive("3")
+    checksum.unlink()
+    assert np.array_equal(drive("2.0").data.outputs["y"], first)
+    with pytest.raises(OplearnError, match="code has changed"):
+        drive("3")
 
 
 def test_a_mark_of_failure_never_wins(tmp_path):

@@ -1,5 +1,6 @@
 """The loop of `drive`: plan some designs, run the solver, read its results, and again."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from joblib import Parallel, delayed
 
 from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError, listing, lookup, warn
+from oplearn.base.files import write_text
 from oplearn.base.overwrite import tail
 from oplearn.base.progress import notify
 from oplearn.data.curvature import can_have_features, with_features
@@ -93,13 +95,22 @@ class Loop:
                 f"The runs in {folder.path} are of another solver, or have other inputs. Give the "
                 "study a new folder, and name the old one as data= (--data) if its runs still hold."
             )
+        digest = hashlib.sha256(self.solver.code).hexdigest()
+        is_edited = folder.checksum.exists() and folder.checksum.read_text() != digest
+        if is_sound and is_edited:
+            raise OplearnError(
+                f"The solver's code has changed since the runs in {folder.path}. Give the study a "
+                f"new folder. If the change alters no result, delete {folder.checksum} instead."
+            )
         has_given_up = len(over) >= min(FEWEST, self.runs) and not results.unread
-        if not is_sound and (is_other or has_given_up):
+        if not is_sound and (is_other or is_edited or has_given_up):
             for run in over:
                 folder.files(run).status.unlink(missing_ok=True)
             folder.solver, folder.runs = self.solver.identity, []
             results.failures.clear()
             results.unread.clear()
+        folder.save()
+        write_text(folder.checksum, digest)
 
     def _evidence(self) -> Evidence | None:
         """Read and tell what has ended. Stop if the first runs have all failed."""

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,12 @@ class Command:
         """Return the words that tell this solver from another. The program may have moved."""
         return [Path(self.words[0]).name, *self.words[1:]]
 
+    @property
+    def code(self) -> bytes:
+        """Return the content of the scripts among its words."""
+        paths = (Path(word.replace("{here}", self.here)) for word in self.words)
+        return b"".join(p.read_bytes() for p in paths if p.suffix in _SCRIPTS and p.is_file())
+
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:
         with run.table.open("w", newline="", encoding="utf-8") as stream:
             csv.writer(stream).writerows([["run", *design], [run.folder.name, *design.values()]])
@@ -86,6 +93,19 @@ class Function:
     def identity(self) -> list[str]:
         """Return the name that tells this solver from another."""
         return [getattr(self.solver, "__qualname__", type(self.solver).__qualname__)]
+
+    @property
+    def code(self) -> bytes:
+        """Return the content of its file, or nothing if Python cannot find that.
+
+        The main program also holds the call of `drive`, so there only the function counts.
+        """
+        function = self.solver.func if isinstance(self.solver, partial) else self.solver
+        with suppress(OSError, TypeError):
+            if getattr(function, "__module__", "") == "__main__":
+                return inspect.getsource(function).encode()
+            return Path(inspect.getfile(inspect.unwrap(function))).read_bytes()
+        return b""
 
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:
         if self.apart:

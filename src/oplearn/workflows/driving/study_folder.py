@@ -75,6 +75,11 @@ class StudyFolder:
         return self.path / "solver" / "runs.csv"
 
     @property
+    def checksum(self) -> Path:
+        """Return the file that has the hash of the code with which the runs were made."""
+        return self.path / "solver" / "code.sha256"
+
+    @property
     def pending(self) -> list[Planned]:
         return [run for run in self.runs if not self.is_over(run)]
 
