@@ -8,7 +8,8 @@ import numpy as np
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Axis, Numbers
 from oplearn.data.cells import spanned
-from oplearn.data.field import COMPONENTS, POSITIONS, WEIGHTS, Field
+from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.data.labels import COMPONENTS
 from oplearn.data.space import Lattice
 
 

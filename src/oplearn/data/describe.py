@@ -6,8 +6,9 @@ from itertools import product
 from typing import TypeVar
 
 from oplearn.base.errors import OplearnError, listing, lookup
-from oplearn.data.field import COMPONENTS, TENSOR, VECTOR, Field, read_layout
+from oplearn.data.field import TENSOR, VECTOR, Field
 from oplearn.data.grid import AXIS_NAMES, Grid, axes_of
+from oplearn.data.labels import COMPONENTS, read_layout
 from oplearn.data.space import Cloud, Frames, Lattice
 
 T = TypeVar("T")

@@ -6,7 +6,6 @@ components), with a lattice's axes ascending and in the order x, y, z, t.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from math import prod
 from typing import Any, Self
 
@@ -14,13 +13,10 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.axis import Axis
-from oplearn.data.grid import AXIS_NAMES, MAX_AXES, Grid, grid_of
+from oplearn.data.grid import Grid, grid_of
+from oplearn.data.labels import COMPONENTS, DROPPED, lone_frame, with_dropped
 from oplearn.data.ragged import Ragged
 from oplearn.data.space import Cloud, Frames, Lattice, Space
-
-COMPONENTS = "c"
-DROPPED = "1"
-LABELS = (*AXIS_NAMES, *Cloud.labels, COMPONENTS)
 
 # The kinds of field. A discrete one is a number that takes only the values seen.
 NUMBERS, VECTOR, TENSOR, DISCRETE = "numbers", "vector", "tensor", "discrete"
@@ -255,7 +251,7 @@ class Field:
         if self.categories:
             return self
         kept = [label for label in self.layout if label != DROPPED]
-        lone = _lone_frame(shape, self.layout) if self.frames else None
+        lone = lone_frame(shape, self.layout) if self.frames else None
         lengths = [length for i, length in enumerate(shape[1:]) if length != 1 or i == lone]
         sizes = dict(zip(kept, lengths, strict=False))
         if len(lengths) != len(kept) or sizes.get(COMPONENTS, 1) != self.components:
@@ -264,7 +260,7 @@ class Field:
                 f"({self.describe()} in training), with samples along the first."
             )
         resized = self.with_shape([sizes[label] for label in self.packed_labels])
-        return replace(resized, layout=_with_dropped(kept, shape, lone))
+        return replace(resized, layout=with_dropped(kept, shape, lone))
 
     def _packed_order(self) -> list[str]:
         return [label for label in (*self.packed_labels, COMPONENTS) if label in self.layout]
@@ -287,75 +283,3 @@ def _transposed(values: Any, order: list[int]) -> Any:
     """Return the array with the axes after the first in this order."""
     axes = [0, *(1 + axis for axis in order)]
     return values.permute(axes) if _is_tensor(values) else values.transpose(axes)
-
-
-def read_layout(
-    name: str, shape: tuple[int, ...], labels: str | None, *, frames: bool = False
-) -> tuple[str, ...]:
-    """Label each axis of an array after the sample axis, from `labels` such as "n x y c".
-
-    Labels may leave out the axes of length one. Without labels every axis is spatial, except
-    that with `frames` the first is time. A single frame keeps its axis.
-    """
-    if frames and (len(shape) < 2 or (labels is not None and "t" not in str(labels).split()[1:])):
-        raise OplearnError(
-            f"Field {name!r} has shape {shape}{f' and the axes {labels!r}' * bool(labels)}, but a "
-            "trajectory needs samples and frames, as in 'n t x y'."
-        )
-    lone = _lone_frame(shape, str(labels or "n t").split()[1:]) if frames else None
-    if labels is None:
-        kept = _spatial(name, shape, ["t"] * frames)
-    else:
-        kept = _parse(name, shape, labels, lone)
-    if len(set(kept) - {COMPONENTS}) > MAX_AXES + frames:
-        raise OplearnError(f"Field {name!r} has the axes '{labels}', but a grid has at most 3.")
-    return _with_dropped(kept, shape, lone)
-
-
-def _lone_frame(shape: tuple[int, ...], labels: Sequence[str]) -> int | None:
-    """Return where t lies after the sample axis if it has length one, or else None."""
-    index = list(labels).index("t")
-    return index if shape[1 + index : 2 + index] == (1,) else None
-
-
-def _with_dropped(kept: list[str], shape: tuple[int, ...], lone: int | None) -> tuple[str, ...]:
-    labels = iter(kept)
-    return tuple(next(labels) if n != 1 or i == lone else DROPPED for i, n in enumerate(shape[1:]))
-
-
-def _spatial(name: str, shape: tuple[int, ...], leading: list[str]) -> list[str]:
-    lengths = [length for length in shape[1 + len(leading) :] if length != 1]
-    spatial = list("xyz"[: len(lengths)])
-    readings = [spatial] if len(lengths) <= MAX_AXES else []
-    if 1 < len(lengths) <= MAX_AXES + 1:
-        rest = list("xyz"[: len(lengths) - 1])
-        readings += [[COMPONENTS, *rest]] * (lengths[0] <= 4)
-        readings += [[*rest, COMPONENTS]] * (lengths[-1] <= 4)
-    if readings == [spatial]:
-        return leading + spatial
-    if not readings:
-        raise OplearnError(
-            f"Field {name!r} has shape {shape}: more than three axes after the sample axis. "
-            "If one holds components, label it c, as in axes='n x y z c' (--axes)."
-        )
-    choices = " or ".join(f"'n {' '.join(leading + reading)}'" for reading in readings)
-    raise OplearnError(
-        f"Field {name!r} has shape {shape}, which is ambiguous: its short axis may be a spatial "
-        f"axis or hold components (c). Say which with axes= (--axes): {choices}."
-    )
-
-
-def _parse(name: str, shape: tuple[int, ...], labels: str, lone: int | None) -> list[str]:
-    first, *words = str(labels).split() or [""]
-    counted = [length != 1 or index == lone for index, length in enumerate(shape[1:])]
-    if len(words) == len(counted):
-        words = list(compress(words, counted))
-    valid = set(words) <= set(LABELS) and len(set(words)) == len(words)
-    if first != "n" or not valid:
-        raise OplearnError(
-            f"Cannot read the axes {labels!r} of field {name!r}. Write n for the samples, then "
-            "each of x, y, z, t and c (components) at most once, as in 'n x y c'."
-        )
-    if len(words) != sum(counted):
-        raise OplearnError(f"Field {name!r} has shape {shape}, which does not fit axes {labels!r}.")
-    return words

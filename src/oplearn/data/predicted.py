@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from oplearn.base.errors import OplearnError
-from oplearn.data.field import DROPPED, Field
+from oplearn.data.field import Field
+from oplearn.data.labels import DROPPED
 from oplearn.data.ragged import Ragged
 from oplearn.data.times import Times
 from oplearn.data.values import Values

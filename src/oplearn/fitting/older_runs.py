@@ -87,7 +87,9 @@ def older_split(
         designs = np.arange(len(runs.retimed))
     else:
         runs = screened_runs(data, given, start, skip_bad=skip_bad)
-        if not data.symmetries and not _is_same(runs, earlier):  # No mesh file declared vectors.
+        has_vectors = any(one.kind == VECTOR for one in data.fields.values())
+        # No mesh file declared vectors then.
+        if has_vectors and not data.symmetries and not _is_same(runs, earlier):
             plain = screened_runs(_as_numbers(data, VECTOR), given, start, skip_bad=skip_bad)
             runs = plain if _is_same(plain, earlier) else runs
         runs.fingerprints = {k: v and marked_like(earlier, v) for k, v in runs.fingerprints.items()}

@@ -20,8 +20,9 @@ from oplearn.data.dataset import (
     source_rows,
     times_of,
 )
-from oplearn.data.field import COMPONENTS, DROPPED, Field
+from oplearn.data.field import Field
 from oplearn.data.geometry import Flags, covers, spread_over
+from oplearn.data.labels import COMPONENTS, DROPPED
 from oplearn.data.schema import Schema
 from oplearn.data.times import frame_counts, step_of
 from oplearn.physics.samples import fixed_values

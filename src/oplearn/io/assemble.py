@@ -20,8 +20,8 @@ from oplearn.data.dataset import (
     times_of,
 )
 from oplearn.data.describe import labels_by_name
-from oplearn.data.field import COMPONENTS, DROPPED, read_layout
 from oplearn.data.grid import MAX_AXES
+from oplearn.data.labels import COMPONENTS, DROPPED, read_layout
 from oplearn.data.points import POINTS, part_named_by
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema

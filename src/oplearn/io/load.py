@@ -11,7 +11,8 @@ from oplearn.base.errors import OplearnError, warn
 from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset, provenance_of
 from oplearn.data.describe import Axes, Domain
-from oplearn.data.field import DROPPED, on_part
+from oplearn.data.field import on_part
+from oplearn.data.labels import DROPPED
 from oplearn.data.lazy import held
 from oplearn.data.points import POINTS, WEIGHTS
 from oplearn.data.schema import Schema

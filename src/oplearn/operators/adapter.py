@@ -10,7 +10,8 @@ from torch import Tensor
 from oplearn.base.errors import OplearnError
 from oplearn.data.batch import filled
 from oplearn.data.describe import Shapes
-from oplearn.data.field import COMPONENTS, NUMBERS, Field
+from oplearn.data.field import NUMBERS, Field
+from oplearn.data.labels import COMPONENTS
 from oplearn.data.schema import Schema
 from oplearn.operators.operator import Fields, Operator, Wrapper
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from oplearn.data.describe import Shapes
-from oplearn.data.field import COMPONENTS, POSITIONS, SCALAR, Field
+from oplearn.data.field import POSITIONS, SCALAR, Field
+from oplearn.data.labels import COMPONENTS
 from oplearn.data.regression import principal_components
 from oplearn.data.schema import Schema
 from oplearn.data.space import Lattice

@@ -13,9 +13,10 @@ from torch import Tensor
 
 from oplearn.base.errors import OplearnError, unknown
 from oplearn.data.axis import Numbers
-from oplearn.data.field import COMPONENTS, Field
+from oplearn.data.field import Field
 from oplearn.data.geometry import Flags
 from oplearn.data.grid import Grid, grid_of
+from oplearn.data.labels import COMPONENTS
 from oplearn.data.schema import Schema
 
 Residual = Callable[[Any], Any]

@@ -43,7 +43,8 @@ class Canvas:
     shadow: Numbers | None = None
 
     @property
-    def is_body(self) -> bool:
+    def is_oblique(self) -> bool:
+        """Tell whether it is seen at an angle, so that its axes are no coordinates."""
         return not self.labels[0]
 
     def place_of(self, point: Numbers) -> Numbers:

@@ -124,7 +124,7 @@ class Picture:
         plot.x_range.update(start=left, end=right, reset_start=left, reset_end=right)
         plot.y_range.update(start=bottom, end=top, reset_start=bottom, reset_end=top)
         plot.xaxis.axis_label, plot.yaxis.axis_label = map(as_text, canvas.labels)
-        plot.axis.visible = not canvas.is_body
+        plot.axis.visible = not canvas.is_oblique
         place = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
         coordinates = {f"at_{k}": [canvas.image(places[..., k])] for k in range(places.shape[-1])}
         self.source.data = place | coordinates | {"image": [np.zeros((1, 1))]}

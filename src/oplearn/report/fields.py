@@ -123,7 +123,7 @@ class Panel:
         outline = np.pad(canvas.weights.sum(-1) > 0, 1).astype(float)
         if canvas.shadow is not None:
             axes.imshow(np.pad(canvas.shadow[..., None], ((0, 0), (0, 0), (3, 0))), **placed)
-        if canvas.is_body:
+        if canvas.is_oblique:
             axes.set_axis_off()
         else:
             axes.contour(outline, [0.5], colors="0.45", linewidths=0.5, extent=canvas.extent)

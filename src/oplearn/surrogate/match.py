@@ -24,7 +24,8 @@ from oplearn.data.dataset import (
     times_of,
     unused_of,
 )
-from oplearn.data.field import DROPPED, POSITIONS, SCALAR, WEIGHTS, Field, on_part
+from oplearn.data.field import POSITIONS, SCALAR, WEIGHTS, Field, on_part
+from oplearn.data.labels import DROPPED
 from oplearn.data.points import CELLS, geometry_of, points_named
 from oplearn.data.ragged import Ragged
 from oplearn.data.schema import Schema

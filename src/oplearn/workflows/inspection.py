@@ -15,7 +15,7 @@ from oplearn.base.errors import OplearnError, OplearnWarning, listing
 from oplearn.data import dataset
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, provenance_of
-from oplearn.data.field import DROPPED
+from oplearn.data.labels import DROPPED
 from oplearn.data.masks import FillValues, Gaps
 from oplearn.data.points import part_named_by
 from oplearn.data.ragged import Ragged

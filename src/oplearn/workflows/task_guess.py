@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oplearn.data.axis import Numbers
-from oplearn.data.field import COMPONENTS
+from oplearn.data.labels import COMPONENTS
 from oplearn.io.assemble import labels_text
 from oplearn.io.runs.sample_axis import SHORT
 from oplearn.io.task import Task

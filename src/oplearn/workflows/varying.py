@@ -15,7 +15,8 @@ from oplearn.analysis.suggestions import Suggestions, suggest
 from oplearn.base.errors import OplearnError
 from oplearn.base.overwrite import check_picture, write_picture
 from oplearn.data.dataset import Dataset, from_fields, set_provenance
-from oplearn.data.field import COMPONENTS, SCALAR
+from oplearn.data.field import SCALAR
+from oplearn.data.labels import COMPONENTS
 from oplearn.data.space import Lattice
 from oplearn.io.record import Record
 from oplearn.io.writers.save import check_place, save_blocks

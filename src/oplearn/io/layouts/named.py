@@ -8,7 +8,7 @@ import numpy as np
 
 from oplearn.base.errors import OplearnError
 from oplearn.data.axis import Axis
-from oplearn.data.field import COMPONENTS
+from oplearn.data.labels import COMPONENTS
 from oplearn.data.lazy import LazyArray, concatenate, held
 from oplearn.data.points import POINTS
 from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, is_latitude, on_clock

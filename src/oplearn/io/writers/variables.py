@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.data.dataset import source_rows
-from oplearn.data.field import COMPONENTS, DROPPED, POSITIONS, WEIGHTS, Field
+from oplearn.data.field import POSITIONS, WEIGHTS, Field
+from oplearn.data.labels import COMPONENTS, DROPPED
 from oplearn.data.lazy import LazyArray
 from oplearn.io.dimensions import SAMPLES, SPACE, Dimensions, label_of
 from oplearn.io.record import NAMES
