@@ -1,6 +1,5 @@
 import io
 import re
-import shutil
 import signal
 import socket
 from concurrent.futures import wait
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 from bokeh.document import Document
 from bokeh.models import LogColorMapper
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import oplearn
 from oplearn import Dataset, OplearnError, Points
@@ -236,45 +235,35 @@ def test_a_solid_shows_only_the_faces_that_look_at_the_viewer():
 
 
 @contextmanager
-def in_a_browser(command, *arguments):
-    """Yield the explorer's page and its address. The page may ask nothing of any other server."""
-    if not shutil.which("chromium"):
-        pytest.skip("it needs Chromium")
-    server, asked, errors = command("explore", *arguments, "--no-browser", wait=False), [], []
+def in_a_browser(visit, command, *arguments):
+    """Yield the explorer's page and its address."""
+    server = command("explore", *arguments, "--no-browser", wait=False)
     try:
         address = re.search(r"http://localhost:\d+/", server.stdout.readline())
         assert address, server.communicate()[1]
-        with sync_playwright() as driver:
-            browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 640, "height": 1400})
-            page.on("request", lambda request: asked.append(request.url))
-            page.on("pageerror", errors.append)
-            page.goto(address[0])
+        with visit(address[0]) as page:
             yield page, address[0]
             assert page.title() == "oplearn explore"
-            assert page.evaluate("document.documentElement.scrollWidth") <= 640
     finally:
         server.send_signal(signal.SIGTERM)
     assert server.wait(30) == 0
-    assert not errors
-    assert all(url.startswith((address[0], "data:")) for url in asked)
 
 
 @pytest.mark.slow
-def test_the_page_in_a_browser(study, command, tmp_path, monkeypatch):
+def test_the_page_in_a_browser(study, visit, command, tmp_path, monkeypatch):
     study[0].save(tmp_path / "model.safetensors")
     oplearn.save(study[1], tmp_path / "runs.h5")
     monkeypatch.setenv("BOKEH_RESOURCES", "cdn")
-    with in_a_browser(command, "model.safetensors", "runs.h5") as (page, address):
+    with in_a_browser(visit, command, "model.safetensors", "runs.h5") as (page, address):
         check_serves_only_the_page(urlsplit(address).port)
         use_the_page(page)
 
 
 @pytest.mark.slow
-def test_a_body_turns_in_a_browser_and_stays_turned(quick_fit, command, tmp_path):
+def test_a_body_turns_in_a_browser_and_stays_turned(quick_fit, visit, command, tmp_path):
     name = "<b>u</b> %{x}"
     cube_model(quick_fit, name).save(tmp_path / "model.safetensors")
-    with in_a_browser(command, "model.safetensors") as (page, _):
+    with in_a_browser(visit, command, "model.safetensors") as (page, _):
         body = page.locator("oplearn-body")
         expect(body.locator(".gtitle")).to_have_text(name, timeout=30_000)
 

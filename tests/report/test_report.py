@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.image import imread
+from playwright.sync_api import expect
 
 import oplearn
 from oplearn import Dataset
@@ -298,3 +299,28 @@ def test_more_time_is_advised_where_no_gaussian_process_was_tried():
     record = oplearn.fit(data, minutes=1e-4, quiet=True).record
     assert record["chosen"] == {"y": {"linear": 1.0}}
     assert next_step(record, "y") == "more time"
+
+
+@pytest.mark.slow
+def test_the_report_in_a_browser(quick_fit, visit, tmp_path):
+    """Six runs of a block with a hot face and of nine scalars, and a test run that is too hot."""
+    name, power = "<b>T</b>", np.linspace(1, 2, 12)
+    T = np.full((12, 5, 6, 7), 300.0)
+    T[:, 1, 5, 6] += 50 * power + np.arange(12) % 2 + 6 * (power == 2)
+    outputs = {name: T} | {f"flux{k}": k * power for k in range(1, 10)}
+    labels = {"domain": oplearn.Grid((4, 10, 3)), "units": {name: "K", "power": "W"}}
+    data = Dataset({"power": power}, outputs, names=[f"case{k}" for k in range(12)], **labels)
+    quick_fit(data[::2], network="linear", test=data[1::2], out=tmp_path)
+
+    with visit((tmp_path / "report.html").as_uri()) as page:
+        expect(page.get_by_text("6 runs are too few")).to_be_in_viewport()
+        rows = page.locator(".accuracy tr")
+        expect(rows).to_have_count(1 + 10)
+        expect(rows.last).to_be_in_viewport(ratio=1)
+        cells = [name, "300 to 407 K", "7 K, in case11", "2 K, too low in 6 of 6 runs"]
+        expect(rows.nth(1).get_by_role("cell")).to_contain_text(cells)
+        expect(page.get_by_role("heading", name=f"The worst run for {name} case11")).to_be_visible()
+        expect(page.get_by_text("is -7 K, at x = 1, y = 10, z = 3")).to_be_visible()
+        widths = page.get_by_role("img").evaluate_all("all => all.map(one => one.naturalWidth)")
+        assert len(widths) >= 2 * 10 + 3
+        assert min(widths) > 200

@@ -61,9 +61,8 @@ class MeshRun:
     def is_blank(self, name: str) -> bool:
         """Tell whether a field is zero or NaN everywhere, in its last frame."""
         field = self.on_nodes.get(name) or self.on_cells[name]
-        return not np.nan_to_num(
-            field.values[-1] if field.times is not None else field.values
-        ).any()
+        last = field.values if field.times is None else field.values[-1]
+        return not np.nan_to_num(last).any()
 
 
 def read_run(series: Series, place: str, path: Path | None) -> MeshRun:

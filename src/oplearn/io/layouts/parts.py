@@ -21,9 +21,7 @@ from oplearn.io.reading import Labelled, Reading
 GRADIENT = "snGrad({})"  # OpenFOAM's name for the derivative along a face's normal
 
 _NEIGHBOURS = 8  # cells, among which one on a face's inner side is looked for
-_OUTSIDE = (
-    1e-3  # of the mesh's size. A curved boundary with nodes of its own lies nearer.
-)
+_OUTSIDE = 1e-3  # of the mesh's size. A curved boundary with nodes of its own lies nearer.
 
 
 def add_parts(reading: Reading, run: MeshRun) -> None:
