@@ -127,7 +127,7 @@ def _validate(
     stated, record["validated_on"], record["bound"] = {}, {}, {}
     solved = split.solved and _widened(model.score(split.solved), bound_factor(len(split.solved)))
     for name, blend in weights.items():
-        rows, schema = table.rows(blend), model.schema.only([*model.schema.inputs, name])
+        rows = table.rows(blend)
         factor = bound_factor(len(np.unique(split.designs[rows]))) if split.drawn else 1.0
         stated[name] = _widened(by_output[name].errors, factor)
         record["validated_on"][name] = len(rows)
@@ -137,10 +137,10 @@ def _validate(
             stated[name], record["validated_on"][name] = solved, len(split.solved or ())
             record["bound"][name] = bound_factor(record["validated_on"][name])
         for other in () if split.test else [MEAN, *baseline_names(split.validation, model.schema)]:
-            shared = table.rows([other, *blend])
-            compared = table.comparisons({name: {other: 1.0}}, shared)
-            error = tally(compared, table.data[shared], schema).relative_l2[name]
+            error = table.error_beside(other, blend, name)
             record["baselines"].setdefault(other, {})[name] = factor * error
+        for other in record.get("tried", {}).get(name, ()):
+            record["tried"][name][other] *= factor
 
     record["samples"]["validation"] = len(_common_rows(weights, table))
     scored = table.rows([MEAN])

@@ -108,13 +108,13 @@ class ModelSelection:
             model = with_peak_floors(model, weights, race, name)
         return model, weights
 
-    def tried(self) -> dict[str, dict[str, float]]:
+    def tried(self, weights: dict[str, Weights]) -> dict[str, dict[str, float]]:
         """Return for each output the mean held-out error of each model that was fitted."""
         table = self.race.table
         names = [*(one.name for one in self.race.learners), self.networks.name, FROM_FIELDS]
         return {
             output: {
-                name: table.mean_error(name, output)
+                name: table.error_beside(name, weights[output], output)
                 for name in names
                 if output in table.outputs(name)
             }

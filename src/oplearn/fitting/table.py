@@ -83,13 +83,23 @@ class Table:
 
     def relative_errors(self, weights: Weights, name: str) -> Numbers:
         """Return each row's relative error for this blend of models, or NaN if it has none."""
-        key = (name, str(weights), *weights)
-        if key not in self._distances:
-            truths, rows = self._truths(name), self.rows(weights).tolist()
-            misses = {row: self._blended(weights, name, row) - truths[row] for row in rows}
-            self._distances[key] = self._norms(name, misses)
         sizes = self._sizes[name]
-        return self._distances[key] / np.fmax(sizes, _NEAR_ZERO * np.nanmean(sizes) or 1.0)
+        return self._misses(weights, name) / np.fmax(sizes, _NEAR_ZERO * np.nanmean(sizes) or 1.0)
+
+    @np.errstate(all="ignore")
+    def error_beside(self, model: str, chosen: Weights, name: str) -> float:
+        """Return a model's mean relative error in an output, to compare with the chosen blend's.
+
+        It is taken on that blend's runs. If the model has predicted only some of them, it keeps
+        the ratio that the two have on those, since some runs are harder than others.
+        """
+        sizes = np.where(self._sizes[name] > 0, self._sizes[name], np.nan)
+        theirs, ours = (self._misses(one, name) / sizes for one in ({model: 1.0}, chosen))
+        scored = ~np.isnan(ours)
+        if not (shared := scored & ~np.isnan(theirs)).any():
+            return np.nan
+        hardness = ours[scored].mean() / ours[shared].mean()
+        return float(theirs[shared].mean() * (hardness if 0 < hardness < np.inf else 1))
 
     def mean_error(self, model: str, name: str) -> float:
         """Return the mean of a model's relative errors in an output."""
@@ -130,6 +140,15 @@ class Table:
 
     def _forget(self, model: str) -> None:
         self._distances = {k: v for k, v in self._distances.items() if model not in k[2:]}
+
+    def _misses(self, weights: Weights, name: str) -> Numbers:
+        """Return the size of each row's error for this blend of models, or NaN if it has none."""
+        key = (name, str(weights), *weights)
+        if key not in self._distances:
+            truths, rows = self._truths(name), self.rows(weights).tolist()
+            misses = {row: self._blended(weights, name, row) - truths[row] for row in rows}
+            self._distances[key] = self._norms(name, misses)
+        return self._distances[key]
 
     def _truths(self, name: str) -> dict[int, Numbers]:
         return {row: truth[name] for row, (_, truth) in self._runs.items()}

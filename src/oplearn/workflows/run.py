@@ -165,7 +165,7 @@ class Run:
             if "average" in member.operator.arguments.keys() & record["recipe"].keys():
                 record["recipe"]["average"] = member.operator.arguments["average"]
         if selection.choice.choosing and weights:
-            record |= {"chosen": weights, "tried": selection.tried()}
+            record |= {"chosen": weights, "tried": selection.tried(weights)}
             record["notes"] += chosen_lines(weights)
         shown = score_model(model, weights, race)
         self._warnings += blow_ups(shown.errors)
