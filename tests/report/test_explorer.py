@@ -170,6 +170,15 @@ def test_a_body_has_its_values_at_their_places_and_is_seen_from_its_peak(quick_f
         assert np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 == pytest.approx(6)
 
 
+def test_each_output_is_first_seen_from_its_own_peak(quick_fit):
+    a, mesh = np.linspace(1, 2, 12), Points(CUBE, cells={"hexahedron": np.arange(8)[None]})
+    outputs = {f"u{corner}": np.outer(a, np.arange(8) == corner) for corner in (3, 5)}
+    page = page_of(quick_fit(Dataset({"a": a}, outputs, domain=mesh), network="linear"))
+    for corner, plots in zip((3, 5), page.panels.values(), strict=True):
+        eye = plots.parts[0].figure.tags[0]["layout"]["scene"]["camera"]["eye"]
+        assert np.sign(list(eye.values())).tolist() == (2 * np.array(CUBE[corner]) - 1).tolist()
+
+
 def test_a_body_keeps_its_proportions_beside_a_mask_and_names_a_hidden_peak(quick_fit):
     x = np.stack(np.meshgrid(*map(np.arange, (9, 3, 3)), indexing="ij"), -1).reshape(-1, 3)
     first = np.arange(81).reshape(9, 3, 3)[:-1, :-1, :-1].reshape(-1, 1)

@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -13,13 +14,15 @@ import oplearn
 from oplearn import Dataset
 from oplearn.analysis.validity import influences
 from oplearn.data.field import Field
+from oplearn.data.schema import Schema
 from oplearn.data.space import Cloud, Lattice
 from oplearn.fitting.scoring import Scored
+from oplearn.fitting.table import Table
 from oplearn.operators.invariants import von_mises
 from oplearn.report import panels
 from oplearn.report.benchmark_table import _figure
 from oplearn.report.canvas import canvas_of
-from oplearn.report.shown import Shown, scale_of, shown_in
+from oplearn.report.shown import Shown, dips, scale_of, shown_in
 from oplearn.report.verdict import next_step, verdict
 from oplearn.workflows.findings import findings_of
 
@@ -324,3 +327,54 @@ def test_the_report_in_a_browser(quick_fit, visit, tmp_path):
         widths = page.get_by_role("img").evaluate_all("all => all.map(one => one.naturalWidth)")
         assert len(widths) >= 2 * 10 + 3
         assert min(widths) > 200
+
+
+def test_a_model_that_had_only_the_easy_runs_does_not_look_better():
+    a = np.arange(1.0, 5)
+    data = Dataset({"a": a}, {"u": a})
+    table = Table(data, np.arange(4), Schema.of(data))
+    for model, errors in {"chosen": [0.1, 0.1, 0.5, 0.5], "rival": [0.2, 0.2]}.items():
+        table.enter(model, "u", {k: np.array([[a[k] * (1 + e)]]) for k, e in enumerate(errors)})
+    assert table.error_beside("chosen", {"chosen": 1.0}, "u") == pytest.approx(0.3)
+    assert table.error_beside("rival", {"chosen": 1.0}, "u") == pytest.approx(0.6)
+    assert table.error_beside("chosen", {"rival": 1.0}, "u") == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("runs", [7, 24])
+def test_a_model_has_one_error_in_all_tables(runs):
+    """With seven runs, the figures are a bound."""
+    a, b = np.random.default_rng(0).uniform(0.1, 2, (2, runs))
+    record = oplearn.fit(Dataset({"a": a, "b": b}, {"u": a**2 * b}), epochs=1, quiet=True).record
+    tried, (chosen,) = record["tried"]["u"], record["chosen"]["u"]
+    assert tried[chosen] == pytest.approx(record["relative_l2"]["validation"]["u"])
+    for name in tried.keys() & record["baselines"].keys():
+        assert tried[name] == pytest.approx(record["baselines"][name]["u"])
+
+
+def test_no_label_is_cut_off_at_the_edge_of_a_picture(quick_fit, tmp_path):
+    a, x = np.linspace(1, 2, 12), np.linspace(0, 1, 8)
+    data = Dataset(
+        {"a": a}, {"u": 50 + a[:, None, None] * np.outer(x, x)}, domain=oplearn.Grid((5, 8))
+    )
+    quick_fit(data, network="linear", out=tmp_path)
+    for link in Page(tmp_path / "report.html").links:
+        image = imread(io.BytesIO(base64.b64decode(link.partition(",")[2])))
+        assert image[:, [0, -1]].min() == image[[0, -1]].min() == 1
+
+
+def test_the_band_is_stated_where_it_is_widest_too(quick_fit, tmp_path):
+    random, a = np.random.default_rng(0), np.linspace(1, 2, 60)
+    u = a[:, None] + random.normal(size=(60, 10)) * np.where(np.arange(10) < 9, 0.001, 0.1)
+    model = quick_fit(Dataset({"a": a}, {"u": u}), network="linear", coverage=0.9, out=tmp_path)
+    lower, upper = model.interval({"a": a[np.concatenate(model.record["held_out"])]})["u"]
+    stated = re.search(
+        r">([\d.]+) wide, and up to ([\d.]+)<", (tmp_path / "report.html").read_text("utf-8")
+    )
+    widths = [(upper - lower).mean(), (upper - lower).max()]
+    assert list(map(float, stated.groups())) == pytest.approx(widths, rel=0.1)
+
+
+def test_a_speed_at_a_wall_is_no_dip():
+    y = (np.arange(24) + 0.5) / 24
+    assert not dips(4 * y * (1 - y))
+    assert dips(50 + 4 * y * (1 - y))

@@ -39,5 +39,6 @@ def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="png", dpi=100)
+        # The layout may push the labels of a colour bar beyond the edge, so the picture follows.
+        figure.savefig(buffer, format="png", dpi=100, bbox_inches="tight", pad_inches=0.05)
     return buffer.getvalue()

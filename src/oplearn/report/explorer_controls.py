@@ -77,9 +77,8 @@ class StandpointControls:
             widget.on_change("active" if widget is self.axis else "value", self._moved)
 
     def aim_at(self, scene: Scene, spot: Spot) -> None:
-        """Turn a body, and cut a block, so that this spot shows."""
+        """Cut a block so that this spot shows."""
         standpoint = self._standpoint
-        standpoint.view = scene.view_of(spot.node)
         if scene.is_block:
             standpoint.depth = spot.node[2] / max(1, scene.places.shape[2] - 1)
 

@@ -120,7 +120,7 @@ class Page:
         self._restore(asked, first)
 
     def _restore(self, asked: dict[str, str], first: list[str]) -> None:
-        """Begin with the sharpest peak in view, and with the values in the page's address."""
+        """Begin with a cut through the sharpest peak, and with the values in the page's address."""
         if (time := number_in(asked.get("time", ""))) is not None:
             self._standpoint.time = time
         if label := max(first, key=self._sharpness, default=None):

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 
 from oplearn.base.display import digits_for
 from oplearn.data.axis import Numbers
-from oplearn.report.canvas import USUAL_VIEW, Canvas, View, keeps_aspect
+from oplearn.report.canvas import Canvas, View, keeps_aspect
 from oplearn.report.drawing import PREDICTION, RING
 from oplearn.report.explored import Drawn
 from oplearn.report.explorer_body import Body
@@ -43,14 +43,13 @@ def as_text(name: str) -> str:
 
 @dataclass
 class Standpoint:
-    """The time that is shown, the first view of a body, and the cut through a block.
+    """The time that is shown, and the cut through a block.
 
     Attributes:
         depth: Where the cut lies along its axis, from 0 to 1.
     """
 
     time: float = np.inf
-    view: View = USUAL_VIEW
     axis: int = 2
     depth: float = 0.5
 
@@ -157,6 +156,7 @@ class Panels:
     def __init__(self, shown: Shown, drawn: Drawn, title: str) -> None:
         assert drawn.scene is not None
         self._shown, line = shown, drawn.scene.line
+        self._first_view: View | None = None  # of a body, from the side of its own hot spot
         if line is not None:
             self.parts: list[Any] = [Curve(title, drawn.scene.labels[line])]
             return
@@ -179,7 +179,9 @@ class Panels:
         width = bounds[1] - bounds[0] if bounds else 0 * values
         for part, frames in zip(self.parts, (values, width), strict=False):
             if isinstance(part, Body):
-                part.show(scene, frames, frame, standpoint.view)
+                if self._first_view is None:
+                    self._first_view = scene.view_of(scene.hot_spot(values[..., frame]).node)
+                part.show(scene, frames, frame, self._first_view)
             else:
                 part.show(scene, frames, frame, standpoint.cut(scene))
 

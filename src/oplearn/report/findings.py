@@ -61,8 +61,8 @@ class Output:
         worst: The run with the largest error anywhere.
         ends: The least and the greatest true value in all runs, those of training too.
         peak_output: A scalar output that equals this field's peak in all runs.
-        dip_error: The mean error of its lowest value, if it dips more than it rises.
-        half_width: How far its band reaches to either side, on average.
+        dip_error: The mean error of its lowest value, if it dips more than it rises in some run.
+        band_widths: The mean and the greatest width of its band.
         influences: The total Sobol index of each parameter for it, or for its peak.
     """
 
@@ -73,7 +73,7 @@ class Output:
     ends: tuple[float, float]
     peak_output: str | None = None
     dip_error: float | None = None
-    half_width: float | None = None
+    band_widths: tuple[float, float] | None = None
     influences: Mapping[str, float] = field(default_factory=dict)
 
 

@@ -91,7 +91,8 @@ def rings_in_words(shown: Shown, true: Panel, predicted: Panel, error: Panel) ->
     peak = true.scene.largest(true.values)
     sentences = [] if peak == true.spot else [compare("lowest value", true.spot)]
     largest = f"{value(error, error.spot, 2)}, at {true.scene.in_words(error.spot)}"
-    return " ".join([*sentences, compare("peak", peak), f"Its largest error is {largest}."])
+    verb = "has the length" if error.style is fields.SIZE else "is"
+    return " ".join([*sentences, compare("peak", peak), f"Its largest error {verb} {largest}."])
 
 
 def panel_figure(panel: Panel) -> Figure:

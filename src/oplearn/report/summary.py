@@ -32,7 +32,6 @@ def accuracy_table(findings: Findings) -> Table:
     record, rows = findings.record, []
     for name, field in findings.schema.outputs.items():
         output = findings.outputs[name]
-        half = output.half_width
         rows.append(
             {
                 "output": name,
@@ -40,7 +39,7 @@ def accuracy_table(findings: Findings) -> Table:
                 "usual error": amount(record["rmse"][record["scored_on"]][name], field.unit, 2),
                 "worst error": _worst_error(findings, name),
                 "error of the peak": _peak_error(findings, name) if field.shape else "",
-                "error bar": "" if half is None else f"{amount(2 * half, field.unit, 2)} wide",
+                "error bar": _band_width(output.band_widths, field.unit),
                 "what to do next": next_step(record, name),
             }
         )
@@ -74,6 +73,13 @@ def _worst_error(findings: Findings, name: str) -> str:
         return amount(errors[part], unit, 2)
     bound = part != "training" and is_bound(record, name)
     return f"{amount(errors[part], unit, 2)}, {'a bound from' if bound else 'in'} {run}"
+
+
+def _band_width(widths: tuple[float, float] | None, unit: str) -> str:
+    if widths is None:
+        return ""
+    mean, greatest = (amount(width, unit, 2) for width in widths)
+    return f"{mean} wide" if mean == greatest else f"{mean} wide, and up to {greatest}"
 
 
 def _peak_error(findings: Findings, name: str) -> str:

@@ -1,5 +1,6 @@
 """Gathers what the report shows."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -39,13 +40,14 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
     middle = sorted(rows, key=lambda row: overall(errors[row]))[len(rows) // 2]
     median = _example(scored, schema, middle)
     ends, peaks = _extremes(scored.runs or [scored.data], schema.outputs)
-    half_widths = _half_widths(engine, scored.data[middle], median)
-    common = [] if scored.by_output else _studied(scored)
+    common = _studied(scored)
+    band_widths = _band_widths(engine, common) if engine.has_band_for(scored.data[middle]) else {}
 
     has_mesh, outputs = any(field.is_geometry for field in schema.inputs.values()), {}
     for name, field in schema.outputs.items():
         score = scored.by_output.get(name, scored)
-        studied, worst = common or _studied(score), int(score.errors.largest[name].argmax())
+        studied = common if score is scored else _studied(score)
+        worst = int(score.errors.largest[name].argmax())
         example = _example(score, schema, worst)
         outputs[name] = Output(
             errors=score.errors.per_sample[name],
@@ -55,7 +57,7 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
             ends=ends[name],
             peak_output=_peak_output(name, schema, peaks),
             dip_error=_dip_error(name, studied) if field.shape and field.components == 1 else None,
-            half_width=half_widths.get(name),
+            band_widths=band_widths.get(name),
             influences=influences(engine, name),
         )
     return Findings(
@@ -136,12 +138,16 @@ def _peak_output(name: str, schema: Schema, peaks: Mapping[str, Numbers]) -> str
     return None
 
 
-def _half_widths(engine: Engine, data: Dataset, example: Example) -> dict[str, float]:
-    """Return how far the band reaches to either side in one run, on average."""
-    if not engine.has_band_for(data):
-        return {}
-    halves = engine.half_widths(example.given, example.prediction)
-    return {k: float(np.nansum(example.truth.shares(k) * half)) for k, half in halves.items()}
+def _band_widths(engine: Engine, studied: list[Comparison]) -> dict[str, tuple[float, float]]:
+    """Return the mean and the greatest width of each output's band in these runs."""
+    means, greatest = defaultdict(list), defaultdict(list)
+    for given, truth, predicted in studied:
+        for name, half in engine.half_widths(given, predicted).items():
+            shares = truth.shares(name)
+            widths = np.where(shares > 0, 2 * half, 0)
+            means[name].append(np.nansum(shares * widths) / truth.count)
+            greatest[name].append(np.nanmax(widths))
+    return {name: (float(np.mean(means[name])), float(max(greatest[name]))) for name in means}
 
 
 def _studied(scored: Scored) -> list[Comparison]:
@@ -166,13 +172,13 @@ def _parity(name: str, field: Field, studied: list[Comparison]) -> Parity:
 
 
 def _dip_error(name: str, studied: list[Comparison]) -> float | None:
-    """Return the mean error of a field's lowest value, if it dips in most runs."""
+    """Return the mean error of a field's lowest value, if it dips in any run."""
     runs = [
         (truth[name][row][weights > 0], predicted[name][row][weights > 0])
         for _, truth, predicted in studied
         for row, weights in enumerate(truth.weights(name))
     ]
-    if np.mean([dips(true) for true, _ in runs]) <= 0.5:
+    if not any(dips(true) for true, _ in runs):
         return None
     return float(np.mean([abs(guess.min() - true.min()) for true, guess in runs]))
 
