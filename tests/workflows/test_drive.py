@@ -2,6 +2,7 @@
 
 import csv
 import os
+import runpy
 import shutil
 import signal
 import sys
@@ -16,6 +17,8 @@ import pyvista as pv
 import oplearn
 from oplearn import OplearnError, OplearnWarning
 from oplearn.base.functions import function_in
+from oplearn.workflows.driving.solvers import Command
+from oplearn.workflows.driving.source_code import code_of
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 BEAM = {"over": {"width": (1, 4), "height": (2, 8)}, "known": {"force": 100}}
@@ -117,7 +120,7 @@ def test_results_outlive_the_solvers_files_and_another_solver_is_refused(tmp_pat
 
 @pytest.mark.parametrize("is_command", [False, True])
 def test_the_runs_of_an_edited_solver_are_not_taken_for_its_own(tmp_path, is_command):
-    script, checksum = tmp_path / "solve.py", tmp_path / "study" / "solver" / "code.sha256"
+    script, checksum = tmp_path / "solve.py", tmp_path / "study" / ".code.sha256"
     code = """
 import sys
 def solve(x):
@@ -138,6 +141,44 @@ if __name__ == "__main__":
     assert np.array_equal(drive("2.0").data.outputs["y"], first)
     with pytest.raises(OplearnError, match="code has changed"):
         drive("3")
+
+
+@pytest.mark.parametrize(
+    "solver", ["solve", "Model()", "partial(solve, k=1)", "lambda x: solve(x)"]
+)
+def test_the_code_of_a_solver_changes_with_its_results_and_not_with_the_study(tmp_path, solver):
+    program = f"""
+from functools import partial
+SIZE = 2
+FACTOR, RUNS = 2 * SIZE, 40
+LIMIT = 150
+def helper(x):
+    return FACTOR * x
+def solve(x, k=0):
+    return helper(x) + k
+class Model:
+    def __call__(self, x):
+        return solve(x)
+def drive(solver, **options):
+    return solver
+found = drive({solver}, runs=20, constraints=[LIMIT])
+"""
+
+    def code(old="", new=""):
+        (tmp_path / "study.py").write_text(program.replace(old, new))
+        return code_of(runpy.run_path(str(tmp_path / "study.py"))["found"])
+
+    for edit in [("runs=20", "runs=30"), ("150", "160"), ("SIZE = 2", "SIZE = 2  # mm")]:
+        assert code(*edit) == code()
+    for edit in [("SIZE = 2", "SIZE = 3"), ("FACTOR * x", "FACTOR / x"), ("k=", "k=2 + ")]:
+        assert code(*edit) != code()
+
+
+def test_a_program_that_is_a_script_is_watched_too(tmp_path):
+    program = tmp_path / "Allrun"
+    program.write_text("#!/bin/sh\necho 2")
+    program.chmod(0o755)
+    assert Command.of([program, "{x}"], ["x"], []).code == program.read_bytes()
 
 
 def test_a_mark_of_failure_never_wins(tmp_path):

@@ -11,7 +11,6 @@ import traceback
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from oplearn.base.errors import OplearnError, listing, unknown
 from oplearn.base.files import write_text
 from oplearn.workflows.driving import calling, supervisor
 from oplearn.workflows.driving.run_files import RunFiles
+from oplearn.workflows.driving.source_code import code_of
 from oplearn.workflows.driving.space import Design
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d][^{}\s]*)\}")
@@ -71,8 +71,11 @@ class Command:
     @property
     def code(self) -> bytes:
         """Return the content of the scripts among its words."""
-        paths = (Path(word.replace("{here}", self.here)) for word in self.words)
-        return b"".join(p.read_bytes() for p in paths if p.suffix in _SCRIPTS and p.is_file())
+        program, *others = (Path(word.replace("{here}", self.here)) for word in self.words)
+        scripts = [path for path in others if path.suffix in _SCRIPTS and path.is_file()]
+        with suppress(OSError), program.open("rb") as stream:
+            scripts += [program] if stream.read(2) == b"#!" else []
+        return b"".join(path.read_bytes() for path in scripts)
 
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:
         with run.table.open("w", newline="", encoding="utf-8") as stream:
@@ -96,16 +99,7 @@ class Function:
 
     @property
     def code(self) -> bytes:
-        """Return the content of its file, or nothing if Python cannot find that.
-
-        The main program also holds the call of `drive`, so there only the function counts.
-        """
-        function = self.solver.func if isinstance(self.solver, partial) else self.solver
-        with suppress(OSError, TypeError):
-            if getattr(function, "__module__", "") == "__main__":
-                return inspect.getsource(function).encode()
-            return Path(inspect.getfile(inspect.unwrap(function))).read_bytes()
-        return b""
+        return code_of(self.solver).encode()
 
     def run(self, design: Design, run: RunFiles, timeout: float | None, alive: Path) -> None:
         if self.apart:

@@ -77,7 +77,7 @@ class StudyFolder:
     @property
     def checksum(self) -> Path:
         """Return the file that has the hash of the code with which the runs were made."""
-        return self.path / "solver" / "code.sha256"
+        return self.path / ".code.sha256"
 
     @property
     def pending(self) -> list[Planned]:
