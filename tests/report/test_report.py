@@ -374,7 +374,8 @@ def test_the_band_is_stated_where_it_is_widest_too(quick_fit, tmp_path):
     assert list(map(float, stated.groups())) == pytest.approx(widths, rel=0.1)
 
 
-def test_a_speed_at_a_wall_is_no_dip():
+def test_neither_a_speed_at_a_wall_nor_a_slope_is_a_dip():
     y = (np.arange(24) + 0.5) / 24
     assert not dips(4 * y * (1 - y))
+    assert not dips(50 + y**0.9)
     assert dips(50 + 4 * y * (1 - y))

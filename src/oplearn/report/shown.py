@@ -81,13 +81,13 @@ def peak_of(field: Field, packed: Numbers) -> float:
 
 
 def dips(values: Numbers) -> bool:
-    """Tell whether a positive field falls below its median more than it rises, as at a well.
+    """Tell whether a positive field falls twice as far below its median as it rises, as at a well.
 
     One that falls nearly to zero does not dip. That is what a speed does at any wall.
     """
     finite = values[np.isfinite(values)]
     low, middle, high = np.quantile(finite, [0, 0.5, 1]) if finite.size else (0, 0, 0)
-    return bool(low > high / 10 > 0 and middle - low > high - middle)
+    return bool(low > high / 10 > 0 and middle - low > 2 * (high - middle))
 
 
 def with_unit(text: str, unit: str) -> str:

@@ -149,7 +149,7 @@ def _judge(record: Record, name: str) -> list[str]:
         if "rollout" in record:
             return ["Some rollouts blow up. Train for longer, or with more unroll or noise."]
         return ["Some predictions are not finite. Do not use this model."]
-    if max(error, mean) < 1e-14:
+    if _is_constant(error, mean):
         return ["It never varies, and the model returns that constant."]
     advice, reason = _advice(record, name)
     settled = "chosen" in record or advice == "nothing"
@@ -164,6 +164,11 @@ def _judge(record: Record, name: str) -> list[str]:
     if zeros:
         sentences.append(f"Samples without a relative error, since it is zero everywhere: {zeros}.")
     return sentences
+
+
+def _is_constant(error: float, mean_field_error: float) -> bool:
+    """Tell whether an output never varies, and the model returns it in single precision."""
+    return mean_field_error < 1e-14 and error < 1e-6
 
 
 def _rivals(record: Record, name: str) -> dict[str, float]:
@@ -209,7 +214,8 @@ def _advice(record: Record, name: str) -> tuple[str, str]:
     error, trained = (record["relative_l2"][key][name] for key in (record["scored_on"], "training"))
     if record["training"]["ending"] != "finished" and uses_network(record, name):
         return "more time", "Training ended early."
-    if error < CLOSE * record["baselines"]["mean"][name] or error < 1e-14:
+    mean = record["baselines"]["mean"][name]
+    if error < CLOSE * mean or _is_constant(error, mean):
         return "nothing", f"That is under {CLOSE:.1%} of its variation, so little is left to gain."
     if name in record.get("short_of_time", ()):
         return "more time", "The time was too short to try a Gaussian process, so allow more."
