@@ -1,3 +1,4 @@
+import inspect
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import oplearn
 from oplearn import Dataset, OplearnError, Points
 from oplearn.data.dataset import cells_of
+from oplearn.workflows.inspection import inspect_source
 
 
 def write_runs(folder, meshes, suffix=".vtu"):
@@ -160,23 +162,83 @@ def solid_and_fin(load, rise=1.0):
     return blocks
 
 
-@pytest.mark.parametrize(
-    ("suffix", "fin", "rod"), [("vtu", "shells", "beams"), ("vtm", "fin", "rod")]
-)
-def test_a_peak_on_shells_or_beams_is_not_missed(tmp_path, suffix, fin, rod):
+WHOLE = ["u", "shells/u", "beams/u"]
+
+
+@pytest.mark.parametrize("suffix", ["vtu", "vtm"])
+def test_a_peak_on_shells_or_beams_is_not_missed(tmp_path, suffix):
     for run, load in enumerate(np.linspace(1, 2, 12)):
         mesh = pyvista.MultiBlock(solid_and_fin(load))
         mesh = mesh.combine(merge_points=True) if suffix == "vtu" else mesh
         (mesh if suffix == "vtu" else mesh[0]).field_data["load"] = [load]
         mesh.save(tmp_path / f"run{run}.{suffix}")
-    source, whole = str(tmp_path / f"*.{suffix}"), ["u", f"{fin}/u", f"{rod}/u"]
-    for outputs in (None, whole[:1], whole[:2]):
-        with pytest.raises(OplearnError, match=f"peak may lie there.* {','.join(whole)}"):
+    source = str(tmp_path / f"*.{suffix}")
+    for outputs in (None, WHOLE[:1], WHOLE[:2]):
+        with pytest.raises(OplearnError, match=f"has an extreme on .* {','.join(WHOLE)}"):
             oplearn.load(source, inputs=["load"], outputs=outputs)
-    peak = f"max(max(u), max(max({fin}/u), max({rod}/u)))"
-    data = oplearn.load(source, inputs=["load"], outputs=whole)
-    model = oplearn.fit(data, network="linear", quantities={"peak": peak}, quiet=True)
-    assert model.predict({"load": 1.5})["peak"] == pytest.approx(1.5 * 4, rel=1e-4)
+    assert ",".join(WHOLE) in inspect_source(source).command
+    data = oplearn.load(source, inputs=["load"], outputs=WHOLE, units={"u": "K"})
+    assert data.fields["beams/u"].unit == "K"
+    formulas = {
+        "max(u)": 1.5 * 4,
+        "min(0 - u / load)": -4,
+        "max(u / mean(u))": 4 / 1.5,
+        "max(mesh/u)": 1.5 * 2,
+        "max(shells/u)": 1.5 * 3,
+    }
+    quantities = {f"q{number}": text for number, text in enumerate(formulas)}
+    model = oplearn.fit(data, network="linear", quantities=quantities, quiet=True)
+    found = model.predict({"load": 1.5})
+    assert_allclose([found[name][0] for name in quantities], list(formulas.values()), rtol=1e-4)
+
+
+def test_a_driven_design_keeps_its_limit_on_the_shells(tmp_path):
+    script = tmp_path / "solve.py"
+    script.write_text(
+        f"import sys, pyvista\n{inspect.getsource(solid_and_fin)}"
+        "blocks = solid_and_fin(float(sys.argv[1]))\n"
+        "blocks['rod']['u'] *= float('nan')\n"
+        "pyvista.MultiBlock(blocks).save('run.vtm')"
+    )
+    task = {"objective": "0 - load", "constraints": ["max(u) <= 6"], "minutes": 0.01, "quiet": True}
+    solver, out = [sys.executable, script, "{load}"], tmp_path / "study"
+    study = oplearn.drive(solver, over={"load": (1, 3)}, runs=5, out=out, **task)
+    assert list(study.data.outputs) == ["u", "shells/u"]
+    assert study.best.inputs["load"] <= 6 / 3
+
+
+def thin_structures():
+    """Yield meshes with `u` up to 2 in their solids, and the part in which it reaches 9."""
+    solid = solid_and_fin(1.0)["solid"]
+    rebar = pyvista.lines_from_points([[0.1, 0.3, 0.3], [0.9, 0.3, 0.3]])
+    rebar.point_data["u"] = [1.0, 9.0]
+    yield pyvista.MultiBlock({"concrete": solid, "rebar": rebar}), "beams"
+
+    skin, bolt = solid.extract_surface(algorithm=None), pyvista.Line((0, 0, 0), (1, 1, 1))
+    for thin, part in [(skin, "shells"), (bolt, "beams")]:  # on the solid's nodes
+        blocks = [solid.copy(), thin]
+        for block, (low, high) in zip(blocks, [(1.0, 2.0), (9.0, 8.0)], strict=True):
+            block.clear_data()
+            block.cell_data["u"] = np.linspace(low, high, block.n_cells)
+        yield pyvista.MultiBlock(blocks).combine(merge_points=True), part
+
+
+@pytest.mark.parametrize(("mesh", "part"), list(thin_structures()))
+def test_a_peak_on_a_rebar_a_skin_or_a_bolt_is_not_missed(mesh, part):
+    with pytest.raises(OplearnError, match=f"has an extreme on {part}"):
+        oplearn.load(mesh, outputs=["u"])
+    data = oplearn.load(mesh, outputs=["u", f"{part}/u"], points="nodes")
+    assert data.outputs[f"{part}/u"][0].max() == pytest.approx(9, abs=0.1)  # a mean of cells
+
+
+def test_a_peak_on_shells_is_not_missed_in_a_series_that_ends_at_rest(tmp_path):
+    for time, load in enumerate([1.0, 2.0, 0.0]):
+        pyvista.MultiBlock(solid_and_fin(load)).combine().save(tmp_path / f"{time}.vtu")
+    frames = "".join(f'<DataSet timestep="{time}" file="{time}.vtu"/>' for time in range(3))
+    series = f'<VTKFile type="Collection"><Collection>{frames}</Collection></VTKFile>'
+    (tmp_path / "run.pvd").write_text(series)
+    with pytest.raises(OplearnError, match="has an extreme on shells"):
+        oplearn.load(tmp_path / "run.pvd", outputs=["u"], axes={"u": "n t p"})
 
 
 def test_a_section_or_a_blank_shell_is_no_more_of_the_field():
@@ -184,6 +246,14 @@ def test_a_section_or_a_blank_shell_is_no_more_of_the_field():
     blocks["section"] = blocks["solid"].slice("x", origin=(0.3, 0, 0))
     data = oplearn.load(pyvista.MultiBlock(blocks), outputs=["u"])
     assert data.outputs["u"][0].max() == 2
+
+
+def test_the_columns_of_a_flat_slab_keep_their_length():
+    slab, column = pyvista.Plane(), pyvista.lines_from_points([[0.5, 0.5, z] for z in (0, 1, 2)])
+    mesh = pyvista.MultiBlock([slab, column]).combine(merge_points=True)
+    mesh.point_data["u"] = 1 + mesh.points[:, 2]
+    data = oplearn.load(mesh, outputs=["u", "beams/u"])
+    assert data.inputs["beams/weights"][0].sum() == pytest.approx(2)
 
 
 def test_a_mapping_may_bring_its_cells(discs, quick_fit):

@@ -4,7 +4,7 @@ Users keep their own axes. Inside the library every field is *packed*: (samples,
 components), with a lattice's axes ascending and in the order x, y, z, t.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, Self
@@ -23,6 +23,9 @@ NUMBERS, VECTOR, TENSOR, DISCRETE = "numbers", "vector", "tensor", "discrete"
 # The geometry of a mesh, of one of its parts, or of a curvilinear grid.
 GEOMETRY = POSITIONS, WEIGHTS, NORMALS = "points", "weights", "normal"
 CURVATURE = "curvature"  # of a mesh that is a surface, at several scales
+
+# By dimension, the parts in which a structure goes on beyond the cells of its mesh.
+THIN_PARTS = {2: "shells", 1: "beams"}
 
 # What the components of a vector or a tensor are, unless a file names them.
 _DIRECTIONS = {
@@ -50,6 +53,16 @@ def tensor_order(names: Sequence[str]) -> list[int] | None:
 def on_part(part: str, name: str) -> str:
     """Return the name of a field on a part, such as "wall/p", or on the whole mesh."""
     return f"{part}/{name}" if part else name
+
+
+def on_thin_parts(name: str, among: Collection[str]) -> list[str]:
+    """Return the names under which a field goes on over shells and beams, such as "shells/S"."""
+    return [other for part in THIN_PARTS.values() if (other := on_part(part, name)) in among]
+
+
+def with_thin_parts(names: Iterable[str], among: Collection[str]) -> list[str]:
+    """Return these names, each followed by those of `on_thin_parts`."""
+    return list(dict.fromkeys(k for name in names for k in (name, *on_thin_parts(name, among))))
 
 
 @dataclass(frozen=True)

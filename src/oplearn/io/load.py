@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from oplearn.base.errors import OplearnError, warn
 from oplearn.base.progress import notify
 from oplearn.data.dataset import Dataset, provenance_of
 from oplearn.data.describe import Axes, Domain
-from oplearn.data.field import on_part
+from oplearn.data.field import on_part, on_thin_parts, with_thin_parts
 from oplearn.data.labels import DROPPED
 from oplearn.data.lazy import held
 from oplearn.data.points import POINTS, WEIGHTS
@@ -118,7 +119,7 @@ def choose(reading: Reading, request: Request, schema: Schema | None = None) -> 
                 f"{name!r} in {reading.place} has one axis fewer than in training, and is taken "
                 "for one trajectory. If it holds first frames, give it a time axis of length one."
             )
-    request = replace(request, axes=samples_first(request.axes))
+    request = _for_thin_parts(replace(request, axes=samples_first(request.axes)), inputs + outputs)
     labels = _labels_of(schema) if schema else request.axes
     reading = mark_unwritten(reading, outputs, axes=labels, trajectories=reading.trajectories)
     return assemble(reading, inputs, outputs, request, schema)
@@ -193,6 +194,19 @@ def _for_model(request: Request, schema: Schema, truth: bool) -> Request:
     return replace(
         request, inputs=inputs, outputs=outputs, forcing=forcing, missing=missing, symmetries=()
     )
+
+
+def _for_thin_parts(request: Request, names: list[str]) -> Request:
+    """Return the request with all that it says of a field said of its shells and beams too."""
+    changes: dict[str, Any] = {}
+    for option in ("vectors", "tensors"):
+        if declared := as_names(getattr(request, option), option):
+            changes[option] = with_thin_parts(declared, names)
+    for option in ("units", "axes"):
+        if isinstance(stated := getattr(request, option), Mapping):
+            carried = {k: text for name, text in stated.items() for k in on_thin_parts(name, names)}
+            changes[option] = {**carried, **stated}
+    return replace(request, **changes)
 
 
 def _labels_of(schema: Schema) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oplearn.data.field import GEOMETRY, NORMALS, on_part
+from oplearn.data.field import GEOMETRY, NORMALS, THIN_PARTS, on_part
 from oplearn.data.points import CELLS, POINTS, WEIGHTS, Points
 from oplearn.data.spilling import is_large, spilled
 from oplearn.io.reading import Labelled, Reading
@@ -57,6 +57,8 @@ def points_of(
     """
     arrays = {part: _geometry(reading, rows, part) for part in ("", *parts)}
     flat = all(x.shape[1:] == (3,) and not x[:, 2].any() for x in arrays[""][POINTS])
+    thin = (x for part in THIN_PARTS.values() if part in parts for x in arrays[part][POINTS])
+    flat = flat and not any(x[:, 2:].any() for x in thin)  # A slab may stand on columns.
     columns = slice(2 if flat and dimensions != 3 else None)
 
     def points(mesh: dict[str, list[Any]], **more: Any) -> Points:

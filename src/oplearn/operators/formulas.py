@@ -16,13 +16,23 @@ from torch import Tensor
 from oplearn.base.errors import OplearnError, lookup, unknown
 from oplearn.data.axis import cells
 from oplearn.data.batch import Batch
-from oplearn.data.field import NUMBERS, SCALAR, TENSOR, Field
+from oplearn.data.field import (
+    NUMBERS,
+    SCALAR,
+    TENSOR,
+    THIN_PARTS,
+    Field,
+    on_part,
+    on_thin_parts,
+    with_thin_parts,
+)
 from oplearn.data.schema import Schema
 from oplearn.operators.invariants import principal_values, von_mises
 
 Function = Callable[[Mapping[str, Tensor]], Any]
 
 _LONGEST = 400  # characters
+_MESH = "mesh/"  # before a field's name, it keeps the field from going on over shells and beams
 _OPERATORS: dict[type, Callable[..., Tensor]] = {
     ast.Add: torch.add,
     ast.Sub: torch.sub,
@@ -50,6 +60,7 @@ class Quantity:
 
     text: str
     names: tuple[str, ...]
+    _spelt: tuple[str, ...]  # the name that each placeholder stands for
     _tree: ast.expr
     _schema: Schema
 
@@ -90,7 +101,7 @@ def as_function(given: Function | str, schema: Schema, *, comparison: bool = Fal
 def _parsed(text: str, schema: Schema, *, comparison: bool) -> Quantity:
     if len(text) > _LONGEST:
         raise OplearnError(f"A formula may have at most {_LONGEST} characters, not {len(text)}.")
-    source, names = _with_placeholders(text, schema)
+    source, spelt = _with_placeholders(text, schema)
     try:
         tree = ast.parse(" ".join(source.replace("^", "**").split()), mode="eval").body
     except (SyntaxError, ValueError):
@@ -102,7 +113,8 @@ def _parsed(text: str, schema: Schema, *, comparison: bool) -> Quantity:
         raise OplearnError(f"A constraint is a comparison such as 'peak <= 150', not {text!r}.")
     if isinstance(tree, ast.Compare) and not comparison:
         raise OplearnError(f"{text!r} is a comparison. Give a quantity, such as one of its sides.")
-    quantity = Quantity(text, names, tree, schema)
+    names = tuple(with_thin_parts((_known_names(schema)[k] for k in spelt), schema.fields))
+    quantity = Quantity(text, names, spelt, tree, schema)
     one = torch.ones((), dtype=torch.float64)
     samples = {k: one.expand(1, *f.shape, f.components) for k, f in schema.fields.items()}
     quantity.of_packed(samples)  # so that a mistake shows before any work is done
@@ -111,13 +123,20 @@ def _parsed(text: str, schema: Schema, *, comparison: bool) -> Quantity:
     return quantity
 
 
+def _known_names(schema: Schema) -> dict[str, str]:
+    """Return the field that each name in a formula stands for."""
+    alone = {_MESH + k: k for k in schema.fields if on_thin_parts(k, schema.fields)}
+    return alone | {name: name for name in schema.fields}
+
+
 def _with_placeholders(text: str, schema: Schema) -> tuple[str, tuple[str, ...]]:
     """Return the text with _0, _1, … in place of the fields' names, and those names.
 
     A name may hold any character, and the longest that fits is taken. Quotes set one apart.
     """
     names: dict[str, int] = {}
-    bare = [name for name in schema.fields if not re.fullmatch(r"[\d.\s]*", name)]
+    known = _known_names(schema)
+    bare = [name for name in known if not re.fullmatch(r"[\d.\s]*", name)]
     choices = "|".join(map(re.escape, sorted(bare, key=len, reverse=True))) or "(?!)"
     call = rf"(?:{'|'.join(_FUNCTIONS)})\s*\("
     # A name such as "max(T)" or "log(k)" comes before the function.
@@ -129,7 +148,7 @@ def _with_placeholders(text: str, schema: Schema) -> tuple[str, tuple[str, ...]]
 
     def placeholder(match: re.Match[str]) -> str:
         name = match["bare"] or match["quoted"]
-        lookup("field", name, schema.fields, "the model")
+        lookup("field", name, known, "the model")
         return f" _{names.setdefault(name, len(names))} "
 
     return re.sub(pattern, placeholder, text), tuple(names)
@@ -157,7 +176,7 @@ class _Evaluation:
         self._fields = {k: like.new_tensor(v) for k, v in mesh.items() if k not in fields} | {
             **fields
         }
-        self._names = {f"_{index}": name for index, name in enumerate(quantity.names)}
+        self._names = {f"_{index}": name for index, name in enumerate(quantity._spelt)}
 
     def number(self, node: ast.expr) -> Tensor:
         if isinstance(node, ast.Compare) and all(type(op) in _SIGNS for op in node.ops):
@@ -172,28 +191,54 @@ class _Evaluation:
             )
         return values.flatten()
 
-    def _term(self, node: ast.expr) -> _Term:
+    def _term(self, node: ast.expr, part: str = "") -> _Term:
+        """Work out a node. With a thin `part`, the fields of the mesh are taken on that."""
         match node:
             case ast.Constant(int() | float() as number) if not isinstance(number, bool):
                 return _Term.of_numbers(torch.tensor(float(str(number)), dtype=torch.float64))
             case ast.Name(name) if name in self._names:
-                return self._field(self._names[name])
+                return self._field(self._name_on(part, self._names[name]))
             case ast.Name(name):
                 raise unknown("field", name, self._schema.fields, "the model")
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return _combined(_OPERATORS[type(op)], self._term(operand))
+                return _combined(_OPERATORS[type(op)], self._term(operand, part))
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _combined(_OPERATORS[type(op)], self._term(left), self._term(right))
+                sides = self._term(left, part), self._term(right, part)
+                return _combined(_OPERATORS[type(op)], *sides)
             case ast.Subscript(value, ast.Constant(int() as index)):
-                return _entry(self._term(value), index)
+                return _entry(self._term(value, part), index)
+            case ast.Call(ast.Name("max" | "min" as name), [argument], []):
+                parts = "", *self._thin_parts_under(argument)
+                extremes = [self._called(name, [self._term(argument, one)]) for one in parts]
+                return self._called(name, extremes) if len(parts) > 1 else extremes[0]
             case ast.Call(ast.Name(name), arguments, []):
                 if name not in _FUNCTIONS:
                     raise unknown("function", self._names.get(name, name), _FUNCTIONS)
-                return self._called(name, [self._term(one) for one in arguments])
+                part = "" if name in _OVER_NODES and len(arguments) == 1 else part
+                return self._called(name, [self._term(one, part) for one in arguments])
         raise OplearnError(
             f"A formula takes only names, numbers, + - * / **, an index such as [0], and "
             f"{', '.join(_FUNCTIONS)}. A constraint compares with <= or >=."
         )
+
+    def _thin_parts_under(self, node: ast.expr) -> list[str]:
+        """Name the shells and beams over which the fields in this node go on."""
+        used = [self._names.get(one.id, "") for one in ast.walk(node) if isinstance(one, ast.Name)]
+        fields = self._schema.fields
+        return [k for k in THIN_PARTS.values() if any(on_part(k, name) in fields for name in used)]
+
+    def _name_on(self, part: str, spelt: str) -> str:
+        """Return the field that a name in the formula stands for, on the mesh or a thin part."""
+        fields = self._schema.fields
+        name = spelt if spelt in fields else spelt.removeprefix(_MESH)
+        if not (part and fields[name].on_points and not fields[name].part):
+            return name
+        if on_part(part, spelt) not in fields:
+            raise OplearnError(
+                f"It goes on over the {part}, where {spelt!r} does not. Load {on_part(part, name)} "
+                f"too, or keep to the mesh with {_MESH} before the other fields."
+            )
+        return on_part(part, name)
 
     def _field(self, name: str) -> _Term:
         field = self._schema.fields[name]

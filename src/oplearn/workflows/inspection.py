@@ -15,6 +15,7 @@ from oplearn.base.errors import OplearnError, OplearnWarning, listing
 from oplearn.data import dataset
 from oplearn.data.axis import Numbers
 from oplearn.data.dataset import Dataset, blocks, provenance_of
+from oplearn.data.field import with_thin_parts
 from oplearn.data.labels import DROPPED
 from oplearn.data.masks import FillValues, Gaps
 from oplearn.data.points import part_named_by
@@ -185,6 +186,7 @@ class _Inspection:
             self.summary.guesses.append(
                 f"That {missing:g} in {listing(fills)} is a fill value, and no result, is a guess."
             )
+        outputs = with_thin_parts(outputs, self.reading.data_fields())
         request = replace(self.request, inputs=inputs or None, outputs=outputs, axes=axes or None)
         # The outputs decide between nodes and cells, and the axes between runs and stacks.
         again = axes or self.whole.meshes

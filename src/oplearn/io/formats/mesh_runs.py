@@ -29,6 +29,12 @@ class MeshField:
     values: LazyArray
     times: NDArray[np.float64] | None = None
 
+    def frames(self) -> Iterator[NDArray[Any]]:
+        """Read its frames one by one, from the last to the first."""
+        if self.times is None:
+            return iter([self.values.whole()])
+        return (self.values[number] for number in reversed(range(len(self.times))))
+
 
 @dataclass
 class MeshRun:
@@ -58,11 +64,8 @@ class MeshRun:
     def names(self) -> set[str]:
         return {*self.on_nodes, *self.on_cells}
 
-    def is_blank(self, name: str) -> bool:
-        """Tell whether a field is zero or NaN everywhere, in its last frame."""
-        field = self.on_nodes.get(name) or self.on_cells[name]
-        last = field.values if field.times is None else field.values[-1]
-        return not np.nan_to_num(last).any()
+    def field_of(self, name: str) -> MeshField:
+        return self.on_nodes.get(name) or self.on_cells[name]
 
 
 def read_run(series: Series, place: str, path: Path | None) -> MeshRun:

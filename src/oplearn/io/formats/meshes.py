@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
-from oplearn.data.field import TENSOR, VECTOR
+from oplearn.data.field import TENSOR, THIN_PARTS, VECTOR
 from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, marks_of
 from oplearn.io.mesh import (
     ROUNDING,
@@ -30,8 +30,6 @@ HIDDEN_NODE, HIDDEN_CELL, DUPLICATE_CELL = 2, 32, 1
 ON_BOUNDARY = (
     "its values lie on the boundary's cells. Name that boundary, or write it as point data"
 )
-# The names of the parts that hold cells of a lower dimension with nodes of their own, by dimension.
-THIN_PARTS = {1: "beams", 2: "shells"}
 CONFLICT = "it is stored twice for the same mesh and time, with different values"
 # What VTK's readers and writers add, beside the arrays whose names start with "vtk".
 BOOKKEEPING = {"ElementBlockIds", "QA_Records", "Info_Records", "ispatch", "issurface"}
@@ -71,19 +69,10 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
     named: dict[str, list[Frame]] = {}
     for block, frame in block_frames:
         for name in marks_of(block, NAME)[-1:]:
-            frame_copy = replace(
-                frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells)
-            )
-            named.setdefault(name, []).append(frame_copy)
+            named.setdefault(name, []).append(_copy(frame))
     thin = [part for one in whole for part in one.parts.values()]
     frame = _joined(whole)
-    thin += [
-        one
-        for block, one in block_frames
-        if not marks_of(block, NAME)
-        and 0 < one.mesh.dimension < frame.mesh.dimension
-        and not is_among(one.mesh.points, frame.mesh.points).all()
-    ]
+    thin += [_copy(one) for one in whole if _is_thin(one, frame.mesh)]
     frame.parts = {
         name: _joined(pieces)
         for dimension, name in THIN_PARTS.items()
@@ -94,8 +83,21 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
     for name, pieces in named.items():
         if (part := _joined(pieces)).mesh is not frame.mesh and len(part.mesh.points) > 1:
             end = name.rpartition("/")[2]
-            frame.parts[end if ends[end] == 1 else name] = part
+            frame.parts.setdefault(end if ends[end] == 1 else name, part)
     return frame
+
+
+def _copy(frame: Frame) -> Frame:
+    return replace(frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells))
+
+
+def _is_thin(block: Frame, mesh: Mesh) -> bool:
+    """Tell whether a block has values and a lower dimension than the mesh, and is no boundary."""
+    if block.has_gradients or not (block.on_nodes or block.on_cells):
+        return False
+    if block.mesh.dimension == mesh.dimension - 1 > 0:
+        return not is_among(block.mesh.points, mesh.points).all()
+    return 0 < block.mesh.dimension < mesh.dimension
 
 
 def _joined(parts: Sequence[Frame]) -> Frame:
@@ -169,17 +171,18 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         if is_blank and ((values[~inner] != first) & ~np.isnan(values[~inner])).any():
             del on_cells[name]
             left_out[name] = ON_BOUNDARY
-    parts = {}
+    parts: dict[str, Frame] = {}
     if not (real_cells & inner).all():
         if not (real_cells & inner).any():
             return None
         grid, kept = _extracted(grid, real_cells & inner)
-        owners = np.repeat(np.arange(len(dimensions)), np.diff(starts))
-        has_own_node = np.bincount(owners, ~np.isin(nodes, kept), len(dimensions)) > 0
-        for dimension in np.unique(dimensions[real_cells & has_own_node & (dimensions > 0)]):
-            cells = np.flatnonzero(real_cells & has_own_node & (dimensions == dimension))
-            if part := _frame_of_block(block.extract_cells(cells), place):
-                parts[THIN_PARTS[dimension]] = part
+        for dimension, name in THIN_PARTS.items():
+            cells = real_cells & ~inner & (dimensions == dimension)
+            has_nodes = not np.isin(nodes[np.repeat(cells, np.diff(starts))], kept).all()
+            may_bound = dimension == dimensions.max() - 1
+            if has_nodes or _has_results(on_cells, cells, may_bound):
+                part = _frame_of_block(block.extract_cells(np.flatnonzero(cells)), place)
+                parts |= {name: part} if part else {}
         on_nodes = {name: values[kept] for name, values in on_nodes.items()}
         on_cells = {name: values[real_cells & inner] for name, values in on_cells.items()}
     mesh = shared_mesh(grid)
@@ -188,6 +191,12 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
             on_nodes = {k: v for k, v in on_cells.items() if len(v) == grid.n_points} | on_nodes
         on_cells = {}
     return Frame(mesh, on_nodes, on_cells, constants, left_out, parts=parts, **marked)
+
+
+def _has_results(on_cells: Arrays, cells: NDArray[np.bool_], may_bound: bool) -> bool:
+    """Tell whether these cells hold results. Integers are marks, as is a boundary's one value."""
+    arrays = (np.nan_to_num(one[cells]) for one in on_cells.values() if one.dtype.kind == "f")
+    return any((values != values[:1]).any() if may_bound else values.any() for values in arrays)
 
 
 def _arrays(table: Any, left_out: dict[str, str]) -> Arrays:

@@ -140,7 +140,7 @@ def _why_not_data(name: str, run: MeshRun) -> str:
         return "a numbering of the mesh"
     # Exodus files hold disp_x and disp_y, which VTK joins.
     for whole in {name[:-1], name[:-2]} & run.names if name[-1] in "xyzXYZ" else ():
-        field = run.on_nodes.get(whole) or run.on_cells[whole]
+        field = run.field_of(whole)
         if field.values.ndim > 1 + (field.times is not None):
             return f"a component of {whole!r}"
     return ""

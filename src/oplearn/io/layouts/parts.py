@@ -8,20 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from oplearn.data.field import NORMALS, on_part
+from oplearn.data.field import NORMALS, THIN_PARTS, on_part
 from oplearn.data.lazy import Box, LazyArray, full_box, held
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
 from oplearn.data.surfaces import area_vectors, inner_cells, turned_outward
 from oplearn.io.formats.mesh_runs import MeshField, MeshRun
-from oplearn.io.formats.meshes import THIN_PARTS
 from oplearn.io.layouts.mesh import as_points
-from oplearn.io.mesh import Mesh, cell_centres, connectivity, is_among, unstructured
+from oplearn.io.mesh import Mesh, cell_centres, connectivity, unstructured
 from oplearn.io.reading import Labelled, Reading
 
 GRADIENT = "snGrad({})"  # OpenFOAM's name for the derivative along a face's normal
 
 _NEIGHBOURS = 8  # cells, among which one on a face's inner side is looked for
-_OUTSIDE = 1e-3  # of the mesh's size. A curved boundary with nodes of its own lies nearer.
+_ROUNDING = 1e-4  # of a field's size
 
 
 def add_parts(reading: Reading, run: MeshRun) -> None:
@@ -29,6 +28,10 @@ def add_parts(reading: Reading, run: MeshRun) -> None:
     for name, part in run.parts.items():
         if reading.on_cells and not part.mesh.dimension:
             reading.left_out[name] = "a set of nodes, while the values lie on cells"
+            continue
+        if reading.on_cells and part.mesh.geometry.n_cells == 1:
+            reason = 'its part is a single cell. Read the values on the nodes, with points="nodes"'
+            reading.left_out |= {on_part(name, key): reason for key in part.names}
             continue
         geometry = {}
         if reading.on_cells:
@@ -50,45 +53,32 @@ def add_parts(reading: Reading, run: MeshRun) -> None:
 
 
 def cut_off_fields(run: MeshRun, names: Collection[str], wanted: Collection[str]) -> dict[str, str]:
-    """Return a refusal for each of these fields that goes on over shells or beams, unasked for.
+    """Return a refusal for each of these fields whose extremes lie on shells or beams unasked for.
 
-    On the mesh alone such a field would pass for the whole result, though its peak may lie there.
+    On the mesh alone, such a field would pass for the whole result.
     """
-    thin = {k: part for k, part in run.parts.items() if _extends(run.mesh, k, part)}
     refusals = {}
-    for name in names:
-        holders = [k for k, part in thin.items() if name in part.names and not part.is_blank(name)]
-        # Groups may overlap. Those that are asked for come first, and then the largest.
-        holders.sort(
-            key=lambda k: (
-                on_part(k, name) not in wanted,
-                -len(thin[k].mesh.points),
-                k in THIN_PARTS.values(),
-            )
-        )
-        covered, needed = run.mesh.points, []
-        for holder in holders:
-            if not is_among(points := thin[holder].mesh.points, covered).all():
-                covered = np.concatenate([covered, points])
-                needed.append(on_part(holder, name))
-        if set(needed) - set(wanted):
+    for name in run.names & set(names):
+        thin = {k: run.parts[k] for k in THIN_PARTS.values() if k in run.parts}
+        thin = {k: part for k, part in thin.items() if name in part.names}
+        unasked = [k for k in thin if on_part(k, name) not in wanted]
+        if beyond := [k for k in unasked if _exceeds(thin[k].field_of(name), run.field_of(name))]:
+            whole = ",".join([name, *(on_part(k, name) for k in thin)])
             refusals[name] = (
-                f"{name!r} in {run.place} goes on over shells or beams, which have points of their "
-                f"own, and its peak may lie there. Ask for all of it: {','.join([name, *needed])}."
+                f"{name!r} in {run.place} has an extreme on {beyond[0]}, which are no part of its "
+                f"mesh. Ask for all of it: {whole}."
             )
     return refusals
 
 
-def _extends(mesh: Mesh, name: str, part: MeshRun) -> bool:
-    """Tell whether a part is more of the structure, and no boundary or section of the mesh."""
-    if part.has_gradients or not 0 < part.mesh.dimension < mesh.dimension:
-        return False
-    if name in THIN_PARTS.values():
-        return True
-    if not len(own := part.mesh.points[~is_among(part.mesh.points, mesh.points)]):
-        return False
-    nearest = mesh.geometry.find_closest_cell(own, return_closest_point=True)[1]
-    return bool(np.abs(nearest - own).max() > _OUTSIDE * mesh.geometry.length)
+def _exceeds(part: MeshField, whole: MeshField) -> bool:
+    """Tell whether a part's values leave the mesh's range at some time. Zeros are no values."""
+    for outer, inner in zip(part.frames(), whole.frames(), strict=False):
+        low, high = np.fmin.reduce(inner), np.fmax.reduce(inner)
+        margin = _ROUNDING * np.nanmax(np.abs([low, high]))
+        if ((outer != 0) & ((outer < low - margin) | (outer > high + margin))).any():
+            return True
+    return False
 
 
 def _faces_of(part: Mesh, whole: Mesh) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

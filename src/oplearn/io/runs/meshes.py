@@ -59,8 +59,11 @@ def read_meshes(
     if not runs:
         return []
     records = [take_mesh_record(run.path, run.constants) for run in runs]
-    inputs = set(wanted) - set(deciding)
-    refusals = [cut_off_fields(run, run.names - inputs, wanted) if wanted else {} for run in runs]
+    # Outputs that are not named may be any of the fields that are not.
+    refusals = [
+        cut_off_fields(run, deciding or run.names - set(wanted), wanted) if wanted else {}
+        for run in runs
+    ]
     for run in runs if wanted else ():
         used = {part_named_by(name, run.parts) for name in wanted}
         run.parts = {name: part for name, part in run.parts.items() if name in used}

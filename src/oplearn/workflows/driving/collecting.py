@@ -10,10 +10,12 @@ import numpy as np
 from oplearn.analysis.ranges import Ranges
 from oplearn.base.errors import OplearnError, listing
 from oplearn.data.dataset import Dataset, from_fields, in_memory, packed, set_provenance, unused_of
+from oplearn.data.field import with_thin_parts
 from oplearn.data.points import part_named_by
 from oplearn.data.screening import MarkedRuns, screen
 from oplearn.io.load import open_reading, read
 from oplearn.io.points import parts_in
+from oplearn.io.reading import Reading
 from oplearn.io.request import Request
 from oplearn.io.writers.save import save
 from oplearn.workflows.driving.calling import PLACEHOLDER, RETURNED
@@ -66,8 +68,9 @@ class Results:
         inputs = [one.name for one in self._ranges.parameters]
         held = {one.name: one.low for one in self._ranges.parameters if not one.varies}
         if not isinstance(source, Dataset):
-            names = open_reading(source, self._request).data_fields()
-            options = {"inputs": inputs, "outputs": self._chosen(list(names), parts_in(names))}
+            reading = open_reading(source, self._request)
+            names = reading.data_fields()
+            options = {"inputs": inputs, "outputs": self._chosen(reading, parts_in(reading.fields))}
             options["constants"] = {k: v for k, v in held.items() if k not in names}  # type: ignore[assignment]
             source = open_source(source, "train", **vars(self._request) | options)
         stated = [name for name, field in source.fields.items() if not field.is_geometry]
@@ -169,21 +172,26 @@ class Results:
         else:
             reading = open_reading(source, request)
             parts = parts_in(reading.fields) if source == folder else []
-            outputs = self._chosen(list(reading.data_fields()), parts)
+            outputs = self._chosen(reading, parts)
         data = read(source, replace(request, inputs=[PLACEHOLDER], outputs=outputs))
         if len(data) > 1:
             raise OplearnError(f"its files hold {len(data)} runs, and not one")
         return in_memory(data)
 
-    def _chosen(self, names: list[str], parts: list[str]) -> list[str]:
+    def _chosen(self, reading: Reading, parts: list[str]) -> list[str]:
         """Return the outputs among the fields of a source."""
-        names = [name for name in names if name not in (PLACEHOLDER, *self._ranges.shapes)]
+        names = [k for k in reading.data_fields() if k not in (PLACEHOLDER, *self._ranges.shapes)]
         text = " ".join(self._formulas)
         named = [k for k in names if re.search(rf"(?<![\w/]){re.escape(k)}(?![\w/])", text)]
         outputs = self._outputs or [name for name in names if not part_named_by(name, parts)]
         if not (outputs := list(dict.fromkeys([*outputs, *named]))):
             raise OplearnError("it has left no outputs")
-        return outputs
+        # The lines from which a mesh was built may be in its file too, without any values.
+        return [
+            name
+            for name in with_thin_parts(outputs, names)
+            if name in outputs or not np.isnan(reading.fields[name].values[0]).all()
+        ]
 
     def _with_design(self, data: Dataset, run: Planned) -> Dataset:
         """Return the run with its design as the inputs, in the units of the other runs."""
