@@ -16,6 +16,7 @@ from oplearn.analysis.validity import influences
 from oplearn.data.field import Field
 from oplearn.data.schema import Schema
 from oplearn.data.space import Cloud, Lattice
+from oplearn.fitting import race
 from oplearn.fitting.scoring import Scored
 from oplearn.fitting.table import Table
 from oplearn.operators.invariants import von_mises
@@ -237,6 +238,22 @@ def test_nothing_is_said_of_a_network_that_was_discarded(tmp_path):
     assert not any(words in text for words in ("Learning curves", "Training steps", "try '"))
 
 
+def test_nothing_is_said_of_networks_that_a_formula_has_replaced(monkeypatch):
+    usual = race.Race.weights
+    monkeypatch.setattr(
+        race.Race,
+        "weights",
+        lambda self, net=None: usual(self) | ({"top": {net: 1.0}} if net else {}),
+    )
+    random = np.random.default_rng(0)
+    a = random.normal(size=(20, 1)) * np.linspace(0, 1, 8) + random.normal(size=(20, 1))
+    data = Dataset({"a": a}, {"u": 2 * a})
+    record = oplearn.fit(data, quantities={"top": "max(u)"}, epochs=1, quiet=True).record
+    assert len(record["training"]["stages"]) > 1
+    assert record["chosen"]["top"] == {"its formula": 1.0}
+    assert not [note for note in record["notes"] if "network" in note]
+
+
 def test_an_exact_model_gets_no_advice_to_try_another(tmp_path):
     a = np.linspace(1, 2, 20)
     oplearn.fit(Dataset({"a": a}, {"y": 3 * a + 1e-5 * a**2}), network="linear", out=tmp_path)
@@ -249,6 +266,8 @@ def test_a_network_that_had_no_time_is_not_taken_for_one_that_lacks_runs():
     a = np.random.default_rng(0).normal(size=(30, 32))
     model = oplearn.fit(Dataset({"a": a}, {"u": a + np.tanh(a) ** 2}), epochs=1, quiet=True)
     assert next_step(model.record, "u") == "more time"
+    model.record["training"]["history"][-1]["training"]["u"] /= 10  # Now its curves part.
+    assert "too short" not in verdict(model.record)["u"]
 
 
 def test_the_round_off_of_a_plane_flow_is_not_drawn():
@@ -378,4 +397,4 @@ def test_neither_a_speed_at_a_wall_nor_a_slope_is_a_dip():
     y = (np.arange(24) + 0.5) / 24
     assert not dips(4 * y * (1 - y))
     assert not dips(50 + y**0.9)
-    assert dips(50 + 4 * y * (1 - y))
+    assert dips(50 + y - 0.4 * np.exp(-2000 * (y - 0.1) ** 2))  # a well on that slope

@@ -69,6 +69,7 @@ class Networks:
     Attributes:
         firsts: The networks of a start, which train further.
         usual: The recipe as it was asked for, before `auto` has changed anything.
+        notes: What the user is told of the networks, if they are delivered.
     """
 
     def __init__(self, split: Split, choice: Choice, trainer: Trainer) -> None:
@@ -76,6 +77,7 @@ class Networks:
         training, minutes = split.parts(None)[0], trainer.clock.minutes
         self.firsts = networks_to_continue(choice, training)
         self.usual = self._resolved(choice.network, choice.settings, training, minutes)
+        self.notes: list[str] = []
 
     @property
     def name(self) -> str:
@@ -144,7 +146,7 @@ class Networks:
 
     def cross_validate(self, plan: Plan, race: Race) -> list[Engine]:
         """Train a network on each of its folds, and enter its predictions in the table."""
-        stages, trainer, note = self.stages(plan), self.trainer, self.split.runs.note
+        stages, trainer, note = self.stages(plan), self.trainer, self.notes.append
         trainer.planned = 1 + TRIAL_SHARE * bool(plan.symmetries)
         trainer.planned += ALL_RUNS_SHARE * bool(self.split.whole)
         members = self._run(stages)
@@ -186,7 +188,7 @@ class Networks:
         """Return the networks to deliver, after they have learned from the held-out runs too."""
         members = members if several else members[:1]
         if len(members) > 1:
-            self.split.runs.note(
+            self.notes.append(
                 f"The network is the mean of {len(members)}, each validated on its own fold."
             )
         if not self.split.whole or self.trainer.stop:

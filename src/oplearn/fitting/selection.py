@@ -104,6 +104,9 @@ class ModelSelection:
         model = combined(models, weights, described or self.split.final)
         weights = with_formulas(weights, race)
         model = using_formulas(model, weights, self.split.final)
+        if any(name in blend for blend in weights.values()):
+            for note in networks.notes:
+                self.split.runs.note(note)
         if self.choice.choosing and not self.trainer.stop:
             model = with_peak_floors(model, weights, race, name)
         return model, weights

@@ -61,7 +61,7 @@ class Output:
         worst: The run with the largest error anywhere.
         ends: The least and the greatest true value in all runs, those of training too.
         peak_output: A scalar output that equals this field's peak in all runs.
-        dip_error: The mean error of its lowest value, if it dips more than it rises in some run.
+        dip_error: The mean error of its lowest value, if it `dips` in some run.
         band_widths: The mean and the greatest width of its band.
         influences: The total Sobol index of each parameter for it, or for its peak.
     """

@@ -141,7 +141,7 @@ class Scene:
         return Spot(tuple(node), frame)
 
     def hot_spot(self, values: Numbers) -> Spot:
-        """Return where one component peaks, or where it is least if it dips more than it rises."""
+        """Return where one component peaks, or where it is least if it `dips`."""
         return self.largest(np.nanmax(values) - values if dips(values) else values)
 
     def in_words(self, spot: Spot) -> str:

@@ -81,13 +81,14 @@ def peak_of(field: Field, packed: Numbers) -> float:
 
 
 def dips(values: Numbers) -> bool:
-    """Tell whether a positive field falls twice as far below its median as it rises, as at a well.
+    """Tell whether a positive field dips more sharply than it peaks, as at a well.
 
     One that falls nearly to zero does not dip. That is what a speed does at any wall.
     """
-    finite = values[np.isfinite(values)]
-    low, middle, high = np.quantile(finite, [0, 0.5, 1]) if finite.size else (0, 0, 0)
-    return bool(low > high / 10 > 0 and middle - low > 2 * (high - middle))
+    if not (finite := values[np.isfinite(values)]).size:
+        return False
+    least, low, high, greatest = np.quantile(finite, [0, 0.1, 0.9, 1])
+    return bool(least > greatest / 10 > 0 and low - least > 2 * (greatest - high))
 
 
 def with_unit(text: str, unit: str) -> str:

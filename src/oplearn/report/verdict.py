@@ -209,6 +209,17 @@ def next_step(record: Record, name: str) -> str:
     return f"try {best[0]!r}" if is_beaten and advice != "nothing" else advice
 
 
+def _is_undertrained(record: Record, name: str, error: float) -> bool:
+    """Tell whether a network came near this error in few steps, and did not yet overfit."""
+    training, tried = record["training"], record.get("tried", {}).get(name, {})
+    if not 0 < training.get("steps", 0) < _FEW_STEPS:
+        return False
+    if not tried.get(record["recipe"]["network"], inf) < _NEAR * error:
+        return False
+    last = training["history"][-1]
+    return "validation" not in last or last["validation"][name] < _NEAR * last["training"][name]
+
+
 def _advice(record: Record, name: str) -> tuple[str, str]:
     """Return what would make an output better: in a few words, and with the reason."""
     error, trained = (record["relative_l2"][key][name] for key in (record["scored_on"], "training"))
@@ -219,15 +230,11 @@ def _advice(record: Record, name: str) -> tuple[str, str]:
         return "nothing", f"That is under {CLOSE:.1%} of its variation, so little is left to gain."
     if name in record.get("short_of_time", ()):
         return "more time", "The time was too short to try a Gaussian process, so allow more."
-    tried, steps = record.get("tried", {}).get(name, {}), record["training"].get("steps", 0)
-    if 0 < steps < _FEW_STEPS and tried.get(record["recipe"]["network"], inf) < _NEAR * error:
+    if _is_undertrained(record, name, error):
         return "more time", "The time was too short to train a network well, so allow more."
     chosen = record.get("chosen", {}).get(name)
     if chosen and record["recipe"].get("network") not in chosen:
-        return (
-            "more runs",
-            "It is a closed-form model, so more runs would help, and more time would not.",
-        )
+        return "more runs", "It is a closed-form model, which gains from more runs."
     measured = error / record["bound"][name] if is_bound(record, name) else error
     if trained is not None and measured > OVERFITTING * trained:
         return "more runs", (
