@@ -231,14 +231,25 @@ def test_a_peak_on_a_rebar_a_skin_or_a_bolt_is_not_missed(mesh, part):
     assert data.outputs[f"{part}/u"][0].max() == pytest.approx(9, abs=0.1)  # a mean of cells
 
 
+def write_series(folder, frames):
+    for time, blocks in enumerate(frames):
+        pyvista.MultiBlock(blocks).combine().save(folder / f"{time}.vtu")
+    listed = "".join(f'<DataSet timestep="{k}" file="{k}.vtu"/>' for k in range(len(frames)))
+    series = f'<VTKFile type="Collection"><Collection>{listed}</Collection></VTKFile>'
+    (folder / "run.pvd").write_text(series)
+    return folder / "run.pvd"
+
+
 def test_a_peak_on_shells_is_not_missed_in_a_series_that_ends_at_rest(tmp_path):
-    for time, load in enumerate([1.0, 2.0, 0.0]):
-        pyvista.MultiBlock(solid_and_fin(load)).combine().save(tmp_path / f"{time}.vtu")
-    frames = "".join(f'<DataSet timestep="{time}" file="{time}.vtu"/>' for time in range(3))
-    series = f'<VTKFile type="Collection"><Collection>{frames}</Collection></VTKFile>'
-    (tmp_path / "run.pvd").write_text(series)
+    series = write_series(tmp_path, [solid_and_fin(load) for load in (1.0, 2.0, 0.0)])
     with pytest.raises(OplearnError, match="has an extreme on shells"):
-        oplearn.load(tmp_path / "run.pvd", outputs=["u"], axes={"u": "n t p"})
+        oplearn.load(series, outputs=["u"], axes={"u": "n t p"})
+
+
+def test_the_last_time_loads_though_the_shells_came_late(tmp_path):
+    last = solid_and_fin(1.0, rise=0.0)
+    series = write_series(tmp_path, [{"solid": last["solid"]}, last])
+    assert oplearn.load(series, outputs=["u"]).outputs["u"][0].max() == 2
 
 
 def test_a_section_or_a_blank_shell_is_no_more_of_the_field():
@@ -246,6 +257,15 @@ def test_a_section_or_a_blank_shell_is_no_more_of_the_field():
     blocks["section"] = blocks["solid"].slice("x", origin=(0.3, 0, 0))
     data = oplearn.load(pyvista.MultiBlock(blocks), outputs=["u"])
     assert data.outputs["u"][0].max() == 2
+
+
+def test_blocks_may_differ_in_the_components_of_a_field():
+    blocks = solid_and_fin(1.0)
+    blocks["wire"] = blocks["rod"].translate((0, 1, 0))
+    for block, count in zip(blocks.values(), [6, 3, 1, 2], strict=True):
+        block.point_data["S"] = np.repeat(block.point_data["u"][:, None], count, 1)
+    with pytest.raises(OplearnError, match=r"extreme on shells.* S,shells/S\."):
+        oplearn.load(pyvista.MultiBlock(blocks), inputs=[], outputs=["S"])
 
 
 def test_the_columns_of_a_flat_slab_keep_their_length():

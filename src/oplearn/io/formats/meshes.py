@@ -284,9 +284,14 @@ def _appended(pieces: Sequence[Frame]) -> Frame:
     for piece in pieces:
         append.AddInputData(piece.mesh.geometry)
     append.Update()
+    left_out: dict[str, str] = {}
 
     def joined(tables: list[Arrays], counts: list[int]) -> Arrays:
         rows = {name: values.shape[1:] for table in tables for name, values in table.items()}
+        for name, row in list(rows.items()):
+            if any(name in table and table[name].shape[1:] != row for table in tables):
+                del rows[name]
+                left_out[name] = "its number of components differs between the blocks"
         return {
             name: np.concatenate(
                 [
@@ -302,4 +307,5 @@ def _appended(pieces: Sequence[Frame]) -> Frame:
         shared_mesh(optional("pyvista", "mesh").wrap(append.GetOutput())),
         joined([piece.on_nodes for piece in pieces], [grid.n_points for grid in grids]),
         joined([piece.on_cells for piece in pieces], [grid.n_cells for grid in grids]),
+        left_out=left_out,
     )

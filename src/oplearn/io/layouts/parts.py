@@ -1,6 +1,7 @@
 """The named parts of a run's mesh, such as its patches, as fields whose names have a prefix."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from oplearn.base.errors import OplearnError
 from oplearn.data.field import NORMALS, THIN_PARTS, on_part
 from oplearn.data.lazy import Box, LazyArray, full_box, held
 from oplearn.data.points import CELLS, POINTS, WEIGHTS
@@ -73,11 +75,15 @@ def cut_off_fields(run: MeshRun, names: Collection[str], wanted: Collection[str]
 
 def _exceeds(part: MeshField, whole: MeshField) -> bool:
     """Tell whether a part's values leave the mesh's range at some time. Zeros are no values."""
-    for outer, inner in zip(part.frames(), whole.frames(), strict=False):
-        low, high = np.fmin.reduce(inner), np.fmax.reduce(inner)
-        margin = _ROUNDING * np.nanmax(np.abs([low, high]))
-        if ((outer != 0) & ((outer < low - margin) | (outer > high + margin))).any():
-            return True
+    # An early frame may have another mesh. It then gives its error where it is needed.
+    with suppress(OplearnError):
+        for outer, inner in zip(part.frames(), whole.frames(), strict=False):
+            if outer.shape[1:] != inner.shape[1:]:  # A shell's stress may have fewer components.
+                outer, inner = outer.ravel(), inner.ravel()
+            low, high = np.fmin.reduce(inner), np.fmax.reduce(inner)
+            margin = _ROUNDING * np.fmax(-low, high).max()
+            if ((outer != 0) & ((outer < low - margin) | (outer > high + margin))).any():
+                return True
     return False
 
 
