@@ -1,5 +1,6 @@
 """The explorer's table: each output's value or range at the time shown, beside its band."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 
@@ -19,7 +20,7 @@ def table(
     """Return the table as HTML, with what its error bars promise."""
     lines = []
     for shown in rows:
-        cells = map(escape, _cells(shown, prediction.outputs[shown.name], standpoint))
+        cells = map(_unbroken, _cells(shown, prediction.outputs[shown.name], standpoint))
         lines.append(
             "".join(
                 f'<td style="padding-right: 20px; vertical-align: top">{cell}</td>'
@@ -35,6 +36,11 @@ def table(
     else:
         promise = _BAND + promise
     return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table><small>{escape(promise)}</small>"
+
+
+def _unbroken(text: str) -> str:
+    """Return a text as HTML in which no line ends inside a number such as 1.5e-06."""
+    return re.sub(r"[\d.]+e-\d+", r'<span style="white-space: nowrap">\g<0></span>', escape(text))
 
 
 def _cells(shown: Shown, drawn: Drawn, standpoint: Standpoint) -> list[str]:
