@@ -251,13 +251,6 @@ def positions_of_tags(wanted: NDArray[Any], tags: NDArray[Any]) -> NDArray[Any]:
     return positions
 
 
-def is_among(points: NDArray[Any], nodes: NDArray[Any]) -> NDArray[np.bool_]:
-    """Tell for each point whether it is one of these nodes, but for rounding."""
-    from scipy.spatial import KDTree
-
-    return np.asarray(KDTree(nodes).query(points)[0] <= ROUNDING * np.ptp(nodes, axis=0).max())
-
-
 def connectivity(grid: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the nodes of all cells in one array, and where each cell starts in it."""
     if not grid.n_cells:

@@ -113,7 +113,8 @@ def _parsed(text: str, schema: Schema, *, comparison: bool) -> Quantity:
         raise OplearnError(f"A constraint is a comparison such as 'peak <= 150', not {text!r}.")
     if isinstance(tree, ast.Compare) and not comparison:
         raise OplearnError(f"{text!r} is a comparison. Give a quantity, such as one of its sides.")
-    names = tuple(with_thin_parts((_known_names(schema)[k] for k in spelt), schema.fields))
+    known = _known_names(schema)
+    names = tuple(with_thin_parts((known[k] for k in spelt), schema.fields))
     quantity = Quantity(text, names, spelt, tree, schema)
     one = torch.ones((), dtype=torch.float64)
     samples = {k: one.expand(1, *f.shape, f.components) for k, f in schema.fields.items()}

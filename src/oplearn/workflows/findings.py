@@ -40,8 +40,9 @@ def findings_of(engine: Engine, scored: Scored) -> Findings:
     middle = sorted(rows, key=lambda row: overall(errors[row]))[len(rows) // 2]
     median = _example(scored, schema, middle)
     ends, peaks = _extremes(scored.runs or [scored.data], schema.outputs)
-    common = _studied(scored)
-    band_widths = _band_widths(engine, common) if engine.has_band_for(scored.data[middle]) else {}
+    has_band = engine.has_band_for(scored.data[middle])
+    common = _studied(scored) if has_band or not scored.by_output else []
+    band_widths = _band_widths(engine, common) if has_band else {}
 
     has_mesh, outputs = any(field.is_geometry for field in schema.inputs.values()), {}
     for name, field in schema.outputs.items():

@@ -1,7 +1,7 @@
 """From the blocks and pieces that VTK reads to one mesh with arrays on its nodes and cells."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oplearn.base.errors import OplearnError, optional
 from oplearn.data.field import TENSOR, THIN_PARTS, VECTOR
+from oplearn.data.geometry import Flags
 from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, marks_of
 from oplearn.io.mesh import (
     ROUNDING,
@@ -17,7 +18,6 @@ from oplearn.io.mesh import (
     cell_centres,
     cell_dimensions,
     connectivity,
-    is_among,
     shared_mesh,
     unstructured,
 )
@@ -72,7 +72,7 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
             named.setdefault(name, []).append(_copy(frame))
     thin = [part for one in whole for part in one.parts.values()]
     frame = _joined(whole)
-    thin += [_copy(one) for one in whole if _is_thin(one, frame.mesh)]
+    thin += map(_copy, _thin_blocks(whole, frame))
     frame.parts = {
         name: _joined(pieces)
         for dimension, name in THIN_PARTS.items()
@@ -91,13 +91,22 @@ def _copy(frame: Frame) -> Frame:
     return replace(frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells))
 
 
-def _is_thin(block: Frame, mesh: Mesh) -> bool:
-    """Tell whether a block has values and a lower dimension than the mesh, and is no boundary."""
-    if block.has_gradients or not (block.on_nodes or block.on_cells):
-        return False
-    if block.mesh.dimension == mesh.dimension - 1 > 0:
-        return not is_among(block.mesh.points, mesh.points).all()
-    return 0 < block.mesh.dimension < mesh.dimension
+def _thin_blocks(blocks: Sequence[Frame], whole: Frame) -> list[Frame]:
+    """Return the blocks that have values and a lower dimension than the mesh, but no boundaries."""
+    mesh = whole.mesh
+    lower = [one for one in blocks if 0 < one.mesh.dimension < mesh.dimension]
+    lower = [one for one in lower if (one.on_nodes or one.on_cells) and not one.has_gradients]
+    if not lower:
+        return []
+    from scipy.spatial import KDTree
+
+    tree, rounding = KDTree(mesh.points), ROUNDING * np.ptp(mesh.points, axis=0).max()
+
+    def is_boundary(block: Frame) -> bool:
+        distances, _ = tree.query(block.mesh.points)
+        return block.mesh.dimension == mesh.dimension - 1 and distances.max() <= rounding
+
+    return [one for one in lower if not is_boundary(one)]
 
 
 def _joined(parts: Sequence[Frame]) -> Frame:
@@ -176,13 +185,11 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
         if not (real_cells & inner).any():
             return None
         grid, kept = _extracted(grid, real_cells & inner)
-        for dimension, name in THIN_PARTS.items():
-            cells = real_cells & ~inner & (dimensions == dimension)
-            has_nodes = not np.isin(nodes[np.repeat(cells, np.diff(starts))], kept).all()
-            may_bound = dimension == dimensions.max() - 1
-            if has_nodes or _has_results(on_cells, cells, may_bound):
-                part = _frame_of_block(block.extract_cells(np.flatnonzero(cells)), place)
-                parts |= {name: part} if part else {}
+        owners = np.repeat(np.arange(len(inner)), np.diff(starts))
+        is_off_mesh = np.bincount(owners, ~np.isin(nodes, kept), len(inner)) > 0
+        for name, cells in _thin_cells(dimensions, real_cells, is_off_mesh, on_cells):
+            part = _frame_of_block(block.extract_cells(np.flatnonzero(cells)), place)
+            parts |= {name: part} if part else {}
         on_nodes = {name: values[kept] for name, values in on_nodes.items()}
         on_cells = {name: values[real_cells & inner] for name, values in on_cells.items()}
     mesh = shared_mesh(grid)
@@ -193,7 +200,18 @@ def _frame_of_block(block: Any, place: str) -> Frame | None:
     return Frame(mesh, on_nodes, on_cells, constants, left_out, parts=parts, **marked)
 
 
-def _has_results(on_cells: Arrays, cells: NDArray[np.bool_], may_bound: bool) -> bool:
+def _thin_cells(
+    dimensions: NDArray[np.int64], real: Flags, is_off_mesh: Flags, on_cells: Arrays
+) -> Iterator[tuple[str, Flags]]:
+    """Yield the name and the cells of a block's shells and beams, unless they only bound it."""
+    highest = dimensions.max()
+    for dimension, name in THIN_PARTS.items():
+        cells = real & (dimensions == dimension) & (dimension < highest)
+        if is_off_mesh[cells].any() or _has_results(on_cells, cells, dimension == highest - 1):
+            yield name, cells
+
+
+def _has_results(on_cells: Arrays, cells: Flags, may_bound: bool) -> bool:
     """Tell whether these cells hold results. Integers are marks, as is a boundary's one value."""
     arrays = (np.nan_to_num(one[cells]) for one in on_cells.values() if one.dtype.kind == "f")
     return any((values != values[:1]).any() if may_bound else values.any() for values in arrays)

@@ -59,10 +59,9 @@ def cut_off_fields(run: MeshRun, names: Collection[str], wanted: Collection[str]
 
     On the mesh alone, such a field would pass for the whole result.
     """
-    refusals = {}
+    refusals, parts = {}, {k: run.parts[k] for k in THIN_PARTS.values() if k in run.parts}
     for name in run.names & set(names):
-        thin = {k: run.parts[k] for k in THIN_PARTS.values() if k in run.parts}
-        thin = {k: part for k, part in thin.items() if name in part.names}
+        thin = {k: part for k, part in parts.items() if name in part.names}
         unasked = [k for k in thin if on_part(k, name) not in wanted]
         if beyond := [k for k in unasked if _exceeds(thin[k].field_of(name), run.field_of(name))]:
             whole = ",".join([name, *(on_part(k, name) for k in thin)])
