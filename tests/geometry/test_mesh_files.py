@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import pyvista
 from numpy.testing import assert_allclose, assert_array_equal
+from vtkmodules.vtkIOExodus import vtkExodusIIWriter
 
 import oplearn
 from oplearn import Dataset, OplearnError, Points
@@ -214,6 +215,10 @@ def thin_structures():
     rebar.point_data["u"] = [1.0, 9.0]
     yield pyvista.MultiBlock({"concrete": solid, "rebar": rebar}), "beams"
 
+    coat = solid.extract_surface(algorithm=None)
+    coat.point_data["u"] = np.full(coat.n_points, 9.0)
+    yield pyvista.MultiBlock({"core": solid, "coat": coat}), "shells"
+
     skin, bolt = solid.extract_surface(algorithm=None), pyvista.Line((0, 0, 0), (1, 1, 1))
     for thin, part in [(skin, "shells"), (bolt, "beams")]:  # on the solid's nodes
         blocks = [solid.copy(), thin]
@@ -229,6 +234,17 @@ def test_a_peak_on_a_rebar_a_skin_or_a_bolt_is_not_missed(mesh, part):
         oplearn.load(mesh, outputs=["u"])
     data = oplearn.load(mesh, outputs=["u", f"{part}/u"], points="nodes")
     assert data.outputs[f"{part}/u"][0].max() == pytest.approx(9, abs=0.1)  # a mean of cells
+
+
+def test_an_exodus_block_of_shells_on_the_solid_s_nodes_is_no_boundary(tmp_path):
+    mesh, _ = list(thin_structures())[2]
+    mesh.cell_data["ObjectId"] = np.where(mesh.celltypes == pyvista.CellType.QUAD, 2, 1).astype("i")
+    writer = vtkExodusIIWriter()
+    writer.SetInputData(mesh)
+    writer.SetFileName(str(tmp_path / "a.exo"))
+    writer.Write()
+    with pytest.raises(OplearnError, match="has an extreme on shells"):
+        oplearn.load(tmp_path / "a.exo", outputs=["u"])
 
 
 def write_series(folder, frames):

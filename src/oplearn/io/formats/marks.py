@@ -5,6 +5,7 @@ from typing import Any
 # VTK's own arrays start so too, and none of those is taken for a field.
 NAME = "vtk:name"  # what the file calls the block
 SUBSET = "vtk:subset"  # It repeats cells of the other blocks, and adds nothing to the mesh.
+ELEMENTS = "vtk:elements"  # The file says that its cells are elements, and no boundary.
 VECTORS, TENSORS = "vtk:vectors", "vtk:tensors"  # the names of its arrays of that kind
 GRADIENTS = "vtk:gradients"  # Its values are those of a finite-volume solver's boundary faces.
 

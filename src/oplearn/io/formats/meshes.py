@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oplearn.base.errors import OplearnError, optional
 from oplearn.data.field import TENSOR, THIN_PARTS, VECTOR
 from oplearn.data.geometry import Flags
-from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, marks_of
+from oplearn.io.formats.marks import ELEMENTS, GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, marks_of
 from oplearn.io.mesh import (
     ROUNDING,
     Mesh,
@@ -72,7 +72,8 @@ def frame_of(blocks: Sequence[Any], place: str) -> Frame:
             named.setdefault(name, []).append(_copy(frame))
     thin = [part for one in whole for part in one.parts.values()]
     frame = _joined(whole)
-    thin += map(_copy, _thin_blocks(whole, frame))
+    elements = [one for block, one in block_frames if marks_of(block, ELEMENTS)]
+    thin += map(_copy, _thin_blocks(whole, frame, elements))
     frame.parts = {
         name: _joined(pieces)
         for dimension, name in THIN_PARTS.items()
@@ -91,8 +92,12 @@ def _copy(frame: Frame) -> Frame:
     return replace(frame, on_nodes=dict(frame.on_nodes), on_cells=dict(frame.on_cells))
 
 
-def _thin_blocks(blocks: Sequence[Frame], whole: Frame) -> list[Frame]:
-    """Return the blocks that have values and a lower dimension than the mesh, but no boundaries."""
+def _thin_blocks(blocks: Sequence[Frame], whole: Frame, elements: list[Frame]) -> list[Frame]:
+    """Return the blocks that have values and a lower dimension than the mesh, but no boundaries.
+
+    Faces on the mesh's nodes are a skin if they have results of their own. Results on cells show
+    that only in blocks of `elements`, since a finite-volume solver's boundary has those too.
+    """
     mesh = whole.mesh
     lower = [one for one in blocks if 0 < one.mesh.dimension < mesh.dimension]
     lower = [one for one in lower if (one.on_nodes or one.on_cells) and not one.has_gradients]
@@ -103,8 +108,16 @@ def _thin_blocks(blocks: Sequence[Frame], whole: Frame) -> list[Frame]:
     tree, rounding = KDTree(mesh.points), ROUNDING * np.ptp(mesh.points, axis=0).max()
 
     def is_boundary(block: Frame) -> bool:
-        distances, _ = tree.query(block.mesh.points)
-        return block.mesh.dimension == mesh.dimension - 1 and distances.max() <= rounding
+        distances, nodes = tree.query(block.mesh.points)
+        if block.mesh.dimension < mesh.dimension - 1 or distances.max() > rounding:
+            return False
+        if _has_results(block.on_cells, np.full(block.mesh.geometry.n_cells, True), False):
+            return not any(block is one for one in elements)
+        return all(
+            np.array_equal(block.on_nodes[name], whole.on_nodes[name][nodes], equal_nan=True)
+            for name in block.on_nodes.keys() & whole.on_nodes.keys()
+            if block.on_nodes[name].dtype.kind == "f"
+        )
 
     return [one for one in lower if not is_boundary(one)]
 

@@ -16,7 +16,7 @@ from oplearn.io.formats.cut_short import exodus_is_cut, legacy_is_cut, xml_is_cu
 from oplearn.io.formats.exodus import EXODUS, continuations, restore, steps_by_time
 from oplearn.io.formats.file import File
 from oplearn.io.formats.gmsh import read_gmsh
-from oplearn.io.formats.marks import GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, mark
+from oplearn.io.formats.marks import ELEMENTS, GRADIENTS, NAME, SUBSET, TENSORS, VECTORS, mark
 from oplearn.io.formats.mesh_index import (
     PARALLEL,
     SERIES,
@@ -321,6 +321,8 @@ def _blocks(data: Any, path: tuple[str, ...] = ()) -> Blocks:
         mark(block, NAME, "/".join(names))
     if path[:1] in (("Side Sets",), ("Node Sets",)):
         mark(block, SUBSET)
+    if path[:1] == ("Element Blocks",):
+        mark(block, ELEMENTS)
     return [block]
 
 
